@@ -1,0 +1,82 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+VERSION := 0.1.0
+BUILD ?= build
+
+CLANG ?= clang
+# Ubuntu's bpftool is a wrapper that fails unless the running kernel's tools are installed.
+BPFTOOL ?= $(lastword bpftool $(wildcard /usr/sbin/bpftool /usr/lib/linux-tools/*/bpftool))
+PKG_CONFIG ?= pkg-config
+
+LIBRARIES := libbpf libmnl libsodium jansson yaml-0.1 libevent libcurl
+WARNINGS := -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes -Wformat=2 -Wvla
+
+CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
+USER_FLAGS := -std=gnu11 -pthread -D_GNU_SOURCE -DHALBACH_VERSION='"$(VERSION)"' $(WARNINGS) \
+	-Iinclude -Iuser -isystem $(BUILD)/skeletons $(shell $(PKG_CONFIG) --cflags $(LIBRARIES))
+USER_LIBS := -pthread -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lm
+# v3 has compare-and-swap; Linux 6.1 does not load v4.
+BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra -Werror -Iinclude \
+	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
+SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+
+objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(2))
+
+DAEMON_SOURCES := $(wildcard user/daemon/*.c)
+CLI_SOURCES := $(wildcard user/cli/*.c)
+SHARED_SOURCES := $(filter-out $(DAEMON_SOURCES) $(CLI_SOURCES),$(wildcard user/*/*.c))
+SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/skeletons/%.skel.h,$(wildcard bpf/*.bpf.c))
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
+
+.PHONY: all unit skeletons clean print-user-flags print-bpf-flags
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/halbachd $(BUILD)/halbach $(BUILD)/halbach.bpf.o
+
+$(BUILD)/halbachd: $(call objects,plain,$(DAEMON_SOURCES)) $(BUILD)/plain/libhalbach.a
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(USER_LIBS)
+
+$(BUILD)/halbach: $(call objects,plain,$(CLI_SOURCES)) $(BUILD)/plain/libhalbach.a
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(USER_LIBS)
+
+$(BUILD)/plain/libhalbach.a: $(call objects,plain,$(SHARED_SOURCES))
+$(BUILD)/sanitized/libhalbach.a: $(call objects,sanitized,$(SHARED_SOURCES))
+$(BUILD)/%/libhalbach.a:
+	$(RM) $@
+	$(AR) rcs $@ $^
+
+$(BUILD)/plain/%.o: %.c Makefile | $(SKELETONS)
+	@mkdir -p $(@D)
+	$(CC) $(USER_FLAGS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
+
+$(BUILD)/sanitized/%.o: %.c Makefile | $(SKELETONS)
+	@mkdir -p $(@D)
+	$(CC) $(USER_FLAGS) $(SANITIZE) -MD -MP -c -o $@ $<
+
+$(BUILD)/%.bpf.o: bpf/%.bpf.c Makefile
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_FLAGS) -MMD -MP -c -o $@ $<
+
+skeletons: $(SKELETONS)
+
+$(BUILD)/skeletons/%.skel.h: $(BUILD)/%.bpf.o
+	@mkdir -p $(@D)
+	$(BPFTOOL) gen skeleton $< name $*_bpf > $@
+
+$(BUILD)/unit/%: $(BUILD)/sanitized/tests/unit/%.o $(BUILD)/sanitized/libhalbach.a
+	@mkdir -p $(@D)
+	$(CC) $(SANITIZE) -o $@ $^ $(USER_LIBS) -lcmocka
+
+unit: $(UNIT_TESTS)
+	@set -e; for test in $^; do $$test; done
+
+# For the linters.
+print-user-flags:
+	@: $(info $(USER_FLAGS))
+print-bpf-flags:
+	@: $(info $(BPF_FLAGS))
+
+clean:
+	$(RM) -r $(BUILD)
+
+-include $(wildcard $(BUILD)/*.d $(BUILD)/*/*/*/*.d)

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* An IP address of either family, as maps and user space both hold it. */
+#pragma once
+
+#include <linux/types.h>
+
+enum hb_family {
+	HB_IPV4 = 4,
+	HB_IPV6 = 6,
+};
+
+/* It has no padding, and IPv4 leaves the last three words zero, so it can be a map key. */
+struct hb_addr {
+	__be32 word[4];
+	__u32 family; /* enum hb_family, or 0 for no address */
+};

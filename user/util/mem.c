@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "util/mem.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void *mem_require(void *memory)
+{
+	if (!memory) {
+		fputs("out of memory\n", stderr);
+		abort();
+	}
+	return memory;
+}
+
+void *mem_alloc(size_t count, size_t size)
+{
+	return mem_require(calloc(count ? count : 1, size));
+}
+
+void *mem_copy(const void *from, size_t count, size_t size)
+{
+	size_t capacity = 1;
+	void *copy;
+
+	while (capacity < count)
+		capacity *= 2;
+	copy = mem_require(reallocarray(NULL, capacity, size));
+	return count ? memcpy(copy, from, count * size) : copy;
+}
+
+char *mem_format(const char *format, ...)
+{
+	va_list arguments;
+	char *text;
+	int length;
+
+	va_start(arguments, format);
+	length = vasprintf(&text, format, arguments);
+	va_end(arguments);
+	return mem_require(length < 0 ? NULL : text);
+}
+
+void *mem_grow(void *items, size_t count, size_t size)
+{
+	if (!(count & (count - 1)))
+		items = mem_require(reallocarray(items, count ? 2 * count : 1, size));
+	memset((char *)items + count * size, 0, size);
+	return items;
+}
+
+void mem_sort(void *items, size_t count, size_t size, int (*order)(const void *, const void *))
+{
+	if (count)
+		qsort(items, count, size, order);
+}
+
+void *mem_search(const void *key, const void *items, size_t count, size_t size,
+		 int (*order)(const void *, const void *))
+{
+	return count ? bsearch(key, items, count, size, order) : NULL;
+}

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * Allocation and growable arrays. Running out of memory aborts: forwarding and every
+ * acknowledged change outlive the process, so a restart is the safest recovery.
+ */
+#pragma once
+
+#include <stddef.h>
+
+#define ARRAY_SIZE(a) (sizeof(a) / sizeof((a)[0]))
+#define UNUSED __attribute__((unused))
+#define PRINTF(string, first) __attribute__((format(printf, string, first)))
+#define RETURNS_NONNULL __attribute__((returns_nonnull))
+
+/* Zeroed. */
+void *mem_alloc(size_t count, size_t size) RETURNS_NONNULL;
+void *mem_copy(const void *from, size_t count, size_t size) RETURNS_NONNULL;
+char *mem_format(const char *format, ...) PRINTF(1, 2) RETURNS_NONNULL;
+/* Makes room for item `count`, zeroed. The capacity is implied: the next power of two. */
+void *mem_grow(void *items, size_t count, size_t size) RETURNS_NONNULL;
+/* qsort and bsearch, also for the null pointer of an empty array. */
+void mem_sort(void *items, size_t count, size_t size, int (*order)(const void *, const void *));
+void *mem_search(const void *key, const void *items, size_t count, size_t size,
+		 int (*order)(const void *, const void *));
+
+/* An array that is empty when zeroed. Free `items` to release it. */
+#define ARRAY(type)           \
+	struct {              \
+		type *items;  \
+		size_t count; \
+	}
+
+/* Appends a zeroed item and gives its address, which lasts until the next push. */
+#define array_push(a)                                                        \
+	((a)->items = mem_grow((a)->items, (a)->count, sizeof(*(a)->items)), \
+	 &(a)->items[(a)->count++])
+/* Gives a struct copy of an array its own items. */
+#define array_unshare(a) ((a)->items = mem_copy((a)->items, (a)->count, sizeof(*(a)->items)))
+#define array_sort(a, order) mem_sort((a)->items, (a)->count, sizeof(*(a)->items), order)
+#define array_search(a, key, order) \
+	((typeof((a)->items))mem_search(key, (a)->items, (a)->count, sizeof(*(a)->items), order))
+#define array_for_each(item, a)                                                                 \
+	for (typeof((a)->items)(item) = (a)->items; (item) && (item) < (a)->items + (a)->count; \
+	     (item)++)

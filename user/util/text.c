@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "util/text.h"
+
+#include <ctype.h>
+#include <locale.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <wchar.h>
+#include <wctype.h>
+
+#define DIGITS "0123456789"
+#define WORD_MAX 32
+
+static const struct {
+	const char *name;
+	uint32_t ms;
+} units[] = { { "d", 86400000 }, { "h", 3600000 }, { "m", 60000 }, { "s", 1000 }, { "ms", 1 } };
+
+void text_init(void)
+{
+	setlocale(LC_CTYPE, "C.UTF-8");
+}
+
+void text_make_printable(char *text)
+{
+	for (char *end = text + strlen(text); text < end;) {
+		mbstate_t state = { 0 };
+		wchar_t character;
+		ssize_t length = (ssize_t)mbrtowc(&character, text, end - text, &state);
+
+		if (length > 0 && !iswcntrl(character) && character <= 0x10ffff)
+			text += length;
+		else
+			*text++ = '?';
+	}
+}
+
+int number_parse(const char *text, uint32_t min, uint32_t max, uint32_t *number, struct error *err)
+{
+	unsigned long long value = strtoull(text, NULL, 10);
+
+	if (!*text || text[strspn(text, DIGITS)] || value < min || value > max)
+		return error_set(err, "\"%.64s\" is not a whole number from %u to %u", text, min,
+				 max);
+	*number = value;
+	return 0;
+}
+
+static uint32_t unit_ms(const char *name, size_t length)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(units); i++)
+		if (strlen(units[i].name) == length && !strncasecmp(name, units[i].name, length))
+			return units[i].ms;
+	return 0;
+}
+
+int duration_parse(const char *text, uint32_t *ms, struct error *err)
+{
+	const char *rest = strcmp(text, "0") ? text : "0s";
+	double total = 0;
+
+	do {
+		size_t digits = strspn(rest, DIGITS ".");
+		const char *unit = rest + digits + strspn(rest + digits, " ");
+		size_t letters = strcspn(unit, DIGITS " ");
+		char *end;
+		double amount = strtod(rest, &end);
+
+		if (!digits || end != rest + digits || !unit_ms(unit, letters))
+			return error_set(
+				err,
+				"\"%.64s\" is not a duration (write it like 500ms, 30s, 5m or 3h)",
+				text);
+		total += amount * unit_ms(unit, letters);
+		rest = unit + letters + strspn(unit + letters, " ");
+	} while (*rest);
+	if (total > 30.0 * units[0].ms)
+		return error_set(err, "\"%.64s\" is longer than the limit of 30d", text);
+	*ms = (uint32_t)(total + 0.5);
+	return 0;
+}
+
+struct short_text duration_text(uint64_t ms)
+{
+	struct short_text out = { "0s" };
+	size_t length = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(units); i++) {
+		if (ms >= units[i].ms)
+			length += snprintf(out.text + length, sizeof(out.text) - length, "%llu%s",
+					   (unsigned long long)(ms / units[i].ms), units[i].name);
+		ms %= units[i].ms;
+	}
+	return out;
+}
+
+/* Edits between two words, not counting letter case. */
+static size_t edit_distance(const char *from, const char *to)
+{
+	size_t length = strnlen(to, WORD_MAX);
+	size_t row[WORD_MAX + 1];
+
+	for (size_t j = 0; j <= WORD_MAX; j++)
+		row[j] = j;
+	for (size_t i = 0; i < WORD_MAX && from[i]; i++) {
+		size_t diagonal = row[0]++;
+
+		for (size_t j = 1; j <= length; j++) {
+			size_t replace = diagonal + (tolower((unsigned char)from[i]) !=
+						     tolower((unsigned char)to[j - 1]));
+
+			diagonal = row[j];
+			row[j] = MIN(replace, MIN(row[j], row[j - 1]) + 1);
+		}
+	}
+	return row[length];
+}
+
+void suggestion_consider(struct suggestion *suggestion, const char *known)
+{
+	size_t distance = edit_distance(suggestion->typed, known);
+
+	if (distance <= 2 && distance < strlen(known) &&
+	    (!suggestion->best || distance < suggestion->distance)) {
+		suggestion->best = known;
+		suggestion->distance = distance;
+	}
+}
+
+struct short_text suggestion_text(const struct suggestion *suggestion)
+{
+	struct short_text out = { "" };
+
+	if (suggestion->best)
+		snprintf(out.text, sizeof(out.text), " (did you mean \"%.40s\"?)",
+			 suggestion->best);
+	return out;
+}

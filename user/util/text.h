@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Numbers, durations and words as people type them. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "util/error.h"
+
+/* Returned by value, so that `duration_text(ms).text` can be an argument. */
+struct short_text {
+	char text[64];
+};
+
+/* Takes the character set from C.UTF-8, whatever the user's locale. Call it first. */
+void text_init(void);
+/* Replaces control characters and broken UTF-8, so that the text is safe in a log line or JSON. */
+void text_make_printable(char *text);
+
+int number_parse(const char *text, uint32_t min, uint32_t max, uint32_t *number, struct error *err);
+/* "250ms", "1.5s", "5m", "1h30m" or "0", into milliseconds. */
+int duration_parse(const char *text, uint32_t *ms, struct error *err);
+struct short_text duration_text(uint64_t ms);
+
+/* Finds the known word that a mistyped one most likely meant. */
+struct suggestion {
+	const char *typed;
+	const char *best;
+	size_t distance;
+};
+
+void suggestion_consider(struct suggestion *suggestion, const char *known);
+/* ` (did you mean "weight"?)`, or nothing. */
+struct short_text suggestion_text(const struct suggestion *suggestion);
