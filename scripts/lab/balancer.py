@@ -1,0 +1,85 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""A host that runs halbachd, with a control socket and a state directory of its own."""
+
+import json
+import signal
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from .host import Host
+from .namespace import CommandError
+from .paths import BPF_OBJECT, HALBACH, HALBACHD
+from .wait import PATIENCE, wait_for
+
+
+class Balancer(Host):
+    daemon: subprocess.Popen[bytes]
+    _log_start = 0
+
+    @property
+    def control_socket(self) -> Path:
+        return self.directory / "control.sock"
+
+    @property
+    def state_directory(self) -> Path:
+        return self.directory / "state"
+
+    @property
+    def config_file(self) -> Path:
+        return self.directory / "halbach.yaml"
+
+    def daemon_command(self, *options: object) -> list[object]:
+        return [HALBACHD, "--config", self.config_file, "--socket", self.control_socket,
+                "--state-dir", self.state_directory, *options]
+
+    def start(self, *options: object) -> None:
+        """Starts the daemon and waits until it forwards.
+
+        The file is always named, so that the host's /etc/halbach is never read. The first start
+        writes a minimal one if there is none.
+        """
+        if not self.config_file.exists() and not self.state_directory.exists():
+            self.config_file.write_text("interfaces: [eth0]\n")
+        log = self.directory / "halbachd.log"
+        log.touch()
+        self._log_start = log.stat().st_size
+        self.daemon = self.spawn(*self.daemon_command(*options), log=log.name)
+        wait_for(self._is_ready, "halbachd to be ready", timeout=30)
+
+    def _is_ready(self) -> bool:
+        if self.daemon.poll() is not None:
+            raise CommandError(f"halbachd: exit status {self.daemon.returncode}\n{self.log()}")
+        return any(line.split()[-1:] == ["ready"] for line in self.log().splitlines())
+
+    def stop(self, how: signal.Signals = signal.SIGTERM) -> int:
+        self.daemon.send_signal(how)
+        return self.daemon.wait(timeout=15 * PATIENCE)
+
+    def kill(self) -> None:
+        self.stop(signal.SIGKILL)
+
+    def restart(self, how: signal.Signals = signal.SIGTERM) -> None:
+        self.stop(how)
+        self.start()
+
+    def log(self) -> str:
+        """What the daemon has printed since it was last started."""
+        text = (self.directory / "halbachd.log").read_bytes()[self._log_start:]
+        return text.decode(errors="replace")
+
+    def halbach(self, *words: object, check: bool = True,
+                stdin: str = "") -> subprocess.CompletedProcess[str]:
+        return self.run(HALBACH, "--socket", self.control_socket, *words, check=check, stdin=stdin)
+
+    def cli(self, *words: object, stdin: str = "") -> Any:
+        """Runs a command that must succeed, and returns its JSON."""
+        return json.loads(self.halbach("--json", *words, stdin=stdin).stdout)
+
+    def attach_by_ip_link(self, device: str = "eth0", mode: str = "xdpdrv") -> None:
+        self.ip(f"link set dev {device} {mode} obj {BPF_OBJECT} sec xdp")
+
+    def xdp_program(self, device: str = "eth0") -> int | None:
+        """The id of the program on the device, according to the kernel."""
+        xdp = self.link(device).get("xdp")
+        return int(xdp["prog"]["id"]) if xdp else None

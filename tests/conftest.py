@@ -1,0 +1,31 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""What all the Python tests share. pytest.ini puts the lab on the import path."""
+
+import os
+
+import pytest
+
+from lab import Sandbox, interrupt_on_termination
+
+
+def pytest_configure():
+    if os.geteuid() != 0:
+        raise pytest.UsageError("these tests make network namespaces, so they need root")
+    interrupt_on_termination()
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    """Shows what the daemons and servers printed, before their sandbox is removed."""
+    report = (yield).get_result()
+    if report.failed and report.when != "teardown":
+        fixtures = getattr(item, "funcargs", {}).values()
+        for sandbox in {value for value in fixtures if isinstance(value, Sandbox)}:
+            report.sections.extend((name, text[-4000:]) for name, text in sandbox.logs().items())
+
+
+@pytest.fixture
+def sandbox():
+    """An empty sandbox, for tests that wire their own namespaces."""
+    with Sandbox() as made:
+        yield made
