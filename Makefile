@@ -15,8 +15,8 @@ USER_FLAGS := -std=gnu11 -pthread -D_GNU_SOURCE -DHALBACH_VERSION='"$(VERSION)"'
 	-Iinclude -Iuser -isystem $(BUILD)/skeletons $(shell $(PKG_CONFIG) --cflags $(LIBRARIES))
 USER_LIBS := -pthread -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lm
 # v3 has compare-and-swap; Linux 6.1 does not load v4.
-BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra -Werror -Iinclude \
-	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
+BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -fno-strict-aliasing -Wall -Wextra -Werror \
+	-Iinclude -idirafter /usr/include/$(shell $(CC) -print-multiarch)
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
 objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(2))

@@ -35,3 +35,8 @@ static inline size_t addr_size(const struct hb_addr *addr)
 {
 	return addr->family == HB_IPV6 ? 16 : 4;
 }
+
+static inline bool addr_is_ipv6_multicast(const struct hb_addr *addr)
+{
+	return addr->family == HB_IPV6 && *(const uint8_t *)addr->word == 0xff;
+}

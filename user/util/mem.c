@@ -62,3 +62,30 @@ void *mem_search(const void *key, const void *items, size_t count, size_t size,
 {
 	return count ? bsearch(key, items, count, size, order) : NULL;
 }
+
+void *mem_insert(const void *key, void *items, size_t count, size_t size,
+		 int (*order)(const void *, const void *))
+{
+	size_t high = count;
+	size_t low = 0;
+	char *place;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (order(key, (char *)items + middle * size) < 0)
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	place = (char *)items + low * size;
+	memmove(place + size, place, (count - low) * size);
+	return memset(place, 0, size);
+}
+
+void mem_remove(void *item, const void *end, size_t size)
+{
+	char *next = (char *)item + size;
+
+	memmove(item, next, (const char *)end - next);
+}

@@ -22,6 +22,10 @@ void *mem_grow(void *items, size_t count, size_t size) RETURNS_NONNULL;
 void mem_sort(void *items, size_t count, size_t size, int (*order)(const void *, const void *));
 void *mem_search(const void *key, const void *items, size_t count, size_t size,
 		 int (*order)(const void *, const void *));
+/* Inserts a zeroed item where `key` belongs, in an array that mem_grow() has made room in. */
+void *mem_insert(const void *key, void *items, size_t count, size_t size,
+		 int (*order)(const void *, const void *)) RETURNS_NONNULL;
+void mem_remove(void *item, const void *end, size_t size);
 
 /* An array that is empty when zeroed. Free `items` to release it. */
 #define ARRAY(type)           \
@@ -39,6 +43,10 @@ void *mem_search(const void *key, const void *items, size_t count, size_t size,
 #define array_sort(a, order) mem_sort((a)->items, (a)->count, sizeof(*(a)->items), order)
 #define array_search(a, key, order) \
 	((typeof((a)->items))mem_search(key, (a)->items, (a)->count, sizeof(*(a)->items), order))
-#define array_for_each(item, a)                                                                 \
-	for (typeof((a)->items)(item) = (a)->items; (item) && (item) < (a)->items + (a)->count; \
-	     (item)++)
+/* For a sorted array. The caller puts the key into the new item. */
+#define array_insert(a, key, order)                                                           \
+	((void)array_push(a), (typeof((a)->items))mem_insert(key, (a)->items, (a)->count - 1, \
+							     sizeof(*(a)->items), order))
+#define array_remove(a, item) mem_remove(item, (a)->items + (a)->count--, sizeof(*(a)->items))
+#define array_for_each(item, a) \
+	for (typeof(*(a)->items) *item = (a)->items; item && item < (a)->items + (a)->count; item++)

@@ -37,6 +37,11 @@ void text_make_printable(char *text)
 	}
 }
 
+int text_order(const void *left, const void *right)
+{
+	return strcmp(left, right);
+}
+
 int number_parse(const char *text, uint32_t min, uint32_t max, uint32_t *number, struct error *err)
 {
 	unsigned long long value = strtoull(text, NULL, 10);

@@ -16,6 +16,8 @@ struct short_text {
 void text_init(void);
 /* Replaces control characters and broken UTF-8, so that the text is safe in a log line or JSON. */
 void text_make_printable(char *text);
+/* strcmp, for sorting structures that begin with an array of char. */
+int text_order(const void *left, const void *right);
 
 int number_parse(const char *text, uint32_t min, uint32_t max, uint32_t *number, struct error *err);
 /* "250ms", "1.5s", "5m", "1h30m" or "0", into milliseconds. */

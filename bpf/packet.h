@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Wire formats and checksums, for every BPF program here. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <linux/bpf.h>
+#include <linux/if_ether.h>
+#include <linux/in.h>
+#include <linux/ip.h>
+#include <linux/ipv6.h>
+#include <linux/tcp.h>
+#include <linux/udp.h>
+#include <bpf/bpf_endian.h>
+#include <bpf/bpf_helpers.h>
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define READ_ONCE(place) (*(const volatile typeof(place) *)&(place))
+/* Hides a value's origin from the compiler, which would drop a check that the verifier needs. */
+#define opaque(variable) asm volatile("" : "+r"(variable))
+
+#define IP_DF 0x4000
+#define IP_MF 0x2000
+#define IP_OFFSET 0x1fff
+#define DEFAULT_TTL 64
+
+/* Variant 0. The first byte is the variant (2 bits), the control bit and the options' length. */
+struct gue_header {
+	__u8 variant_and_length;
+	__u8 protocol;
+	__be16 flags;
+};
+
+/* What ICMP and ICMPv6 have in common. */
+struct icmp_header {
+	__u8 type;
+	__u8 code;
+	__sum16 checksum;
+	__be32 rest;
+};
+
+static __always_inline __u32 ip_header_size(bool ipv6)
+{
+	return ipv6 ? sizeof(struct ipv6hdr) : sizeof(struct iphdr);
+}
+
+static __always_inline __be16 ip_ethertype(bool ipv6)
+{
+	return ipv6 ? bpf_htons(ETH_P_IPV6) : bpf_htons(ETH_P_IP);
+}
+
+static __always_inline __be32 *ip_source(void *ip, bool ipv6)
+{
+	return ip + (ipv6 ? offsetof(struct ipv6hdr, saddr) : offsetof(struct iphdr, saddr));
+}
+
+static __always_inline __be32 *ip_destination(void *ip, bool ipv6)
+{
+	return ip_source(ip, ipv6) + (ipv6 ? 4 : 1);
+}
+
+static __always_inline __u8 ip_protocol(const void *ip, bool ipv6)
+{
+	return ipv6 ? ((const struct ipv6hdr *)ip)->nexthdr : ((const struct iphdr *)ip)->protocol;
+}
+
+/* Of the whole packet, as its header claims. */
+static __always_inline __u32 ip_length(const void *ip, bool ipv6)
+{
+	if (ipv6)
+		return sizeof(struct ipv6hdr) +
+		       bpf_ntohs(((const struct ipv6hdr *)ip)->payload_len);
+	return bpf_ntohs(((const struct iphdr *)ip)->tot_len);
+}
+
+/* DSCP and ECN. */
+static __always_inline __u8 ip_class(const void *ip, bool ipv6)
+{
+	return ipv6 ? bpf_ntohs(*(const __be16 *)ip) >> 4 : ((const struct iphdr *)ip)->tos;
+}
+
+/* Sums are of 16-bit words as they lie in memory, so no byte order is ever changed. */
+static __always_inline __sum16 checksum_finish(__u32 sum)
+{
+	sum = (sum & 0xffff) + (sum >> 16);
+	return ~(sum + (sum >> 16));
+}
+
+/* `size` is an even constant. */
+static __always_inline __u32 checksum_sum(const void *data, __u32 size)
+{
+	const __u16 *words = data;
+	__u32 sum = 0;
+
+	for (__u32 i = 0; i < size / 2; i++)
+		sum += words[i];
+	return sum;
+}
+
+/* RFC 1624. */
+static __always_inline void checksum_replace(__sum16 *checksum, __u16 before, __u16 after)
+{
+	*checksum = checksum_finish((__u16) ~*checksum + (__u16)~before + after);
+}

@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The balancer's maps. Any change here, in directory.h or in flow.h needs a new layout version. */
+#pragma once
+
+#include "address.h"
+#include "hash.h"
+#include "reasons.h"
+
+#define HB_MAGIC 0x68636162626c6168ULL
+#define HB_LAYOUT_VERSION 1
+
+/* Id 0 means none. There are ids to spare for a reload that replaces every service. */
+#define HB_SERVICE_IDS 8193
+#define HB_MEMBER_IDS 32768
+#define HB_NAME_SIZE 64
+
+/* `.rodata.hb_root`: fixed when the program is loaded. Every layout begins with these two. */
+struct hb_root {
+	__u64 magic;
+	__u32 layout;
+	__u32 tick_scale; /* ticks in a jiffy, times 2^32 */
+	__u32 buckets; /* of the flow table; 0 until a daemon has loaded the program */
+	__u32 old_buckets; /* of the table that flows are leaving after a resize, or 0 */
+	__u32 directory_mask;
+	__u32 unused;
+	struct hb_key secret;
+};
+
+enum hb_forward {
+	HB_FORWARD_NONE, /* there is no way to the backend */
+	HB_FORWARD_GUE,
+	HB_FORWARD_IPIP,
+	HB_FORWARD_L2,
+};
+
+#define HB_GUE_SIZE 12 /* UDP, and GUE variant 0 without options */
+
+/* How packets reach a backend. */
+struct hb_path {
+	/* Ethernet and the outer IP header, with class, length, protocol and checksum left zero. */
+	__u8 header[56];
+	__u32 ifindex;
+	__u16 mtu; /* of the inner packet */
+	__u16 checksum; /* the ones' complement sum of the outer IPv4 header above */
+	__be16 port;
+	__u8 forward; /* enum hb_forward */
+	__u8 family; /* of the outer header */
+	__u32 unused;
+};
+
+enum hb_member_flag {
+	HB_MEMBER_PATH = 1, /* which of the two paths is live */
+	HB_MEMBER_KEEPS_TCP = 2,
+	HB_MEMBER_KEEPS_UDP = 4,
+	HB_MEMBER_KEEPS_SYN = 8, /* a repeated SYN still comes here */
+};
+
+#define HB_MEMBER_SERVICE_SHIFT 16
+
+/*
+ * `hb_members`: one backend of one service. A new path is written beside the live one and takes
+ * over with a single store to `word`, so that no packet gets half of each.
+ */
+struct hb_member {
+	__u32 word; /* the service's id above the flags; 0 once retired */
+	__u16 idle[2]; /* ticks that a TCP and a UDP flow may rest */
+	struct hb_path path[2];
+	struct hb_addr address;
+} __attribute__((aligned(64)));
+
+/* `hb_traffic`: for each member and CPU. */
+struct hb_traffic {
+	__u64 packets;
+	__u64 bytes;
+};
+
+/* `hb_counters`: for each CPU. */
+struct hb_counters {
+	__u64 drops[HB_COUNTERS_MAX];
+	__u64 events[HB_COUNTERS_MAX];
+	__u32 syn_window;
+	__u32 syn_count;
+};
+
+enum hb_service_flag {
+	HB_SERVICE_TRACK_TCP = 1,
+	HB_SERVICE_TRACK_UDP = 2,
+	HB_SERVICE_HASH_SOURCE = 4,
+};
+
+/* The head of a service's table. */
+struct hb_service {
+	__u32 size;
+	__u32 flags;
+	struct hb_key key;
+	/* The rest is for the daemon, which finds its way back through it after a restart. */
+	char name[HB_NAME_SIZE];
+	__u64 fingerprint;
+} __attribute__((aligned(64)));
+
+#define HB_TABLE_SLOTS 65537
+
+/*
+ * A table never changes once it is installed. One of the default size is a single array element
+ * in `hb_tables`, whose lookups the verifier inlines. It can do that only if all inner maps have
+ * one size, so other tables hold the same bytes in chunks, in `hb_sized_tables`.
+ */
+struct hb_table {
+	struct hb_service service;
+	__u16 slots[HB_TABLE_SLOTS]; /* member ids */
+};
+
+#define HB_CHUNK_SIZE 1024
+
+HB_INLINE __u32 hb_table_slot(const struct hb_service *service, const struct hb_tuple *tuple)
+{
+	__u64 hash = service->flags & HB_SERVICE_HASH_SOURCE ? hb_hash_source(&service->key, tuple)
+							     : hb_hash_tuple(&service->key, tuple);
+
+	return hb_hash_reduce(hash, service->size);
+}
+
+#define HB_MOVED_MARKS (1 << 18)
+
+/*
+ * `hb_moved`: for each slot, the tick until which a flow entry may disagree with the table. The
+ * daemon marks slots before it moves them, and flows that stay behind renew the mark. Services
+ * share marks, which errs on the safe side.
+ */
+struct hb_moved {
+	__u32 until[HB_MOVED_MARKS];
+};
+
+HB_INLINE __u32 hb_moved_index(__u32 service, __u32 slot)
+{
+	return (service * 162013 + slot) % HB_MOVED_MARKS;
+}

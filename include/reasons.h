@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Why packets are dropped, and what else is counted. Positions are part of the map layout. */
+#pragma once
+
+#define HB_DROPS(X)                                                                   \
+	X(NO_SERVICE, no_service, "no service has that protocol and port on the VIP") \
+	X(NO_BACKEND, no_backend, "no backend of the service takes new flows")        \
+	X(NO_ROUTE, no_route, "the backend's next hop is unknown")                    \
+	X(TOO_BIG, too_big, "too big for the path, and no reply could say so")        \
+	X(TOO_BIG_NO_DF, too_big_no_df, "too big for the path, and sent without DF")  \
+	X(TTL_EXCEEDED, ttl_exceeded, "the TTL ran out under l2 forwarding")          \
+	X(MALFORMED, malformed, "a header is cut short, or a length is wrong")        \
+	X(FRAGMENT, fragment, "an IP fragment")                                       \
+	X(IP_OPTIONS, ip_options, "IPv4 options or IPv6 extension headers")           \
+	X(NO_HEADROOM, no_headroom, "the driver left no room for a header")
+
+#define HB_EVENTS(X)                                                                            \
+	X(FLOWS_REFUSED, flows_refused, "packets of flows that the flow table had no room for") \
+	X(SYNS_UNTRACKED, syns_untracked, "SYNs of a flood, forwarded without an entry")        \
+	X(TOO_BIG_SENT, too_big_sent, "packets answered with the path's MTU")                   \
+	X(ICMP_STEERED, icmp_steered, "ICMP errors sent on to their flow's backend")            \
+	X(PINGS_ANSWERED, pings_answered, "echo requests to a VIP")                             \
+	X(NEIGHBOURS_ANSWERED, neighbours_answered, "ARP requests and neighbour solicitations")
+
+#define HB_DROP_ENUMERATOR(constant, name, meaning) HB_DROP_##constant,
+#define HB_EVENT_ENUMERATOR(constant, name, meaning) HB_EVENT_##constant,
+
+enum hb_drop {
+	HB_DROPS(HB_DROP_ENUMERATOR) HB_DROP_COUNT
+};
+
+enum hb_event {
+	HB_EVENTS(HB_EVENT_ENUMERATOR) HB_EVENT_COUNT
+};
+
+/* Room for each list, so that appending to it leaves the layout as it is. */
+#define HB_COUNTERS_MAX 32
+
+_Static_assert(HB_DROP_COUNT <= HB_COUNTERS_MAX && HB_EVENT_COUNT <= HB_COUNTERS_MAX, "too many");

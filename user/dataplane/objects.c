@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "dataplane/objects.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define MAPS_MAX 64 /* the kernel's limit for one program */
+
+static _Thread_local char kernel_message[256];
+
+PRINTF(2, 0)
+static int objects_log(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+	if (getenv("HALBACH_DEBUG") && level != LIBBPF_DEBUG)
+		return vfprintf(stderr, format, arguments);
+	/* libbpf has no other way to hand over a netlink extended acknowledgement. */
+	if (strstr(format, "Kernel error message: %s"))
+		snprintf(kernel_message, sizeof(kernel_message), "%s", va_arg(arguments, char *));
+	return 0;
+}
+
+void objects_init(void)
+{
+	libbpf_set_print(objects_log);
+}
+
+const char *objects_take_kernel_message(char *out, size_t size)
+{
+	snprintf(out, size, "%s", kernel_message);
+	kernel_message[0] = '\0';
+	return out;
+}
+
+uint32_t program_id(int program_fd)
+{
+	struct bpf_prog_info info = { 0 };
+	uint32_t size = sizeof(info);
+
+	return bpf_obj_get_info_by_fd(program_fd, &info, &size) ? 0 : info.id;
+}
+
+int program_open_map(int program_fd, const char *name, struct bpf_map_info *info)
+{
+	uint32_t ids[MAPS_MAX];
+	struct bpf_prog_info program = { .nr_map_ids = MAPS_MAX, .map_ids = (uintptr_t)ids };
+	uint32_t size = sizeof(program);
+
+	if (bpf_obj_get_info_by_fd(program_fd, &program, &size))
+		return -1;
+	for (uint32_t i = 0; i < program.nr_map_ids && i < MAPS_MAX; i++) {
+		struct bpf_map_info map = { 0 };
+		int fd = bpf_map_get_fd_by_id(ids[i]);
+
+		if (fd < 0)
+			return -1;
+		size = sizeof(map);
+		if (!bpf_obj_get_info_by_fd(fd, &map, &size) &&
+		    !strncmp(map.name, name, BPF_OBJ_NAME_LEN - 1)) {
+			if (info)
+				*info = map;
+			return fd;
+		}
+		close(fd);
+	}
+	errno = ENOENT;
+	return -1;
+}
+
+int map_sum_percpu(int map_fd, uint32_t key, size_t value_size, uint64_t *sums, size_t count)
+{
+	size_t stride = (value_size + 7) / 8;
+	int cpus = libbpf_num_possible_cpus();
+	uint64_t *values;
+	int result;
+
+	if (cpus <= 0)
+		return -1;
+	values = mem_alloc(cpus * stride, sizeof(*values));
+	result = bpf_map_lookup_elem(map_fd, &key, values) ? -1 : 0;
+	for (size_t i = 0; i < count; i++) {
+		sums[i] = 0;
+		for (int cpu = 0; cpu < cpus; cpu++)
+			sums[i] += values[cpu * stride + i];
+	}
+	free(values);
+	return result;
+}
