@@ -1,0 +1,259 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * The receiver, at tc ingress on a backend. It takes the tunnel headers off what a balancer sent,
+ * so that the stack sees the client's packet arrive on the same device.
+ */
+#include "receiver_headers.h"
+
+#include <linux/if_packet.h>
+#include <linux/pkt_cls.h>
+
+#include "receiver.h"
+
+/* <sys/socket.h> does not compile for BPF. */
+#define AF_INET 2
+#define AF_INET6 10
+
+#define VLAN_ID_MASK 0xfff
+/* Of GUE's first byte. The bits above it are the variant and the control bit. */
+#define GUE_HLEN_MASK 0x1f
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct rx_state);
+} rx_state SEC(".maps");
+
+/* The loader sizes these two. Only their keys matter. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1);
+	__type(key, struct hb_addr);
+	__type(value, __u8);
+} rx_vips SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LPM_TRIE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, 1);
+	__type(key, struct rx_source_key);
+	__type(value, __u8);
+} rx_sources SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, RX_COUNTER_COUNT);
+	__type(key, __u32);
+	__type(value, __u64);
+} rx_counters SEC(".maps");
+
+enum wrapping {
+	WRAPPING_NONE,
+	WRAPPING_IPIP,
+	WRAPPING_GUE,
+};
+
+struct tunnel {
+	struct ip_packet outer;
+	struct ip_packet inner;
+	enum wrapping wrapping;
+	__u32 overhead; /* bytes from the outer IP header to the inner one */
+	__u8 inner_protocol;
+};
+
+struct gue_headers {
+	struct udphdr udp;
+	struct gue_header gue;
+};
+
+/* A tagged frame comes by again, untagged, on its VLAN's device. */
+static __always_inline bool frame_is_ours(const struct __sk_buff *skb)
+{
+	return skb->pkt_type == PACKET_HOST &&
+	       !(skb->vlan_present && (skb->vlan_tci & VLAN_ID_MASK));
+}
+
+static __always_inline bool outer_read(struct __sk_buff *skb, struct ip_packet *outer)
+{
+	bool ipv6 = skb->protocol == bpf_htons(ETH_P_IPV6);
+
+	return skb->protocol == ip_ethertype(ipv6) && ip_read(skb, ETH_HLEN, ipv6, outer) &&
+	       !(outer->fragment & IP_OFFSET);
+}
+
+/*
+ * Whether the host would route the packet on, to a guest for instance. The routing table is asked
+ * because a list of the host's addresses would go stale under DHCP or SLAAC.
+ */
+static __always_inline bool outer_is_in_transit(struct __sk_buff *skb,
+						const struct ip_packet *outer)
+{
+	struct bpf_fib_lookup route = {
+		.family = ip_is_ipv6(outer) ? AF_INET6 : AF_INET,
+		.ifindex = skb->ifindex,
+	};
+	long result;
+
+	__builtin_memcpy(route.ipv6_src, outer->source.word, sizeof(route.ipv6_src));
+	__builtin_memcpy(route.ipv6_dst, outer->destination.word, sizeof(route.ipv6_dst));
+	result = bpf_fib_lookup(skb, &route, sizeof(route), 0);
+	return result != BPF_FIB_LKUP_RET_NOT_FWDED && result != BPF_FIB_LKUP_RET_FWD_DISABLED;
+}
+
+static __always_inline bool outer_is_trusted(const struct ip_packet *outer)
+{
+	struct rx_source_key key = {
+		.bits = RX_FAMILY_BITS + 8 * sizeof(key.word),
+		.family = outer->source.family,
+	};
+
+	__builtin_memcpy(key.word, outer->source.word, sizeof(key.word));
+	return bpf_map_lookup_elem(&rx_sources, &key);
+}
+
+static __always_inline bool outer_is_sound(const struct __sk_buff *skb,
+					   const struct ip_packet *outer)
+{
+	return outer->header_size == ip_header_size(ip_is_ipv6(outer)) && outer->checksum_ok &&
+	       !outer->fragment && ETH_HLEN + outer->length <= skb->len;
+}
+
+static __always_inline bool gue_is_addressed(struct __sk_buff *skb, const struct ip_packet *outer)
+{
+	const struct rx_state *state = bpf_map_lookup_elem(&rx_state, &(__u32){ 0 });
+	struct udphdr udp;
+
+	if (!state || bpf_skb_load_bytes(skb, ETH_HLEN + outer->header_size, &udp, sizeof(udp)))
+		return false;
+	for (int i = 0; i < RX_PORTS_MAX && state->gue_ports[i]; i++)
+		if (state->gue_ports[i] == udp.dest)
+			return true;
+	return false;
+}
+
+/* The UDP checksum is not read: the balancer sends none, and the inner packet has its own. */
+static __always_inline bool gue_parse(struct __sk_buff *skb, struct tunnel *tunnel)
+{
+	struct gue_headers headers;
+
+	if (bpf_skb_load_bytes(skb, ETH_HLEN + tunnel->overhead, &headers, sizeof(headers)) ||
+	    headers.gue.variant_and_length & ~GUE_HLEN_MASK ||
+	    tunnel->overhead + bpf_ntohs(headers.udp.len) != tunnel->outer.length)
+		return false;
+	tunnel->overhead += sizeof(headers) + 4 * headers.gue.variant_and_length;
+	tunnel->inner_protocol = headers.gue.protocol;
+	return true;
+}
+
+static __always_inline enum wrapping tunnel_classify(struct __sk_buff *skb,
+						     const struct ip_packet *outer)
+{
+	switch (outer->protocol) {
+	case IPPROTO_IPIP:
+	case IPPROTO_IPV6:
+		return WRAPPING_IPIP;
+	case IPPROTO_UDP:
+		return gue_is_addressed(skb, outer) ? WRAPPING_GUE : WRAPPING_NONE;
+	default:
+		return WRAPPING_NONE;
+	}
+}
+
+/*
+ * The inner packet must fill the tunnel exactly. TCP segments that GRO has merged do, as it
+ * rewrites both lengths; merged UDP datagrams, each with headers of its own, do not.
+ */
+static __always_inline bool tunnel_parse(struct __sk_buff *skb, struct tunnel *tunnel)
+{
+	struct ip_packet *inner = &tunnel->inner;
+
+	tunnel->overhead = tunnel->outer.header_size;
+	tunnel->inner_protocol = tunnel->outer.protocol;
+	if (tunnel->wrapping == WRAPPING_GUE && !gue_parse(skb, tunnel))
+		return false;
+	if (tunnel->inner_protocol != IPPROTO_IPIP && tunnel->inner_protocol != IPPROTO_IPV6)
+		return false;
+	return ip_read(skb, ETH_HLEN + tunnel->overhead, tunnel->inner_protocol == IPPROTO_IPV6,
+		       inner) &&
+	       inner->length >= inner->header_size &&
+	       tunnel->overhead + inner->length == tunnel->outer.length;
+}
+
+/*
+ * Before Linux 6.3 only bpf_skb_change_proto() can tell the stack that the family changed. It also
+ * adds or takes away the difference between the two headers' sizes.
+ */
+static __always_inline long tunnel_strip(struct __sk_buff *skb, const struct tunnel *tunnel)
+{
+	bool ipv6 = ip_is_ipv6(&tunnel->inner);
+	__be16 ethertype = ip_ethertype(ipv6);
+	__s32 excess = (__s32)tunnel->overhead;
+
+	if (tunnel->inner.version != tunnel->outer.version) {
+		if (bpf_skb_change_proto(skb, ethertype, 0) ||
+		    bpf_skb_store_bytes(skb, 2 * ETH_ALEN, &ethertype, sizeof(ethertype), 0))
+			return -1;
+		excess += (__s32)ip_header_size(ipv6) - tunnel->outer.header_size;
+	}
+	/*
+	 * The segments of a merged packet keep their size. A NIC's word that the outer checksum was
+	 * good is withdrawn, so the stack checks the inner one.
+	 */
+	return bpf_skb_adjust_room(skb, -excess, BPF_ADJ_ROOM_MAC, BPF_F_ADJ_ROOM_FIXED_GSO);
+}
+
+/* The marks follow RFC 6040, section 4.2. */
+static __always_inline enum rx_counter tunnel_unwrap(struct __sk_buff *skb,
+						     const struct tunnel *tunnel)
+{
+	__u8 outer = tunnel->outer.ecn;
+	__u8 inner = tunnel->inner.ecn;
+	bool remark = outer == ECN_CE ? inner != ECN_CE : outer == ECN_ECT_1 && inner == ECN_ECT_0;
+
+	if (outer == ECN_CE && inner == ECN_NOT_ECT)
+		return RX_CONGESTED;
+	if (tunnel_strip(skb, tunnel) ||
+	    (remark && ip_write_ecn(skb, ETH_HLEN, ip_is_ipv6(&tunnel->inner), outer)))
+		return RX_FAILED;
+	/* GUE's source port stands for the flow. Without it, all flows have the same hash. */
+	if (tunnel->wrapping != WRAPPING_GUE)
+		bpf_set_hash_invalid(skb);
+	return RX_UNWRAPPED;
+}
+
+static __always_inline enum rx_counter tunnel_receive(struct __sk_buff *skb, struct tunnel *tunnel)
+{
+	if (!outer_is_trusted(&tunnel->outer))
+		return RX_UNTRUSTED_SOURCE;
+	if (!outer_is_sound(skb, &tunnel->outer) || !tunnel_parse(skb, tunnel))
+		return RX_MALFORMED;
+	if (!bpf_map_lookup_elem(&rx_vips, &tunnel->inner.destination))
+		return RX_UNKNOWN_VIP;
+	return tunnel_unwrap(skb, tunnel);
+}
+
+/* TC_ACT_UNSPEC lets the device's later filters have their say. */
+static __always_inline int receiver_finish(__u32 outcome)
+{
+	__u64 *count = bpf_map_lookup_elem(&rx_counters, &outcome);
+
+	if (count)
+		++*count;
+	return outcome == RX_CONGESTED || outcome == RX_FAILED ? TC_ACT_SHOT : TC_ACT_UNSPEC;
+}
+
+SEC("tc")
+int halbach_rx(struct __sk_buff *skb)
+{
+	struct tunnel tunnel;
+
+	if (!frame_is_ours(skb) || !outer_read(skb, &tunnel.outer))
+		return TC_ACT_UNSPEC;
+	tunnel.wrapping = tunnel_classify(skb, &tunnel.outer);
+	if (tunnel.wrapping == WRAPPING_NONE || outer_is_in_transit(skb, &tunnel.outer))
+		return TC_ACT_UNSPEC;
+	return receiver_finish(tunnel_receive(skb, &tunnel));
+}
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";

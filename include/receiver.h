@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The maps of the receiver, which unwraps tunnel packets on a backend. */
+#pragma once
+
+#include "address.h"
+
+#define RX_MAGIC 0x48425258 /* "HBRX" */
+/* Raise it when a layout in this file changes. */
+#define RX_VERSION 1
+
+#define RX_PORTS_MAX 8
+#define RX_SYSCTLS_MAX 8
+
+/* What became of a tunnel packet. Packets of any other kind are not counted. */
+#define RX_COUNTERS(X)                                                                     \
+	X(UNWRAPPED, "unwrapped", "delivered to this host")                                \
+	X(UNTRUSTED_SOURCE, "untrusted_source", "left alone: the sender is not in --from") \
+	X(UNKNOWN_VIP, "unknown_vip", "left alone: the destination is not in --vip")       \
+	X(MALFORMED, "malformed", "left alone: a bad header, or a fragment")               \
+	X(CONGESTED, "congested", "dropped: marked CE on the way, but not ECN-capable")    \
+	X(FAILED, "failed", "dropped: the kernel could not remove the headers")
+
+enum rx_counter {
+#define X(id, name, meaning) RX_##id,
+	RX_COUNTERS(X)
+#undef X
+	RX_COUNTER_COUNT
+};
+
+/* What `receiver down` needs in order to put a sysctl back. */
+struct rx_sysctl {
+	__u32 changed;
+	__s32 earlier;
+};
+
+/* The one value of the map `rx_state`. The first two members stay where they are in any version. */
+struct rx_state {
+	__u32 magic;
+	__u32 version;
+	__be16 gue_ports[RX_PORTS_MAX]; /* ascending, then zeros */
+	__u32 made_qdisc;
+	struct rx_sysctl sysctls[RX_SYSCTLS_MAX];
+};
+
+/* The key of the trie `rx_sources`. The family is matched as the first 32 bits of the prefix. */
+struct rx_source_key {
+	__u32 bits;
+	__u32 family;
+	__be32 word[4];
+};
+
+#define RX_FAMILY_BITS 32

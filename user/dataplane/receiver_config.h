@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* What a receiver is told: its VIPs, the sources that it trusts, and its GUE ports. */
+#pragma once
+
+#include "util/addr.h"
+
+#define RECEIVER_VIPS_MAX 4096
+#define RECEIVER_SOURCES_MAX 4096
+
+struct receiver_source {
+	struct hb_addr prefix;
+	uint32_t length;
+};
+
+struct receiver_config {
+	ARRAY(struct hb_addr) vips;
+	ARRAY(struct receiver_source) sources;
+	ARRAY(uint32_t) ports;
+};
+
+/* Sorts the lists and drops repeats. The two questions below need that. */
+void receiver_config_normalise(struct receiver_config *config);
+bool receiver_config_equal(const struct receiver_config *left, const struct receiver_config *right);
+bool receiver_config_has_vip(const struct receiver_config *config, const struct hb_addr *vip);
+void receiver_config_free(struct receiver_config *config);
+
+struct short_text receiver_source_text(const struct receiver_source *source);

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* A backend as one command finds it, seen from one of its devices. */
+#pragma once
+
+#include "dataplane/receiver_program.h"
+#include "net/links.h"
+
+/* The same in every network namespace. */
+#define LOOPBACK_IFINDEX 1
+
+struct receiver_host {
+	struct netlink *netlink;
+	struct links links;
+	struct addresses addresses;
+	const struct link *link; /* null if there is no such device */
+	struct receiver own;
+	ARRAY(struct receiver) others; /* VIPs and host-wide sysctls are shared with them */
+	bool changed;
+};
+
+/* Close it, also after a failure. */
+int receiver_host_open(struct receiver_host *host, const char *device, struct error *err);
+void receiver_host_close(struct receiver_host *host);
+
+/* The address as that interface has it, or null. */
+const struct address *receiver_host_address(const struct receiver_host *host, uint32_t ifindex,
+					    const struct hb_addr *addr);
