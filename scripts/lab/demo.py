@@ -1,0 +1,145 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""The tour that scripts/demo gives. Usage: python3 -m lab.demo play|keep|down NAME"""
+
+import sys
+import textwrap
+from collections import Counter
+from contextlib import ExitStack, closing
+
+from . import (HALBACH, VIP4, VIP6, Backend, CommandError, Lab, WebSession, http_get,
+               interrupt_on_termination, remove_sandbox, sandbox_exists, wait_for)
+
+REQUESTS = 300
+LONG_CONNECTIONS = 60
+
+# Each long connection, with the backend that first answered it.
+Sessions = dict[WebSession, str]
+
+
+class TourFailed(Exception):
+    """The balancer did not do what the tour says it does."""
+
+
+def heading(text: str) -> None:
+    print(f"\n\033[1m{text}\033[0m" if sys.stdout.isatty() else f"\n{text}")
+
+
+def show(text: str) -> None:
+    if text.strip():
+        print(textwrap.indent(text.rstrip(), "  "))
+
+
+def halbach(lab: Lab, command: str) -> None:
+    show(f"balancer# halbach {command}")
+    show(lab.balancer.halbach(*command.split()).stdout)
+
+
+def show_spread(title: str, spread: Counter[str]) -> None:
+    show(title)
+    for name, count in sorted(spread.items()):
+        show(f"  {name} {count:4} {'#' * round(60 * count / spread.total())}")
+
+
+def send_requests(lab: Lab, vip: str, expected: list[Backend]) -> None:
+    spread = Counter(http_get(lab.client, vip) for _ in range(REQUESTS))
+    show_spread(f"{REQUESTS} new connections to {vip}:", spread)
+    if set(spread) != {backend.name for backend in expected}:
+        raise TourFailed("the requests did not reach exactly the backends that take new flows")
+
+
+def use_long_connections(sessions: Sessions) -> None:
+    if any(session.get() != name for session, name in sessions.items()):
+        raise TourFailed("a long connection moved to another backend")
+    show_spread(f"All {len(sessions)} long connections still answer from where they began:",
+                Counter(sessions.values()))
+
+
+def add_backends(lab: Lab, backends: list[Backend]) -> None:
+    for backend in backends:
+        backend.receive()
+        backend.start_nginx()
+    halbach(lab, "backend add web " + " ".join(backend.address[4] for backend in backends))
+    wait_for(lambda: all(each["state"] == "up" for each in lab.balancer.cli("backend", "list")),
+             "the backends to be up")
+
+
+def tour(lab: Lab) -> None:
+    heading("1. A lab of network namespaces; the host's own interfaces are not touched")
+    show("client --- router --+-- balancer1 (XDP)\n"
+         "                    +-- backend1, backend2, backend3 (nginx; they reply directly)")
+
+    heading("2. Start the balancer, and give it a service and three backends")
+    show("balancer# halbachd --interface eth0 &")
+    lab.balancer.start("--interface", "eth0")
+    halbach(lab, f"service add web --vip {VIP4} --vip {VIP6} --port 80")
+    add_backends(lab, lab.backends)
+
+    heading("3. Requests spread over the backends, in IPv4 and IPv6")
+    for vip in (VIP4, VIP6):
+        send_requests(lab, vip, lab.backends)
+
+    with ExitStack() as stack:
+        heading(f"4. Open {LONG_CONNECTIONS} long connections, then add a fourth backend")
+        opened = [stack.enter_context(closing(WebSession(lab.client, VIP4)))
+                  for _ in range(LONG_CONNECTIONS)]
+        sessions = {session: session.get() for session in opened}
+        add_backends(lab, [lab.add_backend()])
+        send_requests(lab, VIP4, lab.backends)
+        use_long_connections(sessions)
+
+        heading("5. Drain backend1: it keeps its connections and gets no new ones")
+        halbach(lab, f"backend drain web {lab.backends[0].address[4]}")
+        send_requests(lab, VIP4, lab.backends[1:])
+        use_long_connections(sessions)
+
+        heading("6. Kill the daemon: the kernel goes on forwarding")
+        lab.balancer.kill()
+        send_requests(lab, VIP4, lab.backends[1:])
+        use_long_connections(sessions)
+
+        heading("7. Start it again: it takes over where it left off")
+        lab.balancer.start("--interface", "eth0")
+        use_long_connections(sessions)
+        halbach(lab, "status")
+
+
+def show_how_to_play(lab: Lab, take_down: str) -> None:
+    heading("The lab is still up. Try:")
+    cli = f"sudo {HALBACH} --socket {lab.balancer.control_socket}"
+    show(f"sudo ip netns exec {lab.client.netns} curl -s --noproxy '*' http://{VIP4}/\n"
+         f"{cli} status\n"
+         f"{cli} backend enable web {lab.backends[0].address[4]}\n"
+         f"{take_down}")
+
+
+def main(action: str, name: str) -> str | None:
+    """Returns the reason for a failure."""
+    sandbox = f"halbach-{name}"
+    take_down = "sudo scripts/demo --down" + (f" --name {name}" if name != "demo" else "")
+    if action == "down":
+        if sandbox_exists(sandbox):
+            remove_sandbox(sandbox)
+        print("The lab is gone.")
+        return None
+    if sandbox_exists(sandbox):
+        return f"scripts/demo: a lab is already up; take it down with: {take_down}"
+
+    try:
+        with Lab(backends=3, name=sandbox) as lab:
+            tour(lab)
+            lab.keep = action == "keep"
+    except KeyboardInterrupt:
+        return "\nscripts/demo: interrupted; the lab is gone"
+    except (TourFailed, CommandError, OSError) as error:
+        return f"scripts/demo: {error}"
+
+    if lab.keep:
+        show_how_to_play(lab, take_down)
+    else:
+        heading("The lab is gone. With --keep it stays up to play with.")
+    return None
+
+
+if __name__ == "__main__":
+    interrupt_on_termination()
+    sys.exit(main(*sys.argv[1:]))
