@@ -18,13 +18,13 @@ class _Flow:
     kind: socket.SocketKind
 
     def __init__(self, host: Namespace, address: str, port: int = ECHO_PORT, *,
-                 source_port: int = 0, timeout: float = 10) -> None:
+                 source_address: str = "", source_port: int = 0, timeout: float = 10) -> None:
         self.socket = host.socket(SOCKET_FAMILY[family_of(address)], self.kind)
         try:
             self.socket.settimeout(timeout * PATIENCE)
-            if source_port:
+            if source_address or source_port:
                 self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-                self.socket.bind(("", source_port))
+                self.socket.bind((source_address, source_port))
             self.socket.connect((address, port))
         except OSError:
             self.socket.close()

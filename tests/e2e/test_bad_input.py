@@ -1,0 +1,123 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""Bad input is refused with its place and cause, and changes nothing."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from lab import VIP4, wait_for
+from scenario import add_service_command, names, reached, refusal, service, write_config
+
+# Valid, and different from what runs, so that a half-applied file would show.
+HEAD = f"""\
+interfaces: [eth0]
+services:
+  echo: {{vips: {VIP4}, ports: 7000, check: none, backends: [10.0.1.11]}}
+  last:
+    check: none
+"""
+VALID = f"    vips: {VIP4}\n    ports: 80\n"
+TOO_MANY_BACKENDS = ", ".join(f"10.9.{index // 250}.{index % 250 + 1}" for index in range(4097))
+
+# The rest of the last service; the lines that may be blamed; words that the message must hold.
+BAD_FILES = {
+    "misspelt-key": (VALID + "    backends: [{address: 10.0.1.12, wieght: 1}]\n", [8],
+                     ["wieght", '"weight"']),
+    "repeated-key": (VALID + "    ports: 81\n", [8], ["ports"]),
+    "repeated-service": (VALID + f"  last: {{vips: {VIP4}, ports: 81}}\n", [8], ["last"]),
+    "repeated-backend": (VALID + "    backends: [10.0.1.12, 10.0.1.12]\n", [8], ["10.0.1.12"]),
+    "bad-vip": ("    vips: 192.0.2.300\n    ports: 80\n", [6], ["192.0.2.300"]),
+    "bad-backend": (VALID + "    backends: [web1]\n", [8], ["web1"]),
+    "bad-port": (f"    vips: {VIP4}\n    ports: 65536\n", [7], ["65536"]),
+    "backward-range": (f"    vips: {VIP4}\n    ports: 90-80\n", [7], ["90-80"]),
+    "no-ports": (f"    vips: {VIP4}\n", [4, 5], ["ports"]),
+    "clash": (f"    vips: {VIP4}\n    ports: 6990-7010\n", [4, 5, 6, 7], ["echo", "last"]),
+    "not-prime": (VALID + "    table_size: 65536\n", [8], ["prime"]),
+    "table-past-limit": (VALID + "    table_size: 1048583\n", [8], ["1048573"]),
+    "weight-past-limit": (VALID + "    backends: [{address: 10.0.1.12, weight: 65536}]\n", [8],
+                          ["65535"]),
+    "backends-past-limit": (VALID + f"    backends: [{TOO_MANY_BACKENDS}]\n", [4, 5, 8], ["4096"]),
+    "unknown-mode": (VALID + "    forward: nat\n", [8], ["nat", "gue"]),
+    "tab": (VALID + "\tforward: l2\n", [8], ["tab"]),
+    "alias-cycle": (VALID + "    backends: &loop [*loop]\n", [8], []),
+}
+
+BAD_COMMANDS = {
+    "unknown-service": (["backend", "add", "ehco", "10.0.1.50"], "ehco"),
+    "unknown-backend": (["backend", "drain", "echo", "10.0.1.11", "10.0.1.50"], "10.0.1.50"),
+    "one-bad-address": (["backend", "add", "echo", "10.0.1.50", "10.0.1"], "10.0.1"),
+    "weight": (["backend", "set", "echo", "10.0.1.11", "--weight", 65536], "65535"),
+    "not-prime": (["service", "set", "echo", "--table-size", 1000], "prime"),
+    "clash": (add_service_command("rival", ports=["6000-8000"]), "echo"),
+    "no-vip": (add_service_command("lost", vips=[], ports=[81]), "vip"),
+}
+
+
+@pytest.fixture
+def unchanged(lab):
+    """Starts a serving daemon, and returns a check that it is still exactly as it was."""
+    balancer = lab.balancer
+    write_config(balancer, {"echo": service(lab.backends)})
+    balancer.start()
+    before = balancer.halbach("config", "show").stdout
+
+    def check():
+        assert balancer.halbach("config", "show").stdout == before
+        assert reached(lab) == names(lab.backends)
+
+    return check
+
+
+@pytest.mark.parametrize("tail, lines, words", BAD_FILES.values(), ids=BAD_FILES)
+def test_a_bad_file(lab, unchanged, tail, lines, words):
+    path = lab.balancer.config_file
+    path.write_text(HEAD + tail)
+
+    for command in (["reload"], ["reload", "--dry-run"], ["config", "check", path]):
+        message = refusal(lab.balancer, *command)
+        place = re.match(rf"halbach: {re.escape(str(path))}:(\d+):\d+: (.+)", message)
+        assert place and int(place[1]) in lines, message
+        assert all(word in place[2].replace(",", "") for word in words), message
+    unchanged()
+
+
+def test_the_file_that_the_bad_ones_derive_from_is_good(lab, balancer):
+    balancer.config_file.write_text(HEAD + VALID)
+
+    assert balancer.cli("reload")["changed"]
+
+
+@pytest.mark.parametrize("text, cause", [("", "empty"), ("#" * (16 << 20) + "\n" + HEAD, "16 MiB")],
+                         ids=["empty", "past-limit"])
+def test_a_file_of_the_wrong_size(lab, unchanged, text, cause):
+    lab.balancer.config_file.write_text(text)
+
+    assert cause in refusal(lab.balancer, "reload")
+    unchanged()
+
+
+@pytest.mark.parametrize("command, cause", BAD_COMMANDS.values(), ids=BAD_COMMANDS)
+def test_a_bad_command(lab, unchanged, command, cause):
+    result = lab.balancer.halbach(*command, check=False)
+
+    assert result.returncode in (1, 2) and cause in result.stderr
+    unchanged()
+
+
+def test_a_change_that_cannot_be_stored_is_refused(lab, unchanged):
+    balancer = lab.balancer
+    # The daemon has a mount namespace of its own, so the host sees none of this.
+    state = balancer.state_directory
+    balancer.stop()
+    balancer.daemon = balancer.spawn(
+        "sh", "-c", 'mount -t tmpfs -o size=1m tmpfs "$0" && exec "$@"', state,
+        *balancer.daemon_command(), log="halbachd.log")
+    wait_for(lambda: balancer.halbach("status", check=False).returncode == 0, "the daemon")
+    with pytest.raises(OSError):
+        Path(f"/proc/{balancer.daemon.pid}/root{state}/filler").write_bytes(bytes(2 << 20))
+
+    message = refusal(balancer, "backend", "remove", "echo", lab.backends[0].address[4], "--now")
+
+    assert "No space left" in message
+    unchanged()
