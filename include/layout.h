@@ -22,8 +22,11 @@ struct hb_root {
 	__u32 buckets; /* of the flow table; 0 until a daemon has loaded the program */
 	__u32 old_buckets; /* of the table that flows are leaving after a resize, or 0 */
 	__u32 directory_mask;
-	__u32 unused;
+	__u32 flows_id; /* a map keeps its name when it becomes the old one, so these tell them
+			   apart */
 	struct hb_key secret;
+	__u32 old_flows_id;
+	__u32 unused;
 };
 
 enum hb_forward {
@@ -96,7 +99,8 @@ struct hb_service {
 	/* The rest is for the daemon, which finds its way back through it after a restart. */
 	char name[HB_NAME_SIZE];
 	__u64 fingerprint;
-} __attribute__((aligned(64)));
+	__u64 unused[4];
+};
 
 #define HB_TABLE_SLOTS 65537
 

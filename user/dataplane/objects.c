@@ -42,6 +42,14 @@ uint32_t program_id(int program_fd)
 	return bpf_obj_get_info_by_fd(program_fd, &info, &size) ? 0 : info.id;
 }
 
+uint32_t map_id(int map_fd)
+{
+	struct bpf_map_info info = { 0 };
+	uint32_t size = sizeof(info);
+
+	return bpf_obj_get_info_by_fd(map_fd, &info, &size) ? 0 : info.id;
+}
+
 int program_open_map(int program_fd, const char *name, struct bpf_map_info *info)
 {
 	uint32_t ids[MAPS_MAX];

@@ -57,6 +57,19 @@ void mem_sort(void *items, size_t count, size_t size, int (*order)(const void *,
 		qsort(items, count, size, order);
 }
 
+size_t mem_sort_unique(void *items, size_t count, size_t size,
+		       int (*order)(const void *, const void *))
+{
+	char *bytes = items;
+	size_t kept = 0;
+
+	mem_sort(items, count, size, order);
+	for (size_t i = 0; i < count; i++)
+		if (!kept || order(bytes + (kept - 1) * size, bytes + i * size))
+			memmove(bytes + kept++ * size, bytes + i * size, size);
+	return kept;
+}
+
 void *mem_search(const void *key, const void *items, size_t count, size_t size,
 		 int (*order)(const void *, const void *))
 {

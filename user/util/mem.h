@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #define ARRAY_SIZE(a) (sizeof(a) / sizeof((a)[0]))
@@ -20,6 +21,9 @@ char *mem_format(const char *format, ...) PRINTF(1, 2) RETURNS_NONNULL;
 void *mem_grow(void *items, size_t count, size_t size) RETURNS_NONNULL;
 /* qsort and bsearch, also for the null pointer of an empty array. */
 void mem_sort(void *items, size_t count, size_t size, int (*order)(const void *, const void *));
+/* Sorts, keeps one of each run of equal items, and returns how many are left. */
+size_t mem_sort_unique(void *items, size_t count, size_t size,
+		       int (*order)(const void *, const void *));
 void *mem_search(const void *key, const void *items, size_t count, size_t size,
 		 int (*order)(const void *, const void *));
 /* Inserts a zeroed item where `key` belongs, in an array that mem_grow() has made room in. */
@@ -41,6 +45,8 @@ void mem_remove(void *item, const void *end, size_t size);
 /* Gives a struct copy of an array its own items. */
 #define array_unshare(a) ((a)->items = mem_copy((a)->items, (a)->count, sizeof(*(a)->items)))
 #define array_sort(a, order) mem_sort((a)->items, (a)->count, sizeof(*(a)->items), order)
+#define array_sort_unique(a, order) \
+	((a)->count = mem_sort_unique((a)->items, (a)->count, sizeof(*(a)->items), order))
 #define array_search(a, key, order) \
 	((typeof((a)->items))mem_search(key, (a)->items, (a)->count, sizeof(*(a)->items), order))
 /* For a sorted array. The caller puts the key into the new item. */

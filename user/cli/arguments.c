@@ -1,0 +1,251 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "cli/arguments.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "config/config.h"
+
+static const struct command *const families[] = {
+	status_commands,  service_commands, backend_commands,  config_commands,
+	inspect_commands, detach_commands,  receiver_commands,
+};
+
+#define commands_for_each(command)                                       \
+	for (size_t family = 0; family < ARRAY_SIZE(families); family++) \
+		for (const struct command *command = families[family]; command->name; command++)
+
+static const struct flag common_flags[] = {
+	{ "json", .help = "print JSON" },
+	{ "socket", "PATH",
+	  .help = "the daemon's socket (default: $HALBACH_SOCKET, or the usual one)" },
+	{ "help", .help = "show help" },
+	{ "version", .help = "show the version" },
+	{ 0 },
+};
+
+struct parser {
+	char **words;
+	char name[64]; /* the words of the command so far */
+	const struct command *command;
+	ARRAY(struct flag) flags;
+	const char *open_list; /* the list flag that came last */
+	struct invocation *call;
+};
+
+static void parser_add_flags(struct parser *parser, const struct flag *flags)
+{
+	for (; flags && flags->name; flags++)
+		*array_push(&parser->flags) = *flags;
+}
+
+static void parser_choose(struct parser *parser, const struct command *command)
+{
+	parser->command = command;
+	parser->flags.count = 0;
+	parser_add_flags(parser, command->flags);
+	for (const struct setting *setting = service_settings;
+	     command->takes_settings && setting->key; setting++)
+		*array_push(&parser->flags) =
+			(struct flag){ setting->flag, "", setting->help,
+				       .list = setting->type->shape == SHAPE_LIST ||
+					       setting->type->shape == SHAPE_SET };
+	parser_add_flags(parser, common_flags);
+}
+
+/* Whether the command's name is `start`, or begins with that word. */
+static bool command_begins(const struct command *command, const char *start)
+{
+	size_t length = strlen(start);
+
+	return !length || (!strncmp(command->name, start, length) &&
+			   (!command->name[length] || command->name[length] == ' '));
+}
+
+static int parser_take_name(struct parser *parser, const char *word)
+{
+	struct suggestion suggestion = { .typed = parser->name };
+	size_t length = strlen(parser->name);
+	bool begun = false;
+
+	snprintf(parser->name + length, sizeof(parser->name) - length, "%s%s", length ? " " : "",
+		 word);
+	commands_for_each(command)
+	{
+		if (!strcmp(command->name, parser->name))
+			parser_choose(parser, command);
+		begun |= command_begins(command, parser->name);
+		suggestion_consider(&suggestion, command->name);
+	}
+	return begun ? 0
+		     : error_set(&parser->call->err, "unknown command \"%s\"%s", parser->name,
+				 suggestion_text(&suggestion).text);
+}
+
+static void list_add(json_t *list, const char *values)
+{
+	do {
+		size_t length = strcspn(values += strspn(values, " "), ",");
+
+		json_array_append_new(list, json_stringn(values, length));
+		values += length;
+	} while (*values++);
+}
+
+static int parser_set_flag(struct parser *parser, const struct flag *flag, const char *value)
+{
+	json_t *flags = parser->call->flags;
+
+	parser->open_list = flag->list ? flag->name : NULL;
+	if (!flag->value)
+		return value ? error_set(&parser->call->err, "--%s takes no value", flag->name)
+			     : json_object_set_new(flags, flag->name, json_true());
+	if (!value && (!*parser->words || !strncmp(*parser->words, "--", 2)))
+		return error_set(&parser->call->err, "--%s needs a value", flag->name);
+	value = value ?: *parser->words++;
+	if (!flag->list && flag_given(parser->call, flag->name))
+		return error_set(&parser->call->err, "--%s is given twice", flag->name);
+	if (!flag->list)
+		return json_object_set_new(flags, flag->name, json_string(value));
+	if (!flag_given(parser->call, flag->name))
+		json_object_set_new(flags, flag->name, json_array());
+	list_add(json_object_get(flags, flag->name), value);
+	return 0;
+}
+
+/* A list may also be written as its key in the file: --vips for --vip. */
+static bool flag_is_named(const struct flag *flag, const char *name)
+{
+	size_t length = strlen(flag->name);
+
+	return !strncmp(flag->name, name, length) &&
+	       (!name[length] || (flag->list && !strcmp(name + length, "s")));
+}
+
+static int parser_take_flag(struct parser *parser, const char *word)
+{
+	const char *equals = strchrnul(word, '=');
+	char name[64];
+	struct suggestion suggestion = { .typed = name };
+
+	word += strspn(word, "-");
+	snprintf(name, sizeof(name), "%.*s", (int)(equals - word), word);
+	array_for_each(flag, &parser->flags) {
+		if (flag_is_named(flag, strcmp(name, "h") ? name : "help"))
+			return parser_set_flag(parser, flag, *equals ? equals + 1 : NULL);
+		suggestion_consider(&suggestion, flag->name);
+	}
+	return error_set(&parser->call->err, "unknown option --%s%s", name,
+			 suggestion_text(&suggestion).text);
+}
+
+static int parser_take(struct parser *parser, const char *word)
+{
+	struct invocation *call = parser->call;
+
+	if (word[0] == '-' && word[1])
+		return parser_take_flag(parser, word);
+	if (!parser->command && !*parser->name && !strcmp(word, "help"))
+		return parser_take_flag(parser, "--help");
+	if (!parser->command)
+		return parser_take_name(parser, word);
+	if (call->operands.count < parser->command->max_operands)
+		*array_push(&call->operands) = word;
+	else if (parser->open_list)
+		list_add(json_object_get(call->flags, parser->open_list), word);
+	else
+		return error_set(&call->err, "unexpected \"%.64s\"", word);
+	return 0;
+}
+
+static void help_print_flag(const struct flag *flag)
+{
+	struct short_text value = { "" };
+	const char *initial = NULL;
+	char left[128];
+
+	snprintf(value.text, sizeof(value.text), "%s", flag->value ?: "");
+	for (const struct setting *setting = service_settings;
+	     flag->value && !*flag->value && setting->key; setting++) {
+		if (setting->flag == flag->name) {
+			value = setting_placeholder(setting);
+			initial = setting->initial;
+		}
+	}
+	snprintf(left, sizeof(left), "--%s %s%s", flag->name, value.text, flag->list ? "..." : "");
+	printf("  %-30s %s", left, flag->help);
+	printf(initial ? " (default: %s)\n" : "\n", initial);
+}
+
+static void help_print(const struct parser *parser)
+{
+	const struct command *chosen = parser->command;
+
+	if (chosen) {
+		printf("Usage: halbach %s %s\n%s\n", chosen->name, chosen->operands ?: "",
+		       chosen->help);
+	} else {
+		puts("Usage: halbach [--socket PATH] [--json] COMMAND\n\nCommands (add --help to "
+		     "one for more):");
+		commands_for_each(command) if (command_begins(command, parser->name))
+			printf("  %-18s %s\n", command->name, command->help);
+	}
+	puts("\nOptions:");
+	array_for_each(flag, &parser->flags)
+		help_print_flag(flag);
+}
+
+static int parser_check(struct parser *parser)
+{
+	const struct command *command = parser->command;
+	struct invocation *call = parser->call;
+
+	if (!command)
+		return error_set(&call->err,
+				 "\"%s\" needs a second word; see \"halbach %s --help\"",
+				 parser->name, parser->name);
+	if (call->operands.count < command->min_operands)
+		return error_set(&call->err, "usage: halbach %s %s", command->name,
+				 command->operands);
+	array_for_each(flag, &parser->flags)
+		if (flag->required && !flag_given(call, flag->name))
+			return error_set(&call->err, "\"%s\" needs --%s %s", command->name,
+					 flag->name, flag->value);
+	return 0;
+}
+
+static enum parsed parser_run(struct parser *parser)
+{
+	struct invocation *call = parser->call;
+
+	for (char **word = parser->words; *word; word++) {
+		if (mbstowcs(NULL, *word, 0) == (size_t)-1) {
+			error_format(&call->err, "\"%.64s\" is not UTF-8 text", *word);
+			return PARSED_MISUSE;
+		}
+	}
+	parser_add_flags(parser, common_flags);
+	while (*parser->words)
+		if (parser_take(parser, *parser->words++))
+			return PARSED_MISUSE;
+	if (flag_given(call, "version"))
+		puts("halbach " HALBACH_VERSION);
+	else if (flag_given(call, "help"))
+		help_print(parser);
+	else
+		return (!*parser->name && parser_take_name(parser, "status")) ||
+				       parser_check(parser)
+			       ? PARSED_MISUSE
+			       : PARSED_COMMAND;
+	return PARSED_HELP;
+}
+
+enum parsed arguments_parse(char **words, const struct command **command, struct invocation *call)
+{
+	struct parser parser = { .words = words, .call = call };
+	enum parsed parsed = parser_run(&parser);
+
+	*command = parser.command;
+	free(parser.flags.items);
+	return parsed;
+}

@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <stdlib.h>
+
+#include "cli/client.h"
+#include "cli/hint.h"
+#include "cli/status.h"
+#include "config/backend_list.h"
+#include "config/form.h"
+
+/* Null under --all. */
+static const char *call_service(const struct invocation *call)
+{
+	return flag_given(call, "all") ? NULL : call->operands.items[0];
+}
+
+static json_t *backends_send(struct invocation *call, const char *path, json_t *backends)
+{
+	return client_call(
+		call, (struct api_call){
+			      "POST", path,
+			      .body = json_pack("{ss* sb so sb sb}", "service", call_service(call),
+						"all", flag_given(call, "all"), "backends",
+						backends, "now", flag_given(call, "now"),
+						"allow_empty", flag_given(call, "allow-empty")) });
+}
+
+static enum exit_status backends_change(struct invocation *call, const char *path)
+{
+	size_t first = !flag_given(call, "all");
+	json_t *backends;
+
+	if (call->operands.count <= first) {
+		error_format(&call->err, "give a service, or --all, and at least one address");
+		return EXIT_MISUSE;
+	}
+	backends = json_array();
+	for (size_t i = first; i < call->operands.count; i++)
+		json_array_append_new(backends,
+				      json_pack("{ss ss*}", "address", call->operands.items[i],
+						"weight", flag_text(call, "weight")));
+	return client_show(call, backends_send(call, path, backends), print_changes);
+}
+
+static enum exit_status backend_add_run(struct invocation *call)
+{
+	enum exit_status status = backends_change(call, "backends/add");
+
+	if (status == EXIT_DONE && call_service(call))
+		hint_receiver(call, call_service(call));
+	return status;
+}
+
+static enum exit_status backend_set_run(struct invocation *call)
+{
+	return backends_change(call, "backends/set");
+}
+
+static enum exit_status backend_drain_run(struct invocation *call)
+{
+	return backends_change(call, "backends/drain");
+}
+
+static enum exit_status backend_enable_run(struct invocation *call)
+{
+	return backends_change(call, "backends/enable");
+}
+
+static enum exit_status backend_remove_run(struct invocation *call)
+{
+	return backends_change(call, "backends/remove");
+}
+
+static enum exit_status backend_replace_run(struct invocation *call)
+{
+	const char *path = flag_text(call, "file");
+	struct service listed = { 0 };
+	json_t *reply = NULL;
+	struct buffer text;
+
+	if (file_read(path, INPUT_MAX, &text, &call->err))
+		return EXIT_FAILED;
+	if (!backend_list_parse(&listed, path, &text, &call->err))
+		reply = backends_send(call, "backends/replace", backends_write(&listed));
+	free(listed.backends.items);
+	free(text.data);
+	return client_show(call, reply, print_changes);
+}
+
+static void print_backend_list(const json_t *backends)
+{
+	print_backends(backends, "", true);
+}
+
+static enum exit_status backend_list_run(struct invocation *call)
+{
+	json_t *query = json_pack("{ss*}", "service",
+				  call->operands.count ? call->operands.items[0] : NULL);
+
+	return client_show(
+		call, client_call(call, (struct api_call){ "GET", "backends", .query = query }),
+		print_backend_list);
+}
+
+#define ALL_FLAG                                                    \
+	{                                                           \
+		"all", .help = "every service, in place of SERVICE" \
+	}
+#define WEIGHT_HELP "0 to 65535; a new backend gets 100"
+#define TARGETS "SERVICE ADDRESS..."
+
+static const struct flag add_flags[] = { { "weight", "N", .help = WEIGHT_HELP }, ALL_FLAG, { 0 } };
+static const struct flag set_flags[] = { { "weight", "N", WEIGHT_HELP, .required = true },
+					 ALL_FLAG,
+					 { 0 } };
+static const struct flag state_flags[] = { ALL_FLAG, { 0 } };
+static const struct flag remove_flags[] = {
+	{ "now", .help = "do not wait for its flows: they break" },
+	ALL_FLAG,
+	{ 0 },
+};
+static const struct flag replace_flags[] = {
+	{ "file", "FILE", "\"ADDRESS [WEIGHT]\" lines, or a YAML or JSON list; - is standard input",
+	  .required = true },
+	{ "allow-empty", .help = "accept a list with no backends" },
+	{ 0 },
+};
+
+const struct command backend_commands[] = {
+	{ "backend add", TARGETS, "Add backends", 1, OPERANDS_ANY, add_flags,
+	  .run = backend_add_run },
+	{ "backend set", TARGETS " --weight N", "Change backends' weights", 1, OPERANDS_ANY,
+	  set_flags, .run = backend_set_run },
+	{ "backend drain", TARGETS, "Give backends no new flows; those they have stay", 1,
+	  OPERANDS_ANY, state_flags, .run = backend_drain_run },
+	{ "backend enable", TARGETS, "End a drain", 1, OPERANDS_ANY, state_flags,
+	  .run = backend_enable_run },
+	{ "backend remove", TARGETS, "Remove backends; their flows stay until drain_timeout", 1,
+	  OPERANDS_ANY, remove_flags, .run = backend_remove_run },
+	{ "backend replace", "SERVICE --file FILE", "Replace all of a service's backends at once",
+	  1, 1, replace_flags, .run = backend_replace_run },
+	{ "backend list", "[SERVICE]", "List backends with their state, share and flows", 0, 1,
+	  .run = backend_list_run },
+	{ 0 },
+};

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Calls to the daemon's API. */
+#pragma once
+
+#include "cli/command.h"
+#include "util/file.h"
+
+struct api_call {
+	const char *method;
+	const char *path; /* under /v1/ */
+	const char *service; /* stands for the `*` in the path */
+	json_t *query; /* strings by name; the call takes it over, like `body` */
+	json_t *body;
+	const struct buffer *raw; /* in place of `body` */
+	/* If it is given and no daemon listens, this is set. Otherwise one that is starting is
+	 * awaited. */
+	bool *absent;
+};
+
+/* The reply, or null with the cause in `call->err`. */
+json_t *client_call(struct invocation *call, struct api_call api);
+
+/* Prints the reply as JSON or with `print`, and frees it. A null reply is a failure. */
+enum exit_status client_show(struct invocation *call, json_t *reply,
+			     void (*print)(const json_t *reply));
+/* For a reply to a change. */
+void print_changes(const json_t *reply);

@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <stdlib.h>
+
+#include "cli/client.h"
+#include "dataplane/attach.h"
+#include "net/groups.h"
+
+static int detach_links(struct netlink *netlink, struct links *links,
+			const struct addresses *addresses, json_t *changes, struct error *err)
+{
+	array_for_each(link, links) {
+		int removed = attach_remove(link, err);
+
+		if (removed < 0 || groups_join(netlink, addresses, link->ifindex, NULL, 0, err))
+			return -1;
+		if (removed)
+			json_array_append_new(changes, json_sprintf("%s: detached", link->name));
+	}
+	return 0;
+}
+
+static json_t *detach_without_daemon(struct error *err)
+{
+	struct netlink *netlink = netlink_open(err);
+	struct addresses addresses = { 0 };
+	json_t *changes = json_array();
+	struct links links = { 0 };
+	json_t *reply = NULL;
+
+	if (netlink && !links_read(netlink, &links, err) &&
+	    !addresses_read(netlink, &addresses, err) &&
+	    !detach_links(netlink, &links, &addresses, changes, err))
+		reply = json_pack("{sb sO s[]}", "changed", json_array_size(changes) > 0, "changes",
+				  changes, "warnings");
+	json_decref(changes);
+	free(addresses.items);
+	free(links.items);
+	netlink_close(netlink);
+	return reply;
+}
+
+static enum exit_status detach_run(struct invocation *call)
+{
+	bool absent = false;
+	json_t *reply = client_call(call, (struct api_call){ "POST", "detach", .absent = &absent });
+
+	return client_show(call, absent ? detach_without_daemon(&call->err) : reply, print_changes);
+}
+
+const struct command detach_commands[] = {
+	{ "detach", "", "Stop forwarding and take the program off; needs no daemon",
+	  .run = detach_run },
+	{ 0 },
+};

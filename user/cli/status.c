@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "cli/status.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "cli/client.h"
+#include "cli/output.h"
+#include "dataplane/attach.h"
+
+/* In its largest unit only. */
+static struct short_text age_text(long long since)
+{
+	long long seconds = time(NULL) - since;
+	struct short_text age = duration_text(seconds > 0 ? seconds * 1000 : 0);
+
+	age.text[strspn(age.text, "0123456789") + 1] = '\0';
+	return age;
+}
+
+void print_backends(const json_t *backends, const char *indent, bool with_service)
+{
+	struct grid grid = grid_begin(
+		indent, with_service ? "SERVICE BACKEND STATE >SINCE >WEIGHT >SHARE >FLOWS REASON"
+				     : "BACKEND STATE >SINCE >WEIGHT >SHARE >FLOWS REASON");
+	const json_t *backend;
+	size_t i;
+
+	json_array_foreach(backends, i, backend) {
+		if (with_service)
+			grid_cell(&grid, "%s", field_text(backend, "service"));
+		grid_cell(&grid, "%s", field_text(backend, "address"));
+		grid_cell(&grid, "%s", field_text(backend, "state"));
+		grid_cell(&grid, "%s", age_text(field_number(backend, "since")).text);
+		grid_cell(&grid, "%lld", field_number(backend, "weight"));
+		grid_cell(&grid, "%.1f%%",
+			  100 * json_number_value(json_object_get(backend, "share")));
+		grid_cell(&grid, "%lld", field_number(backend, "flows"));
+		grid_cell(&grid, "%s", field_text(backend, "reason"));
+	}
+	grid_finish(&grid);
+}
+
+static void print_interfaces(const json_t *status)
+{
+	struct grid grid = grid_begin("", "INTERFACE STATE XDP NOTE");
+	const json_t *interface;
+	size_t i;
+
+	json_array_foreach(json_object_get(status, "interfaces"), i, interface) {
+		grid_cell(&grid, "%s", field_text(interface, "name"));
+		grid_cell(&grid, "%s", field_text(interface, "state"));
+		grid_cell(&grid, "%s", field_text(interface, "mode"));
+		grid_cell(&grid, "%s", field_text(interface, "reason"));
+	}
+	grid_finish(&grid);
+}
+
+static void print_service(const json_t *service)
+{
+	const json_t *backends = json_object_get(service, "backends");
+	char *protocols = field_list(service, "protocols");
+	char *ports = field_list(service, "ports");
+	char *vips = field_list(service, "vips");
+
+	printf("\nservice %s: %s; %s port %s; by %s; table %s\n", field_text(service, "name"), vips,
+	       protocols, ports, field_text(service, "forward"),
+	       field_text(service, "fingerprint"));
+	if (json_array_size(backends))
+		print_backends(backends, "  ", false);
+	else
+		printf("  no backends; add one with: halbach backend add %s ADDRESS\n",
+		       field_text(service, "name"));
+	free(protocols);
+	free(ports);
+	free(vips);
+}
+
+static void print_status(const json_t *status)
+{
+	const json_t *services = json_object_get(status, "services");
+	const json_t *config = json_object_get(status, "config");
+	const json_t *flows = json_object_get(status, "flows");
+	const json_t *item;
+	size_t i;
+
+	print_interfaces(status);
+	printf("\nflows: %lld tracked, rated for %lld%s\n", field_number(flows, "tracked"),
+	       field_number(flows, "capacity"),
+	       json_is_true(json_object_get(flows, "resizing"))
+		       ? "; flows are still moving over from the table before"
+		       : "");
+	printf("configuration: %s%s\n",
+	       *field_text(config, "file") ? field_text(config, "file") : "no file",
+	       json_is_true(json_object_get(config, "overlay"))
+		       ? ", plus changes made by command (see \"halbach config diff\")"
+		       : "");
+	if (*field_text(config, "error"))
+		printf("warning: running the last good configuration: %s\n",
+		       field_text(config, "error"));
+	json_array_foreach(json_object_get(status, "warnings"), i, item)
+		printf("warning: %s\n", json_string_value(item));
+	json_array_foreach(services, i, item)
+		print_service(item);
+	if (!json_array_size(services))
+		puts("\nno services; add one with: halbach service add NAME --vip ADDRESS --port "
+		     "PORT");
+}
+
+static void print_status_without_daemon(const json_t *status)
+{
+	if (!json_array_size(json_object_get(status, "interfaces"))) {
+		puts("No Halbach program is attached, so nothing is being forwarded.");
+		return;
+	}
+	puts(json_is_true(json_object_get(status, "forwarding"))
+		     ? "The program is still forwarding, with the last tables it was given.\n"
+		     : "The program is attached, but is not forwarding.\n");
+	print_interfaces(status);
+}
+
+static int status_add_link(json_t *status, const struct link *link, struct error *err)
+{
+	struct occupancy occupancy;
+
+	if (attach_inspect(link, &occupancy, err))
+		return -1;
+	if (occupancy.occupant == OCCUPANT_NONE || occupancy.occupant == OCCUPANT_FOREIGN)
+		return 0;
+	if (occupancy.occupant != OCCUPANT_BLANK)
+		json_object_set_new(status, "forwarding", json_true());
+	json_array_append_new(json_object_get(status, "interfaces"),
+			      json_pack("{ss ss ss si ss}", "name", link->name, "state", "attached",
+					"mode", xdp_mode_name(link->xdp_mode), "program",
+					link->xdp_program, "reason",
+					occupancy.occupant == OCCUPANT_BLANK
+						? "not configured yet: it passes everything"
+						: ""));
+	return 0;
+}
+
+static json_t *status_without_daemon(struct invocation *call)
+{
+	json_t *status =
+		json_pack("{sb sb s[]}", "running", false, "forwarding", false, "interfaces");
+	struct links links = { 0 };
+	struct error err;
+	struct netlink *netlink = netlink_open(&err);
+	int result = netlink ? links_read(netlink, &links, &err) : -1;
+
+	for (size_t i = 0; i < links.count && !result; i++)
+		result = status_add_link(status, &links.items[i], &err);
+	free(links.items);
+	netlink_close(netlink);
+	if (!result)
+		return status;
+	error_format_prefix(&err, "%s", call->err.text);
+	call->err = err;
+	json_decref(status);
+	return NULL;
+}
+
+static enum exit_status status_run(struct invocation *call)
+{
+	bool absent = false;
+	json_t *status = client_call(call, (struct api_call){ "GET", "status", .absent = &absent });
+
+	if (!absent)
+		return client_show(call, status, print_status);
+	client_show(call, status_without_daemon(call), print_status_without_daemon);
+	return EXIT_FAILED;
+}
+
+const struct command status_commands[] = {
+	{ "status", "", "Show interfaces, services and backends", .run = status_run },
+	{ 0 },
+};

@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "config/backend_list.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "config/form.h"
+
+#define BOM "\xef\xbb\xbf"
+#define BLANK " \t\r"
+
+static int line_parse(struct service *service, char *line, struct error *err)
+{
+	struct fault fault = { .err = err };
+	const char *address;
+	const char *weight;
+	struct hb_addr parsed;
+	json_t *item;
+	char *rest;
+	int result;
+
+	line[strcspn(line, "#")] = '\0';
+	address = strtok_r(line, BLANK, &rest);
+	if (!address)
+		return 0;
+	weight = strtok_r(NULL, BLANK, &rest);
+	if (addr_parse_unicast(address, &parsed, err))
+		return -1;
+	if (strtok_r(NULL, BLANK, &rest))
+		return error_set(err, "expected one address on a line, and perhaps its weight");
+	if (service_find(service, &parsed))
+		return error_set(err, "backend %s is listed twice", address);
+	item = json_pack("{ss so*}", "address", address, "weight",
+			 weight ? json_string_nocheck(weight) : NULL);
+	result = backends_read(service, item, &fault);
+	json_decref(item);
+	return result;
+}
+
+static int lines_parse(struct service *service, const char *name, const char *text,
+		       struct error *err)
+{
+	char *copy = mem_format("%s", text);
+	char *rest = copy;
+	int result = 0;
+
+	for (size_t number = 1; rest && !result; number++)
+		if (line_parse(service, strsep(&rest, "\n"), err))
+			result = error_prefix(err, "%s:%zu", name, number);
+	free(copy);
+	return result;
+}
+
+static int yaml_parse(struct service *service, const char *name, const struct buffer *text,
+		      struct error *err)
+{
+	struct fault fault = { .err = err };
+	struct document document;
+	int result = document_parse(&document, name, text, err);
+
+	if (!result && backends_read(service, document.root, &fault))
+		result = document_blame(&document, &fault.blame, err);
+	document_free(&document);
+	return result;
+}
+
+int backend_list_parse(struct service *service, const char *name, const struct buffer *text,
+		       struct error *err)
+{
+	const char *start = text->data + (strncmp(text->data, BOM, strlen(BOM)) ? 0 : strlen(BOM));
+	const char *first = start + strspn(start, BLANK "\n");
+
+	if (strlen(text->data) != text->size)
+		return error_set(err, "%s: it holds NUL bytes; save it as UTF-8 text", name);
+	while (*first == '#') {
+		first = strchrnul(first, '\n');
+		first += strspn(first, BLANK "\n");
+	}
+	return *first == '-' || *first == '[' ? yaml_parse(service, name, text, err)
+					      : lines_parse(service, name, start, err);
+}

@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The differences between two configurations, in words. */
+#pragma once
+
+#include "config/config.h"
+
+/* Appends a line for each to the array `lines`. */
+void config_describe_changes(const struct config *before, const struct config *after,
+			     json_t *lines);
+/* The same, for the settings of one service. */
+void service_describe_settings(const struct service *before, const struct service *after,
+			       json_t *lines);

@@ -1,0 +1,100 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* A configuration: what a file says, or what runs once commands have changed that. */
+#pragma once
+
+#include <net/if.h>
+
+#include "config/setting.h"
+#include "util/addr.h"
+
+#define SERVICES_MAX 4096
+#define COMBINATIONS_MAX 65536
+#define SERVICE_BACKENDS_MAX 4096
+#define BACKENDS_MAX 32000
+#define INTERFACES_MAX 64
+#define SERVICE_NAME_SIZE 64
+
+enum protocol {
+	PROTOCOL_TCP,
+	PROTOCOL_UDP,
+	PROTOCOL_COUNT,
+};
+
+enum tracking {
+	TRACKING_OFF,
+	TRACKING_ON,
+	TRACKING_TCP,
+};
+
+enum hash_input {
+	HASH_TUPLE,
+	HASH_SOURCE,
+};
+
+enum check_type {
+	CHECK_NONE,
+};
+
+struct backend {
+	struct hb_addr address;
+	uint32_t weight;
+	uint32_t draining;
+};
+
+struct service {
+	char name[SERVICE_NAME_SIZE];
+	ARRAY(struct hb_addr) vips;
+	ARRAY(struct port_range) ports;
+	uint32_t protocols; /* a bit for each enum protocol */
+	uint32_t forward; /* enum hb_forward */
+	uint32_t tunnel_port;
+	uint32_t algorithm; /* enum table_algorithm */
+	uint32_t table_size;
+	uint32_t hash; /* enum hash_input */
+	uint32_t tracking; /* enum tracking */
+	uint32_t idle_ms[PROTOCOL_COUNT];
+	uint32_t drain_timeout_ms;
+	uint32_t check_type; /* enum check_type */
+	ARRAY(struct backend) backends; /* by address */
+};
+
+struct interface_name {
+	char text[IFNAMSIZ];
+};
+
+struct config {
+	ARRAY(struct interface_name) interfaces;
+	uint32_t xdp_mode; /* enum xdp_mode */
+	uint32_t flows;
+	ARRAY(char) hash_key;
+	ARRAY(struct hb_addr) sources;
+	uint32_t answer_arp;
+	ARRAY(struct service) services; /* by name */
+};
+
+extern const struct setting config_settings[];
+extern const struct setting service_settings[];
+extern const struct setting backend_settings[];
+extern const char *const protocol_names[];
+extern const char *const forward_names[];
+
+void config_init(struct config *config);
+void config_copy(struct config *copy, const struct config *config);
+void config_free(struct config *config);
+
+struct service *config_find(const struct config *config, const char *name);
+/* The same, but a name that is not there is an error. */
+struct service *config_require(const struct config *config, const char *name, struct error *err);
+/* Finds the service, or adds it with default settings. Pointers to other services go stale. */
+struct service *config_add(struct config *config, const char *name, struct error *err);
+void config_remove(struct config *config, struct service *service);
+
+/* A service with default settings and no name, to compare with. */
+const struct service *service_defaults(void);
+const struct backend *backend_defaults(void);
+
+struct backend *service_find(const struct service *service, const struct hb_addr *address);
+/* Finds the backend, or adds it with default settings. */
+struct backend *service_add(struct service *service, const struct hb_addr *address,
+			    struct error *err);
+void service_remove(struct service *service, struct backend *backend);

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* YAML as a JSON tree that remembers where each part stood. Every scalar is kept as a string. */
+#pragma once
+
+#include <jansson.h>
+#include <stdio.h>
+
+#include "util/error.h"
+#include "util/file.h"
+
+struct origin;
+
+struct document {
+	const char *name; /* for messages; not owned */
+	json_t *root; /* null if the file holds nothing */
+	ARRAY(struct origin) origins;
+};
+
+/* The part of a document that an error is about. */
+struct blame {
+	const json_t *node;
+	bool key; /* the key that it stands under, rather than the node itself */
+};
+
+/* Free the document after a failure too. */
+int document_parse(struct document *document, const char *name, const struct buffer *text,
+		   struct error *err);
+void document_free(struct document *document);
+/* Puts "file:line:column" before the message. Always -1. */
+int document_blame(const struct document *document, const struct blame *blame, struct error *err);
+
+/* Writes any JSON tree as YAML. */
+int document_write(const json_t *root, FILE *to, struct error *err);

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* A configuration as a document: the form that the file, the API and `config show` share. */
+#pragma once
+
+#include "config/config.h"
+
+/* Reads and validates a file's text into an initialised configuration. */
+int config_parse(struct config *config, const char *name, const struct buffer *text,
+		 struct error *err);
+/* Initialises the configuration, which must be freed whatever happens, and reads a file into it. */
+int config_load(struct config *config, const char *path, struct error *err);
+/* Names from the command line replace the file's interfaces. One of the two must give some. */
+int config_use_interfaces(struct config *config, const char *path, const json_t *names,
+			  struct error *err);
+/* Only what differs from the defaults. */
+json_t *config_write(const struct config *config);
+
+/* Sets what `values` has. If that includes `backends`, they are added to those already there. */
+int service_read(struct service *service, const json_t *values, struct fault *fault);
+
+/* An item of a list of backends: an address, or an address with settings. */
+int backend_read_address(const json_t *item, struct hb_addr *address, struct fault *fault);
+int backend_read(struct backend *backend, const json_t *item, struct fault *fault);
+/* Adds or updates each. One item may stand for a list; the same address twice is an error. */
+int backends_read(struct service *service, const json_t *list, struct fault *fault);
+json_t *backends_write(const struct service *service);

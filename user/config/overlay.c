@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "config/overlay.h"
+
+#include <stdlib.h>
+
+static json_t *entry_between(const struct setting *table, const void *base, const void *defaults,
+			     const void *object)
+{
+	json_t *entry = base ? json_object() : json_pack("{sb}", "added", true);
+
+	settings_write(table, object, base ?: defaults, entry);
+	return entry;
+}
+
+static void set_unless_empty(json_t *object, const char *key, json_t *entry)
+{
+	if (json_object_size(entry))
+		json_object_set(object, key, entry);
+	json_decref(entry);
+}
+
+static json_t *backends_between(const struct service *base, const struct service *service)
+{
+	json_t *entries = json_object();
+
+	array_for_each(backend, &base->backends)
+		if (!service_find(service, &backend->address))
+			json_object_set_new(entries, addr_text(&backend->address).text,
+					    json_null());
+	array_for_each(backend, &service->backends)
+		set_unless_empty(entries, addr_text(&backend->address).text,
+				 entry_between(backend_settings,
+					       service_find(base, &backend->address),
+					       backend_defaults(), backend));
+	return entries;
+}
+
+json_t *overlay_between(const struct config *file, const struct config *running)
+{
+	json_t *overlay = json_object();
+
+	array_for_each(service, &file->services)
+		if (!config_find(running, service->name))
+			json_object_set_new(overlay, service->name, json_null());
+	array_for_each(service, &running->services) {
+		const struct service *base = config_find(file, service->name);
+		json_t *entry = entry_between(service_settings, base, service_defaults(), service);
+
+		set_unless_empty(entry, "backends",
+				 backends_between(base ?: service_defaults(), service));
+		set_unless_empty(overlay, service->name, entry);
+	}
+	return overlay;
+}
+
+static const char *const entry_keys[] = { "added", "backends", NULL };
+
+static bool entry_adds(const json_t *entry)
+{
+	return json_is_true(json_object_get(entry, "added"));
+}
+
+static int backend_apply(struct service *service, const char *text, const json_t *entry,
+			 struct fault *fault)
+{
+	struct backend *backend;
+	struct hb_addr address;
+
+	if (addr_parse_unicast(text, &address, fault->err))
+		return -1;
+	backend = entry_adds(entry) ? service_add(service, &address, fault->err)
+				    : service_find(service, &address);
+	if (!backend)
+		return entry_adds(entry) ? -1 : 0;
+	if (!json_is_null(entry))
+		return settings_read(backend_settings, backend, entry, entry_keys, fault);
+	service_remove(service, backend);
+	return 0;
+}
+
+static int service_apply(struct config *config, const char *name, const json_t *entry,
+			 struct fault *fault)
+{
+	struct service *service = entry_adds(entry) ? config_add(config, name, fault->err)
+						    : config_find(config, name);
+	const char *address;
+	json_t *backend;
+
+	if (!service)
+		return entry_adds(entry) ? -1 : 0;
+	if (json_is_null(entry)) {
+		config_remove(config, service);
+		return 0;
+	}
+	json_object_foreach(json_object_get(entry, "backends"), address, backend)
+		if (backend_apply(service, address, backend, fault))
+			return -1;
+	return settings_read(service_settings, service, entry, entry_keys, fault);
+}
+
+int overlay_apply(struct config *config, const json_t *overlay, struct error *err)
+{
+	struct fault fault = { .err = err };
+	const char *name;
+	json_t *entry;
+
+	json_object_foreach((json_t *)overlay, name, entry)
+		if (service_apply(config, name, entry, &fault))
+			return error_prefix(err, "service \"%s\"", name);
+	return 0;
+}

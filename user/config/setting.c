@@ -1,0 +1,301 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "config/setting.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define settings_for_each(setting, table) \
+	for (const struct setting *setting = (table); setting->key; setting++)
+
+/* Every ARRAY has this layout. It is copied in and out, since its items have other types. */
+struct items {
+	char *items;
+	size_t count;
+};
+
+static void *setting_place(const struct setting *setting, const void *object)
+{
+	return (char *)object + setting->offset;
+}
+
+static struct items items_get(const struct setting *setting, const void *object)
+{
+	struct items list;
+
+	memcpy(&list, setting_place(setting, object), sizeof(list));
+	return list;
+}
+
+static void items_put(const struct setting *setting, void *object, struct items list)
+{
+	memcpy(setting_place(setting, object), &list, sizeof(list));
+}
+
+static void setting_clear(const struct setting *setting, void *object)
+{
+	if (setting->type->item_size) {
+		free(items_get(setting, object).items);
+		items_put(setting, object, (struct items){ 0 });
+	} else {
+		*(uint32_t *)setting_place(setting, object) = 0;
+	}
+}
+
+/* Sets a single value, or adds to a set or a list. */
+static int setting_add_text(const struct setting *setting, void *object, const char *text,
+			    struct error *err)
+{
+	const struct value_type *type = setting->type;
+	uint32_t *number = setting_place(setting, object);
+	struct items list;
+	uint32_t choice;
+
+	switch (type->shape) {
+	case SHAPE_SINGLE:
+		return type->parse(setting, text, number, err);
+	case SHAPE_SET:
+		if (type->parse(setting, text, &choice, err))
+			return -1;
+		*number |= 1U << choice;
+		return 0;
+	case SHAPE_TEXT:
+		items_put(setting, object,
+			  (struct items){ mem_format("%s", text), strlen(text) + 1 });
+		return type->parse(setting, text, NULL, err);
+	default:
+		list = items_get(setting, object);
+		if (list.count == setting->max)
+			return error_set(err, "more than the limit of %u", setting->max);
+		list.items = mem_grow(list.items, list.count++, type->item_size);
+		items_put(setting, object, list);
+		return type->parse(setting, text, list.items + (list.count - 1) * type->item_size,
+				   err);
+	}
+}
+
+static void setting_reset(const struct setting *setting, void *object)
+{
+	struct error never;
+
+	setting_clear(setting, object);
+	if (setting->initial)
+		setting_add_text(setting, object, setting->initial, &never);
+}
+
+static int setting_add(const struct setting *setting, void *object, const json_t *value,
+		       struct fault *fault)
+{
+	char *text;
+	int result;
+
+	fault->blame = (struct blame){ .node = value };
+	if (json_is_array(value) || json_is_object(value))
+		return error_set(
+			fault->err, "expected a single value%s",
+			setting->type == &value_addresses ? " (put IPv6 addresses in quotes)" : "");
+	if (json_is_string(value))
+		return setting_add_text(setting, object, json_string_value(value), fault->err);
+	text = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(10));
+	result = setting_add_text(setting, object, text, fault->err);
+	free(text);
+	return result;
+}
+
+static int setting_read(const struct setting *setting, void *object, const json_t *value,
+			struct fault *fault)
+{
+	bool several = setting->type->shape == SHAPE_SET || setting->type->shape == SHAPE_LIST;
+	const json_t *item;
+	size_t i;
+
+	if (json_is_null(value)) {
+		setting_reset(setting, object);
+		return 0;
+	}
+	setting_clear(setting, object);
+	if (!several || !json_is_array(value))
+		return setting_add(setting, object, value, fault);
+	if (json_array_size(value) < setting->min)
+		return fault_set(fault, value, "the list is empty");
+	json_array_foreach(value, i, item)
+		if (setting_add(setting, object, item, fault))
+			return -1;
+	return 0;
+}
+
+/* The rest of the setting's key, if it is inside `group`. Every setting is inside "". */
+static const char *setting_key_in(const struct setting *setting, const char *group)
+{
+	size_t length = strlen(group);
+
+	if (!length)
+		return setting->key;
+	return !strncmp(setting->key, group, length) && setting->key[length] == '.'
+		       ? setting->key + length + 1
+		       : NULL;
+}
+
+static int settings_refuse_key(const struct setting *table, const char *group, const char *key,
+			       const char *const *others, struct error *err)
+{
+	struct suggestion suggestion = { .typed = key };
+	ARRAY(char *) names = { 0 };
+
+	settings_for_each(setting, table)
+	{
+		const char *rest = setting_key_in(setting, group);
+
+		if (rest)
+			*array_push(&names) = mem_format("%.*s", (int)strcspn(rest, "."), rest);
+	}
+	array_for_each(name, &names)
+		suggestion_consider(&suggestion, *name);
+	for (; others && *others; others++)
+		suggestion_consider(&suggestion, *others);
+	error_format(err, "unknown key \"%.64s\"%s", key, suggestion_text(&suggestion).text);
+	array_for_each(name, &names)
+		free(*name);
+	free(names.items);
+	return -1;
+}
+
+static bool is_listed(const char *const *list, const char *word)
+{
+	for (; list && *list; list++)
+		if (!strcmp(*list, word))
+			return true;
+	return false;
+}
+
+static int settings_read_group(const struct setting *table, void *object, const char *group,
+			       const json_t *values, const char *const *others, struct fault *fault)
+{
+	const char *key;
+	json_t *value;
+
+	if (!json_is_object(values))
+		return fault_set(fault, values, "expected keys with values, like {key: value}");
+	json_object_foreach((json_t *)values, key, value) {
+		const struct setting *found = NULL;
+		bool nested = false;
+
+		if (is_listed(others, key))
+			continue;
+		settings_for_each(setting, table)
+		{
+			bool inside = !*group && *key && setting_key_in(setting, key);
+
+			nested |= inside;
+			if (!strcmp(setting_key_in(setting, group) ?: ".", key) ||
+			    (inside && setting->shorthand && !json_is_object(value)))
+				found = setting;
+		}
+		if (!found && !nested) {
+			fault->blame = (struct blame){ value, true };
+			return settings_refuse_key(table, group, key, others, fault->err);
+		}
+		if (found ? setting_read(found, object, value, fault)
+			  : settings_read_group(table, object, key, value, NULL, fault))
+			return error_prefix(fault->err, "%s", key);
+	}
+	return 0;
+}
+
+int settings_read(const struct setting *table, void *object, const json_t *values,
+		  const char *const *others, struct fault *fault)
+{
+	return settings_read_group(table, object, "", values, others, fault);
+}
+
+json_t *setting_value(const struct setting *setting, const void *object)
+{
+	const struct value_type *type = setting->type;
+	const uint32_t *number = setting_place(setting, object);
+	struct items list = type->item_size ? items_get(setting, object) : (struct items){ 0 };
+	json_t *array;
+
+	if (type->shape == SHAPE_SINGLE)
+		return type->format(setting, number);
+	if (type->shape == SHAPE_TEXT)
+		return list.count ? type->format(setting, list.items) : json_null();
+	array = json_array();
+	for (uint32_t choice = 0; type->shape == SHAPE_SET && setting->choices[choice]; choice++)
+		if (*number >> choice & 1)
+			json_array_append_new(array, type->format(setting, &choice));
+	for (size_t i = 0; i < list.count; i++)
+		json_array_append_new(array,
+				      type->format(setting, list.items + i * type->item_size));
+	return array;
+}
+
+void settings_write(const struct setting *table, const void *object, const void *base,
+		    json_t *values)
+{
+	settings_for_each(setting, table)
+	{
+		const char *dot = strchr(setting->key, '.');
+		json_t *group = values;
+
+		if (base && setting_equal(setting, object, base))
+			continue;
+		if (dot && !(group = json_object_getn(values, setting->key, dot - setting->key))) {
+			group = json_object();
+			json_object_setn_new(values, setting->key, dot - setting->key, group);
+		}
+		json_object_set_new(group, dot ? dot + 1 : setting->key,
+				    setting_value(setting, object));
+	}
+}
+
+bool setting_equal(const struct setting *setting, const void *left, const void *right)
+{
+	struct items a;
+	struct items b;
+
+	if (!setting->type->item_size)
+		return !memcmp(setting_place(setting, left), setting_place(setting, right),
+			       sizeof(uint32_t));
+	a = items_get(setting, left);
+	b = items_get(setting, right);
+	return a.count == b.count &&
+	       (!a.count || !memcmp(a.items, b.items, a.count * setting->type->item_size));
+}
+
+void settings_init(const struct setting *table, void *object)
+{
+	settings_for_each(setting, table) setting_reset(setting, object);
+}
+
+void settings_unshare(const struct setting *table, void *object)
+{
+	settings_for_each(setting, table)
+	{
+		struct items list =
+			setting->type->item_size ? items_get(setting, object) : (struct items){ 0 };
+
+		if (list.items) {
+			list.items = mem_copy(list.items, list.count, setting->type->item_size);
+			items_put(setting, object, list);
+		}
+	}
+}
+
+void settings_free(const struct setting *table, void *object)
+{
+	settings_for_each(setting, table) setting_clear(setting, object);
+}
+
+struct short_text setting_placeholder(const struct setting *setting)
+{
+	struct short_text out = { "" };
+	size_t length = 0;
+
+	if (setting->type->placeholder)
+		snprintf(out.text, sizeof(out.text), "%s", setting->type->placeholder);
+	for (const char *const *choice = setting->choices;
+	     choice && *choice && length < sizeof(out.text); choice++)
+		if (**choice)
+			length += snprintf(out.text + length, sizeof(out.text) - length, "%s%s",
+					   length ? "|" : "", *choice);
+	return out;
+}

@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * Settings, described by tables. One table drives the file, the API, the flags, the help, the
+ * overlay and the reports of change for its kind of object.
+ */
+#pragma once
+
+#include "config/document.h"
+#include "config/value.h"
+#include "util/text.h"
+
+struct setting {
+	/* "idle.tcp" is `tcp` inside `idle`. A plain value for a group sets its shorthand. */
+	const char *key; /* null ends a table */
+	const char *flag; /* without the dashes */
+	const struct value_type *type;
+	size_t offset;
+	const char *initial; /* the default, as a user would write it; null if there is none */
+	uint32_t min; /* of a number or a duration, or the length of a text or list */
+	uint32_t max;
+	const char *const *choices; /* by value; "" where a value cannot be chosen */
+	bool shorthand;
+	bool secret; /* never shown in messages */
+	const char *help;
+};
+
+/* Where a failure to read settings is reported. */
+struct fault {
+	struct error *err;
+	struct blame blame;
+};
+
+#define fault_set(fault, at, ...) \
+	((fault)->blame = (struct blame){ .node = (at) }, error_set((fault)->err, __VA_ARGS__))
+
+/* The object must be zeroed. */
+void settings_init(const struct setting *table, void *object);
+/* Gives a struct copy of an object its own lists and texts. */
+void settings_unshare(const struct setting *table, void *object);
+void settings_free(const struct setting *table, void *object);
+
+/*
+ * Sets those that `values` has, nested or with dotted keys; null restores a default. The keys in
+ * `others`, a list that ends in null, are left to the caller.
+ */
+int settings_read(const struct setting *table, void *object, const json_t *values,
+		  const char *const *others, struct fault *fault);
+/* Adds to `values`, nested, those that differ from `base`; all of them if that is null. */
+void settings_write(const struct setting *table, const void *object, const void *base,
+		    json_t *values);
+
+bool setting_equal(const struct setting *setting, const void *left, const void *right);
+/* Null, the JSON value, for a text that is not set. */
+json_t *setting_value(const struct setting *setting, const void *object);
+/* "TIME", or "gue|ipip|l2". */
+struct short_text setting_placeholder(const struct setting *setting);

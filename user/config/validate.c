@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "config/validate.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* A range of ports that a service has on one VIP, in one protocol. */
+struct claim {
+	struct hb_addr vip;
+	uint32_t protocol;
+	struct port_range ports;
+	const struct service *service;
+};
+
+struct validation {
+	const struct config *config;
+	ARRAY(struct claim) claims;
+	uint64_t combinations;
+	size_t backends;
+	struct culprit *culprit;
+	struct error *err;
+};
+
+#define refuse(check, in, setting, ...) \
+	(*(check)->culprit = (struct culprit){ in, setting }, error_set((check)->err, __VA_ARGS__))
+
+static int validate_globals(struct validation *check)
+{
+	const struct config *config = check->config;
+
+	array_for_each(name, &config->interfaces)
+		for (const struct interface_name *earlier = config->interfaces.items;
+		     earlier < name; earlier++)
+			if (!strcmp(earlier->text, name->text))
+				return refuse(check, NULL, "interfaces",
+					      "interfaces: %s is listed twice", name->text);
+	if (config->sources.count == 2 &&
+	    config->sources.items[0].family == config->sources.items[1].family)
+		return refuse(check, NULL, "source",
+			      "source: give at most one address of each family");
+	return 0;
+}
+
+static int validate_size(struct validation *check, const struct service *service)
+{
+	uint64_t ports = 0;
+
+	array_for_each(range, &service->ports)
+		ports += range->first ? range->last - range->first + 1 : 1;
+	check->combinations += ports * service->vips.count * __builtin_popcount(service->protocols);
+	check->backends += service->backends.count;
+	if (check->combinations > COMBINATIONS_MAX)
+		return refuse(check, service, "ports",
+			      "more than the limit of %d combinations of VIP, protocol and port in "
+			      "all (\"any\" counts as one port)",
+			      COMBINATIONS_MAX);
+	if (check->backends > BACKENDS_MAX)
+		return refuse(check, service, "backends",
+			      "more than the limit of %d backends in all", BACKENDS_MAX);
+	if (service->backends.count > service->table_size)
+		return refuse(check, service, "table_size",
+			      "table_size: %u slots are too few for %zu backends",
+			      service->table_size, service->backends.count);
+	return 0;
+}
+
+static int validate_service(struct validation *check, const struct service *service)
+{
+	if (!service->vips.count || !service->ports.count)
+		return refuse(check, service, "", "\"%s\" is required",
+			      service->vips.count ? "ports" : "vips");
+	if (validate_size(check, service))
+		return -1;
+	array_for_each(vip, &service->vips)
+		for (uint32_t protocol = 0; protocol < PROTOCOL_COUNT; protocol++)
+			for (size_t i = 0;
+			     service->protocols >> protocol & 1 && i < service->ports.count; i++)
+				*array_push(&check->claims) =
+					(struct claim){ *vip, protocol, service->ports.items[i],
+							service };
+	return 0;
+}
+
+static int claim_order(const void *left, const void *right)
+{
+	const struct claim *a = left;
+	const struct claim *b = right;
+
+	return addr_order(a, b) ?: (int)(a->protocol - b->protocol) ?: a->ports.first - b->ports.first ?: strcmp(a->service->name, b->service->name);
+}
+
+/* `b` follows `a` in order. A port that is listed may share a VIP with `any`, and wins. */
+static bool claims_clash(const struct claim *a, const struct claim *b)
+{
+	return addr_equal(&a->vip, &b->vip) && a->protocol == b->protocol &&
+	       b->ports.first <= (a->ports.first ? a->ports.last : 0);
+}
+
+static int validate_claims(struct validation *check)
+{
+	array_sort(&check->claims, claim_order);
+	for (size_t i = 1; i < check->claims.count; i++) {
+		const struct claim *b = &check->claims.items[i];
+		const struct claim *a = b - 1;
+		char port[16] = "any";
+
+		if (!claims_clash(a, b))
+			continue;
+		if (b->ports.first)
+			snprintf(port, sizeof(port), "%u", b->ports.first);
+		if (a->service == b->service)
+			return refuse(check, b->service, "ports",
+				      "%s port %s on %s is listed twice",
+				      protocol_names[b->protocol], port, addr_text(&b->vip).text);
+		return refuse(check, b->service, "ports",
+			      "clashes with service \"%s\": both have %s port %s on %s",
+			      a->service->name, protocol_names[b->protocol], port,
+			      addr_text(&b->vip).text);
+	}
+	return 0;
+}
+
+static int validate_against_vips(struct validation *check)
+{
+	array_for_each(service, &check->config->services)
+		array_for_each(backend, &service->backends)
+			if (array_search(&check->claims, &backend->address, addr_order))
+				return refuse(check, service, "backends",
+					      "backend %s is also a VIP, so packets would loop; "
+					      "give the backend's own address",
+					      addr_text(&backend->address).text);
+	array_for_each(source, &check->config->sources)
+		if (array_search(&check->claims, source, addr_order))
+			return refuse(check, NULL, "source",
+				      "source: %s is also a VIP; backends own the VIP, and would "
+				      "drop packets that come from it",
+				      addr_text(source).text);
+	return 0;
+}
+
+int config_validate(const struct config *config, struct culprit *culprit, struct error *err)
+{
+	struct validation check = { .config = config, .culprit = culprit, .err = err };
+	int result = validate_globals(&check);
+
+	for (size_t i = 0; i < config->services.count && !result; i++)
+		result = validate_service(&check, &config->services.items[i]);
+	if (!result)
+		result = validate_claims(&check) ?: validate_against_vips(&check);
+	free(check.claims.items);
+	if (result && culprit->service)
+		return error_prefix(err, "service \"%s\"", culprit->service->name);
+	return result;
+}

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The rules that span settings or services. Those for a single value are in its type. */
+#pragma once
+
+#include "config/config.h"
+
+/* The setting that breaks a rule. */
+struct culprit {
+	const struct service *service; /* null for a global setting */
+	const char *key;
+};
+
+int config_validate(const struct config *config, struct culprit *culprit, struct error *err);

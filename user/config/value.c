@@ -1,0 +1,188 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "config/value.h"
+
+#include <net/if.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "config/setting.h"
+#include "util/addr.h"
+
+static int number_read(const struct setting *setting, const char *text, void *item,
+		       struct error *err)
+{
+	return number_parse(text, setting->min, setting->max, item, err);
+}
+
+static json_t *number_show(UNUSED const struct setting *setting, const void *item)
+{
+	return json_integer(*(const uint32_t *)item);
+}
+
+static bool is_prime(uint32_t number)
+{
+	for (uint32_t divisor = 2; divisor * divisor <= number; divisor++)
+		if (number % divisor == 0)
+			return false;
+	return true;
+}
+
+/* The setting's maximum is prime. */
+static int prime_read(const struct setting *setting, const char *text, void *item,
+		      struct error *err)
+{
+	uint32_t next;
+
+	if (number_read(setting, text, item, err))
+		return -1;
+	for (next = *(uint32_t *)item; !is_prime(next);)
+		next++;
+	if (next != *(uint32_t *)item)
+		return error_set(err, "%s is not prime (the next prime is %u)", text, next);
+	return 0;
+}
+
+static int duration_read(const struct setting *setting, const char *text, void *item,
+			 struct error *err)
+{
+	uint32_t *ms = item;
+
+	if (duration_parse(text, ms, err))
+		return -1;
+	if (*ms < setting->min || *ms > setting->max)
+		return error_set(err, "%.64s is outside the limits of %s to %s", text,
+				 duration_text(setting->min).text,
+				 duration_text(setting->max).text);
+	return 0;
+}
+
+static json_t *duration_show(UNUSED const struct setting *setting, const void *item)
+{
+	return json_string(duration_text(*(const uint32_t *)item).text);
+}
+
+/* YAML has several spellings of true and false. */
+static const char *truth_spelling(const char *text)
+{
+	if (!strcasecmp(text, "yes") || !strcasecmp(text, "on"))
+		return "true";
+	return !strcasecmp(text, "no") || !strcasecmp(text, "off") ? "false" : text;
+}
+
+static int choice_read(const struct setting *setting, const char *text, void *item,
+		       struct error *err)
+{
+	for (uint32_t i = 0; setting->choices[i]; i++) {
+		if (*text &&
+		    !strcasecmp(truth_spelling(text), truth_spelling(setting->choices[i]))) {
+			*(uint32_t *)item = i;
+			return 0;
+		}
+	}
+	return error_set(err, "\"%.64s\" is not one of %s", text,
+			 setting_placeholder(setting).text);
+}
+
+static json_t *choice_show(const struct setting *setting, const void *item)
+{
+	const char *word = setting->choices[*(const uint32_t *)item];
+
+	if (!strcmp(word, "true") || !strcmp(word, "false"))
+		return json_boolean(*word == 't');
+	return json_string(word);
+}
+
+static int text_check(const struct setting *setting, const char *text, UNUSED void *item,
+		      struct error *err)
+{
+	if (strlen(text) < setting->min || strlen(text) > setting->max)
+		return error_set(err, "must be %u to %u bytes long", setting->min, setting->max);
+	return 0;
+}
+
+static json_t *text_show(UNUSED const struct setting *setting, const void *item)
+{
+	return json_string(item);
+}
+
+static int address_read(UNUSED const struct setting *setting, const char *text, void *item,
+			struct error *err)
+{
+	return addr_parse_unicast(text, item, err);
+}
+
+static json_t *address_show(UNUSED const struct setting *setting, const void *item)
+{
+	return json_string(addr_text(item).text);
+}
+
+static int port_read_part(const char *start, const char *end, uint32_t *port, struct error *err)
+{
+	char *part;
+	int result;
+
+	start += strspn(start, " ");
+	while (end > start && end[-1] == ' ')
+		end--;
+	part = mem_format("%.*s", (int)(end - start), start);
+	result = number_parse(part, 1, UINT16_MAX, port, err);
+	free(part);
+	return result;
+}
+
+static int ports_read(UNUSED const struct setting *setting, const char *text, void *item,
+		      struct error *err)
+{
+	const char *dash = strchrnul(text, '-');
+	uint32_t last = UINT16_MAX;
+	uint32_t first = 0;
+
+	if (strcasecmp(text, "any") != 0 &&
+	    (port_read_part(text, dash, &first, err) ||
+	     port_read_part(*dash ? dash + 1 : text, strchr(text, '\0'), &last, err)))
+		return error_set(
+			err,
+			"\"%.64s\" is not a port from 1 to 65535, a range like 8000-8100, or any",
+			text);
+	if (first > last)
+		return error_set(err, "the range %.64s runs backwards", text);
+	*(struct port_range *)item = (struct port_range){ first, last };
+	return 0;
+}
+
+static json_t *ports_show(UNUSED const struct setting *setting, const void *item)
+{
+	const struct port_range *range = item;
+
+	if (!range->first)
+		return json_string("any");
+	return range->first == range->last ? json_integer(range->first)
+					   : json_sprintf("%u-%u", range->first, range->last);
+}
+
+static int interface_read(UNUSED const struct setting *setting, const char *text, void *item,
+			  struct error *err)
+{
+	struct short_text printable;
+
+	snprintf(printable.text, sizeof(printable.text), "%s", text);
+	text_make_printable(printable.text);
+	if (!*text || strlen(text) >= IFNAMSIZ || strpbrk(text, " /:") ||
+	    strcmp(text, printable.text) != 0)
+		return error_set(err, "\"%.64s\" is not an interface name", text);
+	memcpy(item, text, strlen(text) + 1);
+	return 0;
+}
+
+const struct value_type value_number = { SHAPE_SINGLE, 0, "N", number_read, number_show };
+const struct value_type value_prime = { SHAPE_SINGLE, 0, "PRIME", prime_read, number_show };
+const struct value_type value_duration = { SHAPE_SINGLE, 0, "TIME", duration_read, duration_show };
+const struct value_type value_choice = { SHAPE_SINGLE, 0, NULL, choice_read, choice_show };
+const struct value_type value_choices = { SHAPE_SET, 0, NULL, choice_read, choice_show };
+const struct value_type value_text = { SHAPE_TEXT, 1, "TEXT", text_check, text_show };
+const struct value_type value_addresses = { SHAPE_LIST, sizeof(struct hb_addr), "ADDRESS",
+					    address_read, address_show };
+const struct value_type value_ports = { SHAPE_LIST, sizeof(struct port_range), "PORT", ports_read,
+					ports_show };
+const struct value_type value_interfaces = { SHAPE_LIST, IFNAMSIZ, "DEV", interface_read,
+					     text_show };

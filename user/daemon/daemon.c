@@ -1,0 +1,188 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The daemon's life: starting from what is stored, and the timers and signals that drive it. */
+#include "daemon/daemon.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "net/monitor.h"
+#include "util/clock.h"
+#include "util/log.h"
+#include "util/loop.h"
+
+#define SWEEP_MS 1000
+#define RESYNC_MS 5000
+#define SETTLE_MS 5
+/* Background work rests this many times as long as it runs. */
+#define SWEEP_REST 20
+#define PASS_REST 5
+
+/* The stored model on top of the file as it is now, or null. */
+static struct model *model_from_file(const struct daemon *daemon, const struct model *stored,
+				     struct error *err)
+{
+	const struct file_options *options = daemon->options;
+	bool has_file =
+		options->required || (stored && stored->file->path) || !access(options->path, F_OK);
+	json_t *request = json_pack("{sb}", "allow_empty", true);
+	struct edit edit = { .options = options, .request = request, .err = err };
+
+	if (stored) {
+		edit.model = model_copy(stored);
+	} else {
+		struct buffer text = { 0 };
+		struct config_file *file =
+			has_file && file_read(options->path, INPUT_MAX, &text, err)
+				? NULL
+				: config_file_parse(has_file ? options->path : NULL, text, options,
+						    err);
+
+		edit.model = file ? model_new(file) : NULL;
+	}
+	if (edit.model &&
+	    ((stored && has_file && edit_reload(&edit)) || model_settle(edit.model, err))) {
+		model_free(edit.model);
+		edit.model = NULL;
+	}
+	json_decref(request);
+	return edit.model;
+}
+
+/* On success the daemon has taken over `model`. */
+static int daemon_publish_first(struct daemon *daemon, struct model *model,
+				const struct model *stored, struct error *err)
+{
+	struct pass pass = { .reconciler = &daemon->reconciler,
+			     .model = model,
+			     .previous = stored };
+
+	reconciler_close(&daemon->reconciler);
+	if (reconciler_open(&daemon->reconciler, daemon->store, err))
+		return -1;
+	pass_run(&pass);
+	if (pass.result) {
+		*err = pass.err;
+		return -1;
+	}
+	daemon->model = model;
+	daemon_take_report(daemon, pass.report, NULL);
+	return 0;
+}
+
+int daemon_start(struct daemon *daemon, const char *state_directory, struct error *err)
+{
+	struct model *stored;
+	struct model *fresh;
+
+	daemon->store = store_open(state_directory, err);
+	if (!daemon->store || store_load(daemon->store, daemon->options, &stored, err))
+		return -1;
+	fresh = model_from_file(daemon, stored, err);
+	if (fresh && !daemon_publish_first(daemon, fresh, stored, err)) {
+		model_free(stored);
+		return 0;
+	}
+	model_free(fresh);
+	daemon->file_error = *err;
+	if (!stored || daemon_publish_first(daemon, stored, stored, err)) {
+		model_free(stored);
+		return -1;
+	}
+	log_line("running the last good configuration: %s", daemon->file_error.text);
+	return 0;
+}
+
+static void on_sweep_timer(UNUSED int fd, UNUSED short what, void *context)
+{
+	struct daemon *daemon = context;
+
+	daemon->sweep_due |= daemon->last_sweep_ms * SWEEP_REST <=
+			     MAX(SWEEP_MS, clock_ms() - daemon->swept_at_ms);
+	daemon_dispatch(daemon);
+}
+
+static void on_settled(UNUSED int fd, UNUSED short what, void *context)
+{
+	struct daemon *daemon = context;
+
+	daemon->pass_due = true;
+	daemon_dispatch(daemon);
+}
+
+static void on_resync_timer(int fd, short what, void *context)
+{
+	((struct daemon *)context)->confirm_due = true;
+	on_settled(fd, what, context);
+}
+
+static void on_network_change(int fd, UNUSED short what, void *context)
+{
+	struct daemon *daemon = context;
+
+	monitor_drain(fd);
+	if (!evtimer_pending(daemon->settle_timer, NULL))
+		timer_set(daemon->settle_timer,
+			  MAX(SETTLE_MS, MIN(PASS_REST * daemon->last_pass_ms, RESYNC_MS)));
+}
+
+static void on_signal(int number, UNUSED short what, void *context)
+{
+	struct daemon *daemon = context;
+
+	if (number == SIGHUP)
+		daemon_submit(daemon,
+			      (struct change){ .edit = edit_reload, .request = json_object() });
+	else
+		event_base_loopbreak(daemon->base);
+}
+
+static struct event *daemon_event(struct daemon *daemon, int fd, short what,
+				  event_callback_fn callback)
+{
+	struct event *event = event_new(daemon->base, fd, what, callback, daemon);
+
+	*array_push(&daemon->events) = event;
+	return event;
+}
+
+int daemon_watch(struct daemon *daemon, struct error *err)
+{
+	static const int signals[] = { SIGHUP, SIGINT, SIGTERM };
+
+	TAILQ_INIT(&daemon->queue);
+	TAILQ_INIT(&daemon->batch);
+	daemon->census = mem_alloc(1, sizeof(*daemon->census));
+	daemon->next_census = mem_alloc(1, sizeof(*daemon->next_census));
+	daemon->monitor = monitor_open(err);
+	if (daemon->monitor < 0 || !(daemon->worker = worker_open(daemon->base, err)))
+		return -1;
+	daemon->settle_timer = daemon_event(daemon, -1, 0, on_settled);
+	timer_set(daemon_event(daemon, -1, EV_PERSIST, on_sweep_timer), SWEEP_MS);
+	timer_set(daemon_event(daemon, -1, EV_PERSIST, on_resync_timer), RESYNC_MS);
+	event_add(daemon_event(daemon, daemon->monitor, EV_READ | EV_PERSIST, on_network_change),
+		  NULL);
+	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
+		event_add(daemon_event(daemon, signals[i], EV_SIGNAL | EV_PERSIST, on_signal),
+			  NULL);
+	return 0;
+}
+
+void daemon_close(struct daemon *daemon)
+{
+	daemon->stopping = true;
+	worker_close(daemon->worker);
+	array_for_each(event, &daemon->events)
+		event_free(*event);
+	free(daemon->events.items);
+	if (daemon->monitor > 0)
+		close(daemon->monitor);
+	free(daemon->census);
+	free(daemon->next_census);
+	report_free(daemon->report);
+	model_free(daemon->model);
+	reconciler_close(&daemon->reconciler);
+	store_close(daemon->store);
+}

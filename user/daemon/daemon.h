@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * The running daemon. Requests, timers and netlink events only queue a change or mark the model
+ * as due; the worker then makes one pass for all that has come together.
+ */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "daemon/edit.h"
+#include "daemon/reconcile.h"
+#include "daemon/worker.h"
+
+enum change_outcome {
+	CHANGE_DONE,
+	CHANGE_INVALID,
+	CHANGE_FAILED, /* it was valid, but this host could not carry it out */
+};
+
+/* `reply` is {"changed", "changes", "warnings"} or {"error"}, and stays the daemon's. */
+typedef void (*change_callback)(void *context, enum change_outcome outcome, const json_t *reply);
+
+struct change {
+	edit_function edit; /* null changes nothing in the model */
+	json_t *request;
+	bool dry_run;
+	bool detach;
+	change_callback done; /* may be null */
+	void *context;
+
+	bool alone; /* it has a pass to itself */
+	json_t *changes;
+	json_t *warnings;
+	TAILQ_ENTRY(change) link;
+};
+
+TAILQ_HEAD(changes, change);
+
+struct daemon {
+	struct event_base *base;
+	const struct file_options *options;
+	struct store *store;
+	struct reconciler reconciler;
+	struct worker *worker;
+	bool stopping;
+
+	struct model *model;
+	struct report *report;
+	struct error file_error; /* why the file on disk is not the one that runs, or "" */
+
+	struct changes queue;
+	struct changes batch; /* those in the running pass */
+	struct model *candidate;
+	struct pass pass;
+	int64_t job_began_ms;
+	int64_t last_pass_ms; /* how long it took */
+	bool pass_due;
+	bool confirm_due;
+
+	struct census *census;
+	struct census *next_census;
+	int64_t swept_at_ms;
+	int64_t last_sweep_ms;
+	int sweep_result;
+	bool sweep_due;
+
+	int monitor;
+	ARRAY(struct event *) events;
+	struct event *settle_timer;
+};
+
+/* Loads the state and the file, and publishes them. Close the daemon after a failure too. */
+int daemon_start(struct daemon *daemon, const char *state_directory, struct error *err);
+int daemon_watch(struct daemon *daemon, struct error *err);
+void daemon_close(struct daemon *daemon);
+
+/* Queues a copy of `change`, which takes over its `request`. */
+void daemon_submit(struct daemon *daemon, struct change change);
+/* Starts the next job, if the worker is free and there is one. */
+void daemon_dispatch(struct daemon *daemon);
+/* Counts the flows again now, if that is cheap and the counts are stale. */
+void daemon_refresh_census(struct daemon *daemon);
+/* Makes a pass's report the present one. New problems are logged and added to `warnings`. */
+void daemon_take_report(struct daemon *daemon, struct report *report, json_t *warnings);

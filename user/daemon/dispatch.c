@@ -1,0 +1,317 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* Turns the queue of changes into passes, and answers each change when its pass has ended. */
+#include "daemon/daemon.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "config/changes.h"
+#include "util/clock.h"
+#include "util/log.h"
+
+/* Each change copies the model on the event loop, which must not be held up for long. */
+#define BATCH_MS 20
+#define LOGGED_LINES_MAX 200
+#define CHEAP_SWEEP_MS 100
+
+void daemon_submit(struct daemon *daemon, struct change change)
+{
+	struct change *queued = mem_copy(&change, 1, sizeof(change));
+
+	queued->alone = change.dry_run || change.detach;
+	TAILQ_INSERT_TAIL(&daemon->queue, queued, link);
+	daemon_dispatch(daemon);
+}
+
+static void change_reset(struct change *change)
+{
+	json_decref(change->changes);
+	json_decref(change->warnings);
+	change->changes = change->warnings = NULL;
+}
+
+static void change_answer(struct change *change, enum change_outcome outcome, json_t *reply)
+{
+	if (change->done)
+		change->done(change->context, outcome, reply);
+	json_decref(reply);
+	json_decref(change->request);
+	change_reset(change);
+	free(change);
+}
+
+static bool change_reloads(const struct change *change)
+{
+	return change->edit == edit_reload && !change->dry_run;
+}
+
+static void change_refuse(struct daemon *daemon, struct change *change, enum change_outcome outcome,
+			  const struct error *err)
+{
+	if (change_reloads(change)) {
+		daemon->file_error = *err;
+		log_line("reload refused: %s", err->text);
+	}
+	change_answer(change, outcome, json_pack("{ss}", "error", err->text));
+}
+
+static void change_accept(struct daemon *daemon, struct change *change)
+{
+	size_t count = json_array_size(change->changes);
+
+	if (change_reloads(change)) {
+		daemon->file_error = (struct error){ "" };
+		log_line("reloaded %s", daemon->options->path);
+	}
+	for (size_t i = 0; i < count && i < LOGGED_LINES_MAX && !change->dry_run; i++)
+		log_line("%s", json_string_value(json_array_get(change->changes, i)));
+	if (count > LOGGED_LINES_MAX && !change->dry_run)
+		log_line("and %zu more changes", count - LOGGED_LINES_MAX);
+	change_answer(change, CHANGE_DONE,
+		      json_pack("{sb sO sO sO*}", "changed", count && !change->dry_run, "changes",
+				change->changes, "warnings", change->warnings, "moves",
+				daemon->pass.moves));
+}
+
+/* Makes the change to the candidate, or leaves that as it was. */
+static int change_apply(struct daemon *daemon, struct change *change, struct error *err)
+{
+	const struct model *before = daemon->candidate ?: daemon->model;
+	struct edit edit = { .options = daemon->options, .request = change->request, .err = err };
+
+	edit.changes = change->changes = json_array();
+	edit.warnings = change->warnings = json_array();
+	if (!change->edit)
+		return 0;
+	edit.model = model_copy(before);
+	if (change->edit(&edit) || model_settle(edit.model, err)) {
+		model_free(edit.model);
+		return -1;
+	}
+	config_describe_changes(&before->running, &edit.model->running, change->changes);
+	model_free(daemon->candidate);
+	daemon->candidate = edit.model;
+	return 0;
+}
+
+static void batch_gather(struct daemon *daemon)
+{
+	int64_t deadline = clock_ms() + BATCH_MS;
+	struct change *change;
+	struct error err;
+
+	while ((change = TAILQ_FIRST(&daemon->queue))) {
+		const struct change *first = TAILQ_FIRST(&daemon->batch);
+
+		if (first && (first->alone || change->alone || clock_ms() > deadline))
+			break;
+		TAILQ_REMOVE(&daemon->queue, change, link);
+		if (change_apply(daemon, change, &err))
+			change_refuse(daemon, change, CHANGE_INVALID, &err);
+		else
+			TAILQ_INSERT_TAIL(&daemon->batch, change, link);
+	}
+}
+
+/* One change of several may be the cause, so each is tried again by itself. */
+static void batch_fail(struct daemon *daemon)
+{
+	struct change *change = TAILQ_FIRST(&daemon->batch);
+
+	if (change && !TAILQ_NEXT(change, link)) {
+		TAILQ_REMOVE(&daemon->batch, change, link);
+		change_refuse(daemon, change, CHANGE_FAILED, &daemon->pass.err);
+		return;
+	}
+	if (!change)
+		log_line("cannot bring the data plane up to date: %s", daemon->pass.err.text);
+	while ((change = TAILQ_LAST(&daemon->batch, changes))) {
+		TAILQ_REMOVE(&daemon->batch, change, link);
+		change_reset(change);
+		change->alone = true;
+		TAILQ_INSERT_HEAD(&daemon->queue, change, link);
+	}
+}
+
+void daemon_take_report(struct daemon *daemon, struct report *report, json_t *warnings)
+{
+	const char *line;
+	json_t *general;
+
+	json_object_foreach(report->problems, line, general) {
+		if (daemon->report && json_object_get(daemon->report->problems, line))
+			continue;
+		log_line("%s", line);
+		json_array_append_new(warnings, json_string(line));
+	}
+	report_free(daemon->report);
+	daemon->report = report;
+}
+
+static void detach_describe(const struct report *before, json_t *changes)
+{
+	array_for_each(interface, &before->interfaces)
+		if (interface->state == INTERFACE_ATTACHED)
+			json_array_append_new(changes,
+					      json_sprintf("%s: detached", interface->name));
+}
+
+static void pass_job(void *context)
+{
+	pass_run(&((struct daemon *)context)->pass);
+}
+
+static void pass_done(void *context)
+{
+	struct daemon *daemon = context;
+	struct change *change = TAILQ_FIRST(&daemon->batch);
+	struct pass *pass = &daemon->pass;
+	json_t *warnings = json_array();
+
+	if (!change)
+		daemon->last_pass_ms = clock_ms() - daemon->job_began_ms;
+	if (change && change->detach && !pass->result)
+		detach_describe(daemon->report, change->changes);
+	if (pass->report)
+		daemon_take_report(daemon, pass->report, warnings);
+	if (!pass->result && !pass->dry_run && daemon->candidate) {
+		model_free(daemon->model);
+		daemon->model = daemon->candidate;
+	} else {
+		model_free(daemon->candidate);
+	}
+	daemon->candidate = NULL;
+	if (pass->result)
+		batch_fail(daemon);
+	while ((change = TAILQ_FIRST(&daemon->batch))) {
+		TAILQ_REMOVE(&daemon->batch, change, link);
+		if (!change->detach)
+			json_array_extend(change->warnings, warnings);
+		change_accept(daemon, change);
+	}
+	json_decref(warnings);
+	json_decref(pass->moves);
+	daemon_dispatch(daemon);
+}
+
+static void pass_start(struct daemon *daemon)
+{
+	const struct change *first = TAILQ_FIRST(&daemon->batch);
+
+	daemon->pass = (struct pass){
+		.reconciler = &daemon->reconciler,
+		.model = daemon->candidate ?: daemon->model,
+		.previous = daemon->model,
+		.published = daemon->report,
+		.dry_run = first && first->dry_run,
+		.detach = first && first->detach,
+		.confirm_neighbours = daemon->confirm_due,
+	};
+	daemon->pass_due &= daemon->pass.dry_run;
+	daemon->confirm_due = false;
+	worker_start(daemon->worker, pass_job, pass_done, daemon);
+}
+
+/* A removal ends at its deadline, or as soon as the flow table has nothing left of the backend. */
+static void removals_finish(struct daemon *daemon)
+{
+	json_t *finished = json_array();
+	int64_t now = clock_wall_ms();
+	struct change *change;
+
+	for (size_t i = 0; i < daemon->model->pools.count; i++) {
+		const struct pool *pool = &daemon->model->pools.items[i];
+
+		for (size_t j = 0; j < pool->members.count; j++) {
+			const struct member *member = &pool->members.items[j];
+			uint32_t id = daemon->report->plan.services.items[i].members.items[j].id;
+
+			if (member->removing &&
+			    (member->remove_at <= now ||
+			     !(daemon->census->open[id] + daemon->census->closed[id])))
+				json_array_append_new(
+					finished,
+					json_pack("[ss]", pool->name,
+						  addr_text(&member->backend.address).text));
+		}
+	}
+	if (!json_array_size(finished)) {
+		json_decref(finished);
+		return;
+	}
+	/* Ahead of the others, while the count still holds. */
+	change = mem_copy(&(struct change){ .edit = edit_backends_finish, .request = finished }, 1,
+			  sizeof(*change));
+	TAILQ_INSERT_HEAD(&daemon->queue, change, link);
+}
+
+static void sweep_job(void *context)
+{
+	struct daemon *daemon = context;
+	struct error err;
+
+	daemon->sweep_result =
+		dataplane_sweep(daemon->reconciler.dataplane, daemon->next_census, &err);
+	if (daemon->sweep_result)
+		log_line("%s", err.text);
+}
+
+static void sweep_take(struct daemon *daemon)
+{
+	struct census *fresh = daemon->next_census;
+
+	daemon->swept_at_ms = clock_ms();
+	daemon->last_sweep_ms = daemon->swept_at_ms - daemon->job_began_ms;
+	if (daemon->sweep_result)
+		return;
+	daemon->next_census = daemon->census;
+	daemon->census = fresh;
+}
+
+static void sweep_done(void *context)
+{
+	struct daemon *daemon = context;
+
+	sweep_take(daemon);
+	if (!daemon->sweep_result)
+		removals_finish(daemon);
+	daemon_dispatch(daemon);
+}
+
+void daemon_refresh_census(struct daemon *daemon)
+{
+	if (worker_is_busy(daemon->worker) || daemon->last_sweep_ms > CHEAP_SWEEP_MS ||
+	    clock_ms() - daemon->swept_at_ms < 4 * daemon->last_sweep_ms)
+		return;
+	daemon->job_began_ms = clock_ms();
+	sweep_job(daemon);
+	sweep_take(daemon);
+}
+
+static void queue_refuse_all(struct daemon *daemon)
+{
+	struct change *change;
+
+	while ((change = TAILQ_FIRST(&daemon->queue))) {
+		TAILQ_REMOVE(&daemon->queue, change, link);
+		change_answer(change, CHANGE_FAILED,
+			      json_pack("{ss}", "error", "the daemon is stopping"));
+	}
+}
+
+void daemon_dispatch(struct daemon *daemon)
+{
+	if (daemon->stopping)
+		queue_refuse_all(daemon);
+	if (daemon->stopping || worker_is_busy(daemon->worker))
+		return;
+	daemon->job_began_ms = clock_ms();
+	if (daemon->sweep_due) {
+		daemon->sweep_due = false;
+		worker_start(daemon->worker, sweep_job, sweep_done, daemon);
+		return;
+	}
+	batch_gather(daemon);
+	if (daemon->pass_due || !TAILQ_EMPTY(&daemon->batch))
+		pass_start(daemon);
+}

@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "daemon/edit.h"
+
+#include "config/changes.h"
+#include "config/form.h"
+
+static int edit_read_settings(struct edit *edit, struct service *service)
+{
+	struct fault fault = { .err = edit->err };
+
+	return service ? service_read(service, json_object_get(edit->request, "settings"), &fault)
+		       : -1;
+}
+
+/* Adding a service again is harmless, but it must not change one that is in use by accident. */
+static int edit_service_add_again(struct edit *edit, struct service *service)
+{
+	json_t *differences = json_array();
+	struct config before;
+	int result;
+
+	config_copy(&before, &edit->model->running);
+	result = edit_read_settings(edit, service);
+	service_describe_settings(config_find(&before, service->name), service, differences);
+	if (!result && json_array_size(differences))
+		result =
+			error_set(edit->err,
+				  "service \"%s\" exists with other settings (%s); change it with "
+				  "\"service set\"",
+				  service->name, json_string_value(json_array_get(differences, 0)));
+	config_free(&before);
+	json_decref(differences);
+	return result;
+}
+
+int edit_service_add(struct edit *edit)
+{
+	struct service *service = config_find(&edit->model->running, edit_text(edit, "service"));
+
+	if (service)
+		return edit_service_add_again(edit, service);
+	return edit_read_settings(
+		edit, config_add(&edit->model->running, edit_text(edit, "service"), edit->err));
+}
+
+int edit_service_set(struct edit *edit)
+{
+	return edit_read_settings(
+		edit, config_require(&edit->model->running, edit_text(edit, "service"), edit->err));
+}
+
+int edit_service_remove(struct edit *edit)
+{
+	struct service *service =
+		config_require(&edit->model->running, edit_text(edit, "service"), edit->err);
+
+	if (service)
+		config_remove(&edit->model->running, service);
+	else
+		json_array_append_new(edit->warnings, json_string(edit->err->text));
+	return 0;
+}

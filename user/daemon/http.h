@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The HTTP server on the control socket. */
+#pragma once
+
+#include <event2/event.h>
+#include <jansson.h>
+#include <sys/types.h>
+
+#include "util/error.h"
+
+enum http_status {
+	STATUS_OK = 200,
+	STATUS_BAD_REQUEST = 400,
+	STATUS_NOT_FOUND = 404,
+	STATUS_BAD_METHOD = 405,
+	STATUS_CONFLICT = 409,
+	STATUS_INTERNAL = 500,
+};
+
+struct http_server;
+struct evhttp_request;
+
+/* It lasts until the handler returns; `exchange` lasts until it is answered. */
+struct http_request {
+	struct evhttp_request *exchange;
+	const char *method;
+	const char *path;
+	json_t *query; /* strings by name */
+	const char *body;
+	size_t body_size;
+};
+
+typedef void (*http_handler)(void *context, const struct http_request *request);
+
+/* Only root and `group`, unless that is -1, can connect. Clients wait until the loop runs. */
+struct http_server *http_listen(struct event_base *base, const char *path, gid_t group,
+				http_handler handler, void *context, struct error *err);
+void http_close(struct http_server *server);
+void http_answer(struct evhttp_request *exchange, enum http_status status, const json_t *body);

@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <getopt.h>
+#include <grp.h>
+#include <signal.h>
+#include <sodium.h>
+#include <sys/resource.h>
+
+#include "daemon/api.h"
+#include "daemon/daemon.h"
+#include "dataplane/objects.h"
+#include "util/log.h"
+#include "util/paths.h"
+
+#define EXIT_MISUSE 2
+#define KEEP_GOING (-1)
+
+static const char usage[] =
+	"Usage: halbachd [OPTION]...\n"
+	"Runs the Halbach load balancer in the foreground. SIGHUP reloads the file.\n"
+	"\n"
+	"  --config FILE         default: " DEFAULT_CONFIG ", if it exists\n"
+	"  --interface DEV       in place of the file's interfaces; may be repeated\n"
+	"  --socket PATH         default: $HALBACH_SOCKET, or " DEFAULT_SOCKET "\n"
+	"  --socket-group NAME   may use the socket, besides root; default: " DEFAULT_GROUP
+	", if it exists\n"
+	"  --state-dir DIR       default: " DEFAULT_STATE_DIRECTORY "\n"
+	"  --help, --version\n";
+
+struct options {
+	struct file_options file;
+	const char *socket;
+	const char *group;
+	const char *state_directory;
+};
+
+/* Returns an exit status, or KEEP_GOING. */
+static int options_parse(int argc, char **argv, struct options *options)
+{
+	static const struct option known[] = {
+		{ "config", required_argument, NULL, 'c' },
+		{ "interface", required_argument, NULL, 'i' },
+		{ "socket", required_argument, NULL, 's' },
+		{ "socket-group", required_argument, NULL, 'g' },
+		{ "state-dir", required_argument, NULL, 'd' },
+		{ "help", no_argument, NULL, 'h' },
+		{ "version", no_argument, NULL, 'v' },
+		{ 0 },
+	};
+
+	for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
+		switch (option) {
+		case 'c':
+			options->file.path = optarg;
+			options->file.required = true;
+			break;
+		case 'i':
+			json_array_append_new(options->file.interfaces,
+					      json_string_nocheck(optarg));
+			break;
+		case 's':
+			options->socket = optarg;
+			break;
+		case 'g':
+			options->group = optarg;
+			break;
+		case 'd':
+			options->state_directory = optarg;
+			break;
+		case 'h':
+		case 'v':
+			fputs(option == 'h' ? usage : "halbachd " HALBACH_VERSION "\n", stdout);
+			return EXIT_SUCCESS;
+		default:
+			log_line("Try \"halbachd --help\".");
+			return EXIT_MISUSE;
+		}
+	}
+	if (optind == argc)
+		return KEEP_GOING;
+	log_line("halbachd: unexpected \"%s\"; try \"halbachd --help\"", argv[optind]);
+	return EXIT_MISUSE;
+}
+
+/* A change to many services holds a descriptor for each new table. */
+static void descriptors_raise_limit(void)
+{
+	struct rlimit limit;
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	limit.rlim_cur = limit.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+static int serve(const struct options *options, struct error *err)
+{
+	const struct group *group = getgrnam(options->group ?: DEFAULT_GROUP);
+	struct daemon daemon = { .options = &options->file };
+	struct http_server *server;
+	int result;
+
+	if (!group && options->group)
+		return error_set(err, "there is no group \"%s\"", options->group);
+	daemon.base = event_base_new();
+	if (!daemon.base)
+		return error_set(err, "cannot start the event loop: %m");
+	server = http_listen(daemon.base, options->socket, group ? group->gr_gid : (gid_t)-1,
+			     api_handle, &daemon, err);
+	result = server ? daemon_watch(&daemon, err)
+				  ?: daemon_start(&daemon, options->state_directory, err)
+			: -1;
+	if (!result) {
+		log_line("ready");
+		event_base_dispatch(daemon.base);
+		log_line("stopping; what is attached keeps forwarding");
+	}
+	daemon_close(&daemon);
+	http_close(server);
+	event_base_free(daemon.base);
+	return result;
+}
+
+int main(int argc, char **argv)
+{
+	struct options options = {
+		.file = { .path = DEFAULT_CONFIG, .interfaces = json_array() },
+		.socket = default_socket(),
+		.state_directory = DEFAULT_STATE_DIRECTORY,
+	};
+	struct error err = { "cannot start libsodium" };
+	int status;
+
+	text_init();
+	objects_init();
+	signal(SIGPIPE, SIG_IGN);
+	descriptors_raise_limit();
+	status = options_parse(argc, argv, &options);
+	if (status == KEEP_GOING)
+		status = sodium_init() < 0 || serve(&options, &err) ? EXIT_FAILURE : EXIT_SUCCESS;
+	if (status == EXIT_FAILURE)
+		log_line("halbachd: %s", err.text);
+	json_decref(options.file.interfaces);
+	return status;
+}

@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "daemon/model.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "config/form.h"
+#include "config/overlay.h"
+#include "config/validate.h"
+#include "util/clock.h"
+
+const char *const member_state_names[] = { "up", "draining", "removing" };
+
+struct config_file *config_file_parse(const char *path, struct buffer text,
+				      const struct file_options *options, struct error *err)
+{
+	struct config_file *file = mem_alloc(1, sizeof(*file));
+
+	*file = (struct config_file){ .references = 1,
+				      .path = path ? mem_format("%s", path) : NULL,
+				      .text = text };
+	config_init(&file->config);
+	if (!(path && config_parse(&file->config, path, &text, err)) &&
+	    !config_use_interfaces(&file->config, path, options->interfaces, err))
+		return file;
+	config_file_release(file);
+	return NULL;
+}
+
+void config_file_release(struct config_file *file)
+{
+	if (--file->references)
+		return;
+	config_free(&file->config);
+	free(file->text.data);
+	free(file->path);
+	free(file);
+}
+
+struct model *model_new(struct config_file *file)
+{
+	struct model *model = mem_alloc(1, sizeof(*model));
+
+	model->file = file;
+	config_copy(&model->running, &file->config);
+	return model;
+}
+
+struct model *model_copy(const struct model *model)
+{
+	struct model *copy = mem_copy(model, 1, sizeof(*model));
+
+	copy->file->references++;
+	config_copy(&copy->running, &model->running);
+	array_unshare(&copy->pools);
+	array_for_each(pool, &copy->pools)
+		array_unshare(&pool->members);
+	return copy;
+}
+
+static void model_free_pools(struct model *model)
+{
+	array_for_each(pool, &model->pools)
+		free(pool->members.items);
+	free(model->pools.items);
+}
+
+void model_free(struct model *model)
+{
+	if (!model)
+		return;
+	model_free_pools(model);
+	config_free(&model->running);
+	config_file_release(model->file);
+	free(model);
+}
+
+int model_rebase(struct model *model, struct config_file *file, const json_t *overlay,
+		 struct error *err)
+{
+	config_file_release(model->file);
+	model->file = file;
+	config_free(&model->running);
+	config_copy(&model->running, &file->config);
+	return overlay_apply(&model->running, overlay, err);
+}
+
+struct pool *model_pool(const struct model *model, const char *service)
+{
+	return array_search(&model->pools, service, text_order);
+}
+
+struct member *pool_find(const struct pool *pool, const struct hb_addr *address)
+{
+	return array_search(&pool->members, address, addr_order);
+}
+
+static struct member *pool_add(struct pool *pool, const struct hb_addr *address)
+{
+	struct member *member = pool_find(pool, address);
+
+	if (!member) {
+		member = array_insert(&pool->members, address, addr_order);
+		member->backend.address = *address;
+	}
+	return member;
+}
+
+struct member *model_add_member(struct model *model, const char *service,
+				const struct hb_addr *address)
+{
+	struct pool *pool = model_pool(model, service);
+
+	if (!pool) {
+		pool = array_insert(&model->pools, service, text_order);
+		snprintf(pool->name, sizeof(pool->name), "%s", service);
+	}
+	return pool_add(pool, address);
+}
+
+static enum member_state member_state_now(const struct member *member)
+{
+	if (member->removing)
+		return MEMBER_REMOVING;
+	return member->drained || member->backend.draining ? MEMBER_DRAINING : MEMBER_UP;
+}
+
+static void pool_settle(struct pool *pool, const struct service *service, int64_t now)
+{
+	size_t kept = 0;
+
+	array_for_each(backend, &service->backends)
+		pool_add(pool, &backend->address)->backend = *backend;
+	array_for_each(member, &pool->members) {
+		bool leaves = !service_find(service, &member->backend.address);
+
+		if (leaves && !member->removing)
+			member->remove_at = now + service->drain_timeout_ms;
+		member->removing = leaves;
+		if (!member->since || member->state != member_state_now(member))
+			member->since = now;
+		member->state = member_state_now(member);
+		if (!leaves || member->remove_at > now)
+			pool->members.items[kept++] = *member;
+	}
+	pool->members.count = kept;
+}
+
+int model_settle(struct model *model, struct error *err)
+{
+	typeof(model->pools) pools = { 0 };
+	int64_t now = clock_wall_ms();
+	struct culprit culprit;
+
+	if (config_validate(&model->running, &culprit, err))
+		return -1;
+	array_for_each(service, &model->running.services) {
+		struct pool *old = model_pool(model, service->name);
+		struct pool *pool = array_push(&pools);
+
+		memcpy(pool->name, service->name, sizeof(pool->name));
+		if (old) {
+			pool->members = old->members;
+			old->members.items = NULL;
+		}
+		pool_settle(pool, service, now);
+	}
+	model_free_pools(model);
+	model->pools = pools;
+	return 0;
+}

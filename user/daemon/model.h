@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * Everything that decides what should run. A change is made to a copy, which replaces the model
+ * only once it is stored and forwarding.
+ */
+#pragma once
+
+#include "config/config.h"
+
+/* The last good file. Copies of a model share it. */
+struct config_file {
+	unsigned int references;
+	char *path; /* null if there never was one */
+	struct buffer text;
+	struct config config;
+};
+
+enum member_state {
+	MEMBER_UP,
+	MEMBER_DRAINING,
+	MEMBER_REMOVING,
+};
+
+/* A backend in one service: configured, or on its way out. */
+struct member {
+	struct backend backend;
+	bool drained; /* by command */
+	bool removing;
+	int64_t remove_at; /* wall-clock milliseconds, like `since` */
+	int64_t since;
+	enum member_state state;
+};
+
+struct pool {
+	char name[SERVICE_NAME_SIZE];
+	ARRAY(struct member) members; /* by address */
+};
+
+struct model {
+	struct config_file *file;
+	struct config running; /* the file with what commands changed */
+	ARRAY(struct pool)
+	pools; /* once settled, one for each running service, in the same order */
+};
+
+/* What the command line says about the file. */
+struct file_options {
+	const char *path;
+	bool required;
+	json_t *interfaces; /* these replace the file's; may be empty */
+};
+
+extern const char *const member_state_names[];
+
+/* Takes over `text`. With no path it is the configuration that the command line alone gives. */
+struct config_file *config_file_parse(const char *path, struct buffer text,
+				      const struct file_options *options, struct error *err);
+void config_file_release(struct config_file *file);
+
+/* Takes over the reference to `file`. */
+struct model *model_new(struct config_file *file);
+struct model *model_copy(const struct model *model);
+void model_free(struct model *model);
+
+/* Runs `file`, whose reference it takes over, with `overlay` on top. */
+int model_rebase(struct model *model, struct config_file *file, const json_t *overlay,
+		 struct error *err);
+/* Validates what is to run and brings the pools in line with it. */
+int model_settle(struct model *model, struct error *err);
+
+struct pool *model_pool(const struct model *model, const char *service);
+struct member *pool_find(const struct pool *pool, const struct hb_addr *address);
+/* Finds the member, or adds it, and its pool if need be. */
+struct member *model_add_member(struct model *model, const char *service,
+				const struct hb_addr *address);

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Turns a model and a survey of the host into a plan for the data plane. It changes nothing. */
+#pragma once
+
+#include "daemon/survey.h"
+#include "dataplane/plan.h"
+
+/* The plan's services and members are in the order of the model's pools. */
+void plan_make(struct plan *plan, const struct model *model, const struct survey *survey);
+void plan_free(struct plan *plan);
+
+/* Why packets cannot reach that backend, or null. */
+const char *path_obstacle(const struct survey *survey, const struct config *config,
+			  const struct service *service, const struct hb_addr *backend);

@@ -1,0 +1,228 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "daemon/reconcile.h"
+
+#include <stdlib.h>
+
+#include "daemon/planner.h"
+#include "daemon/rebuild.h"
+#include "net/groups.h"
+#include "net/neighbours.h"
+
+int reconciler_open(struct reconciler *reconciler, struct store *store, struct error *err)
+{
+	*reconciler = (struct reconciler){ .store = store };
+	if (interfaces_open(&reconciler->interfaces, err))
+		return -1;
+	reconciler->netlink = netlink_open(err);
+	return reconciler->netlink ? 0 : -1;
+}
+
+void reconciler_close(struct reconciler *reconciler)
+{
+	if (!reconciler->store)
+		return;
+	dataplane_close(reconciler->dataplane);
+	interfaces_close(&reconciler->interfaces);
+	netlink_close(reconciler->netlink);
+	*reconciler = (struct reconciler){ 0 };
+}
+
+void report_free(struct report *report)
+{
+	if (!report)
+		return;
+	survey_free(&report->survey);
+	plan_free(&report->plan);
+	free(report->interfaces.items);
+	json_decref(report->problems);
+	free(report);
+}
+
+static void report_add_problem(struct report *report, bool general, char *line)
+{
+	json_object_set_new(report->problems, line, json_boolean(general));
+	free(line);
+}
+
+static void report_find_problems(struct report *report, const struct config *config)
+{
+	struct error err;
+
+	array_for_each(interface, &report->interfaces)
+		if (*interface->reason.text)
+			report_add_problem(report, false,
+					   mem_format("%s: %s: %s", interface->name,
+						      interface_state_names[interface->state],
+						      interface->reason.text));
+	array_for_each(service, &config->services) {
+		if (survey_check_vips(&report->survey, config, service, NULL, &err))
+			report_add_problem(report, true, mem_format("%s", err.text));
+		array_for_each(backend, &service->backends) {
+			const char *obstacle =
+				path_obstacle(&report->survey, config, service, &backend->address);
+
+			if (obstacle)
+				report_add_problem(report, false,
+						   mem_format("%s: backend %s: %s", service->name,
+							      addr_text(&backend->address).text,
+							      obstacle));
+		}
+	}
+}
+
+static void report_join_groups(struct report *report, struct reconciler *reconciler,
+			       const struct interface *interface, bool serving)
+{
+	ARRAY(struct hb_addr) vips = { 0 };
+	struct error err;
+
+	array_for_each(vip, &report->plan.vips)
+		if (serving && vip->link && vip->address.family == HB_IPV6 &&
+		    report->plan.links.items[vip->link - 1].ifindex == interface->ifindex)
+			*array_push(&vips) = vip->address;
+	if (groups_join(reconciler->netlink, &report->survey.addresses, interface->ifindex,
+			vips.items, vips.count, &err))
+		report_add_problem(
+			report, true,
+			mem_format("%s: neighbour solicitations for VIPs may not arrive: %s",
+				   interface->name, err.text));
+	free(vips.items);
+}
+
+static void pass_finish_report(struct pass *pass)
+{
+	struct report *report = pass->report;
+
+	report->interfaces = pass->reconciler->interfaces.list;
+	array_unshare(&report->interfaces);
+	for (size_t i = 0; pass->published && i < pass->published->interfaces.count; i++)
+		if (!array_search(&report->interfaces, pass->published->interfaces.items[i].name,
+				  text_order))
+			report_join_groups(report, pass->reconciler,
+					   &pass->published->interfaces.items[i], false);
+	array_for_each(interface, &report->interfaces)
+		report_join_groups(report, pass->reconciler, interface,
+				   interface->state == INTERFACE_ATTACHED);
+	report_find_problems(report, &pass->model->running);
+}
+
+static const struct config *pass_previous_config(const struct pass *pass)
+{
+	return pass->previous ? &pass->previous->running : NULL;
+}
+
+static int pass_plan(struct pass *pass)
+{
+	static const struct survey nothing;
+	const struct config *previous = pass_previous_config(pass);
+	const struct config *config = &pass->model->running;
+	struct survey *survey = &pass->report->survey;
+
+	if (survey_take(survey, pass->reconciler->netlink, pass->model,
+			pass->published ? &pass->published->survey : &nothing, &pass->err) ||
+	    interfaces_check(&pass->reconciler->interfaces, config, previous, &survey->links,
+			     &pass->err))
+		return -1;
+	array_for_each(service, &config->services)
+		if (survey_check_vips(survey, config, service,
+				      previous ? config_find(previous, service->name) : NULL,
+				      &pass->err))
+			return -1;
+	plan_make(&pass->report->plan, pass->model, survey);
+	return 0;
+}
+
+static int pass_build(struct pass *pass)
+{
+	struct reconciler *reconciler = pass->reconciler;
+	struct report *report = pass->report;
+	uint32_t running;
+
+	if (!reconciler->dataplane &&
+	    (interfaces_adopt(&reconciler->interfaces, &pass->model->running, &report->survey.links,
+			      &running, &pass->err) ||
+	     !(reconciler->dataplane = dataplane_open(running, &pass->err))))
+		return -1;
+	return dataplane_begin(reconciler->dataplane, &report->plan, &pass->err)
+		       ?: rebuild_stage(reconciler->dataplane, &pass->model->running, &report->plan,
+					pass->published && !reconciler->in_doubt
+						? &pass->published->plan
+						: NULL,
+					&pass->err);
+}
+
+static int pass_commit(struct pass *pass)
+{
+	struct reconciler *reconciler = pass->reconciler;
+	struct dataplane *dataplane = reconciler->dataplane;
+	struct report *report = pass->report;
+
+	reconciler->in_doubt = true;
+	if (dataplane_commit(dataplane, &report->plan, &pass->err) ||
+	    interfaces_sync(&reconciler->interfaces, &pass->model->running,
+			    pass_previous_config(pass), &report->survey.links,
+			    program_xdp_fd(dataplane->program), &pass->err) ||
+	    dataplane_retire(dataplane, &report->plan, &pass->err))
+		return -1;
+	reconciler->in_doubt = false;
+	if (pass->detach &&
+	    interfaces_detach(&reconciler->interfaces, &report->survey.links, &pass->err))
+		return -1;
+	pass_finish_report(pass);
+	return 0;
+}
+
+static int pass_store_and_commit(struct pass *pass)
+{
+	struct store *store = pass->reconciler->store;
+
+	if (pass->model == pass->previous)
+		return pass_commit(pass);
+	if (store_save(store, pass->model, &pass->err) || pass_commit(pass)) {
+		store_undo(store);
+		return -1;
+	}
+	store_confirm(store);
+	return 0;
+}
+
+static void pass_try(struct pass *pass)
+{
+	struct reconciler *reconciler = pass->reconciler;
+
+	pass->report = mem_alloc(1, sizeof(*pass->report));
+	pass->report->problems = json_object();
+	pass->result = pass_plan(pass);
+	if (!pass->result && pass->dry_run)
+		pass->moves = rebuild_compare(&pass->previous->running, &pass->published->plan,
+					      &pass->model->running, &pass->report->plan);
+	else if (!pass->result)
+		pass->result = pass_build(pass) ?: pass_store_and_commit(pass);
+	if (reconciler->dataplane)
+		dataplane_abandon(reconciler->dataplane);
+	if (pass->result || pass->dry_run) {
+		report_free(pass->report);
+		pass->report = NULL;
+	}
+}
+
+void pass_run(struct pass *pass)
+{
+	struct reconciler *reconciler = pass->reconciler;
+	struct error ignored;
+
+	if (pass->confirm_neighbours)
+		neighbours_confirm(reconciler->netlink, &pass->published->survey.backends,
+				   reconciler->confirmations++, &ignored);
+	pass_try(pass);
+	if (pass->result && reconciler->in_doubt && pass->published &&
+	    pass->model != pass->previous) {
+		struct pass back = { .reconciler = reconciler,
+				     .model = pass->previous,
+				     .previous = pass->previous,
+				     .published = pass->published };
+
+		pass_try(&back);
+		pass->report = back.report;
+	}
+}

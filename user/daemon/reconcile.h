@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The one step that makes the host do what a model says: survey, build, store, commit. */
+#pragma once
+
+#include "daemon/interfaces.h"
+#include "daemon/store.h"
+#include "dataplane/dataplane.h"
+
+/* What a pass published. It never changes afterwards. */
+struct report {
+	struct survey survey;
+	struct plan plan;
+	struct interface_list interfaces;
+	json_t *problems; /* lines as keys; true for those that no interface or backend shows itself
+			   */
+};
+
+/* Used by one thread at a time. */
+struct reconciler {
+	struct netlink *netlink;
+	struct store *store;
+	struct interfaces interfaces;
+	struct dataplane *dataplane; /* null before the first pass */
+	bool in_doubt; /* a commit failed, so the data plane may not hold the last report */
+	size_t confirmations;
+};
+
+struct pass {
+	struct reconciler *reconciler;
+	const struct model *model;
+	const struct model *previous; /* what ran last; null on a first start */
+	const struct report *published; /* null at start */
+	bool dry_run;
+	bool detach;
+	bool confirm_neighbours;
+
+	int result;
+	struct error err;
+	/* Of `model`; or after a failure, if not null, of `previous`, which was put back. */
+	struct report *report;
+	json_t *moves; /* of a dry run */
+};
+
+int reconciler_open(struct reconciler *reconciler, struct store *store, struct error *err);
+void reconciler_close(struct reconciler *reconciler);
+
+/* It blocks, so it runs off the event loop. */
+void pass_run(struct pass *pass);
+void report_free(struct report *report);

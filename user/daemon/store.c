@@ -1,0 +1,271 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "daemon/store.h"
+
+#include <errno.h>
+#include <glob.h>
+#include <sodium.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "config/overlay.h"
+#include "util/log.h"
+
+#define STATE_MAX (64U << 20)
+#define PRIVATE_FILE 0600
+#define PRIVATE_DIRECTORY 0700
+
+/* What `state.json` holds or held. */
+struct version {
+	char *text;
+	struct short_text copy; /* the name of the file's copy, or "" */
+};
+
+struct store {
+	char *directory;
+	char *path;
+	int lock;
+	struct version confirmed;
+	struct version pending;
+};
+
+struct store *store_open(const char *directory, struct error *err)
+{
+	char *lock_path = mem_format("%s/lock", directory);
+	int lock = file_make_directory(directory, PRIVATE_DIRECTORY, err)
+			   ? -1
+			   : file_lock(lock_path, err);
+	struct store *store = NULL;
+
+	if (lock >= 0) {
+		store = mem_alloc(1, sizeof(*store));
+		*store = (struct store){ .directory = mem_format("%s", directory),
+					 .path = mem_format("%s/state.json", directory),
+					 .lock = lock };
+	} else if (errno == EWOULDBLOCK) {
+		error_format(err, "another halbachd is using the state directory %s", directory);
+	}
+	free(lock_path);
+	return store;
+}
+
+void store_close(struct store *store)
+{
+	if (!store)
+		return;
+	close(store->lock);
+	free(store->confirmed.text);
+	free(store->pending.text);
+	free(store->directory);
+	free(store->path);
+	free(store);
+}
+
+/* Named by its content, so that writing a new copy cannot harm the one in use. */
+static struct short_text copy_name(const struct buffer *text)
+{
+	uint8_t digest[crypto_generichash_BYTES_MIN];
+	char hex[2 * sizeof(digest) + 1];
+	struct short_text name;
+
+	crypto_generichash(digest, sizeof(digest), (const uint8_t *)text->data, text->size, NULL,
+			   0);
+	snprintf(name.text, sizeof(name.text), "file-%s.yaml",
+		 sodium_bin2hex(hex, sizeof(hex), digest, sizeof(digest)));
+	return name;
+}
+
+static struct config_file *store_load_file(struct store *store, json_t *stored,
+					   const struct file_options *options, struct error *err)
+{
+	struct buffer text = { 0 };
+	const char *path = NULL;
+	const char *copy;
+	char *copy_path;
+	int result;
+
+	if (json_is_null(stored))
+		return config_file_parse(NULL, text, options, err);
+	if (json_unpack(stored, "{ss ss}", "path", &path, "copy", &copy)) {
+		error_format(err, "\"file\" is damaged");
+		return NULL;
+	}
+	snprintf(store->confirmed.copy.text, sizeof(store->confirmed.copy.text), "%s", copy);
+	copy_path = mem_format("%s/%s", store->directory, copy);
+	result = file_read(copy_path, INPUT_MAX, &text, err);
+	free(copy_path);
+	return result ? NULL : config_file_parse(path, text, options, err);
+}
+
+static int members_load(struct model *model, const json_t *list, struct error *err)
+{
+	json_t *item;
+	size_t i;
+
+	json_array_foreach(list, i, item) {
+		json_int_t remove_at = 0;
+		struct member *member;
+		struct hb_addr address;
+		const char *service;
+		const char *text;
+		json_int_t since;
+		int drained;
+
+		if (json_unpack(item, "{ss ss sb sI s?I}", "service", &service, "address", &text,
+				"drained", &drained, "since", &since, "remove_at", &remove_at) ||
+		    strlen(service) >= SERVICE_NAME_SIZE)
+			return error_set(err, "\"members\" is damaged");
+		if (addr_parse_unicast(text, &address, err))
+			return -1;
+		member = model_add_member(model, service, &address);
+		member->drained = drained;
+		member->removing = remove_at;
+		member->remove_at = remove_at;
+		member->since = since;
+		member->state = remove_at ? MEMBER_REMOVING : MEMBER_DRAINING;
+	}
+	return 0;
+}
+
+static int store_decode(struct store *store, json_t *state, const struct file_options *options,
+			struct model **model, struct error *err)
+{
+	json_int_t format = json_integer_value(json_object_get(state, "format"));
+	json_t *overlay = json_object_get(state, "overlay");
+	json_t *members = json_object_get(state, "members");
+	struct config_file *file;
+
+	if (format > STORE_FORMAT)
+		return error_set(
+			err, "it has format %lld, from a later release; this one reads format %d",
+			format, STORE_FORMAT);
+	if (format < 1 || !json_is_object(overlay) || !json_is_array(members))
+		return error_set(err, "it is damaged");
+	file = store_load_file(store, json_object_get(state, "file"), options, err);
+	if (!file)
+		return -1;
+	*model = model_new(file);
+	return overlay_apply(&(*model)->running, overlay, err) ?: members_load(*model, members, err) ?: model_settle(*model, err);
+}
+
+int store_load(struct store *store, const struct file_options *options, struct model **model,
+	       struct error *err)
+{
+	struct buffer text;
+	json_error_t syntax;
+	json_t *state;
+	int result;
+
+	*model = NULL;
+	if (file_read(store->path, STATE_MAX, &text, err))
+		return errno == ENOENT ? 0 : -1;
+	store->confirmed.text = text.data;
+	state = json_loadb(text.data, text.size, JSON_REJECT_DUPLICATES, &syntax);
+	result = state ? store_decode(store, state, options, model, err)
+		       : error_set(err, "it is damaged: %s", syntax.text);
+	json_decref(state);
+	if (!result)
+		return 0;
+	model_free(*model);
+	*model = NULL;
+	return error_prefix(
+		err, "cannot use %s (restore it, or move it away to start from the file alone)",
+		store->path);
+}
+
+static json_t *members_encode(const struct model *model)
+{
+	json_t *list = json_array();
+
+	array_for_each(pool, &model->pools)
+		array_for_each(member, &pool->members)
+			if (member->drained || member->removing)
+				json_array_append_new(
+					list,
+					json_pack("{ss ss sb sI so*}", "service", pool->name,
+						  "address",
+						  addr_text(&member->backend.address).text,
+						  "drained", member->drained, "since",
+						  (json_int_t)member->since, "remove_at",
+						  member->removing ? json_integer(member->remove_at)
+								   : NULL));
+	return list;
+}
+
+static int store_write_copy(const struct store *store, const struct config_file *file,
+			    struct error *err)
+{
+	char *path = mem_format("%s/%s", store->directory, store->pending.copy.text);
+	int result = file_replace(path, file->text.data, file->text.size, PRIVATE_FILE, err);
+
+	free(path);
+	return result;
+}
+
+static int store_write(const struct store *store, const struct version *version, struct error *err)
+{
+	return file_replace(store->path, version->text, strlen(version->text), PRIVATE_FILE, err);
+}
+
+static bool store_differs(const struct store *store)
+{
+	return store->pending.text && strcmp(store->pending.text, store->confirmed.text ?: "") != 0;
+}
+
+int store_save(struct store *store, const struct model *model, struct error *err)
+{
+	const struct config_file *file = model->file;
+	struct short_text copy = file->path ? copy_name(&file->text) : (struct short_text){ "" };
+	json_t *state =
+		json_pack("{si so so so}", "format", STORE_FORMAT, "file",
+			  file->path ? json_pack("{ss ss}", "path", file->path, "copy", copy.text)
+				     : json_null(),
+			  "overlay", overlay_between(&file->config, &model->running), "members",
+			  members_encode(model));
+
+	store->pending = (struct version){ json_dumps(state, JSON_INDENT(1)), copy };
+	json_decref(state);
+	if (!store->pending.text)
+		return error_set(err, "cannot store the state: the file's path must be UTF-8");
+	if (file->path && strcmp(copy.text, store->confirmed.copy.text) != 0 &&
+	    store_write_copy(store, file, err))
+		return -1;
+	return store_differs(store) ? store_write(store, &store->pending, err) : 0;
+}
+
+/* Removes the copies that `state.json` does not name. */
+static void store_tidy(struct store *store)
+{
+	char *pattern = mem_format("%s/file-*.yaml*", store->directory);
+	glob_t found;
+
+	if (!glob(pattern, GLOB_NOSORT, NULL, &found))
+		for (size_t i = 0; i < found.gl_pathc; i++)
+			if (strcmp(basename(found.gl_pathv[i]), store->confirmed.copy.text) != 0)
+				unlink(found.gl_pathv[i]);
+	globfree(&found);
+	free(pattern);
+}
+
+void store_confirm(struct store *store)
+{
+	free(store->confirmed.text);
+	store->confirmed = store->pending;
+	store->pending = (struct version){ 0 };
+	store_tidy(store);
+}
+
+void store_undo(struct store *store)
+{
+	struct error err;
+
+	if (!store->confirmed.text)
+		unlink(store->path);
+	if (store->confirmed.text && store_differs(store) &&
+	    store_write(store, &store->confirmed, &err))
+		log_line("%s", err.text);
+	else
+		store_tidy(store);
+	free(store->pending.text);
+	store->pending = (struct version){ 0 };
+}

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* What the host's network looks like, as far as a model depends on it. */
+#pragma once
+
+#include "daemon/model.h"
+#include "net/hops.h"
+
+struct survey {
+	struct links links;
+	struct addresses addresses;
+	struct hops backends;
+	struct hops vips;
+};
+
+/* Waits briefly for the next hops that `previous` lacks, so that a new backend loses no packet. */
+int survey_take(struct survey *survey, struct netlink *netlink, const struct model *model,
+		const struct survey *previous, struct error *err);
+void survey_free(struct survey *survey);
+
+/* The outer source for packets to that hop; family 0 if there is none. */
+struct hb_addr survey_source(const struct config *config, const struct hop *hop);
+/*
+ * Finds a VIP of the service that this host sends from. Those that `tolerated`, an earlier form of
+ * the service, already had are passed over.
+ */
+int survey_check_vips(const struct survey *survey, const struct config *config,
+		      const struct service *service, const struct service *tolerated,
+		      struct error *err);

@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "daemon/worker.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+struct worker {
+	pthread_t thread;
+	sem_t wake;
+	int finished; /* an eventfd */
+	struct event *event;
+	bool busy;
+	void (*job)(void *); /* null tells the thread to end */
+	void (*done)(void *);
+	void *context;
+};
+
+static void *worker_main(void *context)
+{
+	struct worker *worker = context;
+
+	while (!sem_wait(&worker->wake) && worker->job) {
+		worker->job(worker->context);
+		eventfd_write(worker->finished, 1);
+	}
+	return NULL;
+}
+
+static void worker_finish(UNUSED int fd, UNUSED short what, void *context)
+{
+	struct worker *worker = context;
+	eventfd_t count;
+
+	eventfd_read(worker->finished, &count);
+	worker->busy = false;
+	worker->done(worker->context);
+}
+
+/* Signals are for the event loop: one would make the verifier give up. */
+static int worker_spawn(struct worker *worker)
+{
+	sigset_t before;
+	sigset_t all;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	errno = pthread_create(&worker->thread, NULL, worker_main, worker);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return errno;
+}
+
+struct worker *worker_open(struct event_base *base, struct error *err)
+{
+	struct worker *worker = mem_alloc(1, sizeof(*worker));
+
+	sem_init(&worker->wake, 0, 0);
+	worker->finished = eventfd(0, EFD_CLOEXEC);
+	if (worker->finished < 0 || worker_spawn(worker)) {
+		error_format(err, "cannot start a thread: %m");
+		free(worker);
+		return NULL;
+	}
+	worker->event =
+		event_new(base, worker->finished, EV_READ | EV_PERSIST, worker_finish, worker);
+	event_add(worker->event, NULL);
+	return worker;
+}
+
+void worker_close(struct worker *worker)
+{
+	if (!worker)
+		return;
+	while (worker->busy)
+		worker_finish(worker->finished, EV_READ, worker);
+	worker_start(worker, NULL, NULL, NULL);
+	pthread_join(worker->thread, NULL);
+	event_free(worker->event);
+	close(worker->finished);
+	free(worker);
+}
+
+bool worker_is_busy(const struct worker *worker)
+{
+	return worker->busy;
+}
+
+void worker_start(struct worker *worker, void (*job)(void *), void (*done)(void *), void *context)
+{
+	worker->busy = true;
+	worker->job = job;
+	worker->done = done;
+	worker->context = context;
+	sem_post(&worker->wake);
+}

@@ -1,0 +1,262 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "dataplane/dataplane.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "dataplane/directory_build.h"
+#include "dataplane/inspect.h"
+#include "dataplane/members.h"
+#include "dataplane/objects.h"
+#include "util/clock.h"
+#include "util/text.h"
+
+#define FLOOD_MEMORY_MS 2000
+#define HANDSHAKE_MS 500
+
+static int names_read(struct dataplane *dataplane, struct error *err)
+{
+	for (uint32_t id = 1; id < HB_SERVICE_IDS; id++) {
+		struct table_view table;
+
+		if (table_open(dataplane->program, id, &table, err))
+			return -1;
+		if (table.head)
+			memcpy(dataplane->names[id], table.head->name, HB_NAME_SIZE - 1);
+		table_close(&table);
+	}
+	return 0;
+}
+
+struct dataplane *dataplane_open(uint32_t program, struct error *err)
+{
+	struct dataplane *dataplane = mem_alloc(1, sizeof(*dataplane));
+
+	pthread_mutex_init(&dataplane->lock, NULL);
+	dataplane->names = mem_alloc(HB_SERVICE_IDS, sizeof(*dataplane->names));
+	dataplane->directory_fd = dataplane->next_directory_fd = -1;
+	if (!program ||
+	    ((dataplane->program = program_adopt(program, err)) && !names_read(dataplane, err)))
+		return dataplane;
+	dataplane_close(dataplane);
+	return NULL;
+}
+
+static void directory_release(struct hb_directory **directory, int *fd)
+{
+	if (*fd >= 0)
+		close(*fd);
+	free(*directory);
+	*directory = NULL;
+	*fd = -1;
+}
+
+void dataplane_abandon(struct dataplane *dataplane)
+{
+	staging_clear(&dataplane->staging);
+	directory_release(&dataplane->next_directory, &dataplane->next_directory_fd);
+	program_close(dataplane->next);
+	dataplane->next = NULL;
+}
+
+void dataplane_close(struct dataplane *dataplane)
+{
+	if (!dataplane)
+		return;
+	dataplane_abandon(dataplane);
+	directory_release(&dataplane->directory, &dataplane->directory_fd);
+	program_close(dataplane->program);
+	free(dataplane->names);
+	free(dataplane);
+}
+
+static const struct program *dataplane_target(const struct dataplane *dataplane)
+{
+	return dataplane->next ?: dataplane->program;
+}
+
+static int dataplane_fit_program(struct dataplane *dataplane, const struct plan *plan,
+				 struct error *err)
+{
+	const struct program *now = dataplane->program;
+	struct program_sizes sizes = {
+		.buckets = 2 * howmany((uint64_t)plan->flows * HB_ENTRIES_PER_FLOW, HB_SET_ENTRIES),
+		.directory_slots =
+			MAX(directory_slots_needed(plan), now ? now->root.directory_mask + 1 : 0),
+		.keep_old_flows = now && now->root.old_buckets && !dataplane->old_flows_gone,
+	};
+
+	/* There is room for one old table, so a second resize waits until the first has ended. */
+	if (sizes.keep_old_flows)
+		sizes.buckets = now->root.buckets;
+	if (now && now->object && sizes.buckets == now->root.buckets &&
+	    sizes.directory_slots == now->root.directory_mask + 1 &&
+	    sizes.keep_old_flows == !!now->root.old_buckets)
+		return 0;
+	dataplane->next = program_load(now, &sizes, err);
+	return dataplane->next ? 0 : -1;
+}
+
+static void services_assign(const struct dataplane *dataplane, struct plan *plan)
+{
+	uint32_t unused = 0;
+
+	for (uint32_t id = 1; id < HB_SERVICE_IDS; id++) {
+		struct plan_service *service =
+			dataplane->names[id][0]
+				? array_search(&plan->services, dataplane->names[id], text_order)
+				: NULL;
+
+		if (service)
+			service->id = id;
+	}
+	array_for_each(service, &plan->services)
+		while (!service->id && ++unused < HB_SERVICE_IDS)
+			service->id = dataplane->names[unused][0] ? 0 : unused;
+}
+
+static int dataplane_assign(struct dataplane *dataplane, struct plan *plan, struct error *err)
+{
+	const struct program *program = dataplane_target(dataplane);
+	struct census *census;
+	int result;
+
+	services_assign(dataplane, plan);
+	if (members_assign(program->members, plan))
+		return 0;
+	census = mem_alloc(1, sizeof(*census));
+	result = flows_sweep(program, census, err);
+	free(census);
+	if (!result && !members_assign(program->members, plan))
+		return error_set(err,
+				 "more than the limit of %d backends, counting those that are on "
+				 "their way out; remove some first",
+				 HB_MEMBER_IDS - 1);
+	return result;
+}
+
+static int dataplane_stage_directory(struct dataplane *dataplane, const struct plan *plan,
+				     struct error *err)
+{
+	uint32_t slots = dataplane_target(dataplane)->root.directory_mask + 1;
+	struct hb_directory *directory = directory_build(plan, slots);
+	uint32_t zero = 0;
+
+	if (!dataplane->next && dataplane->directory &&
+	    !memcmp(directory, dataplane->directory, HB_DIRECTORY_SIZE(slots))) {
+		free(directory);
+		return 0;
+	}
+	dataplane->next_directory = directory;
+	dataplane->next_directory_fd = array_create("hb_vips", HB_DIRECTORY_SIZE(slots), 1, 0, err);
+	if (dataplane->next_directory_fd < 0)
+		return -1;
+	if (bpf_map_update_elem(dataplane->next_directory_fd, &zero, directory, BPF_ANY))
+		return error_set(err, "cannot fill the directory of VIPs: %m");
+	return 0;
+}
+
+int dataplane_begin(struct dataplane *dataplane, struct plan *plan, struct error *err)
+{
+	return dataplane_fit_program(dataplane, plan, err) ?: dataplane_assign(dataplane, plan, err) ?: dataplane_stage_directory(dataplane, plan, err);
+}
+
+int dataplane_stage(struct dataplane *dataplane, const struct plan_service *service,
+		    const uint16_t *indexes, struct error *err)
+{
+	return table_stage(dataplane_target(dataplane), service, indexes, &dataplane->staging, err);
+}
+
+static bool dataplane_is_flooded(struct dataplane *dataplane)
+{
+	struct hb_counters counters;
+	struct error ignored;
+
+	if (!inspect_counters(dataplane, &counters, &ignored) &&
+	    counters.events[HB_EVENT_SYNS_UNTRACKED] != dataplane->syns_untracked) {
+		dataplane->syns_untracked = counters.events[HB_EVENT_SYNS_UNTRACKED];
+		dataplane->flood_seen_ms = clock_ms();
+	}
+	return dataplane->flood_seen_ms && clock_ms() - dataplane->flood_seen_ms < FLOOD_MEMORY_MS;
+}
+
+/* Installing the same directory again serves to wait for the packets in flight. */
+static int directory_install(const struct dataplane *dataplane, struct error *err)
+{
+	struct swap swap = { MAP_DIRECTORY, 0, dataplane->directory_fd };
+
+	return swaps_apply(dataplane->program, &(struct swaps){ &swap, 1 }, err);
+}
+
+static int dataplane_commit_directory(struct dataplane *dataplane, struct error *err)
+{
+	directory_release(&dataplane->directory, &dataplane->directory_fd);
+	dataplane->directory_fd = dataplane->next_directory_fd;
+	dataplane->next_directory_fd = -1;
+	if (directory_install(dataplane, err))
+		return -1;
+	dataplane->directory = dataplane->next_directory;
+	dataplane->next_directory = NULL;
+	return 0;
+}
+
+int dataplane_commit(struct dataplane *dataplane, const struct plan *plan, struct error *err)
+{
+	if (dataplane->next) {
+		pthread_mutex_lock(&dataplane->lock);
+		program_close(dataplane->program);
+		dataplane->program = dataplane->next;
+		pthread_mutex_unlock(&dataplane->lock);
+		dataplane->next = NULL;
+		dataplane->old_flows_gone = false;
+		dataplane->unsettled = true;
+		directory_release(&dataplane->directory, &dataplane->directory_fd);
+	}
+	/* SYNs to the slots just marked are tracked from now on; let the earlier ones get their ACK
+	 * in. */
+	if (dataplane->staging.slots_move && dataplane_is_flooded(dataplane))
+		clock_sleep_ms(HANDSHAKE_MS);
+	array_for_each(service, &plan->services)
+		memcpy(dataplane->names[service->id], service->name, HB_NAME_SIZE);
+	dataplane->unsettled |= members_write(dataplane->program->members, plan);
+	if (swaps_apply(dataplane->program, &dataplane->staging.installs, err) ||
+	    swaps_apply(dataplane->program, &dataplane->staging.removals, err))
+		return -1;
+	staging_clear(&dataplane->staging);
+	return dataplane->next_directory ? dataplane_commit_directory(dataplane, err) : 0;
+}
+
+static bool service_is_gone(const struct dataplane *dataplane, const struct plan *plan, uint32_t id)
+{
+	return dataplane->names[id][0] &&
+	       !array_search(&plan->services, dataplane->names[id], text_order);
+}
+
+int dataplane_retire(struct dataplane *dataplane, const struct plan *plan, struct error *err)
+{
+	dataplane->unsettled |= members_retire_others(dataplane->program->members, plan);
+	for (uint32_t id = 1; id < HB_SERVICE_IDS; id++)
+		if (service_is_gone(dataplane, plan, id) &&
+		    table_stage_removal(dataplane->program, id, &dataplane->staging, err))
+			return -1;
+	if ((dataplane->unsettled && directory_install(dataplane, err)) ||
+	    swaps_apply(dataplane->program, &dataplane->staging.removals, err))
+		return -1;
+	for (uint32_t id = 1; id < HB_SERVICE_IDS; id++)
+		if (service_is_gone(dataplane, plan, id))
+			dataplane->names[id][0] = '\0';
+	dataplane->unsettled = false;
+	staging_clear(&dataplane->staging);
+	return 0;
+}
+
+int dataplane_sweep(struct dataplane *dataplane, struct census *census, struct error *err)
+{
+	dataplane_is_flooded(dataplane);
+	if (flows_sweep(dataplane->program, census, err))
+		return -1;
+	dataplane->old_flows_gone = !census->old_entries;
+	return 0;
+}

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * Publishes plans. Whatever can fail for want of memory happens before the commit:
+ *
+ *   begin, stage each table that changed, commit, attach (attach.h), retire; or else abandon.
+ *
+ * One thread at a time may do that, or sweep. Any thread may use inspect.h meanwhile.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "dataplane/flows.h"
+#include "dataplane/tables.h"
+
+struct dataplane {
+	pthread_mutex_t lock; /* held to replace `program`, and to read it from another thread */
+	struct program *program;
+	struct program *next; /* loaded for the plan in hand, if its sizes differ */
+	char (*names)[HB_NAME_SIZE]; /* of the services that have tables, by id */
+	struct hb_directory *directory; /* as installed */
+	int directory_fd;
+	struct hb_directory *next_directory;
+	int next_directory_fd;
+	struct staging staging;
+	bool unsettled; /* packets may still be using a path or member that has been replaced */
+	bool old_flows_gone;
+	uint64_t syns_untracked;
+	int64_t flood_seen_ms;
+};
+
+/* Takes over the state of the running program with that id, or starts afresh if it is 0. */
+struct dataplane *dataplane_open(uint32_t program, struct error *err);
+/* What is attached keeps forwarding. */
+void dataplane_close(struct dataplane *dataplane);
+
+int dataplane_begin(struct dataplane *dataplane, struct plan *plan, struct error *err);
+int dataplane_stage(struct dataplane *dataplane, const struct plan_service *service,
+		    const uint16_t *indexes, struct error *err);
+int dataplane_commit(struct dataplane *dataplane, const struct plan *plan, struct error *err);
+int dataplane_retire(struct dataplane *dataplane, const struct plan *plan, struct error *err);
+void dataplane_abandon(struct dataplane *dataplane);
+
+int dataplane_sweep(struct dataplane *dataplane, struct census *census, struct error *err);

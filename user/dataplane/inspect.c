@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "dataplane/inspect.h"
+
+#include <netinet/in.h>
+
+#include "dataplane/objects.h"
+
+#define OPEN_TRIES 4
+
+static int inspect_sum(struct dataplane *dataplane, enum program_map map, uint32_t key, void *sums,
+		       size_t size, struct error *err)
+{
+	int result = 0;
+
+	pthread_mutex_lock(&dataplane->lock);
+	if (map_sum_percpu(dataplane->program->maps[map], key, size, sums, size / sizeof(uint64_t)))
+		result = error_set(err, "cannot read the counters: %m");
+	pthread_mutex_unlock(&dataplane->lock);
+	return result;
+}
+
+int inspect_counters(struct dataplane *dataplane, struct hb_counters *counters, struct error *err)
+{
+	return inspect_sum(dataplane, MAP_COUNTERS, 0, counters, sizeof(*counters), err);
+}
+
+int inspect_traffic(struct dataplane *dataplane, uint32_t member, struct hb_traffic *traffic,
+		    struct error *err)
+{
+	return inspect_sum(dataplane, MAP_TRAFFIC, member, traffic, sizeof(*traffic), err);
+}
+
+/* A table may be swapped out, and freed, between reading its id and opening it. */
+static int table_require(const struct program *program, uint32_t service, struct table_view *view,
+			 struct error *err)
+{
+	for (int try = 0; try < OPEN_TRIES; try++)
+		if (!table_open(program, service, view, err))
+			return view->head ? 0 : error_set(err, "the service has no table");
+	return -1;
+}
+
+int inspect_table(struct dataplane *dataplane, uint32_t service, struct table_copy *copy,
+		  struct error *err)
+{
+	struct table_view view;
+	int result;
+
+	pthread_mutex_lock(&dataplane->lock);
+	result = table_require(dataplane->program, service, &view, err);
+	if (!result) {
+		*copy = (struct table_copy){ view.head->fingerprint, view.head->size,
+					     mem_alloc(view.head->size, sizeof(*copy->slots)) };
+		for (uint32_t slot = 0; slot < copy->size; slot++)
+			copy->slots[slot] = dataplane->program->members[view.slots[slot]].address;
+		table_close(&view);
+	}
+	pthread_mutex_unlock(&dataplane->lock);
+	return result;
+}
+
+static int flow_choose(const struct program *program, uint32_t service,
+		       const struct hb_tuple *tuple, struct flow_choice *choice, struct error *err)
+{
+	uint32_t kind = tuple->protocol == IPPROTO_UDP ? HB_PACKET_UDP : HB_PACKET_TCP;
+	uint64_t entry = flows_find(program, tuple);
+	const struct hb_member *member = &program->members[hb_flow_member(entry)];
+	struct table_view view;
+	uint32_t now;
+
+	if (program_now(program, &now, err) || table_require(program, service, &view, err))
+		return -1;
+	choice->slot = hb_table_slot(view.head, tuple);
+	choice->by_table = program->members[view.slots[choice->slot]].address;
+	choice->tracked = view.head->flags & HB_SERVICE_TRACK_TCP << kind &&
+			  hb_flow_holds(entry, member, service, kind, now);
+	choice->backend = choice->tracked ? member->address : choice->by_table;
+	table_close(&view);
+	return 0;
+}
+
+int inspect_flow(struct dataplane *dataplane, uint32_t service, const struct hb_tuple *tuple,
+		 struct flow_choice *choice, struct error *err)
+{
+	int result;
+
+	pthread_mutex_lock(&dataplane->lock);
+	result = flow_choose(dataplane->program, service, tuple, choice, err);
+	pthread_mutex_unlock(&dataplane->lock);
+	return result;
+}
+
+struct flow_capacity inspect_capacity(struct dataplane *dataplane)
+{
+	struct flow_capacity capacity;
+
+	pthread_mutex_lock(&dataplane->lock);
+	capacity.flows =
+		dataplane->program->root.buckets * (HB_BUCKET_ENTRIES / HB_ENTRIES_PER_FLOW);
+	capacity.resizing = dataplane->program->root.old_buckets;
+	pthread_mutex_unlock(&dataplane->lock);
+	return capacity;
+}

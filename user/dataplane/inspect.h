@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Reads what the kernel is doing now, and changes nothing. Safe beside a publishing thread. */
+#pragma once
+
+#include "dataplane/dataplane.h"
+
+struct table_copy {
+	uint64_t fingerprint;
+	uint32_t size;
+	struct hb_addr *slots; /* family 0 where there is no backend; the caller frees it */
+};
+
+struct flow_choice {
+	struct hb_addr backend; /* family 0 if there is none */
+	struct hb_addr by_table;
+	uint32_t slot;
+	bool tracked; /* its entry decides, rather than the table */
+};
+
+struct flow_capacity {
+	uint32_t flows;
+	bool resizing;
+};
+
+/* Summed over the CPUs. */
+int inspect_counters(struct dataplane *dataplane, struct hb_counters *counters, struct error *err);
+int inspect_traffic(struct dataplane *dataplane, uint32_t member, struct hb_traffic *traffic,
+		    struct error *err);
+int inspect_table(struct dataplane *dataplane, uint32_t service, struct table_copy *copy,
+		  struct error *err);
+/* Where the next packet of a flow would go, if it is not a SYN. */
+int inspect_flow(struct dataplane *dataplane, uint32_t service, const struct hb_tuple *tuple,
+		 struct flow_choice *choice, struct error *err);
+struct flow_capacity inspect_capacity(struct dataplane *dataplane);

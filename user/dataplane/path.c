@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "dataplane/path.h"
+
+#include <arpa/inet.h>
+#include <netinet/ip.h>
+#include <netinet/ip6.h>
+#include <string.h>
+#include <sys/param.h>
+
+#define OUTER_TTL 64
+
+__u32 path_overhead(enum hb_forward forward, enum hb_family family)
+{
+	if (forward == HB_FORWARD_L2)
+		return 0;
+	return (family == HB_IPV6 ? sizeof(struct ip6_hdr) : sizeof(struct iphdr)) +
+	       (forward == HB_FORWARD_GUE ? HB_GUE_SIZE : 0);
+}
+
+static void path_add_ipv4(struct hb_path *path, const struct plan_member *member)
+{
+	/* With DF the packet is atomic, so its id may always be 0 (RFC 6864). */
+	struct iphdr ip = { .version = 4,
+			    .ihl = 5,
+			    .frag_off = htons(IP_DF),
+			    .ttl = OUTER_TTL,
+			    .saddr = member->path.source.word[0],
+			    .daddr = member->address.word[0] };
+	uint16_t words[sizeof(ip) / 2];
+	uint32_t sum = 0;
+
+	memcpy(words, &ip, sizeof(ip));
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+		sum += words[i];
+	path->checksum = sum % 0xffff;
+	memcpy(path->header + ETH_HLEN, &ip, sizeof(ip));
+}
+
+static void path_add_ipv6(struct hb_path *path, const struct plan_member *member)
+{
+	struct ip6_hdr ip = { .ip6_hlim = OUTER_TTL };
+
+	memcpy(&ip.ip6_src, member->path.source.word, sizeof(ip.ip6_src));
+	memcpy(&ip.ip6_dst, member->address.word, sizeof(ip.ip6_dst));
+	memcpy(path->header + ETH_HLEN, &ip, sizeof(ip));
+}
+
+struct hb_path path_build(const struct plan_member *member, const struct hb_path *live)
+{
+	const struct plan_path *way = &member->path;
+	uint32_t overhead = path_overhead(way->forward, member->address.family);
+	bool ipv6 = member->address.family == HB_IPV6;
+	struct ethhdr eth = { .h_proto = htons(ipv6 ? ETH_P_IPV6 : ETH_P_IP) };
+	struct hb_path path = { 0 };
+
+	if (!way->forward || way->mtu <= overhead ||
+	    (!way->resolved && live->ifindex != way->ifindex))
+		return path;
+	path.ifindex = way->ifindex;
+	path.mtu = MIN(way->mtu, IP_MAXPACKET) - overhead;
+	path.port = htons(way->port);
+	path.forward = way->forward;
+	path.family = member->address.family;
+	memcpy(eth.h_dest, way->resolved ? way->next_mac : live->header, ETH_ALEN);
+	memcpy(eth.h_source, way->own_mac, ETH_ALEN);
+	memcpy(path.header, &eth, sizeof(eth));
+	if (overhead)
+		(ipv6 ? path_add_ipv6 : path_add_ipv4)(&path, member);
+	return path;
+}

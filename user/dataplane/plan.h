@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* What the data plane is to do: plain data, made by the daemon and published by dataplane.h. */
+#pragma once
+
+#include <linux/if_ether.h>
+
+#include "directory.h"
+#include "layout.h"
+#include "util/mem.h"
+
+struct plan_path {
+	enum hb_forward forward; /* HB_FORWARD_NONE if there is no route */
+	__u32 ifindex;
+	__u32 mtu; /* of the outer packet */
+	__u16 port;
+	bool resolved; /* without `next_mac`, the last one known stays in use */
+	__u8 own_mac[ETH_ALEN];
+	__u8 next_mac[ETH_ALEN];
+	struct hb_addr source;
+};
+
+struct plan_member {
+	struct hb_addr address;
+	__u32 weight; /* 0 if it takes no new flows */
+	__u32 keeps; /* HB_MEMBER_KEEPS_* */
+	struct plan_path path;
+	__u32 id; /* set by dataplane_begin() */
+	__u32 slots; /* set when the table is built */
+};
+
+struct plan_service {
+	char name[HB_NAME_SIZE];
+	struct hb_service head; /* its fingerprint is set when the table is built */
+	__u32 algorithm;
+	__u32 idle_ms[2];
+	ARRAY(struct plan_member) members; /* by address */
+	__u32 id; /* set by dataplane_begin() */
+};
+
+struct plan_vip {
+	struct hb_addr address;
+	bool local;
+	__u16 link; /* as in struct hb_vip */
+};
+
+struct plan_port {
+	__u32 vip; /* an index into the plan's */
+	__u32 service; /* likewise */
+	__u16 port; /* 0 for any */
+	__u8 protocol;
+};
+
+struct plan {
+	__u32 flows;
+	ARRAY(struct plan_service) services; /* by name */
+	ARRAY(struct plan_vip) vips; /* by address */
+	ARRAY(struct plan_port) ports;
+	ARRAY(struct hb_link) links;
+};

@@ -1,0 +1,275 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "dataplane/program.h"
+
+#include <errno.h>
+#include <sodium.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "dataplane/objects.h"
+#include "directory.h"
+#include "halbach.skel.h"
+
+#define MEMBERS_SIZE (HB_MEMBER_IDS * sizeof(struct hb_member))
+
+static const char *const map_names[MAP_COUNT] = {
+	[MAP_TABLES] = "hb_tables",	  [MAP_SIZED_TABLES] = "hb_sized_tables",
+	[MAP_MEMBERS] = "hb_members",	  [MAP_MOVED] = "hb_moved",
+	[MAP_TRAFFIC] = "hb_traffic",	  [MAP_COUNTERS] = "hb_counters",
+	[MAP_FLOWS] = "hb_flows",	  [MAP_OLD_FLOWS] = "hb_old_flows",
+	[MAP_DIRECTORY] = "hb_directory",
+};
+
+static const char *privilege_hint(void)
+{
+	return errno == EPERM && geteuid() ? " (this needs root)" : "";
+}
+
+int array_create(const char *name, size_t value_size, uint32_t entries, uint32_t flags,
+		 struct error *err)
+{
+	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = flags);
+	int fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, name, sizeof(uint32_t), value_size, entries,
+				&options);
+
+	return fd < 0 ? error_set(err, "cannot create the BPF map %s: %m%s", name, privilege_hint())
+		      : fd;
+}
+
+void *array_map(int fd, size_t size, struct error *err)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+	if (memory != MAP_FAILED)
+		return memory;
+	error_format(err, "cannot map a BPF array into memory: %m");
+	return NULL;
+}
+
+static size_t flow_table_size(const struct flow_table *table)
+{
+	return table->buckets / 2 * sizeof(*table->sets);
+}
+
+static int flow_table_map(struct flow_table *table, int fd, uint32_t buckets, struct error *err)
+{
+	table->buckets = buckets;
+	return buckets && !(table->sets = array_map(fd, flow_table_size(table), err)) ? -1 : 0;
+}
+
+static int program_map_memory(struct program *program, struct error *err)
+{
+	program->members = array_map(program->maps[MAP_MEMBERS], MEMBERS_SIZE, err);
+	program->moved = array_map(program->maps[MAP_MOVED], sizeof(*program->moved), err);
+	if (!program->members || !program->moved)
+		return -1;
+	return flow_table_map(&program->flows, program->maps[MAP_FLOWS], program->root.buckets, err)
+		       ?: flow_table_map(&program->old_flows, program->maps[MAP_OLD_FLOWS],
+					 program->root.old_buckets, err);
+}
+
+static struct program *program_new(void)
+{
+	struct program *program = mem_alloc(1, sizeof(*program));
+
+	for (int map = 0; map < MAP_COUNT; map++)
+		program->maps[map] = -1;
+	return program;
+}
+
+static void unmap(void *memory, size_t size)
+{
+	if (memory)
+		munmap(memory, size);
+}
+
+void program_close(struct program *program)
+{
+	if (!program)
+		return;
+	unmap(program->members, MEMBERS_SIZE);
+	unmap(program->moved, sizeof(*program->moved));
+	unmap(program->flows.sets, flow_table_size(&program->flows));
+	unmap(program->old_flows.sets, flow_table_size(&program->old_flows));
+	for (int map = 0; map < MAP_COUNT; map++)
+		if (program->maps[map] >= 0)
+			close(program->maps[map]);
+	halbach_bpf__destroy(program->object);
+	free(program);
+}
+
+int program_read_root(int program_fd, struct hb_root *root, struct error *err)
+{
+	struct bpf_map_info info;
+	int fd = program_open_map(program_fd, ".rodata.hb_root", &info);
+	uint32_t zero = 0;
+	void *value;
+	int result;
+
+	*root = (struct hb_root){ 0 };
+	if (fd < 0)
+		return errno == ENOENT ? 0
+				       : error_set(err, "cannot open the XDP program's maps: %m");
+	/* Another layout may have another size. */
+	value = mem_alloc(info.value_size + sizeof(*root), 1);
+	result = bpf_map_lookup_elem(fd, &zero, value)
+			 ? error_set(err, "cannot read the XDP program's settings: %m")
+			 : 0;
+	if (((struct hb_root *)value)->magic == HB_MAGIC)
+		*root = *(struct hb_root *)value;
+	free(value);
+	close(fd);
+	return result;
+}
+
+static int program_open_maps(struct program *program, int fd, struct error *err)
+{
+	if (program_read_root(fd, &program->root, err))
+		return -1;
+	for (int map = 0; map < (program->root.old_buckets ? MAP_DIRECTORY : MAP_OLD_FLOWS);
+	     map++) {
+		if (map < MAP_FLOWS)
+			program->maps[map] = program_open_map(fd, map_names[map], NULL);
+		else
+			program->maps[map] =
+				bpf_map_get_fd_by_id(map == MAP_FLOWS ? program->root.flows_id
+								      : program->root.old_flows_id);
+		if (program->maps[map] < 0)
+			return error_set(err, "cannot open the running program's map %s: %m",
+					 map_names[map]);
+	}
+	return program_map_memory(program, err);
+}
+
+struct program *program_adopt(uint32_t id, struct error *err)
+{
+	struct program *program = program_new();
+	int fd = bpf_prog_get_fd_by_id(id);
+	int result = fd < 0 ? error_set(err, "cannot open XDP program %u: %m", id)
+			    : program_open_maps(program, fd, err);
+
+	if (fd >= 0)
+		close(fd);
+	if (!result)
+		return program;
+	program_close(program);
+	return NULL;
+}
+
+static int program_inherit_map(struct program *program, enum program_map map, int fd,
+			       struct error *err)
+{
+	if (bpf_map__reuse_fd(bpf_object__find_map_by_name(program->object->obj, map_names[map]),
+			      fd))
+		return error_set(err, "cannot take over the map %s: %m", map_names[map]);
+	return 0;
+}
+
+static int program_create_flows(struct program *program, struct error *err)
+{
+	int fd = array_create(map_names[MAP_FLOWS], sizeof(struct hb_flow_set),
+			      program->root.buckets / 2, BPF_F_MMAPABLE, err);
+	int result;
+
+	if (fd < 0)
+		return -1;
+	program->root.flows_id = map_id(fd);
+	result = program_inherit_map(program, MAP_FLOWS, fd, err);
+	close(fd);
+	return result;
+}
+
+static int program_inherit(struct program *program, const struct program *previous,
+			   bool keep_old_flows, struct error *err)
+{
+	struct hb_root *root = &program->root;
+
+	root->secret = previous->root.secret;
+	for (int map = 0; map < MAP_FLOWS; map++)
+		if (program_inherit_map(program, map, previous->maps[map], err))
+			return -1;
+	if (root->buckets != previous->root.buckets) {
+		root->old_buckets = previous->root.buckets;
+		root->old_flows_id = previous->root.flows_id;
+		return program_inherit_map(program, MAP_OLD_FLOWS, previous->maps[MAP_FLOWS], err)
+			       ?: program_create_flows(program, err);
+	}
+	root->flows_id = previous->root.flows_id;
+	if (keep_old_flows) {
+		root->old_buckets = previous->root.old_buckets;
+		root->old_flows_id = previous->root.old_flows_id;
+		if (program_inherit_map(program, MAP_OLD_FLOWS, previous->maps[MAP_OLD_FLOWS], err))
+			return -1;
+	}
+	return program_inherit_map(program, MAP_FLOWS, previous->maps[MAP_FLOWS], err);
+}
+
+/* The coarse clock's resolution is one jiffy. */
+static uint32_t tick_scale(void)
+{
+	struct timespec jiffy;
+
+	clock_getres(CLOCK_MONOTONIC_COARSE, &jiffy);
+	return ((uint64_t)jiffy.tv_nsec << 32) / (HB_TICK_MS * UINT64_C(1000000));
+}
+
+static int program_load_object(struct program *program, const struct program *previous,
+			       const struct program_sizes *sizes, struct error *err)
+{
+	struct halbach_bpf *object = program->object = halbach_bpf__open();
+
+	if (!object)
+		return error_set(err, "cannot open the BPF object: %m");
+	program->root = object->rodata_hb_root->root;
+	program->root.tick_scale = tick_scale();
+	program->root.buckets = sizes->buckets;
+	program->root.directory_mask = sizes->directory_slots - 1;
+	randombytes_buf(&program->root.secret, sizeof(program->root.secret));
+	if (previous ? program_inherit(program, previous, sizes->keep_old_flows, err)
+		     : program_create_flows(program, err))
+		return -1;
+	object->rodata_hb_root->root = program->root;
+	bpf_map__set_value_size(bpf_map__inner_map(object->maps.hb_directory),
+				HB_DIRECTORY_SIZE(sizes->directory_slots));
+	/* The multi-buffer program works at any MTU, so that can change while it is attached. */
+	bpf_program__set_autoload(object->progs.halbach, false);
+	if (halbach_bpf__load(object))
+		return error_set(err, "the kernel refused the BPF program: %m (it needs Linux 6.1 "
+				      "or later; set HALBACH_DEBUG=1 for the verifier's log)");
+	for (int map = 0; map < MAP_COUNT; map++) {
+		program->maps[map] =
+			dup(bpf_object__find_map_fd_by_name(object->obj, map_names[map]));
+		if (program->maps[map] < 0)
+			return error_set(err, "cannot open the map %s: %m", map_names[map]);
+	}
+	return program_map_memory(program, err);
+}
+
+struct program *program_load(const struct program *previous, const struct program_sizes *sizes,
+			     struct error *err)
+{
+	struct program *program = program_new();
+
+	if (!program_load_object(program, previous, sizes, err))
+		return program;
+	program_close(program);
+	return NULL;
+}
+
+int program_xdp_fd(const struct program *program)
+{
+	return bpf_program__fd(program->object->progs.halbach_frags);
+}
+
+int program_now(const struct program *program, uint32_t *now, struct error *err)
+{
+	uint8_t frame[64] = { 0 };
+	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = frame, .data_size_in = sizeof(frame));
+
+	if (bpf_prog_test_run_opts(bpf_program__fd(program->object->progs.halbach_clock), &run))
+		return error_set(err, "cannot read the flow table's clock: %m");
+	*now = run.retval;
+	return 0;
+}

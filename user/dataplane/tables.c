@@ -1,0 +1,210 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "dataplane/tables.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "dataplane/members.h"
+#include "dataplane/objects.h"
+
+/* Each update waits for an RCU grace period, and threads can wait for the same one. */
+#define SWAP_THREADS_MAX 128
+#define SWAP_THREAD_STACK (256 << 10)
+
+static int table_map(int fd, size_t bytes, struct table_view *view, struct error *err)
+{
+	view->head = array_map(fd, bytes, err);
+	if (!view->head)
+		return -1;
+	view->slots = (uint16_t *)(view->head + 1);
+	view->bytes = bytes;
+	return 0;
+}
+
+static int table_open_id(uint32_t id, struct table_view *view, struct error *err)
+{
+	struct bpf_map_info info = { 0 };
+	uint32_t size = sizeof(info);
+	int fd = bpf_map_get_fd_by_id(id);
+	int result;
+
+	if (fd < 0)
+		return error_set(err, "cannot open a service's table: %m");
+	bpf_obj_get_info_by_fd(fd, &info, &size);
+	result = table_map(fd, (size_t)info.value_size * info.max_entries, view, err);
+	close(fd);
+	return result;
+}
+
+int table_open(const struct program *program, uint32_t service, struct table_view *view,
+	       struct error *err)
+{
+	uint32_t id;
+
+	*view = (struct table_view){ 0 };
+	for (view->outer = MAP_TABLES; view->outer <= MAP_SIZED_TABLES; view->outer++)
+		if (!bpf_map_lookup_elem(program->maps[view->outer], &service, &id))
+			return table_open_id(id, view, err);
+	return 0;
+}
+
+void table_close(struct table_view *view)
+{
+	if (view->head)
+		munmap(view->head, view->bytes);
+	view->head = NULL;
+}
+
+/* Gives its descriptor, or -1. */
+static int table_create(uint32_t size, struct table_view *view, struct error *err)
+{
+	bool sized = size != HB_TABLE_SLOTS;
+	size_t element = sized ? HB_CHUNK_SIZE : sizeof(struct hb_table);
+	size_t elements = howmany(sizeof(struct hb_service) + size * sizeof(*view->slots), element);
+	int fd = array_create("hb_table", element, elements,
+			      BPF_F_MMAPABLE | (sized ? BPF_F_INNER_MAP : 0), err);
+
+	*view = (struct table_view){ .outer = sized ? MAP_SIZED_TABLES : MAP_TABLES };
+	if (fd < 0 || !table_map(fd, element * elements, view, err))
+		return fd;
+	close(fd);
+	return -1;
+}
+
+static void table_fill(const struct table_view *view, const struct plan_service *service,
+		       const uint16_t *indexes)
+{
+	size_t count = service->members.count;
+	uint16_t *ids = mem_alloc(count + 1, sizeof(*ids));
+
+	for (size_t i = 0; i < count; i++)
+		ids[i] = service->members.items[i].id;
+	*view->head = service->head;
+	for (uint32_t slot = 0, size = service->head.size; slot < size; slot++)
+		view->slots[slot] = ids[MIN(indexes[slot], count)];
+	free(ids);
+}
+
+static int table_mark_moved(const struct program *program, const struct plan_service *service,
+			    const struct table_view *old, const struct table_view *new,
+			    struct error *err)
+{
+	bool rehashed = memcmp(old->head, new->head, offsetof(struct hb_service, name)) != 0;
+	uint32_t until;
+
+	if (program_now(program, &until, err))
+		return -1;
+	until += ticks_from_ms(service->idle_ms[0]) + HB_TICK_SLACK;
+	for (uint32_t slot = 0, size = new->head->size; slot < size; slot++) {
+		if (rehashed || (old->slots[slot] != new->slots[slot] && old->slots[slot])) {
+			uint32_t *mark = &program->moved->until[hb_moved_index(service->id, slot)];
+
+			*mark = MAX(*mark, until);
+		}
+	}
+	return 0;
+}
+
+int table_stage(const struct program *program, const struct plan_service *service,
+		const uint16_t *indexes, struct staging *staging, struct error *err)
+{
+	struct table_view old;
+	struct table_view new;
+	int result = 0;
+	int fd;
+
+	if (table_open(program, service->id, &old, err))
+		return -1;
+	fd = table_create(service->head.size, &new, err);
+	if (fd < 0) {
+		table_close(&old);
+		return -1;
+	}
+	table_fill(&new, service, indexes);
+	if (old.head && old.bytes == new.bytes && !memcmp(old.head, new.head, new.bytes)) {
+		close(fd);
+	} else {
+		*array_push(&staging->installs) = (struct swap){ new.outer, service->id, fd };
+		if (old.head && old.outer != new.outer)
+			*array_push(&staging->removals) =
+				(struct swap){ old.outer, service->id, -1 };
+		staging->slots_move |= old.head != NULL;
+		result = old.head ? table_mark_moved(program, service, &old, &new, err) : 0;
+	}
+	table_close(&new);
+	table_close(&old);
+	return result;
+}
+
+int table_stage_removal(const struct program *program, uint32_t service, struct staging *staging,
+			struct error *err)
+{
+	uint32_t id;
+
+	for (enum program_map outer = MAP_TABLES; outer <= MAP_SIZED_TABLES; outer++) {
+		if (!bpf_map_lookup_elem(program->maps[outer], &service, &id))
+			*array_push(&staging->removals) = (struct swap){ outer, service, -1 };
+		else if (errno != ENOENT)
+			return error_set(err, "cannot look up a service's table: %m");
+	}
+	return 0;
+}
+
+struct swapping {
+	const struct program *program;
+	const struct swaps *swaps;
+	atomic_size_t next;
+	atomic_int error;
+};
+
+static void *swaps_work(void *context)
+{
+	struct swapping *work = context;
+
+	for (size_t i; (i = work->next++) < work->swaps->count;) {
+		const struct swap *swap = &work->swaps->items[i];
+		int outer = work->program->maps[swap->outer];
+
+		if (swap->fd < 0 ? bpf_map_delete_elem(outer, &swap->key)
+				 : bpf_map_update_elem(outer, &swap->key, &swap->fd, BPF_ANY))
+			work->error = errno;
+	}
+	return NULL;
+}
+
+int swaps_apply(const struct program *program, const struct swaps *swaps, struct error *err)
+{
+	struct swapping work = { .program = program, .swaps = swaps };
+	pthread_t threads[SWAP_THREADS_MAX];
+	pthread_attr_t attributes;
+	size_t started = 0;
+
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, SWAP_THREAD_STACK);
+	/* However few threads start, this one does what is left. */
+	while (started < SWAP_THREADS_MAX && work.next + 1 < swaps->count &&
+	       started + 1 < swaps->count &&
+	       !pthread_create(&threads[started], &attributes, swaps_work, &work))
+		started++;
+	pthread_attr_destroy(&attributes);
+	swaps_work(&work);
+	while (started)
+		pthread_join(threads[--started], NULL);
+	return work.error ? error_set(err, "cannot swap a BPF map in: %s", strerror(work.error))
+			  : 0;
+}
+
+void staging_clear(struct staging *staging)
+{
+	array_for_each(swap, &staging->installs)
+		close(swap->fd);
+	free(staging->installs.items);
+	free(staging->removals.items);
+	*staging = (struct staging){ 0 };
+}

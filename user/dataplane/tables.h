@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Services' tables: each is built aside as a new map, and installed with one update. */
+#pragma once
+
+#include "dataplane/plan.h"
+#include "dataplane/program.h"
+
+/* A table in the kernel, mapped into memory. */
+struct table_view {
+	struct hb_service *head; /* null if the service has no table */
+	uint16_t *slots;
+	size_t bytes;
+	enum program_map outer;
+};
+
+/* One change to a map of maps: `fd` is installed, or if it is -1 the entry is deleted. */
+struct swap {
+	enum program_map outer;
+	uint32_t key;
+	int fd;
+};
+
+struct swaps {
+	struct swap *items;
+	size_t count;
+};
+
+/* What is waiting for a commit. Removals come second, so that no packet finds its service gone. */
+struct staging {
+	struct swaps installs;
+	struct swaps removals;
+	bool slots_move;
+};
+
+int table_open(const struct program *program, uint32_t service, struct table_view *view,
+	       struct error *err);
+void table_close(struct table_view *view);
+
+/* `indexes` has, for each slot, an index into the service's members, or one past them for none. */
+int table_stage(const struct program *program, const struct plan_service *service,
+		const uint16_t *indexes, struct staging *staging, struct error *err);
+int table_stage_removal(const struct program *program, uint32_t service, struct staging *staging,
+			struct error *err);
+
+/* When it returns, no packet is using a map that was replaced. */
+int swaps_apply(const struct program *program, const struct swaps *swaps, struct error *err);
+void staging_clear(struct staging *staging);

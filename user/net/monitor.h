@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Tells that links, addresses, routes or neighbours have changed. What changed is asked afresh. */
+#pragma once
+
+#include "util/error.h"
+
+/* A non-blocking descriptor that becomes readable on a change, or -1. */
+int monitor_open(struct error *err);
+/* Discards what has arrived. */
+void monitor_drain(int fd);
