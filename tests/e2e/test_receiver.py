@@ -76,6 +76,7 @@ class Machine:
 
 @pytest.fixture
 def lab():
+    """Unlike in the other modules, the backend has no receiver yet."""
     with Lab(backends=1, balancers=0) as made:
         yield made
 

@@ -1,0 +1,112 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""A real daemon on a veth that leads nowhere, with static neighbours."""
+
+import itertools
+import json
+from collections import Counter
+from contextlib import contextmanager
+
+from lab import LAN, VIP4, VIP6, Balancer, Sandbox
+
+from . import model
+from .frames import BACKENDS, BALANCER, ROUTER, backend, ethernet, forwarded, mac
+from .kernel import Xdp, XdpProgram
+from .layout import Maps
+
+
+def wire_up(sandbox, host):
+    """Gives a host its eth0, whose other end is in a namespace without addresses."""
+    sandbox.adopt(host)
+    wire = sandbox.namespace(f"{host.name}-wire")
+    wire.sysctl({"net.ipv6.conf.default.disable_ipv6": 1})
+    wire.ip(f"link add wire up type veth peer name eth0 netns {host.netns}")
+    host.ip(f"link set eth0 address {mac(host.number)} up",
+            f"address add {LAN.interface_address(4, host.number)} dev eth0",
+            f"address add {LAN.interface_address(6, host.number)} dev eth0 nodad",
+            *(f"neighbour add {LAN.address(family, number)} lladdr {mac(number)} dev eth0"
+              for family in (4, 6) for number in (ROUTER, *BACKENDS) if number != host.number),
+            *(f"route add default via {LAN.address(family, ROUTER)}" for family in (4, 6)))
+
+
+def service(backends=(backend(BACKENDS[0]),), **settings):
+    """TCP and UDP port 80 on both VIPs. Nothing answers health checks here."""
+    return {"vips": [VIP4, VIP6], "ports": [80], "protocols": ["tcp", "udp"], "check": "none",
+            "backends": list(backends), **settings}
+
+
+def pool(count, family=4):
+    return [backend(number, family) for number in BACKENDS[:count]]
+
+
+class Bench(Sandbox):
+    def __init__(self, **settings):
+        super().__init__()
+        self.settings = {"interfaces": ["eth0"], "flows": 10_000, **settings}
+        self.host = Balancer(self, "balancer", LAN, BALANCER)
+        self.program = None
+        self._serial = itertools.count()
+
+    def populate(self):
+        wire_up(self, self.host)
+        self.host.config_file.write_text(json.dumps(self.settings))
+        self.host.start()
+        self._follow_program()
+
+    def _follow_program(self):
+        """A change may make the daemon load its program again."""
+        link = self.host.link()
+        if not self.program or self.program.id != link["xdp"]["prog"]["id"]:
+            self.program = XdpProgram(link["xdp"]["prog"]["id"], link["ifindex"])
+            self.maps = Maps(self.program)
+
+    def cli(self, *words):
+        answer = self.host.cli(*words)
+        self._follow_program()
+        return answer
+
+    def serve(self, *services, **settings):
+        """Replaces all services, under new names so that they inherit nothing. Gives the names."""
+        named = {f"service{next(self._serial)}": each for each in services}
+        self.host.cli("config", "reset")
+        self.host.config_file.write_text(
+            json.dumps({**self.settings, **settings, "services": named}))
+        self.cli("reload")
+        return list(named)
+
+    def run(self, frame):
+        return self.program.run(frame)
+
+    def send(self, packet):
+        return self.run(ethernet(packet))
+
+    def destination(self, frame):
+        """The number of the host that the frame is sent on to."""
+        verdict, sent = self.program.run(frame)
+        assert verdict == Xdp.TX
+        return sent[5]
+
+    def secret_hash(self, flow):
+        return model.tuple_hash(self.maps.secret, flow)
+
+    @contextmanager
+    def counting(self, **expected):
+        """Checks that these counters, and no others, rise by so much."""
+        before = self.maps.counters()
+        yield
+        assert self.maps.counters() - before == Counter(expected)
+
+    def assert_drops(self, frame, reason):
+        with self.counting(**{reason: 1}):
+            assert self.run(frame).verdict == Xdp.DROP
+
+    def assert_passes(self, frame):
+        assert self.run(frame) == (Xdp.PASS, bytes(frame))
+
+    def assert_forwards(self, packet, forward="gue", family=4, trailer=b"", **where):
+        result = self.run(ethernet(packet) + trailer)
+        assert result.verdict == Xdp.TX
+        assert result.frame == forwarded(forward, family, packet, result.frame, **where)
+
+    def assert_answers(self, frame, answer, event):
+        with self.counting(**{event: 1}):
+            assert self.run(frame) == (Xdp.TX, bytes(answer))

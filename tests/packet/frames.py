@@ -1,0 +1,158 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""The bench's addresses, and frames as clients, balancers and backends see them."""
+
+import socket
+import struct
+from collections import namedtuple
+
+from scapy.layers.inet import IP, TCP, UDP
+from scapy.layers.inet6 import IPv6
+from scapy.layers.l2 import Ether
+from scapy.packet import Raw
+
+from lab import LAN, OUTSIDE, VIP, endpoint, family_of
+from lab.addresses import SOCKET_FAMILY
+
+ROUTER, BALANCER = 1, 2
+BACKENDS = range(11, 19)
+GUE_PORT = 6080
+MTU = 1500
+ETH_HLEN = 14
+
+ETHERTYPE = {4: 0x0800, 6: 0x86dd}
+HEADER_SIZE = {4: 20, 6: 40}
+IP_IN_IP = {4: socket.IPPROTO_IPIP, 6: socket.IPPROTO_IPV6}
+CLIENT = {family: OUTSIDE.address(family, 2) for family in (4, 6)}
+FIN, SYN, RST, ACK = 0x01, 0x02, 0x04, 0x10
+
+
+def mac(number):
+    """Of a host on the LAN. A frame's sixth byte is the number of the host that it goes to."""
+    return f"02:00:00:00:01:{number:02x}"
+
+
+def backend(number, family=4):
+    return LAN.address(family, number)
+
+
+def packed(address):
+    return socket.inet_pton(SOCKET_FAMILY[family_of(address)], address)
+
+
+def ip(source, destination, *, traffic_class=0, ttl=64, protocol=None, **fields):
+    """A header of either family. In IPv4 it has DF and no id, unless told otherwise."""
+    if family_of(source) == 6:
+        header = IPv6(src=source, dst=destination, tc=traffic_class, hlim=ttl, **fields)
+    else:
+        header = IP(src=source, dst=destination, tos=traffic_class, ttl=ttl,
+                    **{"flags": "DF", "id": 0, **fields})
+    if protocol is not None:
+        header.setfieldval("nh" if family_of(source) == 6 else "proto", protocol)
+    return header
+
+
+def ethernet(packet, source=ROUTER, destination=BALANCER):
+    """`packet` may be bytes."""
+    data = bytes(packet)
+    header = Ether(src=mac(source), dst=mac(destination), type=ETHERTYPE[data[0] >> 4])
+    return bytes(header) + data
+
+
+def patched(frame, offset, value):
+    return frame[:offset] + bytes([value]) + frame[offset + 1:]
+
+
+def overhead(forward, family):
+    return {"l2": 0, "ipip": HEADER_SIZE[family], "gue": HEADER_SIZE[family] + 12}[forward]
+
+
+def tunnel(forward, family, inner, *, to=BACKENDS[0], source=None, source_port=50000,
+           port=GUE_PORT, gue_options=b"", **outer_fields):
+    """The packet that carries `inner` from the balancer to a backend."""
+    data = bytes(inner)
+    protocol = IP_IN_IP[data[0] >> 4]
+    ends = source or LAN.address(family, BALANCER), backend(to, family)
+    if forward == "ipip":
+        return ip(*ends, protocol=protocol, **outer_fields) / Raw(data)
+    gue = bytes([len(gue_options) // 4, protocol, 0, 0]) + gue_options
+    return ip(*ends, **outer_fields) / UDP(sport=source_port, dport=port, chksum=0) / (gue + data)
+
+
+def forwarded(forward, family, packet, seen, *, to=BACKENDS[0], port=GUE_PORT):
+    """The frame that the balancer should send. Only the entropy is taken from the frame `seen`."""
+    inner = Ether(ethernet(packet)).payload
+    if forward == "l2":
+        hop_limit = "ttl" if inner.version == 4 else "hlim"
+        inner.setfieldval(hop_limit, inner.getfieldval(hop_limit) - 1)
+        if inner.version == 4:
+            inner.chksum = None
+        return ethernet(inner, BALANCER, to)
+    traffic_class = inner.tos if inner.version == 4 else inner.tc
+    return ethernet(tunnel(forward, family, packet, to=to, port=port, traffic_class=traffic_class,
+                           **entropy_of(seen)), BALANCER, to)
+
+
+def entropy_of(frame):
+    """The fields of a tunnel's headers that the balancer draws from its secret."""
+    outer = Ether(frame).payload
+    fields = {"fl": outer.fl} if outer.version == 6 else {}
+    if isinstance(outer.payload, UDP):
+        fields["source_port"] = outer.payload.sport
+    return fields
+
+
+class Flow(namedtuple("Flow", "source source_port vip port protocol")):
+    @classmethod
+    def of(cls, family=4, protocol="tcp", source_port=40000, port=80, *, source=None, vip=None):
+        return cls(source or CLIENT[family], source_port, vip or VIP[family], port,
+                   {"tcp": socket.IPPROTO_TCP, "udp": socket.IPPROTO_UDP}[protocol])
+
+    @classmethod
+    def random(cls, generator, family, protocol="tcp"):
+        address = b"\x20" + generator.randbytes(3 if family == 4 else 15)
+        return cls.of(family, protocol, generator.randrange(1 << 16),
+                      source=socket.inet_ntop(SOCKET_FAMILY[family], address))
+
+    def addresses(self):
+        return packed(self.source) + packed(self.vip)
+
+    def words(self):
+        """As `halbach which` takes it."""
+        return ("tcp" if self.protocol == socket.IPPROTO_TCP else "udp",
+                endpoint(self.source, self.source_port), endpoint(self.vip, self.port))
+
+    def reversed(self):
+        return Flow(self.vip, self.port, self.source, self.source_port, self.protocol)
+
+    def packet(self, tcp_flags=ACK, size=0, **ip_fields):
+        """With a payload that brings it to `size` bytes."""
+        ports = {"sport": self.source_port, "dport": self.port}
+        headers = ip(self.source, self.vip, **ip_fields) / (
+            TCP(flags=tcp_flags, **ports) if self.protocol == socket.IPPROTO_TCP else UDP(**ports))
+        return headers / Raw(bytes(n % 251 for n in range(size - len(headers))))
+
+    def frame(self, flags=ACK):
+        """Without checksums, for tests that need more frames than scapy can make in time."""
+        family = family_of(self.vip)
+        transport = struct.pack("!HH8xBB6x", self.source_port, self.port, 0x50, flags)
+        if family == 4:
+            header = struct.pack("!BxH2xHBB2x", 0x45, 40, 0x4000, 64, self.protocol)
+        else:
+            header = struct.pack("!B3xHBB", 0x60, 20, self.protocol, 64)
+        return _LINK_HEADER[family] + header + self.addresses() + transport
+
+
+_LINK_HEADER = {family: ethernet([family << 4])[:ETH_HLEN] for family in (4, 6)}
+
+
+def error_about(flow, kind, quote=None):
+    """A router's ICMP error about a reply of the flow. `kind` is a scapy layer."""
+    quoted = bytes(flow.reversed().packet(size=200))[:quote]
+    return ip(LAN.address(family_of(flow.vip), ROUTER), flow.vip) / kind / Raw(quoted)
+
+
+def numbered_frames(numbers, flags=ACK, protocol="tcp"):
+    """An IPv4 frame of a distinct flow for each number, made quickly."""
+    template = Flow.of(4, protocol).frame(flags)
+    head, tail = template[:ETH_HLEN + 12], template[ETH_HLEN + 16:]
+    return (head + (0x20000000 + number).to_bytes(4, "big") + tail for number in numbers)

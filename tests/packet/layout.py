@@ -1,0 +1,86 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""All that these tests know about the layout of the balancer's maps (include/*.h)."""
+
+import enum
+import re
+import struct
+from collections import Counter, namedtuple
+
+from lab import ROOT
+
+TICK_SECONDS = 4
+TICK_MASK = 0x3fff
+BUCKET_ENTRIES = 8
+SET_ENTRIES = 16
+COUNTERS_MAX = 32
+KEY_WORDS = 10
+
+_ROOT = struct.Struct(f"<16x I 12x {KEY_WORDS}Q")
+
+
+def _names(macro):
+    text = (ROOT / "include/reasons.h").read_text().partition(f"#define {macro}(X)")[2]
+    return re.findall(r"X\(\w+, (\w+),", text.partition("\n\n")[0])
+
+
+DROPS = _names("HB_DROPS")
+EVENTS = _names("HB_EVENTS")
+
+
+class State(enum.IntEnum):
+    CLOSED, ONCE, YOUNG, ESTABLISHED, OPENING, UDP_ONCE, UDP_YOUNG, UDP_ESTABLISHED = range(8)
+
+
+class Entry(namedtuple("Entry", "fingerprint member tick state")):
+    @classmethod
+    def unpack(cls, word):
+        return cls(word >> 32, word >> 17 & 0x7fff, word >> 3 & TICK_MASK, State(word & 7))
+
+    def pack(self):
+        return self.fingerprint << 32 | self.member << 17 | self.tick << 3 | self.state
+
+    def older(self, seconds):
+        return self._replace(tick=(self.tick - seconds // TICK_SECONDS) & TICK_MASK)
+
+
+class Maps:
+    def __init__(self, program):
+        self._maps = program.maps
+        [root] = [each for name, each in program.maps.items() if name.startswith(".rodata.hb")]
+        self.buckets, *self.secret = _ROOT.unpack_from(root.value(0))
+        self.flows = program.maps["hb_flows"].words()
+
+    def counters(self):
+        """Drops and events, by name."""
+        sums = self._maps["hb_counters"].sums(0)
+        return Counter({**dict(zip(DROPS, sums)), **dict(zip(EVENTS, sums[COUNTERS_MAX:]))})
+
+    def positions(self, secret_hash):
+        """Where in `flows` a flow may be: its home bucket, then the other one of its set."""
+        bucket = (secret_hash >> 32) * self.buckets >> 32
+        return [each * BUCKET_ENTRIES + step
+                for each in (bucket, bucket ^ 1) for step in range(BUCKET_ENTRIES)]
+
+    def find(self, secret_hash):
+        """The position of a flow's entry, or None."""
+        return next((position for position in self.positions(secret_hash)
+                     if self.flows[position] >> 32 == secret_hash & 0xffffffff), None)
+
+    def entry(self, position):
+        return Entry.unpack(self.flows[position])
+
+    def store(self, position, entry):
+        self.flows[position] = entry.pack()
+
+    def occupied(self):
+        return [position for position, word in enumerate(self.flows) if word]
+
+    def age_all(self, seconds):
+        ticks = seconds // TICK_SECONDS << 3
+        field = TICK_MASK << 3
+        for position, word in enumerate(self.flows):
+            if word:
+                self.flows[position] = word & ~field | (word - ticks) & field
+
+    def clear_flows(self):
+        self.flows.cast("B")[:] = bytes(self.flows.nbytes)

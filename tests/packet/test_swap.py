@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""Packets run on one CPU while the table is swapped between two known ones."""
+
+import http.client
+import json
+import random
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from .bench import pool, service
+from .frames import Flow
+from .kernel import Xdp, XdpProgram, on_one_cpu
+
+
+def post(bench, path, body):
+    with closing(http.client.HTTPConnection("localhost")) as connection:
+        connection.sock = socket.socket(socket.AF_UNIX)
+        connection.sock.connect(str(bench.host.control_socket))
+        connection.request("POST", path, json.dumps(body))
+        return json.load(connection.getresponse())
+
+
+def run_until(done, bench, frames, tables):
+    """Returns, for each table, the number of packets that only it explains."""
+    program = XdpProgram(bench.program.id, bench.program.ifindex)
+    telling = [0, 0]
+    with on_one_cpu():
+        while not done.is_set():
+            for frame, *choices in zip(frames, *tables):
+                verdict, sent = program.run(frame)
+                assert verdict == Xdp.TX and sent in choices
+                telling[choices.index(sent)] += choices[0] != choices[1]
+    return telling
+
+
+@pytest.mark.parametrize("swaps", [10, pytest.param(1000, marks=pytest.mark.heavy)])
+@pytest.mark.parametrize("size", [65537, 4099])
+def test_every_packet_sees_one_table_or_the_other(bench, size, swaps):
+    [name] = bench.serve(service(pool(8), table_size=size, tracking=False))
+    generator = random.Random(8)
+    frames = [Flow.random(generator, family).frame() for family in (4, 6) * 100]
+
+    def swap(number):
+        action = ("drain", "enable")[number % 2]
+        change = {"service": name, "backends": pool(4)}
+        assert post(bench, f"/v1/backends/{action}", change)["changed"]
+
+    tables = []
+    for number in range(2):
+        swap(number)
+        tables.append([bench.run(frame).frame for frame in frames])
+    moved = next(index for index, sent in enumerate(tables[0]) if sent != tables[1][index])
+    done = threading.Event()
+    with bench.counting(), ThreadPoolExecutor(1) as threads:
+        running = threads.submit(run_until, done, bench, frames, tables)
+        try:
+            for number in range(swaps):
+                swap(number)
+                # An acknowledged change is already forwarding.
+                assert bench.run(frames[moved]).frame == tables[number % 2][moved]
+        finally:
+            done.set()
+        assert all(running.result())
