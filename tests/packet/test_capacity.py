@@ -23,8 +23,9 @@ def send(bench, numbers, flags=ACK, protocol="tcp", times=1):
 
 
 def establish(bench, numbers):
-    send(bench, numbers, SYN)
-    send(bench, numbers, ACK)
+    for handshake in zip(numbered_frames(numbers, SYN), numbered_frames(numbers, ACK)):
+        for frame in handshake:
+            bench.run(frame)
     bench.maps.age_all(TICK_SECONDS)
     send(bench, numbers, ACK)
 
@@ -87,7 +88,7 @@ def test_flood_displaces_no_established_flow(bench, protocol, flags, times):
 
 
 def test_duplicate_syn_stays_during_a_syn_flood(bench):
-    [name] = bench.serve(service([backend(OLD)]), service(ports=[81], forward="l2"))
+    name, _ = bench.serve(service([backend(OLD)]), service(ports=[81], forward="l2"))
     establish(bench, range(50))
     replace_backend(bench, name, OLD, NEW)
     # Under l2 a frame stays addressed to the VIP, so the kernel can repeat it at full speed.

@@ -37,8 +37,9 @@ def run_until(done, bench, frames, tables):
     return telling
 
 
-@pytest.mark.parametrize("swaps", [10, pytest.param(1000, marks=pytest.mark.heavy)])
-@pytest.mark.parametrize("size", [65537, 4099])
+# Tables of the default size and of other sizes are in different maps.
+@pytest.mark.parametrize("size, swaps", [
+    (65537, 10), (4099, 10), pytest.param(65537, 1000, marks=pytest.mark.heavy)])
 def test_every_packet_sees_one_table_or_the_other(bench, size, swaps):
     [name] = bench.serve(service(pool(8), table_size=size, tracking=False))
     generator = random.Random(8)
