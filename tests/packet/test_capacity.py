@@ -80,11 +80,12 @@ def test_flood_displaces_no_established_flow(bench, protocol, flags, times):
     send(bench, range(capacity, 11 * capacity), flags, protocol, times)
     assert len(bench.maps.occupied()) > 0.99 * len(bench.maps.flows)
     assert count_at(bench, range(capacity), OLD) == tracked
-    # Nor has it locked the table.
-    latecomers = range(11 * capacity, 11 * capacity + 100)
-    establish(bench, latecomers)
+    # Nor has it locked the table. In one tick, newcomers would rank no higher than the flood.
+    latecomers = range(11 * capacity, 11 * capacity + 20)
+    for number in latecomers:
+        establish(bench, [number])
     replace_backend(bench, name, NEW, 13)
-    assert count_at(bench, latecomers, NEW) >= 99
+    assert count_at(bench, latecomers, NEW) == len(latecomers)
 
 
 def test_duplicate_syn_stays_during_a_syn_flood(bench):
