@@ -4,33 +4,129 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "table/table.h"
 #include "table/turns.h"
 #include "util/mem.h"
+
+#define BATCH 8
+
+/*
+ * Slot by slot, the search ends with a mispredicted branch at almost every turn, and that costs
+ * more than the reads. So a backend looks at BATCH slots at once.
+ */
+struct walker {
+	uint32_t ahead[BATCH + 1]; /* multiples of its skip */
+	uint32_t at;
+	uint16_t label;
+};
+
+struct fill {
+	uint16_t *slots;
+	uint32_t size;
+	uint8_t *vacant; /* twice over, so that looking ahead never has to wrap */
+};
+
+static uint32_t wrap(uint32_t slot, uint32_t size)
+{
+	return slot >= size ? slot - size : slot;
+}
+
+static inline void walker_claim(struct walker *walker, const struct fill fill, int batch)
+{
+	uint32_t at = walker->at;
+	unsigned int found;
+
+	for (;; at = wrap(at + walker->ahead[batch], fill.size)) {
+		const uint8_t *from = fill.vacant + at;
+
+		found = 0;
+#pragma GCC unroll 8
+		for (int i = batch - 1; i >= 0; i--)
+			found = 2 * found + from[walker->ahead[i]];
+		if (found)
+			break;
+	}
+	at = wrap(at + walker->ahead[__builtin_ctz(found)], fill.size);
+	fill.vacant[at] = fill.vacant[at + fill.size] = 0;
+	fill.slots[at] = walker->label;
+	walker->at = wrap(at + walker->ahead[1], fill.size);
+}
+
+/* Modulo a prime, by Fermat's little theorem. */
+static uint64_t inverse(uint64_t number, uint32_t prime)
+{
+	uint64_t result = 1;
+
+	for (uint32_t exponent = prime - 2; exponent; exponent /= 2) {
+		result = exponent & 1 ? result * number % prime : result;
+		number = number * number % prime;
+	}
+	return result;
+}
+
+/*
+ * With few slots left it is quicker to rank them than to search. A slot's place in a backend's
+ * order is (slot - offset) / skip modulo the size. As a 64-bit fraction of the size that is one
+ * multiplication, whose rounding is far too small to change the order.
+ */
+static void fill_last(const struct fill fill, const struct maglev_backend *backends,
+		      const uint16_t *turns, uint32_t left)
+{
+	uint32_t *vacant = mem_alloc(left, sizeof(*vacant));
+	const uint8_t *found = fill.vacant;
+
+	for (uint32_t i = 0; i < left; i++) {
+		found = rawmemchr(found, 1);
+		vacant[i] = found++ - fill.vacant;
+	}
+	for (; left; turns++) {
+		const struct maglev_backend *backend = &backends[*turns];
+		uint64_t step =
+			((unsigned __int128)inverse(backend->skip, fill.size) << 64) / fill.size;
+		uint64_t best = UINT64_MAX;
+
+		for (uint32_t i = 0; i < left; i++) {
+			uint64_t rank = (((uint64_t)vacant[i] - backend->offset) * step &
+					 ~UINT64_C(0xffff)) |
+					i;
+
+			best = rank < best ? rank : best;
+		}
+		fill.slots[vacant[best & 0xffff]] = backend->label;
+		vacant[best & 0xffff] = vacant[--left];
+	}
+	free(vacant);
+}
 
 void maglev_fill(const struct maglev_backend *backends, size_t count, uint16_t *slots,
 		 uint32_t size)
 {
+	const struct fill fill = { slots, size, mem_alloc(size, 2) };
+	struct walker *walkers = mem_alloc(count, sizeof(*walkers));
 	uint32_t *weights = mem_alloc(count, sizeof(*weights));
-	uint32_t *next = mem_alloc(count, sizeof(*next));
 	uint16_t *turns = mem_alloc(size, sizeof(*turns));
+	uint32_t ranked = 1;
+	uint32_t turn = 0;
 
 	for (size_t i = 0; i < count; i++) {
 		weights[i] = backends[i].weight;
-		next[i] = backends[i].offset;
+		walkers[i] =
+			(struct walker){ .at = backends[i].offset, .label = backends[i].label };
+		for (int k = 1; k <= BATCH; k++)
+			walkers[i].ahead[k] =
+				wrap(walkers[i].ahead[k - 1] + backends[i].skip, size);
 	}
 	turns_schedule(weights, count, turns, size);
-	memset(slots, 0xff, size * sizeof(*slots));
-	for (uint32_t turn = 0; turn < size; turn++) {
-		const struct maglev_backend *backend = &backends[turns[turn]];
-		uint32_t slot = next[turns[turn]];
-
-		while (slots[slot] != TABLE_NO_BACKEND)
-			slot += backend->skip - (slot + backend->skip >= size ? size : 0);
-		slots[slot] = backend->label;
-		next[turns[turn]] = slot;
-	}
+	memset(fill.vacant, 1, 2 * (size_t)size);
+	/* A search reads size / left slots, and ranking reads `left`. */
+	while (ranked * ranked < size)
+		ranked++;
+	for (; turn < size / 2; turn++)
+		walker_claim(&walkers[turns[turn]], fill, BATCH / 2);
+	for (; turn < size - ranked; turn++)
+		walker_claim(&walkers[turns[turn]], fill, BATCH);
+	fill_last(fill, backends, turns + turn, size - turn);
+	free(fill.vacant);
 	free(turns);
-	free(next);
 	free(weights);
+	free(walkers);
 }
