@@ -106,6 +106,8 @@ static __always_inline __u32 flow_score(__u64 entry, __u32 step, __u32 now)
 __noinline int flow_insert(__u32 bucket, __u64 entry, __u32 now)
 {
 	struct hb_flow_set *set = array_at(&hb_flows, bucket / 2);
+	/* Breaks ties, or in a flood each newcomer would take the place of the one before. */
+	__u32 shuffle = hb_flow_fingerprint(entry) % HB_BUCKET_ENTRIES;
 	__u32 best = RANK_PROTECTED << RANK_SHIFT;
 	__u64 victim = 0;
 
@@ -113,7 +115,7 @@ __noinline int flow_insert(__u32 bucket, __u64 entry, __u32 now)
 		return false;
 	for (__u32 step = 0; step < HB_SET_ENTRIES; step++) {
 		__u64 present = READ_ONCE(set->entries[hb_flow_position(bucket, step)]);
-		__u32 score = present ? flow_score(present, step, now) : step;
+		__u32 score = (present ? flow_score(present, step, now) : step) ^ shuffle;
 
 		if (score < best) {
 			best = score;
@@ -123,8 +125,8 @@ __noinline int flow_insert(__u32 bucket, __u64 entry, __u32 now)
 			break;
 	}
 	if (best < RANK_PROTECTED << RANK_SHIFT &&
-	    __sync_bool_compare_and_swap(&set->entries[hb_flow_position(bucket, best)], victim,
-					 entry))
+	    __sync_bool_compare_and_swap(&set->entries[hb_flow_position(bucket, best ^ shuffle)],
+					 victim, entry))
 		return true;
 	count_event(HB_EVENT_FLOWS_REFUSED);
 	return false;
@@ -139,6 +141,17 @@ static __always_inline __u32 flow_first_state(__u32 kind)
 	return kind & HB_PACKET_SYN ? HB_FLOW_OPENING : HB_FLOW_ONCE;
 }
 
+/*
+ * Whether a packet that finds a closed entry is more likely the ACK of a new connection, whose SYN
+ * a flood left untracked, than the tail of the old one.
+ */
+static __always_inline bool flow_reopens(__u64 entry, __u32 now)
+{
+	const struct hb_counters *counters = array_at(&hb_counters, 0);
+
+	return hb_flow_age(entry, now) > 1 && counters && counters->flooded_at + 1 >= now;
+}
+
 static __always_inline __u32 flow_next_state(__u64 entry, __u32 kind, __u32 now)
 {
 	__u32 state = hb_flow_state(entry);
@@ -147,8 +160,10 @@ static __always_inline __u32 flow_next_state(__u64 entry, __u32 kind, __u32 now)
 
 	if (kind & HB_PACKET_UDP)
 		return established ? HB_FLOW_UDP_ESTABLISHED : HB_FLOW_UDP_YOUNG;
-	if (kind & HB_PACKET_CLOSE || state == HB_FLOW_CLOSED)
+	if (kind & HB_PACKET_CLOSE)
 		return HB_FLOW_CLOSED;
+	if (state == HB_FLOW_CLOSED)
+		return flow_reopens(entry, now) ? HB_FLOW_ONCE : HB_FLOW_CLOSED;
 	if (kind & HB_PACKET_SYN)
 		return state;
 	return established ? HB_FLOW_ESTABLISHED : HB_FLOW_YOUNG;
@@ -180,6 +195,7 @@ static __always_inline bool flow_can_skip_syn(__u32 mark_index)
 	if (++counters->syn_count <= FLOOD_SYNS || READ_ONCE(*until) >= clock >> 32)
 		return false;
 	counters->events[HB_EVENT_SYNS_UNTRACKED]++;
+	counters->flooded_at = clock >> 32;
 	return true;
 }
 

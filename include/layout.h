@@ -83,6 +83,7 @@ struct hb_counters {
 	__u64 events[HB_COUNTERS_MAX];
 	__u32 syn_window;
 	__u32 syn_count;
+	__u64 flooded_at; /* the tick in which a SYN was last left untracked */
 };
 
 enum hb_service_flag {

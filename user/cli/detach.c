@@ -3,7 +3,24 @@
 
 #include "cli/client.h"
 #include "dataplane/attach.h"
+#include "dataplane/claim.h"
 #include "net/groups.h"
+
+/* A daemon that does not answer may simply have another socket. */
+static int links_are_unclaimed(const struct links *links, struct error *err)
+{
+	struct claims claims;
+	int result = claims_open(&claims, err);
+
+	for (size_t i = 0; i < links->count && !result; i++)
+		if (claim_test(&claims, &links->items[i], err))
+			result = error_set(err,
+					   "a halbachd is using %s, but not this socket; name its "
+					   "socket with --socket, or stop it first",
+					   links->items[i].name);
+	claims_close(&claims);
+	return result;
+}
 
 static int detach_links(struct netlink *netlink, struct links *links,
 			const struct addresses *addresses, json_t *changes, struct error *err)
@@ -27,7 +44,7 @@ static json_t *detach_without_daemon(struct error *err)
 	struct links links = { 0 };
 	json_t *reply = NULL;
 
-	if (netlink && !links_read(netlink, &links, err) &&
+	if (netlink && !links_read(netlink, &links, err) && !links_are_unclaimed(&links, err) &&
 	    !addresses_read(netlink, &addresses, err) &&
 	    !detach_links(netlink, &links, &addresses, changes, err))
 		reply = json_pack("{sb sO s[]}", "changed", json_array_size(changes) > 0, "changes",

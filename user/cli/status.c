@@ -122,21 +122,20 @@ static void print_status_without_daemon(const json_t *status)
 
 static int status_add_link(json_t *status, const struct link *link, struct error *err)
 {
-	struct occupancy occupancy;
+	enum occupant occupant;
 
-	if (attach_inspect(link, &occupancy, err))
+	if (attach_inspect(link, &occupant, err))
 		return -1;
-	if (occupancy.occupant == OCCUPANT_NONE || occupancy.occupant == OCCUPANT_FOREIGN)
+	if (occupant == OCCUPANT_NONE || occupant == OCCUPANT_FOREIGN)
 		return 0;
-	if (occupancy.occupant != OCCUPANT_BLANK)
+	if (occupant != OCCUPANT_BLANK)
 		json_object_set_new(status, "forwarding", json_true());
-	json_array_append_new(json_object_get(status, "interfaces"),
-			      json_pack("{ss ss ss si ss}", "name", link->name, "state", "attached",
-					"mode", xdp_mode_name(link->xdp_mode), "program",
-					link->xdp_program, "reason",
-					occupancy.occupant == OCCUPANT_BLANK
-						? "not configured yet: it passes everything"
-						: ""));
+	json_array_append_new(
+		json_object_get(status, "interfaces"),
+		json_pack("{ss ss ss si ss}", "name", link->name, "state", "attached", "mode",
+			  xdp_mode_name(link->xdp_mode), "program", link->xdp_program, "reason",
+			  occupant == OCCUPANT_BLANK ? "not configured yet: it passes everything"
+						     : ""));
 	return 0;
 }
 

@@ -20,51 +20,48 @@
 #define SWEEP_REST 20
 #define PASS_REST 5
 
-/* The stored model on top of the file as it is now, or null. */
-static struct model *model_from_file(const struct daemon *daemon, const struct model *stored,
-				     struct error *err)
+static struct model *model_first(const struct file_options *options, bool has_file,
+				 struct error *err)
 {
-	const struct file_options *options = daemon->options;
-	bool has_file =
-		options->required || (stored && stored->file->path) || !access(options->path, F_OK);
-	json_t *request = json_pack("{sb}", "allow_empty", true);
-	struct edit edit = { .options = options, .request = request, .err = err };
+	struct buffer text = { 0 };
+	struct config_file *file;
 
-	if (stored) {
-		edit.model = model_copy(stored);
-	} else {
-		struct buffer text = { 0 };
-		struct config_file *file =
-			has_file && file_read(options->path, INPUT_MAX, &text, err)
-				? NULL
-				: config_file_parse(has_file ? options->path : NULL, text, options,
-						    err);
+	if (has_file && file_read(options->path, INPUT_MAX, &text, err))
+		return NULL;
+	file = config_file_parse(has_file ? options->path : NULL, text, options->interfaces, err);
+	return file ? model_new(file) : NULL;
+}
 
-		edit.model = file ? model_new(file) : NULL;
-	}
-	if (edit.model &&
-	    ((stored && has_file && edit_reload(&edit)) || model_settle(edit.model, err))) {
+/* The stored model, on top of the file as it is now or of the last good one; or null. */
+static struct model *model_at_start(const struct file_options *options, const struct model *stored,
+				    bool read_file, struct error *err)
+{
+	struct edit edit = { .options = options, .err = err };
+
+	edit.model = stored ? model_copy(stored) : model_first(options, read_file, err);
+	if (edit.model && ((stored && (read_file ? edit_reload : edit_resume)(&edit)) ||
+			   model_settle(edit.model, err))) {
 		model_free(edit.model);
-		edit.model = NULL;
+		return NULL;
 	}
-	json_decref(request);
 	return edit.model;
 }
 
-/* On success the daemon has taken over `model`. */
-static int daemon_publish_first(struct daemon *daemon, struct model *model,
-				const struct model *stored, struct error *err)
+static int daemon_publish_first(struct daemon *daemon, const struct model *stored, bool read_file,
+				struct error *err)
 {
+	struct model *model = model_at_start(daemon->options, stored, read_file, err);
 	struct pass pass = { .reconciler = &daemon->reconciler,
 			     .model = model,
 			     .previous = stored };
 
 	reconciler_close(&daemon->reconciler);
-	if (reconciler_open(&daemon->reconciler, daemon->store, err))
-		return -1;
-	pass_run(&pass);
-	if (pass.result) {
+	if (model && !reconciler_open(&daemon->reconciler, daemon->store, err)) {
+		pass_run(&pass);
 		*err = pass.err;
+	}
+	if (!pass.report) {
+		model_free(model);
 		return -1;
 	}
 	daemon->model = model;
@@ -74,25 +71,26 @@ static int daemon_publish_first(struct daemon *daemon, struct model *model,
 
 int daemon_start(struct daemon *daemon, const char *state_directory, struct error *err)
 {
+	const struct file_options *options = daemon->options;
 	struct model *stored;
-	struct model *fresh;
+	bool has_file;
+	int result;
 
 	daemon->store = store_open(state_directory, err);
-	if (!daemon->store || store_load(daemon->store, daemon->options, &stored, err))
+	if (!daemon->store || store_load(daemon->store, &stored, err))
 		return -1;
-	fresh = model_from_file(daemon, stored, err);
-	if (fresh && !daemon_publish_first(daemon, fresh, stored, err)) {
-		model_free(stored);
-		return 0;
+	has_file =
+		options->required || (stored && stored->file->path) || !access(options->path, F_OK);
+	result = daemon_publish_first(daemon, stored, has_file, err);
+	if (result && stored && has_file) {
+		daemon->file_error = *err;
+		result = daemon_publish_first(daemon, stored, false, err);
+		if (!result)
+			log_line("running the last good configuration: %s",
+				 daemon->file_error.text);
 	}
-	model_free(fresh);
-	daemon->file_error = *err;
-	if (!stored || daemon_publish_first(daemon, stored, stored, err)) {
-		model_free(stored);
-		return -1;
-	}
-	log_line("running the last good configuration: %s", daemon->file_error.text);
-	return 0;
+	model_free(stored);
+	return result;
 }
 
 static void on_sweep_timer(UNUSED int fd, UNUSED short what, void *context)

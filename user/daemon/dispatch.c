@@ -212,11 +212,19 @@ static void pass_start(struct daemon *daemon)
 	worker_start(daemon->worker, pass_job, pass_done, daemon);
 }
 
-/* A removal ends at its deadline, or as soon as the flow table has nothing left of the backend. */
+/* It ends at its deadline, or as soon as the flow table has nothing left of the backend. */
+static bool removal_moves_on(const struct member *member, const struct plan_member *planned,
+			     const struct census *census)
+{
+	if (member->relief)
+		return !planned->weight;
+	return member->remove_at <= clock_wall_ms() ||
+	       !(census->open[planned->id] + census->closed[planned->id]);
+}
+
 static void removals_finish(struct daemon *daemon)
 {
 	json_t *finished = json_array();
-	int64_t now = clock_wall_ms();
 	struct change *change;
 
 	for (size_t i = 0; i < daemon->model->pools.count; i++) {
@@ -224,11 +232,10 @@ static void removals_finish(struct daemon *daemon)
 
 		for (size_t j = 0; j < pool->members.count; j++) {
 			const struct member *member = &pool->members.items[j];
-			uint32_t id = daemon->report->plan.services.items[i].members.items[j].id;
+			const struct plan_member *planned =
+				&daemon->report->plan.services.items[i].members.items[j];
 
-			if (member->removing &&
-			    (member->remove_at <= now ||
-			     !(daemon->census->open[id] + daemon->census->closed[id])))
+			if (member->removing && removal_moves_on(member, planned, daemon->census))
 				json_array_append_new(
 					finished,
 					json_pack("[ss]", pool->name,

@@ -27,11 +27,13 @@ int edit_backends_drain(struct edit *edit);
 int edit_backends_enable(struct edit *edit);
 int edit_backends_remove(struct edit *edit);
 int edit_backends_replace(struct edit *edit);
-/* [[service, address], ...]: ends these removals early. */
+/* [[service, address], ...]: moves these removals on by one step. */
 int edit_backends_finish(struct edit *edit);
 
 /* {"allow_empty"}, and {"name", "text"} to use that in place of the file. */
 int edit_reload(struct edit *edit);
+/* At start: keeps the last good file, under the present command line. */
+int edit_resume(struct edit *edit);
 int edit_reset(struct edit *edit);
 
 static inline const char *edit_text(const struct edit *edit, const char *key)

@@ -2,6 +2,7 @@
 #include "daemon/edit.h"
 
 #include "config/form.h"
+#include "util/clock.h"
 
 /* One listed backend in one service. `backend` is null if it is already on its way out. */
 struct subject {
@@ -108,10 +109,9 @@ static int subject_set(struct edit *edit, const struct subject *subject)
 
 static int subject_drain(struct edit *edit, const struct subject *subject)
 {
-	if (!subject->backend || subject->member->drained)
-		return 0;
-	subject->member->drained = true;
-	edit_note(edit, subject, "drained");
+	if (model_drain(edit->model, subject->service->name, &subject->member->backend.address,
+			clock_wall_ms()))
+		edit_note(edit, subject, "drained");
 	return 0;
 }
 
@@ -119,23 +119,31 @@ static int subject_enable(struct edit *edit, const struct subject *subject)
 {
 	if (!subject->backend)
 		return subject_is_leaving(edit);
-	if (subject->member->drained)
+	if (model_undrain(edit->model, subject->service->name, &subject->member->backend.address))
 		edit_note(edit, subject, "enabled");
-	subject->member->drained = false;
 	subject->backend->draining = false;
 	return 0;
+}
+
+/* From now on it only keeps the flows that it has. */
+static void member_let_go(const struct subject *subject)
+{
+	subject->member->relief = false;
+	subject->member->removing = true;
+	subject->member->remove_at = clock_wall_ms() + subject->service->drain_timeout_ms;
 }
 
 static int subject_remove(struct edit *edit, const struct subject *subject)
 {
 	if (subject->backend)
 		service_remove(subject->service, subject->backend);
-	subject->member->drained = false;
+	model_undrain(edit->model, subject->service->name, &subject->member->backend.address);
+	if (!subject->member->removing || subject->member->relief)
+		member_let_go(subject);
 	if (!edit_flag(edit, "now"))
 		return 0;
 	if (!subject->backend)
 		edit_note(edit, subject, "is gone");
-	subject->member->removing = true;
 	subject->member->remove_at = 0;
 	return 0;
 }
@@ -209,7 +217,11 @@ int edit_backends_finish(struct edit *edit)
 			return -1;
 		subject.member =
 			subject.service ? pool_find(model_pool(edit->model, name), &address) : NULL;
-		if (subject.member && subject.member->removing) {
+		if (!subject.member || !subject.member->removing)
+			continue;
+		if (subject.member->relief) {
+			member_let_go(&subject);
+		} else {
 			subject.member->remove_at = 0;
 			edit_note(edit, &subject, "is gone");
 		}

@@ -15,11 +15,16 @@ static struct config_file *edit_read_file(struct edit *edit)
 		return NULL;
 	}
 	return config_file_parse(given ? edit_text(edit, "name") : edit->options->path, text,
-				 edit->options, edit->err);
+				 edit->options->interfaces, edit->err);
 }
 
 static int edit_refuse_emptying(struct edit *edit, const struct config *before)
 {
+	if (before->services.count && !edit->model->running.services.count)
+		return error_set(
+			edit->err,
+			"%s: no service would be left; reload with --allow-empty if that is meant",
+			edit->model->file->path);
 	array_for_each(service, &edit->model->running.services) {
 		const struct service *old = config_find(before, service->name);
 
@@ -32,9 +37,8 @@ static int edit_refuse_emptying(struct edit *edit, const struct config *before)
 	return 0;
 }
 
-int edit_reload(struct edit *edit)
+static int edit_rebase(struct edit *edit, struct config_file *file)
 {
-	struct config_file *file = edit_read_file(edit);
 	struct model *model = edit->model;
 	struct config before;
 	json_t *overlay;
@@ -54,6 +58,23 @@ int edit_reload(struct edit *edit)
 	config_free(&before);
 	json_decref(overlay);
 	return result;
+}
+
+int edit_reload(struct edit *edit)
+{
+	return edit_rebase(edit, edit_read_file(edit));
+}
+
+int edit_resume(struct edit *edit)
+{
+	const struct config_file *file = edit->model->file;
+	struct buffer text = file->text;
+
+	if (!json_array_size(edit->options->interfaces))
+		return 0;
+	text.data = file->path ? mem_copy(text.data, text.size + 1, 1) : NULL;
+	return edit_rebase(
+		edit, config_file_parse(file->path, text, edit->options->interfaces, edit->err));
 }
 
 int edit_reset(struct edit *edit)

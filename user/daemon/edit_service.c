@@ -45,6 +45,10 @@ int edit_service_add(struct edit *edit)
 
 int edit_service_set(struct edit *edit)
 {
+	if (json_object_get(json_object_get(edit->request, "settings"), "backends"))
+		return error_set(
+			edit->err,
+			"backends are changed through /v1/backends/add, remove and replace");
 	return edit_read_settings(
 		edit, config_require(&edit->model->running, edit_text(edit, "service"), edit->err));
 }
@@ -54,6 +58,7 @@ int edit_service_remove(struct edit *edit)
 	struct service *service =
 		config_require(&edit->model->running, edit_text(edit, "service"), edit->err);
 
+	model_undrain(edit->model, edit_text(edit, "service"), NULL);
 	if (service)
 		config_remove(&edit->model->running, service);
 	else

@@ -4,6 +4,7 @@
 
 #include "daemon/survey.h"
 #include "dataplane/attach.h"
+#include "dataplane/claim.h"
 
 enum interface_state {
 	INTERFACE_MISSING,
@@ -16,6 +17,7 @@ struct interface {
 	char name[IFNAMSIZ];
 	uint32_t ifindex; /* of the link that is claimed, or 0 */
 	enum interface_state state;
+	bool was_attached; /* so if the program is gone, someone took it off */
 	enum xdp_mode mode;
 	uint32_t program;
 	struct error reason;
@@ -28,8 +30,7 @@ struct interface_list {
 
 struct interfaces {
 	struct interface_list list;
-	int lock_fd;
-	uint64_t namespace;
+	struct claims claims;
 };
 
 extern const char *const interface_state_names[];
@@ -42,7 +43,8 @@ int interfaces_check(const struct interfaces *interfaces, const struct config *c
 		     const struct config *previous, const struct links *links, struct error *err);
 /* At start: claims the interfaces, and finds the program whose state to take over, or 0. */
 int interfaces_adopt(struct interfaces *interfaces, const struct config *config,
-		     const struct links *links, uint32_t *program, struct error *err);
+		     const struct config *previous, const struct links *links, uint32_t *program,
+		     struct error *err);
 /* Attaches and detaches. Only a failure of something that `previous` did not ask for is an error.
  */
 int interfaces_sync(struct interfaces *interfaces, const struct config *config,

@@ -9,10 +9,12 @@
 #include "config/validate.h"
 #include "util/clock.h"
 
+#define ABSENT_DRAIN_MS (INT64_C(30) * 24 * 3600 * 1000)
+
 const char *const member_state_names[] = { "up", "draining", "removing" };
 
 struct config_file *config_file_parse(const char *path, struct buffer text,
-				      const struct file_options *options, struct error *err)
+				      const json_t *interfaces, struct error *err)
 {
 	struct config_file *file = mem_alloc(1, sizeof(*file));
 
@@ -21,7 +23,7 @@ struct config_file *config_file_parse(const char *path, struct buffer text,
 				      .text = text };
 	config_init(&file->config);
 	if (!(path && config_parse(&file->config, path, &text, err)) &&
-	    !config_use_interfaces(&file->config, path, options->interfaces, err))
+	    !config_use_interfaces(&file->config, path, interfaces, err))
 		return file;
 	config_file_release(file);
 	return NULL;
@@ -52,6 +54,7 @@ struct model *model_copy(const struct model *model)
 
 	copy->file->references++;
 	config_copy(&copy->running, &model->running);
+	array_unshare(&copy->drains);
 	array_unshare(&copy->pools);
 	array_for_each(pool, &copy->pools)
 		array_unshare(&pool->members);
@@ -70,6 +73,7 @@ void model_free(struct model *model)
 	if (!model)
 		return;
 	model_free_pools(model);
+	free(model->drains.items);
 	config_free(&model->running);
 	config_file_release(model->file);
 	free(model);
@@ -118,6 +122,59 @@ struct member *model_add_member(struct model *model, const char *service,
 	return pool_add(pool, address);
 }
 
+static int drain_order(const void *left, const void *right)
+{
+	return text_order(left, right)
+		       ?: addr_order(&((const struct drain *)left)->address,
+				     &((const struct drain *)right)->address);
+}
+
+static struct drain drain_of(const char *service, const struct hb_addr *address, int64_t since)
+{
+	struct drain drain = { .address = *address, .since = since };
+
+	snprintf(drain.service, sizeof(drain.service), "%s", service);
+	return drain;
+}
+
+bool model_drain(struct model *model, const char *service, const struct hb_addr *address,
+		 int64_t since)
+{
+	struct drain drain = drain_of(service, address, since);
+
+	if (array_search(&model->drains, &drain, drain_order))
+		return false;
+	*array_insert(&model->drains, &drain, drain_order) = drain;
+	return true;
+}
+
+bool model_undrain(struct model *model, const char *service, const struct hb_addr *address)
+{
+	size_t before = model->drains.count;
+
+	model->drains.count = 0;
+	for (struct drain *drain = model->drains.items;
+	     before && drain < model->drains.items + before; drain++)
+		if (strcmp(drain->service, service) != 0 ||
+		    (address && !addr_equal(&drain->address, address)))
+			model->drains.items[model->drains.count++] = *drain;
+	return model->drains.count < before;
+}
+
+static void drains_expire(struct model *model, int64_t now)
+{
+	size_t kept = 0;
+
+	array_for_each(drain, &model->drains) {
+		const struct pool *pool = model_pool(model, drain->service);
+
+		if (now - drain->since < ABSENT_DRAIN_MS ||
+		    (pool && pool_find(pool, &drain->address)))
+			model->drains.items[kept++] = *drain;
+	}
+	model->drains.count = kept;
+}
+
 static enum member_state member_state_now(const struct member *member)
 {
 	if (member->removing)
@@ -125,22 +182,42 @@ static enum member_state member_state_now(const struct member *member)
 	return member->drained || member->backend.draining ? MEMBER_DRAINING : MEMBER_UP;
 }
 
-static void pool_settle(struct pool *pool, const struct service *service, int64_t now)
+static void member_settle(struct member *member, const struct model *model,
+			  const struct service *service, int64_t now)
 {
+	struct drain key = drain_of(service->name, &member->backend.address, 0);
+	const struct drain *drain = array_search(&model->drains, &key, drain_order);
+	bool leaves = !service_find(service, &member->backend.address);
+
+	if (leaves && !member->removing) {
+		member->remove_at = now + service->drain_timeout_ms;
+		member->relief = member->state == MEMBER_UP;
+	} else if (!leaves && (member->removing || !member->since)) {
+		member->relief = true;
+	}
+	member->removing = leaves;
+	member->drained = drain;
+	member->relief &= !member->drained;
+	if (!member->since || member->state != member_state_now(member))
+		member->since = drain && !leaves ? drain->since : now;
+	member->state = member_state_now(member);
+}
+
+static void pool_settle(struct pool *pool, const struct model *model, const struct service *service,
+			int64_t now)
+{
+	bool sides[2] = { false, false }; /* whether the relief has newcomers, and leavers */
 	size_t kept = 0;
 
 	array_for_each(backend, &service->backends)
 		pool_add(pool, &backend->address)->backend = *backend;
 	array_for_each(member, &pool->members) {
-		bool leaves = !service_find(service, &member->backend.address);
-
-		if (leaves && !member->removing)
-			member->remove_at = now + service->drain_timeout_ms;
-		member->removing = leaves;
-		if (!member->since || member->state != member_state_now(member))
-			member->since = now;
-		member->state = member_state_now(member);
-		if (!leaves || member->remove_at > now)
+		member_settle(member, model, service, now);
+		sides[member->removing] |= member->relief;
+	}
+	array_for_each(member, &pool->members) {
+		member->relief &= sides[0] && sides[1];
+		if (!member->removing || member->relief || member->remove_at > now)
 			pool->members.items[kept++] = *member;
 	}
 	pool->members.count = kept;
@@ -163,9 +240,10 @@ int model_settle(struct model *model, struct error *err)
 			pool->members = old->members;
 			old->members.items = NULL;
 		}
-		pool_settle(pool, service, now);
+		pool_settle(pool, model, service, now);
 	}
 	model_free_pools(model);
 	model->pools = pools;
+	drains_expire(model, now);
 	return 0;
 }

@@ -26,6 +26,8 @@ struct member {
 	struct backend backend;
 	bool drained; /* by command */
 	bool removing;
+	/* Newcomers relieve those that left as they came, who serve until one of them is up. */
+	bool relief;
 	int64_t remove_at; /* wall-clock milliseconds, like `since` */
 	int64_t since;
 	enum member_state state;
@@ -36,8 +38,16 @@ struct pool {
 	ARRAY(struct member) members; /* by address */
 };
 
+/* It outlasts its backend's absence, so that a flap in discovery cannot end a drain. */
+struct drain {
+	char service[SERVICE_NAME_SIZE];
+	struct hb_addr address;
+	int64_t since;
+};
+
 struct model {
 	struct config_file *file;
+	ARRAY(struct drain) drains; /* by service, then address */
 	struct config running; /* the file with what commands changed */
 	ARRAY(struct pool)
 	pools; /* once settled, one for each running service, in the same order */
@@ -54,7 +64,7 @@ extern const char *const member_state_names[];
 
 /* Takes over `text`. With no path it is the configuration that the command line alone gives. */
 struct config_file *config_file_parse(const char *path, struct buffer text,
-				      const struct file_options *options, struct error *err);
+				      const json_t *interfaces, struct error *err);
 void config_file_release(struct config_file *file);
 
 /* Takes over the reference to `file`. */
@@ -73,3 +83,8 @@ struct member *pool_find(const struct pool *pool, const struct hb_addr *address)
 /* Finds the member, or adds it, and its pool if need be. */
 struct member *model_add_member(struct model *model, const char *service,
 				const struct hb_addr *address);
+
+/* These two return whether anything changed. A null address is every one of the service. */
+bool model_drain(struct model *model, const char *service, const struct hb_addr *address,
+		 int64_t since);
+bool model_undrain(struct model *model, const char *service, const struct hb_addr *address);

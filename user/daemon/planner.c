@@ -69,6 +69,29 @@ static uint32_t service_flags(const struct service *service)
 	       (service->hash == HASH_SOURCE ? HB_SERVICE_HASH_SOURCE : 0);
 }
 
+static bool path_works(const struct plan_member *planned)
+{
+	return planned->path.forward && planned->path.resolved;
+}
+
+/* Until a newcomer can take flows, those that it replaces go on doing so. */
+static void plan_await_relief(struct plan_service *planned, const struct pool *pool)
+{
+	for (size_t i = 0; i < pool->members.count; i++)
+		if (pool->members.items[i].relief && planned->members.items[i].weight &&
+		    path_works(&planned->members.items[i]))
+			return;
+	for (size_t i = 0; i < pool->members.count; i++) {
+		const struct member *member = &pool->members.items[i];
+
+		if (member->relief)
+			planned->members.items[i].weight =
+				member->removing && path_works(&planned->members.items[i])
+					? member->backend.weight
+					: 0;
+	}
+}
+
 static void plan_add_service(struct plan *plan, const struct model *model,
 			     const struct survey *survey, size_t index)
 {
@@ -89,6 +112,7 @@ static void plan_add_service(struct plan *plan, const struct model *model,
 			.path = plan_path(survey, &model->running, service,
 					  &member->backend.address),
 		};
+	plan_await_relief(planned, &model->pools.items[index]);
 }
 
 static void plan_add_ports(struct plan *plan, const struct service *service, struct plan_port port)

@@ -54,6 +54,12 @@ static void report_find_problems(struct report *report, const struct config *con
 					   mem_format("%s: %s: %s", interface->name,
 						      interface_state_names[interface->state],
 						      interface->reason.text));
+	array_for_each(source, &config->sources)
+		if (!survey_has_address(&report->survey, source))
+			report_add_problem(report, true,
+					   mem_format("source: %s is not an address of this host; "
+						      "routers may filter it",
+						      addr_text(source).text));
 	array_for_each(service, &config->services) {
 		if (survey_check_vips(&report->survey, config, service, NULL, &err))
 			report_add_problem(report, true, mem_format("%s", err.text));
@@ -104,6 +110,11 @@ static void pass_finish_report(struct pass *pass)
 		report_join_groups(report, pass->reconciler, interface,
 				   interface->state == INTERFACE_ATTACHED);
 	report_find_problems(report, &pass->model->running);
+	if (dataplane_defers_resize(pass->reconciler->dataplane, &report->plan))
+		report_add_problem(report, true,
+				   mem_format("flows: %u takes effect once the last flows have "
+					      "left the table of two sizes ago",
+					      report->plan.flows));
 }
 
 static const struct config *pass_previous_config(const struct pass *pass)
@@ -139,8 +150,9 @@ static int pass_build(struct pass *pass)
 	uint32_t running;
 
 	if (!reconciler->dataplane &&
-	    (interfaces_adopt(&reconciler->interfaces, &pass->model->running, &report->survey.links,
-			      &running, &pass->err) ||
+	    (interfaces_adopt(&reconciler->interfaces, &pass->model->running,
+			      pass_previous_config(pass), &report->survey.links, &running,
+			      &pass->err) ||
 	     !(reconciler->dataplane = dataplane_open(running, &pass->err))))
 		return -1;
 	return dataplane_begin(reconciler->dataplane, &report->plan, &pass->err)

@@ -76,7 +76,7 @@ static struct short_text copy_name(const struct buffer *text)
 }
 
 static struct config_file *store_load_file(struct store *store, json_t *stored,
-					   const struct file_options *options, struct error *err)
+					   const json_t *interfaces, struct error *err)
 {
 	struct buffer text = { 0 };
 	const char *path = NULL;
@@ -85,7 +85,7 @@ static struct config_file *store_load_file(struct store *store, json_t *stored,
 	int result;
 
 	if (json_is_null(stored))
-		return config_file_parse(NULL, text, options, err);
+		return config_file_parse(NULL, text, interfaces, err);
 	if (json_unpack(stored, "{ss ss}", "path", &path, "copy", &copy)) {
 		error_format(err, "\"file\" is damaged");
 		return NULL;
@@ -94,41 +94,55 @@ static struct config_file *store_load_file(struct store *store, json_t *stored,
 	copy_path = mem_format("%s/%s", store->directory, copy);
 	result = file_read(copy_path, INPUT_MAX, &text, err);
 	free(copy_path);
-	return result ? NULL : config_file_parse(path, text, options, err);
+	return result ? NULL : config_file_parse(path, text, interfaces, err);
 }
 
-static int members_load(struct model *model, const json_t *list, struct error *err)
+/* An item that names a backend in a service. */
+static int item_load(json_t *item, const char **service, struct hb_addr *address, json_int_t *since,
+		     struct error *err)
 {
+	const char *text;
+
+	if (json_unpack(item, "{ss ss sI}", "service", service, "address", &text, "since", since) ||
+	    strlen(*service) >= SERVICE_NAME_SIZE)
+		return error_set(err, "a backend's entry is damaged");
+	return addr_parse_unicast(text, address, err);
+}
+
+static int members_load(struct model *model, const json_t *state, struct error *err)
+{
+	struct hb_addr address;
+	const char *service;
+	json_int_t since;
 	json_t *item;
 	size_t i;
 
-	json_array_foreach(list, i, item) {
-		json_int_t remove_at = 0;
+	json_array_foreach(json_object_get(state, "drains"), i, item) {
+		if (item_load(item, &service, &address, &since, err))
+			return -1;
+		model_drain(model, service, &address, since);
+	}
+	/* First the configured backends, or they would all be taken for newcomers. */
+	if (model_settle(model, err))
+		return -1;
+	json_array_foreach(json_object_get(state, "members"), i, item) {
 		struct member *member;
-		struct hb_addr address;
-		const char *service;
-		const char *text;
-		json_int_t since;
-		int drained;
 
-		if (json_unpack(item, "{ss ss sb sI s?I}", "service", &service, "address", &text,
-				"drained", &drained, "since", &since, "remove_at", &remove_at) ||
-		    strlen(service) >= SERVICE_NAME_SIZE)
-			return error_set(err, "\"members\" is damaged");
-		if (addr_parse_unicast(text, &address, err))
+		if (item_load(item, &service, &address, &since, err))
 			return -1;
 		member = model_add_member(model, service, &address);
-		member->drained = drained;
-		member->removing = remove_at;
-		member->remove_at = remove_at;
 		member->since = since;
-		member->state = remove_at ? MEMBER_REMOVING : MEMBER_DRAINING;
+		member->backend.weight =
+			json_integer_value(json_object_get(item, "weight")) & UINT16_MAX;
+		member->remove_at = json_integer_value(json_object_get(item, "remove_at"));
+		member->removing = member->remove_at;
+		member->relief = json_is_true(json_object_get(item, "relief"));
+		member->state = member->removing ? MEMBER_REMOVING : member->state;
 	}
 	return 0;
 }
 
-static int store_decode(struct store *store, json_t *state, const struct file_options *options,
-			struct model **model, struct error *err)
+static int store_decode(struct store *store, json_t *state, struct model **model, struct error *err)
 {
 	json_int_t format = json_integer_value(json_object_get(state, "format"));
 	json_t *overlay = json_object_get(state, "overlay");
@@ -139,17 +153,18 @@ static int store_decode(struct store *store, json_t *state, const struct file_op
 		return error_set(
 			err, "it has format %lld, from a later release; this one reads format %d",
 			format, STORE_FORMAT);
-	if (format < 1 || !json_is_object(overlay) || !json_is_array(members))
+	if (format < 1 || !json_is_object(overlay) || !json_is_array(members) ||
+	    !json_is_array(json_object_get(state, "drains")))
 		return error_set(err, "it is damaged");
-	file = store_load_file(store, json_object_get(state, "file"), options, err);
+	file = store_load_file(store, json_object_get(state, "file"),
+			       json_object_get(state, "interfaces"), err);
 	if (!file)
 		return -1;
 	*model = model_new(file);
-	return overlay_apply(&(*model)->running, overlay, err) ?: members_load(*model, members, err) ?: model_settle(*model, err);
+	return overlay_apply(&(*model)->running, overlay, err) ?: members_load(*model, state, err) ?: model_settle(*model, err);
 }
 
-int store_load(struct store *store, const struct file_options *options, struct model **model,
-	       struct error *err)
+int store_load(struct store *store, struct model **model, struct error *err)
 {
 	struct buffer text;
 	json_error_t syntax;
@@ -161,7 +176,7 @@ int store_load(struct store *store, const struct file_options *options, struct m
 		return errno == ENOENT ? 0 : -1;
 	store->confirmed.text = text.data;
 	state = json_loadb(text.data, text.size, JSON_REJECT_DUPLICATES, &syntax);
-	result = state ? store_decode(store, state, options, model, err)
+	result = state ? store_decode(store, state, model, err)
 		       : error_set(err, "it is damaged: %s", syntax.text);
 	json_decref(state);
 	if (!result)
@@ -173,22 +188,51 @@ int store_load(struct store *store, const struct file_options *options, struct m
 		store->path);
 }
 
+static json_t *interfaces_encode(const struct config *config)
+{
+	json_t *list = json_array();
+
+	array_for_each(name, &config->interfaces)
+		json_array_append_new(list, json_string(name->text));
+	return list;
+}
+
+static json_t *item_encode(const char *service, const struct hb_addr *address, json_int_t since)
+{
+	return json_pack("{ss ss sI}", "service", service, "address", addr_text(address).text,
+			 "since", since);
+}
+
+static json_t *drains_encode(const struct model *model)
+{
+	json_t *list = json_array();
+
+	array_for_each(drain, &model->drains)
+		json_array_append_new(list,
+				      item_encode(drain->service, &drain->address, drain->since));
+	return list;
+}
+
 static json_t *members_encode(const struct model *model)
 {
 	json_t *list = json_array();
 
-	array_for_each(pool, &model->pools)
-		array_for_each(member, &pool->members)
-			if (member->drained || member->removing)
-				json_array_append_new(
-					list,
-					json_pack("{ss ss sb sI so*}", "service", pool->name,
-						  "address",
-						  addr_text(&member->backend.address).text,
-						  "drained", member->drained, "since",
-						  (json_int_t)member->since, "remove_at",
-						  member->removing ? json_integer(member->remove_at)
-								   : NULL));
+	array_for_each(pool, &model->pools) {
+		array_for_each(member, &pool->members) {
+			json_t *item;
+
+			if (!member->removing && !member->relief)
+				continue;
+			item = item_encode(pool->name, &member->backend.address, member->since);
+			json_object_update_new(
+				item,
+				json_pack("{si sI sb}", "weight", member->backend.weight,
+					  "remove_at",
+					  (json_int_t)(member->removing ? member->remove_at : 0),
+					  "relief", member->relief));
+			json_array_append_new(list, item);
+		}
+	}
 	return list;
 }
 
@@ -216,12 +260,13 @@ int store_save(struct store *store, const struct model *model, struct error *err
 {
 	const struct config_file *file = model->file;
 	struct short_text copy = file->path ? copy_name(&file->text) : (struct short_text){ "" };
-	json_t *state =
-		json_pack("{si so so so}", "format", STORE_FORMAT, "file",
-			  file->path ? json_pack("{ss ss}", "path", file->path, "copy", copy.text)
-				     : json_null(),
-			  "overlay", overlay_between(&file->config, &model->running), "members",
-			  members_encode(model));
+	json_t *state = json_pack(
+		"{si so so so so so}", "format", STORE_FORMAT, "interfaces",
+		interfaces_encode(&model->running), "drains", drains_encode(model), "file",
+		file->path ? json_pack("{ss ss}", "path", file->path, "copy", copy.text)
+			   : json_null(),
+		"overlay", overlay_between(&file->config, &model->running), "members",
+		members_encode(model));
 
 	store->pending = (struct version){ json_dumps(state, JSON_INDENT(1)), copy };
 	json_decref(state);

@@ -16,8 +16,7 @@ struct store *store_open(const char *directory, struct error *err);
 void store_close(struct store *store);
 
 /* Leaves `*model` null if nothing is stored. */
-int store_load(struct store *store, const struct file_options *options, struct model **model,
-	       struct error *err);
+int store_load(struct store *store, struct model **model, struct error *err);
 int store_save(struct store *store, const struct model *model, struct error *err);
 /* One of these follows each save, whether it failed or not. */
 void store_confirm(struct store *store);

@@ -56,6 +56,14 @@ void survey_free(struct survey *survey)
 	free(survey->vips.items);
 }
 
+bool survey_has_address(const struct survey *survey, const struct hb_addr *wanted)
+{
+	array_for_each(address, &survey->addresses)
+		if (addr_equal(&address->addr, wanted))
+			return true;
+	return false;
+}
+
 struct hb_addr survey_source(const struct config *config, const struct hop *hop)
 {
 	array_for_each(source, &config->sources)

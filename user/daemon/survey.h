@@ -17,6 +17,7 @@ int survey_take(struct survey *survey, struct netlink *netlink, const struct mod
 		const struct survey *previous, struct error *err);
 void survey_free(struct survey *survey);
 
+bool survey_has_address(const struct survey *survey, const struct hb_addr *wanted);
 /* The outer source for packets to that hop; family 0 if there is none. */
 struct hb_addr survey_source(const struct config *config, const struct hop *hop);
 /*

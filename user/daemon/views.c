@@ -36,7 +36,8 @@ static json_t *member_reason(const struct daemon *daemon, const struct service *
 	if (obstacle)
 		return json_string(obstacle);
 	if (member->removing)
-		return json_string("keeps its flows until drain_timeout");
+		return json_string(member->relief ? "serves until a newcomer is up"
+						  : "keeps its flows until drain_timeout");
 	if (member->state == MEMBER_DRAINING)
 		return json_string(member->drained ? "drained by command"
 						   : "drained in the configuration");

@@ -24,55 +24,48 @@ static int link_open_program(const struct link *link, struct error *err)
 	return fd;
 }
 
-static int occupancy_read(int fd, struct occupancy *occupancy, struct error *err)
+static int occupant_read(int fd, enum occupant *occupant, struct error *err)
 {
-	struct bpf_map_info members;
 	struct hb_root root;
-	int map;
 
 	if (program_read_root(fd, &root, err))
 		return -1;
 	if (!root.magic)
-		occupancy->occupant = OCCUPANT_FOREIGN;
+		*occupant = OCCUPANT_FOREIGN;
 	else if (root.layout != HB_LAYOUT_VERSION)
-		occupancy->occupant = OCCUPANT_OTHER_LAYOUT;
+		*occupant = OCCUPANT_OTHER_LAYOUT;
 	else
-		occupancy->occupant = root.buckets ? OCCUPANT_BALANCER : OCCUPANT_BLANK;
-	if (occupancy->occupant == OCCUPANT_BALANCER &&
-	    (map = program_open_map(fd, "hb_members", &members)) >= 0) {
-		occupancy->members_id = members.id;
-		close(map);
-	}
+		*occupant = root.buckets ? OCCUPANT_BALANCER : OCCUPANT_BLANK;
 	return 0;
 }
 
-int attach_inspect(const struct link *link, struct occupancy *occupancy, struct error *err)
+int attach_inspect(const struct link *link, enum occupant *occupant, struct error *err)
 {
 	int result;
 	int fd;
 
-	*occupancy = (struct occupancy){ OCCUPANT_NONE, 0 };
+	*occupant = OCCUPANT_NONE;
 	if (!link->xdp_program)
 		return 0;
 	fd = link_open_program(link, err);
 	if (fd < 0)
 		return -1;
-	result = occupancy_read(fd, occupancy, err);
+	result = occupant_read(fd, occupant, err);
 	close(fd);
 	return result;
 }
 
-int attach_check(const struct link *link, struct occupancy *occupancy, struct error *err)
+int attach_check(const struct link *link, enum occupant *occupant, struct error *err)
 {
 	if (!link->ethernet)
 		return error_set(err, "%s is not an Ethernet interface", link->name);
-	if (attach_inspect(link, occupancy, err))
+	if (attach_inspect(link, occupant, err))
 		return -1;
-	if (occupancy->occupant == OCCUPANT_FOREIGN)
+	if (*occupant == OCCUPANT_FOREIGN)
 		return error_set(
 			err, "%s has another XDP program (id %u), which Halbach will not remove",
 			link->name, link->xdp_program);
-	if (occupancy->occupant == OCCUPANT_OTHER_LAYOUT)
+	if (*occupant == OCCUPANT_OTHER_LAYOUT)
 		return error_set(
 			err,
 			"%s has a Halbach program with another map layout, which keeps forwarding; "
@@ -130,14 +123,14 @@ static int link_change_mode(struct link *link, int old_fd, int program_fd, enum 
 
 int attach_program(struct link *link, int program_fd, enum xdp_mode mode, struct error *err)
 {
-	struct occupancy occupancy;
+	enum occupant occupant;
 	int old_fd;
 	int result;
 
 	*err = (struct error){ "" };
-	if (attach_check(link, &occupancy, err))
+	if (attach_check(link, &occupant, err))
 		return -1;
-	if (occupancy.occupant == OCCUPANT_NONE)
+	if (occupant == OCCUPANT_NONE)
 		return link_attach_afresh(link, program_fd, mode, err);
 	old_fd = link_open_program(link, err);
 	if (old_fd < 0)
@@ -152,13 +145,13 @@ int attach_program(struct link *link, int program_fd, enum xdp_mode mode, struct
 
 int attach_remove(struct link *link, struct error *err)
 {
-	struct occupancy occupancy;
+	enum occupant occupant;
 	int result;
 	int fd;
 
-	if (attach_inspect(link, &occupancy, err))
+	if (attach_inspect(link, &occupant, err))
 		return -1;
-	if (occupancy.occupant == OCCUPANT_NONE || occupancy.occupant == OCCUPANT_FOREIGN)
+	if (occupant == OCCUPANT_NONE || occupant == OCCUPANT_FOREIGN)
 		return 0;
 	fd = link_open_program(link, err);
 	if (fd < 0)

@@ -12,14 +12,9 @@ enum occupant {
 	OCCUPANT_BALANCER,
 };
 
-struct occupancy {
-	enum occupant occupant;
-	uint32_t members_id; /* of a balancer's map: equal for programs that share their state */
-};
-
-int attach_inspect(const struct link *link, struct occupancy *occupancy, struct error *err);
+int attach_inspect(const struct link *link, enum occupant *occupant, struct error *err);
 /* Like attach_inspect(), but it is an error if the balancer could not be put there. */
-int attach_check(const struct link *link, struct occupancy *occupancy, struct error *err);
+int attach_check(const struct link *link, enum occupant *occupant, struct error *err);
 /*
  * Replaces Halbach's program in place, or attaches afresh, and updates `link`. If `mode` is auto
  * and only generic mode works, it succeeds and leaves the driver's reason in `err`.

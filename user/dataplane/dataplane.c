@@ -77,15 +77,26 @@ static const struct program *dataplane_target(const struct dataplane *dataplane)
 	return dataplane->next ?: dataplane->program;
 }
 
+static uint32_t plan_buckets(const struct plan *plan)
+{
+	return 2 * howmany((uint64_t)plan->flows * HB_ENTRIES_PER_FLOW, HB_SET_ENTRIES);
+}
+
+bool dataplane_defers_resize(const struct dataplane *dataplane, const struct plan *plan)
+{
+	return dataplane->program && dataplane->program->root.old_buckets &&
+	       dataplane->program->root.buckets != plan_buckets(plan);
+}
+
 static int dataplane_fit_program(struct dataplane *dataplane, const struct plan *plan,
 				 struct error *err)
 {
 	const struct program *now = dataplane->program;
 	struct program_sizes sizes = {
-		.buckets = 2 * howmany((uint64_t)plan->flows * HB_ENTRIES_PER_FLOW, HB_SET_ENTRIES),
+		.buckets = plan_buckets(plan),
 		.directory_slots =
 			MAX(directory_slots_needed(plan), now ? now->root.directory_mask + 1 : 0),
-		.keep_old_flows = now && now->root.old_buckets && !dataplane->old_flows_gone,
+		.keep_old_flows = now && !flow_table_is_empty(&now->old_flows),
 	};
 
 	/* There is room for one old table, so a second resize waits until the first has ended. */
@@ -210,7 +221,7 @@ int dataplane_commit(struct dataplane *dataplane, const struct plan *plan, struc
 		dataplane->program = dataplane->next;
 		pthread_mutex_unlock(&dataplane->lock);
 		dataplane->next = NULL;
-		dataplane->old_flows_gone = false;
+
 		dataplane->unsettled = true;
 		directory_release(&dataplane->directory, &dataplane->directory_fd);
 	}
@@ -255,8 +266,5 @@ int dataplane_retire(struct dataplane *dataplane, const struct plan *plan, struc
 int dataplane_sweep(struct dataplane *dataplane, struct census *census, struct error *err)
 {
 	dataplane_is_flooded(dataplane);
-	if (flows_sweep(dataplane->program, census, err))
-		return -1;
-	dataplane->old_flows_gone = !census->old_entries;
-	return 0;
+	return flows_sweep(dataplane->program, census, err);
 }

@@ -24,7 +24,6 @@ struct dataplane {
 	int next_directory_fd;
 	struct staging staging;
 	bool unsettled; /* packets may still be using a path or member that has been replaced */
-	bool old_flows_gone;
 	uint64_t syns_untracked;
 	int64_t flood_seen_ms;
 };
@@ -41,4 +40,6 @@ int dataplane_commit(struct dataplane *dataplane, const struct plan *plan, struc
 int dataplane_retire(struct dataplane *dataplane, const struct plan *plan, struct error *err);
 void dataplane_abandon(struct dataplane *dataplane);
 
+/* Whether the flow table keeps another size than the plan's, until an earlier resize has ended. */
+bool dataplane_defers_resize(const struct dataplane *dataplane, const struct plan *plan);
 int dataplane_sweep(struct dataplane *dataplane, struct census *census, struct error *err);

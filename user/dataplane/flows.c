@@ -19,6 +19,14 @@ static bool set_is_empty(const struct hb_flow_set *set)
 	return !any;
 }
 
+bool flow_table_is_empty(const struct flow_table *table)
+{
+	for (uint32_t set = 0; set < table->buckets / 2; set++)
+		if (!set_is_empty(&table->sets[set]))
+			return false;
+	return true;
+}
+
 static void entry_sweep(__u64 *at, const struct hb_member *members, uint32_t now,
 			struct census *census)
 {
@@ -79,7 +87,6 @@ int flows_sweep(const struct program *program, struct census *census, struct err
 	/* Flows move from the old table to the new, so in this order none is missed. */
 	if (table_sweep(program, &program->old_flows, census, err))
 		return -1;
-	census->old_entries = census->entries;
 	return table_sweep(program, &program->flows, census, err)
 		       ?: members_free_retired(program, err);
 }

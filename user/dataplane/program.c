@@ -158,11 +158,28 @@ struct program *program_adopt(uint32_t id, struct error *err)
 	return NULL;
 }
 
+/* Not by name: libbpf gives a map that is taken over the name that it has in the kernel. */
+static struct bpf_map *object_map(const struct halbach_bpf *object, enum program_map map)
+{
+	struct bpf_map *const maps[MAP_COUNT] = {
+		[MAP_TABLES] = object->maps.hb_tables,
+		[MAP_SIZED_TABLES] = object->maps.hb_sized_tables,
+		[MAP_MEMBERS] = object->maps.hb_members,
+		[MAP_MOVED] = object->maps.hb_moved,
+		[MAP_TRAFFIC] = object->maps.hb_traffic,
+		[MAP_COUNTERS] = object->maps.hb_counters,
+		[MAP_FLOWS] = object->maps.hb_flows,
+		[MAP_OLD_FLOWS] = object->maps.hb_old_flows,
+		[MAP_DIRECTORY] = object->maps.hb_directory,
+	};
+
+	return maps[map];
+}
+
 static int program_inherit_map(struct program *program, enum program_map map, int fd,
 			       struct error *err)
 {
-	if (bpf_map__reuse_fd(bpf_object__find_map_by_name(program->object->obj, map_names[map]),
-			      fd))
+	if (bpf_map__reuse_fd(object_map(program->object, map), fd))
 		return error_set(err, "cannot take over the map %s: %m", map_names[map]);
 	return 0;
 }
@@ -239,8 +256,7 @@ static int program_load_object(struct program *program, const struct program *pr
 		return error_set(err, "the kernel refused the BPF program: %m (it needs Linux 6.1 "
 				      "or later; set HALBACH_DEBUG=1 for the verifier's log)");
 	for (int map = 0; map < MAP_COUNT; map++) {
-		program->maps[map] =
-			dup(bpf_object__find_map_fd_by_name(object->obj, map_names[map]));
+		program->maps[map] = dup(bpf_map__fd(object_map(object, map)));
 		if (program->maps[map] < 0)
 			return error_set(err, "cannot open the map %s: %m", map_names[map]);
 	}
