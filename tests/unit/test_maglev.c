@@ -22,7 +22,7 @@ TEST(table_1_of_the_paper)
 static void reference_fill(const struct maglev_backend *backends, size_t count, uint16_t *slots,
 			   uint32_t size)
 {
-	uint64_t remainder[64], quota[64], taken[64] = { 0 }, next[64] = { 0 };
+	uint64_t remainder[64] = { 0 }, quota[64] = { 0 }, taken[64] = { 0 }, next[64] = { 0 };
 	uint64_t total = 0, left = size;
 
 	for (size_t i = 0; i < count; i++)

@@ -29,10 +29,11 @@ static int edit_refuse_emptying(struct edit *edit, const struct config *before)
 		const struct service *old = config_find(before, service->name);
 
 		if (old && old->backends.count && !service->backends.count)
-			return error_set(edit->err,
-					 "%s: service \"%s\" would be left with no backends; pass "
-					 "--allow-empty if that is meant",
-					 edit->model->file->path, service->name);
+			return error_set(
+				edit->err,
+				"%s: service \"%s\" would be left with no backends; reload with "
+				"--allow-empty if that is meant",
+				edit->model->file->path, service->name);
 	}
 	return 0;
 }

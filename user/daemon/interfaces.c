@@ -23,8 +23,10 @@ void interfaces_close(struct interfaces *interfaces)
 
 static bool config_has_interface(const struct config *config, const char *name)
 {
-	for (size_t i = 0; config && i < config->interfaces.count; i++)
-		if (!strcmp(config->interfaces.items[i].text, name))
+	if (!config)
+		return false;
+	array_for_each(listed, &config->interfaces)
+		if (!strcmp(listed->text, name))
 			return true;
 	return false;
 }

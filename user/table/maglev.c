@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "table/maglev.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -107,6 +108,7 @@ void maglev_fill(const struct maglev_backend *backends, size_t count, uint16_t *
 	uint32_t ranked = 1;
 	uint32_t turn = 0;
 
+	assert(size > 2);
 	for (size_t i = 0; i < count; i++) {
 		weights[i] = backends[i].weight;
 		walkers[i] =
