@@ -11,7 +11,8 @@
             print(connection.ask())
 """
 
-from .addresses import ECHO_PORT, FAR, LAN, OUTSIDE, VIP, VIP4, VIP6, Subnet, endpoint, family_of
+from .addresses import (ECHO_PORT, FAR, LAN, OUTSIDE, VIP, VIP4, VIP6, VIPS, Subnet, endpoint,
+                        family_of)
 from .backend import Backend, start_echo
 from .balancer import Balancer
 from .client import Connection, Datagrams, WebSession, http_get
@@ -24,7 +25,8 @@ from .wait import wait_for
 
 __all__ = [
     "BPF_OBJECT", "BUILD", "ECHO_PORT", "FAR", "HALBACH", "HALBACHD", "LAN", "OUTSIDE", "ROOT",
-    "VIP", "VIP4", "VIP6", "Backend", "Balancer", "CommandError", "Connection", "Datagrams", "Host",
-    "Lab", "Namespace", "Sandbox", "Subnet", "WebSession", "endpoint", "family_of", "http_get",
-    "interrupt_on_termination", "remove_sandbox", "run", "sandbox_exists", "start_echo", "wait_for",
+    "VIP", "VIP4", "VIP6", "VIPS", "Backend", "Balancer", "CommandError", "Connection", "Datagrams",
+    "Host", "Lab", "Namespace", "Sandbox", "Subnet", "WebSession", "endpoint", "family_of",
+    "http_get", "interrupt_on_termination", "remove_sandbox", "run", "sandbox_exists", "start_echo",
+    "wait_for",
 ]

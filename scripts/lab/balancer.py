@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .host import Host
-from .namespace import CommandError
+from .namespace import SHOWN_OUTPUT, CommandError
 from .paths import BPF_OBJECT, HALBACH, HALBACHD
 from .wait import PATIENCE, wait_for
 
@@ -49,7 +49,8 @@ class Balancer(Host):
 
     def _is_ready(self) -> bool:
         if self.daemon.poll() is not None:
-            raise CommandError(f"halbachd: exit status {self.daemon.returncode}\n{self.log()}")
+            raise CommandError(f"halbachd: exit status {self.daemon.returncode}\n"
+                               f"{self.log()[-SHOWN_OUTPUT:]}")
         return any(line.split()[-1:] == ["ready"] for line in self.log().splitlines())
 
     def stop(self, how: signal.Signals = signal.SIGTERM) -> int:

@@ -16,12 +16,14 @@ from .wait import PATIENCE
 
 NETNS_DIRECTORY = Path("/run/netns")
 CLONE_NEWNET = 0x40000000
+# A verifier's log runs to megabytes, and its verdict comes last.
+SHOWN_OUTPUT = 4000
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
 class CommandError(Exception):
-    """A command failed; the message holds all that it printed."""
+    """A command failed; the message holds the end of what it printed."""
 
 
 def run(*command: object, check: bool = True, stdin: str = "",
@@ -31,7 +33,7 @@ def run(*command: object, check: bool = True, stdin: str = "",
                             timeout=timeout * PATIENCE)
     if check and result.returncode != 0:
         raise CommandError(f"{shlex.join(words)}: exit status {result.returncode}\n"
-                           f"{result.stdout}{result.stderr}")
+                           f"{result.stdout[-SHOWN_OUTPUT:]}{result.stderr[-SHOWN_OUTPUT:]}")
     return result
 
 

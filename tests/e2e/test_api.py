@@ -104,8 +104,9 @@ def curl_status_as(balancer, group):
 def test_by_default_the_socket_is_closed_to_other_users(lab, balancer):
     mode = balancer.control_socket.stat()
 
-    assert (mode.st_uid, stat.S_IMODE(mode.st_mode)) == (0, 0o660)
-    assert grp.getgrgid(mode.st_gid).gr_name in ("root", "halbach")
+    assert mode.st_uid == 0
+    assert (grp.getgrgid(mode.st_gid).gr_name, stat.S_IMODE(mode.st_mode)) in (
+        ("root", 0o600), ("halbach", 0o660))
     assert curl_status_as(balancer, NOBODY) == CURL_COULD_NOT_CONNECT
 
 

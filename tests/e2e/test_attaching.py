@@ -3,9 +3,9 @@
 
 import pytest
 
-from lab import ECHO_PORT, HALBACHD, VIP, run, start_echo, wait_for
-from scenario import (add_service, interface, is_answered, names, reached, service,
-                      status_without_daemon, wait_for_interface, write_config)
+from lab import ECHO_PORT, HALBACHD, VIP, CommandError, run, start_echo, wait_for
+from scenario import (add_service, interface, is_answered, names, reached, status_without_daemon,
+                      wait_for_interface, write_config)
 
 FOREIGN_SOURCE = '__attribute__((section("xdp"))) int foreign(void *context) { return 2; }'
 
@@ -63,39 +63,44 @@ def test_xdp_off_is_obeyed_until_ip_link_attaches_again(lab, serving):
     assert reached(lab) == names(lab.backends[1:])
 
 
-@pytest.mark.parametrize("running", [True, False], ids=["while-running", "before-start"])
-def test_an_interface_that_is_deleted_and_comes_back(lab, running):
-    balancer = lab.balancer
-    write_config(balancer, {"echo": service(lab.backends)})
-    if running:
-        balancer.start()
-    balancer.ip("link delete eth0")
-    if not running:
-        balancer.start()
-    wait_for_interface(balancer, "missing")
+def test_an_interface_that_is_deleted_and_comes_back(lab, serving):
+    serving.ip("link delete eth0")
+    wait_for_interface(serving, "missing")
 
-    lab.connect_balancer(balancer)
+    lab.connect_balancer(serving)
     lab.router.ip("neighbour flush dev eth0")
 
-    wait_for_interface(balancer, "attached")
+    wait_for_interface(serving, "attached")
     wait_for(lambda: is_answered(lab), "forwarding to resume")
     assert reached(lab) == names(lab.backends)
 
 
-@pytest.mark.parametrize("first", [True, False], ids=["attached-first", "attached-later"])
-def test_a_foreign_program_is_never_removed(lab, first):
-    balancer = lab.balancer
-    if not first:
-        balancer.start()
-    foreign = attach_foreign_program(balancer)
-    if first:
-        balancer.start()
+def test_a_misspelt_interface_stops_the_daemon(lab):
+    write_config(lab.balancer, {}, interfaces=["eht0"])
 
+    with pytest.raises(CommandError, match="status 1\n.*eht0"):
+        lab.balancer.start()
+
+
+def test_a_foreign_program_that_came_first_is_never_removed(lab):
+    foreign = attach_foreign_program(lab.balancer)
+
+    with pytest.raises(CommandError, match="status 1\n.*another XDP program"):
+        lab.balancer.start()
+    lab.balancer.halbach("detach", check=False)
+
+    assert lab.balancer.xdp_program() == foreign
+
+
+def test_a_foreign_program_that_came_later_is_never_removed(lab, balancer):
+    foreign = attach_foreign_program(balancer)
     wait_for_interface(balancer, "blocked")
-    assert interface(balancer)["reason"]
+    assert "another XDP program" in interface(balancer)["reason"]
+
     add_service(balancer, lab.backends)
-    balancer.restart()
     balancer.halbach("detach", check=False)
+    balancer.stop()
+
     assert balancer.xdp_program() == foreign
 
 

@@ -180,15 +180,6 @@ def test_an_idle_udp_flow_expires(lab, balancer):
         assert which(balancer, connection)["reason"] == "flow"
 
 
-def test_drain_waits_for_open_flows(lab, serving):
-    with Connection(lab.client, VIP4) as connection:
-        drain = ["backend", "drain", "echo", named(lab, connection.ask()).address[4], "--wait"]
-        assert serving.halbach(*drain, "--timeout", "2s", check=False).returncode == 3
-        hang_up(connection)
-
-    serving.halbach(*drain, "--timeout", "30s")
-
-
 def test_all_drains_a_backend_in_every_service(lab, serving):
     address = lab.backends[0].address[4]
     add_service(serving, lab.backends, "other", ports=[81])

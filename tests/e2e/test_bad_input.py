@@ -32,7 +32,7 @@ BAD_FILES = {
     "bad-port": (f"    vips: {VIP4}\n    ports: 65536\n", [7], ["65536"]),
     "backward-range": (f"    vips: {VIP4}\n    ports: 90-80\n", [7], ["90-80"]),
     "no-ports": (f"    vips: {VIP4}\n", [4, 5], ["ports"]),
-    "clash": (f"    vips: {VIP4}\n    ports: 6990-7010\n", [4, 5, 6, 7], ["echo", "last"]),
+    "clash": (f"    vips: {VIP4}\n    ports: 6990-7010\n", [3, 4, 5, 6, 7], ["echo", "last"]),
     "not-prime": (VALID + "    table_size: 65536\n", [8], ["prime"]),
     "table-past-limit": (VALID + "    table_size: 1048583\n", [8], ["1048573"]),
     "weight-past-limit": (VALID + "    backends: [{address: 10.0.1.12, weight: 65536}]\n", [8],

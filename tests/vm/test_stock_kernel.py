@@ -17,7 +17,8 @@ def pytest_in_guest(kernel, *arguments):
     # Plugins are slow to import under emulation, and none is needed.
     result = run(ROOT / "scripts/vm", "--kernel", kernel, "--timeout", 600,
                  "env", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1", f"HALBACH_GUEST_KERNEL={kernel}",
-                 "/usr/bin/python3", "-m", "pytest", "-q", *arguments, check=False, timeout=1200)
+                 "/usr/bin/python3", "-m", "pytest", "-qx", "--color=no", *arguments,
+                 check=False, timeout=1200)
     assert result.returncode == 0, result.stdout + result.stderr
 
 
