@@ -3,6 +3,8 @@
 #include "neighbour.h"
 #include "schedule.h"
 
+#define VERDICT_UNUSUAL4 8
+#define VERDICT_UNUSUAL6 9
 #define TCP_FLAGS_OFFSET 13
 #define TCP_FIN 0x01
 #define TCP_SYN 0x02
@@ -158,7 +160,7 @@ static __always_inline int transport_handle(struct xdp_md *ctx, const struct tar
 	__u32 service;
 
 	if (unlikely(ip + size > frame_end(ctx) || length < size || !frame_has_packet(ctx, length)))
-		return unusual_handle(ctx, ipv6);
+		return ipv6 ? VERDICT_UNUSUAL6 : VERDICT_UNUSUAL4;
 	tuple.ports = *(const __u32 *)transport;
 	service = target_service(target, &tuple);
 	if (unlikely(!service))
@@ -185,10 +187,10 @@ static __always_inline int ip_handle(struct xdp_md *ctx, void *ip, bool ipv6)
 		if (likely(ip_protocol(ip, ipv6) == IPPROTO_UDP))
 			return transport_handle(ctx, &target, ip, IPPROTO_UDP, ipv6);
 	}
-	return unusual_handle(ctx, ipv6);
+	return ipv6 ? VERDICT_UNUSUAL6 : VERDICT_UNUSUAL4;
 }
 
-static __always_inline int frame_handle(struct xdp_md *ctx)
+__noinline int frame_classify(struct xdp_md *ctx)
 {
 	struct ethhdr *eth = frame_holding(ctx, ETH_HLEN);
 
@@ -199,6 +201,13 @@ static __always_inline int frame_handle(struct xdp_md *ctx)
 	if (eth->h_proto == bpf_htons(ETH_P_IPV6))
 		return ip_handle(ctx, eth + 1, true);
 	return eth->h_proto == bpf_htons(ETH_P_ARP) ? neighbour_answer_arp(ctx) : XDP_PASS;
+}
+
+static __always_inline int frame_handle(struct xdp_md *ctx)
+{
+	int verdict = frame_classify(ctx);
+
+	return (verdict | 1) == VERDICT_UNUSUAL6 ? unusual_handle(ctx, verdict & 1) : verdict;
 }
 
 /* The one exit. */

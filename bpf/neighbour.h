@@ -95,7 +95,10 @@ static __always_inline bool nd_is_solicitation(const struct xdp_md *ctx, struct 
 	    size % 8 || !(source[0] | source[1] | source[2] | source[3]))
 		return false;
 	sum = icmp6_pseudo_sum(ip, size);
-	for (__u32 offset = 0; offset < size; offset += 8) {
+	for (__u32 offset = 0; offset < ND_SIZE_MAX; offset += 8) {
+		opaque(size);
+		if (offset >= size)
+			break;
 		const void *words = (const void *)message + offset;
 
 		opaque(words);

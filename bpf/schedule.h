@@ -9,21 +9,24 @@
 struct table {
 	const struct hb_service *service;
 	void *chunks; /* the inner map, unless it has the default size */
+	__u64 sized;
 };
 
 static __always_inline struct table table_get(__u32 service)
 {
 	void *map = array_at(&hb_tables, service);
 	const struct hb_service *head;
+	__u64 sized = 1;
 
 	if (likely(map)) {
 		head = array_at(map, 0);
 		/* Merged with the lookup below, this one would not be inlined. */
 		opaque(head);
-		return (struct table){ head, NULL };
+		return (struct table){ head, NULL, false };
 	}
 	map = array_at(&hb_sized_tables, service);
-	return (struct table){ map ? array_at(map, 0) : NULL, map };
+	opaque(sized);
+	return (struct table){ map ? array_at(map, 0) : NULL, map, sized };
 }
 
 static __always_inline __u32 table_member(const struct table *table, __u64 slot)
@@ -32,7 +35,7 @@ static __always_inline __u32 table_member(const struct table *table, __u64 slot)
 	__u32 offset;
 
 	opaque(slot);
-	if (likely(!table->chunks))
+	if (likely(!table->sized))
 		return likely(slot < HB_TABLE_SLOTS)
 			       ? ((const struct hb_table *)table->service)->slots[slot]
 			       : 0;
