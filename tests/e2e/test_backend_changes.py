@@ -53,37 +53,36 @@ def change_at_random(balancer, pool, dice):
     balancer.cli("backend", *command)
 
 
-def count_broken_by_churn(lab, tracking):
-    """2,000 connections, 200 changes and 20 crashes."""
+def first_break_in_churn(lab, tracking):
+    """Puts 2,000 connections through 200 changes and 20 crashes, and describes the first break."""
     dice = random.Random(2016)
     balancer = lab.balancer
     pool = addresses(lab.backends, 4) + addresses(lab.backends, 6)
     add_service(balancer, pool[:4], tracking=tracking)
 
-    with held_flows(lab, 2000) as opened:
-        alive = dict(opened)
+    with held_flows(lab, 2000) as flows:
         for change in range(1, 201):
             change_at_random(balancer, pool, dice)
-            asked = dict(dice.sample(list(alive.items()), min(100, len(alive))))
-            if change % 10 == 0:
+            crash = change % 10 == 0
+            if crash:
                 balancer.kill()
-                for flow in broken_among(asked):
-                    del alive[flow]
+            broken = broken_among(dict(dice.sample(list(flows.items()), 100)))
+            if crash and not broken:
                 balancer.start()
-                asked = alive
-            for flow in broken_among(asked):
-                del alive[flow]
-        return len(opened) - len(alive)
+                broken = broken_among(flows)
+            if broken:
+                return f"{len(broken)} connections broke after change {change}"
+    return None
 
 
 @pytest.mark.lab(backends=8)
 def test_churn_breaks_no_connection(lab, balancer):
-    assert count_broken_by_churn(lab, tracking="true") == 0
+    assert first_break_in_churn(lab, tracking="true") is None
 
 
 @pytest.mark.lab(backends=8)
 def test_the_same_churn_breaks_connections_without_tracking(lab, balancer):
-    assert count_broken_by_churn(lab, tracking="false") > 0
+    assert first_break_in_churn(lab, tracking="false") is not None
 
 
 @pytest.mark.parametrize("stop, resume, state", [

@@ -3,7 +3,7 @@
 
 import pytest
 
-from lab import FAR, HALBACH, LAN, VIP4, VIP6, VIPS, wait_for
+from lab import FAR, HALBACH, LAN, VIP4, VIP6, VIPS, Datagrams, wait_for
 from scenario import add_service, assert_dropped, is_answered, names, reached
 
 
@@ -19,7 +19,7 @@ def firewall(host, rule):
 def test_tunnels_pass_a_router_that_filters_by_reverse_path(lab, balancer, family, forward):
     # The far side is where the VIPs' replies come from.
     lab.gateway.ip(*(f"route add {VIPS.cidr(each)} dev eth1" for each in (4, 6)))
-    firewall(lab.gateway, "meta l4proto != ipv6-icmp fib saddr . iif oif missing drop")
+    firewall(lab.gateway, "meta l4proto != ipv6-icmp fib saddr . iif oif missing counter drop")
     lab.gateway.ip(*(f"route del default via {LAN.address(each, 1)}" for each in (4, 6)),
                    *(f"route add {lab.client.address[each]} via {LAN.address(each, 1)}"
                      for each in (4, 6)))
@@ -27,6 +27,13 @@ def test_tunnels_pass_a_router_that_filters_by_reverse_path(lab, balancer, famil
     add_service(balancer, backends, family=family, forward=forward)
 
     assert reached(lab, VIP4) == reached(lab, VIP6) == names(backends)
+
+    # The filter is live: it takes a packet from a source that is not routed back.
+    balancer.ip("address add 203.0.113.1 dev lo")
+    with Datagrams(balancer, lab.far_backends[0].address[4], source_address="203.0.113.1") as flow:
+        flow.socket.send(b"unroutable")
+    wait_for(lambda: "counter packets 1 " in lab.gateway.run("nft", "list", "ruleset").stdout,
+             "the filter to count one packet")
 
 
 @pytest.mark.lab(backends=0, far_backends=1)
