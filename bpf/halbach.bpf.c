@@ -3,8 +3,6 @@
 #include "neighbour.h"
 #include "schedule.h"
 
-#define VERDICT_UNUSUAL4 8
-#define VERDICT_UNUSUAL6 9
 #define TCP_FLAGS_OFFSET 13
 #define TCP_FIN 0x01
 #define TCP_SYN 0x02
@@ -28,6 +26,7 @@ static __always_inline bool target_find(struct target *target, void *ip, bool ip
 	return target->vip;
 }
 
+/* As the directory has it, with HB_DIRECTORY_TRACKED. */
 static __always_inline __u32 target_service(const struct target *target,
 					    const struct hb_tuple *tuple)
 {
@@ -85,9 +84,7 @@ static __always_inline int icmp_steer(struct xdp_md *ctx, const struct target *t
 	service = target_service(target, &tuple);
 	if (!service)
 		return target_unclaimed(target, DROP(NO_SERVICE));
-	verdict = schedule_and_send(ctx, service, &tuple,
-				    HB_PACKET_ABOUT | (tuple.protocol == IPPROTO_UDP),
-				    ip_length(ip, ipv6));
+	verdict = schedule_error(ctx, service, &tuple, ip_length(ip, ipv6));
 	if (verdict < VERDICT_DROP_BASE)
 		count_event(HB_EVENT_ICMP_STEERED);
 	return verdict;
@@ -160,7 +157,7 @@ static __always_inline int transport_handle(struct xdp_md *ctx, const struct tar
 	__u32 service;
 
 	if (unlikely(ip + size > frame_end(ctx) || length < size || !frame_has_packet(ctx, length)))
-		return ipv6 ? VERDICT_UNUSUAL6 : VERDICT_UNUSUAL4;
+		return unusual_handle(ctx, ipv6);
 	tuple.ports = *(const __u32 *)transport;
 	service = target_service(target, &tuple);
 	if (unlikely(!service))
@@ -187,10 +184,10 @@ static __always_inline int ip_handle(struct xdp_md *ctx, void *ip, bool ipv6)
 		if (likely(ip_protocol(ip, ipv6) == IPPROTO_UDP))
 			return transport_handle(ctx, &target, ip, IPPROTO_UDP, ipv6);
 	}
-	return ipv6 ? VERDICT_UNUSUAL6 : VERDICT_UNUSUAL4;
+	return unusual_handle(ctx, ipv6);
 }
 
-__noinline int frame_classify(struct xdp_md *ctx)
+static __always_inline int frame_handle(struct xdp_md *ctx)
 {
 	struct ethhdr *eth = frame_holding(ctx, ETH_HLEN);
 
@@ -201,13 +198,6 @@ __noinline int frame_classify(struct xdp_md *ctx)
 	if (eth->h_proto == bpf_htons(ETH_P_IPV6))
 		return ip_handle(ctx, eth + 1, true);
 	return eth->h_proto == bpf_htons(ETH_P_ARP) ? neighbour_answer_arp(ctx) : XDP_PASS;
-}
-
-static __always_inline int frame_handle(struct xdp_md *ctx)
-{
-	int verdict = frame_classify(ctx);
-
-	return (verdict | 1) == VERDICT_UNUSUAL6 ? unusual_handle(ctx, verdict & 1) : verdict;
 }
 
 /* The one exit. */

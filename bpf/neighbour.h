@@ -96,12 +96,13 @@ static __always_inline bool nd_is_solicitation(const struct xdp_md *ctx, struct 
 		return false;
 	sum = icmp6_pseudo_sum(ip, size);
 	for (__u32 offset = 0; offset < ND_SIZE_MAX; offset += 8) {
-		opaque(size);
-		if (offset >= size)
-			break;
 		const void *words = (const void *)message + offset;
 
+		/* The verifier of Linux 6.1 needs the constant bound, and a plain bounds check. */
+		opaque(size);
 		opaque(words);
+		if (offset >= size)
+			break;
 		if (words + 8 > end)
 			return false;
 		sum += checksum_sum(words, 8);

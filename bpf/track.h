@@ -211,32 +211,50 @@ static __always_inline __u32 flow_advance(__u64 entry, __u32 choice, __u32 servi
 
 	if (!member || !until || !hb_flow_holds(entry, member, service, kind, now))
 		return choice ? hb_flow_pack(0, choice, now, flow_first_state(kind)) : 0;
-	if (hb_flow_member(entry) != choice && !(kind & (HB_PACKET_UDP | HB_PACKET_ABOUT)) &&
+	if (hb_flow_member(entry) != choice && !(kind & HB_PACKET_UDP) &&
 	    *until <= now + member->idle[0])
 		*until = now + member->idle[0] + HB_TICK_SLACK;
 	return hb_flow_pack(0, hb_flow_member(entry), now, flow_next_state(entry, kind, now));
 }
 
-/* Gives the member for a packet, or 0, and brings its flow's entry up to date. */
-__noinline int flow_track(__u64 hash, __u32 choice, __u32 service, __u32 kind, __u32 mark_index)
+/* `current` is cleared if the entry is in the table that a resize left behind. */
+static __always_inline struct place flow_locate(__u64 hash, bool *current)
 {
 	__u32 bucket = hb_hash_reduce(hash, root.buckets);
 	struct place place = flow_find(array_at(&hb_flows, bucket / 2), bucket, hash);
-	bool at_home = place.at;
+
+	*current = place.at;
+	if (!root.old_buckets || place.at)
+		return place;
+	bucket = hb_hash_reduce(hash, root.old_buckets);
+	return flow_find(array_at(&hb_old_flows, bucket / 2), bucket, hash);
+}
+
+/* The member that a flow has, or 0. It changes nothing. */
+__noinline int flow_look_up(__u64 hash, __u32 service, __u32 kind)
+{
+	bool current;
+	__u64 entry = flow_locate(hash, &current).entry;
+	const struct hb_member *member = array_at(&hb_members, hb_flow_member(entry));
+
+	return member && hb_flow_holds(entry, member, service, kind, clock_ticks())
+		       ? hb_flow_member(entry)
+		       : 0;
+}
+
+/* Gives the member for a packet, or 0, and brings its flow's entry up to date. */
+__noinline int flow_track(__u64 hash, __u32 choice, __u32 service, __u32 kind, __u32 mark_index)
+{
+	bool current;
+	struct place place = flow_locate(hash, &current);
 	__u32 now = clock_ticks();
-	__u64 next;
+	__u64 next = flow_advance(place.entry, choice, service, kind, mark_index, now);
 
-	if (root.old_buckets && !at_home) {
-		__u32 old = hb_hash_reduce(hash, root.old_buckets);
-
-		place = flow_find(array_at(&hb_old_flows, old / 2), old, hash);
-	}
-	next = flow_advance(place.entry, choice, service, kind, mark_index, now);
-	if (!next || kind & HB_PACKET_ABOUT)
-		return hb_flow_member(next);
+	if (!next)
+		return 0;
 	next |= hash << 32;
 	/* A failed swap means that another CPU or the daemon's sweep was first, and may stand. */
-	if (!at_home && flow_insert(bucket, next, now)) {
+	if (!current && flow_insert(hb_hash_reduce(hash, root.buckets), next, now)) {
 		if (place.at)
 			__sync_bool_compare_and_swap(place.at, place.entry, 0);
 	} else if (place.at && next != place.entry) {

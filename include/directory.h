@@ -11,6 +11,8 @@
 
 #define HB_LINKS_MAX 64
 #define HB_DIRECTORY_MIN_SLOTS 1024
+/* Beside a service's id, if it tracks that protocol: such packets seldom need the table at all. */
+#define HB_DIRECTORY_TRACKED 0x8000
 
 struct hb_vip {
 	__be32 word[4];

@@ -52,6 +52,15 @@ static bool port_insert(struct hb_directory *directory, uint32_t mask, struct hb
 	return !port.owner;
 }
 
+static uint16_t port_service(const struct plan *plan, const struct plan_port *port)
+{
+	const struct plan_service *service = &plan->services.items[port->service];
+	uint32_t tracks =
+		port->protocol == IPPROTO_UDP ? HB_SERVICE_TRACK_UDP : HB_SERVICE_TRACK_TCP;
+
+	return service->id | (service->head.flags & tracks ? HB_DIRECTORY_TRACKED : 0);
+}
+
 static bool directory_fill(struct hb_directory *directory, uint32_t mask, const struct plan *plan)
 {
 	array_for_each(vip, &plan->vips) {
@@ -66,7 +75,7 @@ static bool directory_fill(struct hb_directory *directory, uint32_t mask, const 
 	/* Ports name their VIP by its slot, which is final only now. */
 	array_for_each(port, &plan->ports) {
 		const struct hb_addr *vip = &plan->vips.items[port->vip].address;
-		uint16_t service = plan->services.items[port->service].id;
+		uint16_t service = port_service(plan, port);
 		uint32_t index;
 
 		hb_vip_find(directory, mask, vip->word, vip->family == HB_IPV6, &index);
