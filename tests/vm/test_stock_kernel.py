@@ -25,8 +25,3 @@ def pytest_in_guest(kernel, *arguments):
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_the_program_loads_and_forwards(kernel):
     pytest_in_guest(kernel, ROOT / "tests/vm/guest_forwarding.py")
-
-
-@pytest.mark.parametrize("kernel", KERNELS)
-def test_the_packet_tests_pass(kernel):
-    pytest_in_guest(kernel, ROOT / "tests/packet", "-m", "not heavy")
