@@ -46,6 +46,9 @@ ARRAY_MAP(sizeof(struct hb_flow_set), 1, BPF_F_MMAPABLE) hb_old_flows SEC(".maps
 ARRAY_MAP(sizeof(struct hb_member), HB_MEMBER_IDS, BPF_F_MMAPABLE) hb_members SEC(".maps");
 ARRAY_MAP(sizeof(struct hb_moved), 1, BPF_F_MMAPABLE) hb_moved SEC(".maps");
 
+ARRAY_MAP(sizeof(struct hb_service_record), HB_SERVICE_IDS, BPF_F_MMAPABLE)
+hb_services SEC(".maps");
+
 PERCPU_MAP(sizeof(struct hb_traffic), HB_MEMBER_IDS) hb_traffic SEC(".maps");
 PERCPU_MAP(sizeof(struct hb_counters), 1) hb_counters SEC(".maps");
 

@@ -97,10 +97,18 @@ struct hb_service {
 	__u32 size;
 	__u32 flags;
 	struct hb_key key;
-	/* The rest is for the daemon, which finds its way back through it after a restart. */
-	char name[HB_NAME_SIZE];
-	__u64 fingerprint;
+	__u64 fingerprint; /* for the daemon */
 	__u64 unused[4];
+};
+
+/*
+ * `hb_services`, for the daemon alone: who has each service id, and which table. On Linux 6.1 even
+ * a lookup in a map of maps waits for RCU, so the daemon never asks those what they hold.
+ */
+struct hb_service_record {
+	char name[HB_NAME_SIZE]; /* empty if the id is free */
+	__u32 table; /* a map's id, or 0 */
+	__u32 next_table; /* set during a swap; after a crash in one, either may be installed */
 };
 
 #define HB_TABLE_SLOTS 65537

@@ -1,9 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """A host that runs halbachd, with a control socket and a state directory of its own."""
 
+import http.client
 import json
 import signal
+import socket
 import subprocess
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +37,12 @@ class Balancer(Host):
                 "--state-dir", self.state_directory, *options]
 
     def start(self, *options: object) -> None:
-        """Starts the daemon and waits until it forwards.
+        """Starts the daemon and waits until it forwards."""
+        self.launch(*options)
+        wait_for(self._is_ready, "halbachd to be ready", timeout=30)
+
+    def launch(self, *options: object) -> None:
+        """Starts the daemon.
 
         The file is always named, so that the host's /etc/halbach is never read. The first start
         writes a minimal one if there is none.
@@ -45,7 +53,6 @@ class Balancer(Host):
         log.touch()
         self._log_start = log.stat().st_size
         self.daemon = self.spawn(*self.daemon_command(*options), log=log.name)
-        wait_for(self._is_ready, "halbachd to be ready", timeout=30)
 
     def _is_ready(self) -> bool:
         if self.daemon.poll() is not None:
@@ -76,6 +83,17 @@ class Balancer(Host):
     def cli(self, *words: object, stdin: str = "") -> Any:
         """Runs a command that must succeed, and returns its JSON."""
         return json.loads(self.halbach("--json", *words, stdin=stdin).stdout)
+
+    def api(self, method: str, path: str, body: object = None) -> Any:
+        """Makes a request that must succeed, without the cost of starting a process."""
+        with closing(http.client.HTTPConnection("localhost")) as connection:
+            connection.sock = stream = socket.socket(socket.AF_UNIX)
+            wait_for(lambda: stream.connect_ex(str(self.control_socket)) == 0, "the socket")
+            connection.request(method, path, None if body is None else json.dumps(body))
+            response = connection.getresponse()
+            if response.status != http.HTTPStatus.OK:
+                raise CommandError(f"{method} {path}: {response.read().decode()}")
+            return json.load(response)
 
     def attach_by_ip_link(self, device: str = "eth0", mode: str = "xdpdrv") -> None:
         self.ip(f"link set dev {device} {mode} obj {BPF_OBJECT} sec xdp")

@@ -14,9 +14,10 @@ from ctypes import byref, c_char_p, c_int, c_size_t, c_uint32, c_void_p
 import pytest
 
 FRAME_MAX = 4096
+ARRAY_OF_MAPS = 12
 SKB_CHECKSUM_COMPLETE = 1 << 2
 
-_libbpf = ctypes.CDLL("libbpf.so.1", use_errno=True)
+libbpf = ctypes.CDLL("libbpf.so.1", use_errno=True)
 
 Result = namedtuple("Result", "verdict frame")
 
@@ -38,7 +39,7 @@ class _RunOptions(ctypes.Structure):
                 ("flags", c_uint32)]
 
 
-def _checked(result):
+def checked(result):
     if result < 0:
         raise OSError(-result, os.strerror(-result))
     return result
@@ -46,8 +47,12 @@ def _checked(result):
 
 def _info(descriptor, request):
     buffer = ctypes.create_string_buffer(request, len(request))
-    _checked(_libbpf.bpf_obj_get_info_by_fd(descriptor, buffer, byref(c_uint32(len(request)))))
+    checked(libbpf.bpf_obj_get_info_by_fd(descriptor, buffer, byref(c_uint32(len(request)))))
     return buffer.raw
+
+
+def program_id(descriptor):
+    return struct.unpack("<4xI", _info(descriptor, bytes(8)))[0]
 
 
 class _Object:
@@ -61,26 +66,33 @@ class _Object:
 class Map(_Object):
     """An array map."""
 
-    INFO = struct.Struct("<12x II 4x 16s")
+    INFO = struct.Struct("<I 8x II 4x 16s")
 
     def __init__(self, map_id):
-        self.descriptor = _checked(_libbpf.bpf_map_get_fd_by_id(map_id))
-        self.value_size, self.entries, name = self.INFO.unpack(
+        self.descriptor = checked(libbpf.bpf_map_get_fd_by_id(map_id))
+        self.kind, self.value_size, self.entries, name = self.INFO.unpack(
             _info(self.descriptor, bytes(self.INFO.size)))
         self.name = name.rstrip(b"\0").decode()
 
     def _lookup(self, index, size):
         value = ctypes.create_string_buffer(size)
-        _checked(_libbpf.bpf_map_lookup_elem(self.descriptor, byref(c_uint32(index)), value))
+        checked(libbpf.bpf_map_lookup_elem(self.descriptor, byref(c_uint32(index)), value))
         return value.raw
 
     def value(self, index):
         return self._lookup(index, self.value_size)
 
+    def inner_ids(self):
+        """The maps that a map of maps holds."""
+        value = c_uint32()
+        return [value.value for index in range(self.entries if self.kind == ARRAY_OF_MAPS else 0)
+                if not libbpf.bpf_map_lookup_elem(self.descriptor, byref(c_uint32(index)),
+                                                  byref(value))]
+
     def sums(self, index):
         """A per-CPU value as 64-bit counters, added up over the CPUs."""
         count = self.value_size // 8
-        cpus = _libbpf.libbpf_num_possible_cpus()
+        cpus = libbpf.libbpf_num_possible_cpus()
         words = memoryview(self._lookup(index, self.value_size * cpus)).cast("Q")
         return [sum(words[position::count]) for position in range(count)]
 
@@ -98,7 +110,7 @@ class Program(_Object):
     def __init__(self, program_id, ifindex, context_words):
         self.id = program_id
         self.ifindex = ifindex
-        self.descriptor = _checked(_libbpf.bpf_prog_get_fd_by_id(program_id))
+        self.descriptor = checked(libbpf.bpf_prog_get_fd_by_id(program_id))
         self.maps = {each.name: each for each in map(Map, self._map_ids())}
         self._output = ctypes.create_string_buffer(FRAME_MAX)
         self._context = (c_uint32 * context_words)()
@@ -117,7 +129,7 @@ class Program(_Object):
         options.data_in = frame
         options.data_size_in = len(frame)
         options.data_size_out = FRAME_MAX
-        _checked(_libbpf.bpf_prog_test_run_opts(self.descriptor, self._options_pointer))
+        checked(libbpf.bpf_prog_test_run_opts(self.descriptor, self._options_pointer))
         return Result(options.retval, self._output[:options.data_size_out])
 
 

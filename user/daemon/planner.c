@@ -99,7 +99,6 @@ static void plan_add_service(struct plan *plan, const struct model *model,
 	struct plan_service *planned = array_push(&plan->services);
 
 	memcpy(planned->name, service->name, sizeof(planned->name));
-	snprintf(planned->head.name, sizeof(planned->head.name), "%s", service->name);
 	memcpy(planned->idle_ms, service->idle_ms, sizeof(planned->idle_ms));
 	planned->head.size = service->table_size;
 	planned->head.flags = service_flags(service);

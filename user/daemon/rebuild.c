@@ -58,7 +58,7 @@ static void measures_copy(struct plan_service *to, const struct plan_service *fr
 /* By everything that a table is built from. */
 static int inputs_order(const struct plan_service *a, const struct plan_service *b)
 {
-	int order = (int)(a->members.count - b->members.count) ?: (int)(a->algorithm - b->algorithm) ?: memcmp(&a->head, &b->head, offsetof(struct hb_service, name));
+	int order = (int)(a->members.count - b->members.count) ?: (int)(a->algorithm - b->algorithm) ?: memcmp(&a->head, &b->head, offsetof(struct hb_service, fingerprint));
 
 	for (size_t i = 0; !order && i < a->members.count; i++)
 		order = addr_order(&a->members.items[i], &b->members.items[i])

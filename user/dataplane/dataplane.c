@@ -16,29 +16,13 @@
 #define FLOOD_MEMORY_MS 2000
 #define HANDSHAKE_MS 500
 
-static int names_read(struct dataplane *dataplane, struct error *err)
-{
-	for (uint32_t id = 1; id < HB_SERVICE_IDS; id++) {
-		struct table_view table;
-
-		if (table_open(dataplane->program, id, &table, err))
-			return -1;
-		if (table.head)
-			memcpy(dataplane->names[id], table.head->name, HB_NAME_SIZE - 1);
-		table_close(&table);
-	}
-	return 0;
-}
-
 struct dataplane *dataplane_open(uint32_t program, struct error *err)
 {
 	struct dataplane *dataplane = mem_alloc(1, sizeof(*dataplane));
 
 	pthread_mutex_init(&dataplane->lock, NULL);
-	dataplane->names = mem_alloc(HB_SERVICE_IDS, sizeof(*dataplane->names));
 	dataplane->directory_fd = dataplane->next_directory_fd = -1;
-	if (!program ||
-	    ((dataplane->program = program_adopt(program, err)) && !names_read(dataplane, err)))
+	if (!program || (dataplane->program = program_adopt(program, err)))
 		return dataplane;
 	dataplane_close(dataplane);
 	return NULL;
@@ -68,7 +52,6 @@ void dataplane_close(struct dataplane *dataplane)
 	dataplane_abandon(dataplane);
 	directory_release(&dataplane->directory, &dataplane->directory_fd);
 	program_close(dataplane->program);
-	free(dataplane->names);
 	free(dataplane);
 }
 
@@ -110,14 +93,14 @@ static int dataplane_fit_program(struct dataplane *dataplane, const struct plan 
 	return dataplane->next ? 0 : -1;
 }
 
-static void services_assign(const struct dataplane *dataplane, struct plan *plan)
+static void services_assign(const struct hb_service_record *records, struct plan *plan)
 {
 	uint32_t unused = 0;
 
 	for (uint32_t id = 1; id < HB_SERVICE_IDS; id++) {
 		struct plan_service *service =
-			dataplane->names[id][0]
-				? array_search(&plan->services, dataplane->names[id], text_order)
+			*records[id].name
+				? array_search(&plan->services, records[id].name, text_order)
 				: NULL;
 
 		if (service)
@@ -125,7 +108,7 @@ static void services_assign(const struct dataplane *dataplane, struct plan *plan
 	}
 	array_for_each(service, &plan->services)
 		while (!service->id && ++unused < HB_SERVICE_IDS)
-			service->id = dataplane->names[unused][0] ? 0 : unused;
+			service->id = *records[unused].name ? 0 : unused;
 }
 
 static int dataplane_assign(struct dataplane *dataplane, struct plan *plan, struct error *err)
@@ -134,7 +117,7 @@ static int dataplane_assign(struct dataplane *dataplane, struct plan *plan, stru
 	struct census *census;
 	int result;
 
-	services_assign(dataplane, plan);
+	services_assign(program->services, plan);
 	if (members_assign(program->members, plan))
 		return 0;
 	census = mem_alloc(1, sizeof(*census));
@@ -230,34 +213,33 @@ int dataplane_commit(struct dataplane *dataplane, const struct plan *plan, struc
 	if (dataplane->staging.slots_move && dataplane_is_flooded(dataplane))
 		clock_sleep_ms(HANDSHAKE_MS);
 	array_for_each(service, &plan->services)
-		memcpy(dataplane->names[service->id], service->name, HB_NAME_SIZE);
+		memcpy(dataplane->program->services[service->id].name, service->name, HB_NAME_SIZE);
 	dataplane->unsettled |= members_write(dataplane->program->members, plan);
-	if (swaps_apply(dataplane->program, &dataplane->staging.installs, err) ||
-	    swaps_apply(dataplane->program, &dataplane->staging.removals, err))
+	if (staging_apply(dataplane->program, &dataplane->staging, err))
 		return -1;
 	staging_clear(&dataplane->staging);
 	return dataplane->next_directory ? dataplane_commit_directory(dataplane, err) : 0;
 }
 
-static bool service_is_gone(const struct dataplane *dataplane, const struct plan *plan, uint32_t id)
+static bool service_is_gone(const struct hb_service_record *record, const struct plan *plan)
 {
-	return dataplane->names[id][0] &&
-	       !array_search(&plan->services, dataplane->names[id], text_order);
+	return *record->name && !array_search(&plan->services, record->name, text_order);
 }
 
 int dataplane_retire(struct dataplane *dataplane, const struct plan *plan, struct error *err)
 {
+	struct hb_service_record *records = dataplane->program->services;
+
 	dataplane->unsettled |= members_retire_others(dataplane->program->members, plan);
 	for (uint32_t id = 1; id < HB_SERVICE_IDS; id++)
-		if (service_is_gone(dataplane, plan, id) &&
+		if (service_is_gone(&records[id], plan) &&
 		    table_stage_removal(dataplane->program, id, &dataplane->staging, err))
 			return -1;
 	if ((dataplane->unsettled && directory_install(dataplane, err)) ||
-	    swaps_apply(dataplane->program, &dataplane->staging.removals, err))
+	    staging_apply(dataplane->program, &dataplane->staging, err))
 		return -1;
-	for (uint32_t id = 1; id < HB_SERVICE_IDS; id++)
-		if (service_is_gone(dataplane, plan, id))
-			dataplane->names[id][0] = '\0';
+	array_for_each(swap, &dataplane->staging.removals)
+		records[swap->key] = (struct hb_service_record){ 0 };
 	dataplane->unsettled = false;
 	staging_clear(&dataplane->staging);
 	return 0;

@@ -17,7 +17,6 @@ struct dataplane {
 	pthread_mutex_t lock; /* held to replace `program`, and to read it from another thread */
 	struct program *program;
 	struct program *next; /* loaded for the plan in hand, if its sizes differ */
-	char (*names)[HB_NAME_SIZE]; /* of the services that have tables, by id */
 	struct hb_directory *directory; /* as installed */
 	int directory_fd;
 	struct hb_directory *next_directory;

@@ -12,14 +12,15 @@
 #include "directory.h"
 #include "halbach.skel.h"
 
+#define SERVICES_SIZE (HB_SERVICE_IDS * sizeof(struct hb_service_record))
 #define MEMBERS_SIZE (HB_MEMBER_IDS * sizeof(struct hb_member))
 
 static const char *const map_names[MAP_COUNT] = {
 	[MAP_TABLES] = "hb_tables",	  [MAP_SIZED_TABLES] = "hb_sized_tables",
-	[MAP_MEMBERS] = "hb_members",	  [MAP_MOVED] = "hb_moved",
-	[MAP_TRAFFIC] = "hb_traffic",	  [MAP_COUNTERS] = "hb_counters",
-	[MAP_FLOWS] = "hb_flows",	  [MAP_OLD_FLOWS] = "hb_old_flows",
-	[MAP_DIRECTORY] = "hb_directory",
+	[MAP_SERVICES] = "hb_services",	  [MAP_MEMBERS] = "hb_members",
+	[MAP_MOVED] = "hb_moved",	  [MAP_TRAFFIC] = "hb_traffic",
+	[MAP_COUNTERS] = "hb_counters",	  [MAP_FLOWS] = "hb_flows",
+	[MAP_OLD_FLOWS] = "hb_old_flows", [MAP_DIRECTORY] = "hb_directory",
 };
 
 static const char *privilege_hint(void)
@@ -61,9 +62,10 @@ static int flow_table_map(struct flow_table *table, int fd, uint32_t buckets, st
 
 static int program_map_memory(struct program *program, struct error *err)
 {
+	program->services = array_map(program->maps[MAP_SERVICES], SERVICES_SIZE, err);
 	program->members = array_map(program->maps[MAP_MEMBERS], MEMBERS_SIZE, err);
 	program->moved = array_map(program->maps[MAP_MOVED], sizeof(*program->moved), err);
-	if (!program->members || !program->moved)
+	if (!program->services || !program->members || !program->moved)
 		return -1;
 	return flow_table_map(&program->flows, program->maps[MAP_FLOWS], program->root.buckets, err)
 		       ?: flow_table_map(&program->old_flows, program->maps[MAP_OLD_FLOWS],
@@ -89,6 +91,7 @@ void program_close(struct program *program)
 {
 	if (!program)
 		return;
+	unmap(program->services, SERVICES_SIZE);
 	unmap(program->members, MEMBERS_SIZE);
 	unmap(program->moved, sizeof(*program->moved));
 	unmap(program->flows.sets, flow_table_size(&program->flows));
@@ -164,6 +167,7 @@ static struct bpf_map *object_map(const struct halbach_bpf *object, enum program
 	struct bpf_map *const maps[MAP_COUNT] = {
 		[MAP_TABLES] = object->maps.hb_tables,
 		[MAP_SIZED_TABLES] = object->maps.hb_sized_tables,
+		[MAP_SERVICES] = object->maps.hb_services,
 		[MAP_MEMBERS] = object->maps.hb_members,
 		[MAP_MOVED] = object->maps.hb_moved,
 		[MAP_TRAFFIC] = object->maps.hb_traffic,
@@ -260,6 +264,9 @@ static int program_load_object(struct program *program, const struct program *pr
 		if (program->maps[map] < 0)
 			return error_set(err, "cannot open the map %s: %m", map_names[map]);
 	}
+	/* No instruction refers to it, so it would go with the daemon. */
+	if (bpf_prog_bind_map(program_xdp_fd(program), program->maps[MAP_SERVICES], NULL))
+		return error_set(err, "cannot bind the map %s: %m", map_names[MAP_SERVICES]);
 	return program_map_memory(program, err);
 }
 

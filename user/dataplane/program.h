@@ -11,6 +11,7 @@ enum program_map {
 	/* These pass from each copy to the next. */
 	MAP_TABLES,
 	MAP_SIZED_TABLES,
+	MAP_SERVICES,
 	MAP_MEMBERS,
 	MAP_MOVED,
 	MAP_TRAFFIC,
@@ -31,6 +32,7 @@ struct program {
 	struct halbach_bpf *object; /* null for one that another process loaded */
 	struct hb_root root;
 	int maps[MAP_COUNT];
+	struct hb_service_record *services;
 	struct hb_member *members;
 	struct hb_moved *moved;
 	struct flow_table flows;

@@ -27,31 +27,41 @@ static int table_map(int fd, size_t bytes, struct table_view *view, struct error
 	return 0;
 }
 
-static int table_open_id(uint32_t id, struct table_view *view, struct error *err)
+static enum program_map outer_for(uint32_t value_size)
 {
-	struct bpf_map_info info = { 0 };
-	uint32_t size = sizeof(info);
-	int fd = bpf_map_get_fd_by_id(id);
-	int result;
-
-	if (fd < 0)
-		return error_set(err, "cannot open a service's table: %m");
-	bpf_obj_get_info_by_fd(fd, &info, &size);
-	result = table_map(fd, (size_t)info.value_size * info.max_entries, view, err);
-	close(fd);
-	return result;
+	return value_size == HB_CHUNK_SIZE ? MAP_SIZED_TABLES : MAP_TABLES;
 }
 
 int table_open(const struct program *program, uint32_t service, struct table_view *view,
 	       struct error *err)
 {
-	uint32_t id;
+	const volatile struct hb_service_record *record = &program->services[service];
+	struct bpf_map_info info = { 0 };
+	uint32_t size = sizeof(info);
+	int result;
+	int fd;
 
 	*view = (struct table_view){ 0 };
-	for (view->outer = MAP_TABLES; view->outer <= MAP_SIZED_TABLES; view->outer++)
-		if (!bpf_map_lookup_elem(program->maps[view->outer], &service, &id))
-			return table_open_id(id, view, err);
-	return 0;
+	if (!record->table && !record->next_table)
+		return 0;
+	fd = bpf_map_get_fd_by_id(record->table);
+	if (fd < 0 && errno == ENOENT)
+		fd = bpf_map_get_fd_by_id(record->next_table ?: record->table);
+	if (fd < 0)
+		return error_set(err, "cannot open a service's table: %m");
+	bpf_obj_get_info_by_fd(fd, &info, &size);
+	view->outer = outer_for(info.value_size);
+	result = table_map(fd, (size_t)info.value_size * info.max_entries, view, err);
+	close(fd);
+	return result;
+}
+
+/* Like table_open(), but it gives nothing if a swap was cut short and the table is in doubt. */
+static int table_open_known(const struct program *program, uint32_t service,
+			    struct table_view *view, struct error *err)
+{
+	*view = (struct table_view){ 0 };
+	return program->services[service].next_table ? 0 : table_open(program, service, view, err);
 }
 
 void table_close(struct table_view *view)
@@ -70,7 +80,7 @@ static int table_create(uint32_t size, struct table_view *view, struct error *er
 	int fd = array_create("hb_table", element, elements,
 			      BPF_F_MMAPABLE | (sized ? BPF_F_INNER_MAP : 0), err);
 
-	*view = (struct table_view){ .outer = sized ? MAP_SIZED_TABLES : MAP_TABLES };
+	*view = (struct table_view){ .outer = outer_for(element) };
 	if (fd < 0 || !table_map(fd, element * elements, view, err))
 		return fd;
 	close(fd);
@@ -95,7 +105,8 @@ static int table_mark_moved(const struct program *program, const struct plan_ser
 			    const struct table_view *old, const struct table_view *new,
 			    struct error *err)
 {
-	bool rehashed = memcmp(old->head, new->head, offsetof(struct hb_service, name)) != 0;
+	bool rehashed = !old->head ||
+			memcmp(old->head, new->head, offsetof(struct hb_service, fingerprint)) != 0;
 	uint32_t until;
 
 	if (program_now(program, &until, err))
@@ -111,15 +122,25 @@ static int table_mark_moved(const struct program *program, const struct plan_ser
 	return 0;
 }
 
+/* From each map of maps that may hold the service's old table, but for `kept`. */
+static void staging_remove(struct staging *staging, uint32_t service, const struct table_view *old,
+			   enum program_map kept)
+{
+	for (enum program_map outer = MAP_TABLES; outer <= MAP_SIZED_TABLES; outer++)
+		if (outer != kept && (!old->head || old->outer == outer))
+			*array_push(&staging->removals) = (struct swap){ outer, service, .fd = -1 };
+}
+
 int table_stage(const struct program *program, const struct plan_service *service,
 		const uint16_t *indexes, struct staging *staging, struct error *err)
 {
+	const struct hb_service_record *record = &program->services[service->id];
 	struct table_view old;
 	struct table_view new;
 	int result = 0;
 	int fd;
 
-	if (table_open(program, service->id, &old, err))
+	if (table_open_known(program, service->id, &old, err))
 		return -1;
 	fd = table_create(service->head.size, &new, err);
 	if (fd < 0) {
@@ -130,12 +151,12 @@ int table_stage(const struct program *program, const struct plan_service *servic
 	if (old.head && old.bytes == new.bytes && !memcmp(old.head, new.head, new.bytes)) {
 		close(fd);
 	} else {
-		*array_push(&staging->installs) = (struct swap){ new.outer, service->id, fd };
-		if (old.head && old.outer != new.outer)
-			*array_push(&staging->removals) =
-				(struct swap){ old.outer, service->id, -1 };
-		staging->slots_move |= old.head != NULL;
-		result = old.head ? table_mark_moved(program, service, &old, &new, err) : 0;
+		*array_push(&staging->installs) = (struct swap){ new.outer, service->id, .fd = fd };
+		if (record->table || record->next_table) {
+			staging_remove(staging, service->id, &old, new.outer);
+			staging->slots_move = true;
+			result = table_mark_moved(program, service, &old, &new, err);
+		}
 	}
 	table_close(&new);
 	table_close(&old);
@@ -145,14 +166,14 @@ int table_stage(const struct program *program, const struct plan_service *servic
 int table_stage_removal(const struct program *program, uint32_t service, struct staging *staging,
 			struct error *err)
 {
-	uint32_t id;
+	struct table_view old;
 
-	for (enum program_map outer = MAP_TABLES; outer <= MAP_SIZED_TABLES; outer++) {
-		if (!bpf_map_lookup_elem(program->maps[outer], &service, &id))
-			*array_push(&staging->removals) = (struct swap){ outer, service, -1 };
-		else if (errno != ENOENT)
-			return error_set(err, "cannot look up a service's table: %m");
-	}
+	if (table_open_known(program, service, &old, err))
+		return -1;
+	staging_remove(staging, service, &old, MAP_COUNT);
+	table_close(&old);
+	/* From here on the record may name a table that is gone. */
+	program->services[service].next_table = UINT32_MAX;
 	return 0;
 }
 
@@ -171,7 +192,7 @@ static void *swaps_work(void *context)
 		const struct swap *swap = &work->swaps->items[i];
 		int outer = work->program->maps[swap->outer];
 
-		if (swap->fd < 0 ? bpf_map_delete_elem(outer, &swap->key)
+		if (swap->fd < 0 ? bpf_map_delete_elem(outer, &swap->key) && errno != ENOENT
 				 : bpf_map_update_elem(outer, &swap->key, &swap->fd, BPF_ANY))
 			work->error = errno;
 	}
@@ -198,6 +219,22 @@ int swaps_apply(const struct program *program, const struct swaps *swaps, struct
 		pthread_join(threads[--started], NULL);
 	return work.error ? error_set(err, "cannot swap a BPF map in: %s", strerror(work.error))
 			  : 0;
+}
+
+int staging_apply(const struct program *program, const struct staging *staging, struct error *err)
+{
+	array_for_each(swap, &staging->installs)
+		program->services[swap->key].next_table = map_id(swap->fd);
+	if (swaps_apply(program, &staging->installs, err) ||
+	    swaps_apply(program, &staging->removals, err))
+		return -1;
+	array_for_each(swap, &staging->installs) {
+		struct hb_service_record *record = &program->services[swap->key];
+
+		record->table = record->next_table;
+		__atomic_store_n(&record->next_table, 0, __ATOMIC_RELEASE);
+	}
+	return 0;
 }
 
 void staging_clear(struct staging *staging)
