@@ -27,7 +27,7 @@ SHARED_SOURCES := $(filter-out $(DAEMON_SOURCES) $(CLI_SOURCES),$(wildcard user/
 SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/skeletons/%.skel.h,$(wildcard bpf/*.bpf.c))
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
 
-.PHONY: all unit skeletons clean print-user-flags print-bpf-flags
+.PHONY: all unit bench bench-programs skeletons clean print-user-flags print-bpf-flags
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -70,9 +70,23 @@ $(BUILD)/unit/%: $(BUILD)/sanitized/tests/unit/%.o $(BUILD)/sanitized/libhalbach
 unit: $(UNIT_TESTS)
 	@set -e; for test in $^; do $$test; done
 
-# For the linters.
+$(BUILD)/bench/%.bpf.o: tests/bench/%.bpf.c bpf/packet.h Makefile
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_FLAGS) -c -o $@ $<
+
+$(BUILD)/bench/builders.so: tests/bench/builders.c $(wildcard user/table/* user/util/*) Makefile
+	@mkdir -p $(@D)
+	$(CC) $(USER_FLAGS) $(CFLAGS) -shared -fPIC -fno-semantic-interposition -o $@ \
+		$(filter %.c,$^) $(USER_LIBS)
+
+bench-programs: all $(BUILD)/bench/feeder.bpf.o $(BUILD)/bench/builders.so
+
+bench: bench-programs
+	@HALBACH_BUILD=$(BUILD) PYTHONPATH=scripts:tests /usr/bin/python3 -m bench $(ARGS)
+
+# For the linters. The analyser assumes that nothing in a system header frees what it is given.
 print-user-flags:
-	@: $(info $(USER_FLAGS))
+	@: $(info $(USER_FLAGS) --no-system-header-prefix=bpf/)
 print-bpf-flags:
 	@: $(info $(BPF_FLAGS))
 

@@ -1,27 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """Packets run on one CPU while the table is swapped between two known ones."""
 
-import http.client
-import json
 import random
-import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import pytest
 
 from .bench import pool, service
 from .frames import Flow
 from .kernel import Xdp, XdpProgram, on_one_cpu
-
-
-def post(bench, path, body):
-    with closing(http.client.HTTPConnection("localhost")) as connection:
-        connection.sock = socket.socket(socket.AF_UNIX)
-        connection.sock.connect(str(bench.host.control_socket))
-        connection.request("POST", path, json.dumps(body))
-        return json.load(connection.getresponse())
 
 
 def run_until(done, bench, frames, tables):
@@ -48,7 +36,7 @@ def test_every_packet_sees_one_table_or_the_other(bench, size, swaps):
     def swap(number):
         action = ("drain", "enable")[number % 2]
         change = {"service": name, "backends": pool(4)}
-        assert post(bench, f"/v1/backends/{action}", change)["changed"]
+        assert bench.host.api("POST", f"/v1/backends/{action}", change)["changed"]
 
     tables = []
     for number in range(2):

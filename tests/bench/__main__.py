@@ -1,0 +1,136 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""Runs the benchmarks and prints their figures as Markdown tables."""
+
+import argparse
+import os
+import platform
+import re
+import sys
+from pathlib import Path
+
+from chart import bar_chart
+from lab import interrupt_on_termination
+
+from . import control, packets, tables, web
+from .feeder import BenchError, find_program
+
+MIB = 1 << 20
+
+
+def heading(title, *columns):
+    print(f"\n{title}\n\n| {' | '.join(columns)} |\n|---|{'--:|' * (len(columns) - 1)}", flush=True)
+
+
+def row(*cells):
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def net_and_gross(gross, name):
+    return f"{gross[name] - gross['empty']:.1f} ({gross[name]:.1f})" if name in gross else ""
+
+
+def report_packets(options):
+    peer = options.peer and find_program(options.peer)
+    bars = {}
+    heading("Net (gross) ns per packet", "Workload", "Halbach", options.peer_name, "Ratio", "Floor")
+    for workload, gross in packets.against_peer(peer, options.peer_untracked):
+        net = {name: ns - gross["empty"] for name, ns in gross.items()}
+        for name, label in (("peer", workload), ("peer, untracked", "The same, on both sides")):
+            if name in gross or label == workload:
+                row(label, net_and_gross(gross, "halbach"), net_and_gross(gross, name),
+                    f"{net[name] / net['halbach']:.1f}×" if peer else "",
+                    net_and_gross(gross, "floor"))
+        bars[workload] = {label: net[name] for name, label in (
+            ("halbach", "Halbach"), ("peer", options.peer_name)) if name in net}
+    if options.chart:
+        options.chart.write_text(bar_chart("Net ns per packet (less is better)", bars, "{:.0f}"))
+
+
+def report_variants(_):
+    gross = packets.variants()
+    first = next(iter(gross.values())) - gross["empty"]
+    heading("1,000 IPv4 flows", "Settings", "Net (gross) ns", "Against the first")
+    for name, ns in gross.items():
+        if name != "empty":
+            row(name, net_and_gross(gross, name), f"{(ns - gross['empty']) / first:.2f}×")
+
+
+def report_scaling(_):
+    heading("Million packets a second, feeder included", "Flows", "One CPU", "Two CPUs", "Ratio")
+    for flows in (1000, packets.MILLION):
+        one, two = packets.scaling(flows)
+        row(f"{flows:,}", f"{one / 1e6:.1f}", f"{two / 1e6:.1f}", f"{two / one:.2f}×")
+
+
+def report_tables(options):
+    heading("ms to build a Maglev table of 65,537 slots", "Backends", "Halbach", options.peer_name,
+            "Ratio")
+    for backends in (100, 1000):
+        ms = tables.maglev(backends, options.peer_builder)
+        peer = ms.get("peer")
+        row(f"{backends:,}", f"{ms['halbach']:.2f}", f"{peer:.2f}" if peer else "",
+            f"{peer / ms['halbach']:.1f}×" if peer else "")
+
+
+def report_changes(_):
+    heading("ms from a request to its table forwarding", "Services changed", "Median",
+            "Slowest API read meanwhile")
+    for label, served, rounds in (("1", control.distinct(1), 15),
+                                  ("1,000 with equal backends", control.equal(1000), 3),
+                                  ("1,000, all different", control.distinct(1000), 3)):
+        row(label, *(f"{ms:,.1f}" for ms in control.change(served, rounds)))
+
+
+def report_footprint(_):
+    heading("Services of 10 backends", "Services", "Start, ms", "Restart, ms",
+            "Reload unchanged, ms", "Reload all changed, ms", "Daemon, MiB", "Kernel, MiB",
+            "Kernel bytes a flow")
+    for count in (1, 100, 1000):
+        figures = control.footprint(count)
+        times = (f"{figures[key]:,.0f}" for key in ("start", "restart", "same", "changed"))
+        row(f"{count:,}", *times, f"{figures['daemon'] / MIB:.1f}",
+            f"{figures['kernel'] / MIB:.0f}", f"{figures['flow']:.1f}")
+
+
+def report_web(_):
+    heading("wrk through the lab", "Balancer",
+            *(f"{mode}: {unit}" for mode in web.MODES for unit in ("requests/s", "µs CPU each")))
+    for name, figures in web.measure().items():
+        row(name, *(f"{each:,.0f}" if each > 1000 else f"{each:.1f}" for each in figures))
+
+
+PARTS = {name.removeprefix("report_"): part for name, part in globals().items()
+         if name.startswith("report_")}
+
+
+def parse_options():
+    parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")
+    parser.add_argument("--peer", metavar="ID|PIN", help="another loaded XDP program to time")
+    parser.add_argument("--peer-name", default="Peer")
+    parser.add_argument("--peer-untracked", action="store_true",
+                        help="the peer also serves port 81 on the IPv4 VIP, without tracking")
+    parser.add_argument("--peer-builder", metavar="LIBRARY", help="has bench_build_maglev()")
+    parser.add_argument("--chart", type=Path, metavar="SVG", help="also draw the packet figures")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    if os.geteuid() != 0:
+        parser.error("loading BPF programs and making namespaces needs root")
+    return options
+
+
+def main():
+    options = parse_options()
+    interrupt_on_termination()
+    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    print(f"{model[1] if model else platform.machine()}, {os.cpu_count()} CPUs, "
+          f"Linux {platform.release()}")
+    try:
+        for name in options.parts or PARTS:
+            PARTS[name](options)
+    except BenchError as error:
+        sys.exit(f"bench: {error}")
+
+
+main()

@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * BPF_PROG_TEST_RUN does not restore the frame between repeats. The feeder does, gives it the next
+ * flow's source, and tail-calls the program under test. feeder.py has this file's other half.
+ */
+#include "../../bpf/packet.h"
+
+#define FRAME_WORDS 10
+#define SOURCE_BITS 0x3fffff
+#define FLOOR_SLOTS 65536
+#define FLOOR_BACKENDS 128
+
+struct feed {
+	__u64 frame[FRAME_WORDS];
+	__u64 random; /* 0 takes the flows in order */
+	__u64 next;
+	__u64 flows;
+	__u64 ipv6;
+	__u64 forwarded; /* frames that came back addressed to another host */
+} feed;
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
+	__type(key, __u32);
+	__type(value, __u32);
+	__uint(max_entries, 1);
+} subject SEC(".maps");
+
+static __always_inline __u32 feed_next_flow(void)
+{
+	if (!feed.random)
+		return feed.next++;
+	feed.random = feed.random * 6364136223846793005ULL + 1;
+	return (feed.random >> 32) * feed.flows >> 32;
+}
+
+SEC("xdp")
+int feeder(struct xdp_md *ctx)
+{
+	__u32 flow = feed_next_flow();
+	__be32 source = bpf_htonl(flow * 2654435761U & SOURCE_BITS);
+	__be16 port = bpf_htons(1024 + (flow * 2246822519U >> 17) + (flow >> 22));
+	void *frame;
+
+	bpf_xdp_adjust_head(ctx,
+			    READ_ONCE(ctx->data_end) - READ_ONCE(ctx->data) - sizeof(feed.frame));
+	frame = (void *)(long)READ_ONCE(ctx->data);
+	if (frame + sizeof(feed.frame) > (void *)(long)READ_ONCE(ctx->data_end))
+		return XDP_ABORTED;
+	/* A pushed header overwrites the old Ethernet header, and l2 forwarding readdresses it. */
+	feed.forwarded += *(__u64 *)frame != feed.frame[0];
+#pragma unroll
+	for (int i = 0; i < FRAME_WORDS; i++)
+		((volatile __u64 *)frame)[i] = feed.frame[i];
+	if (feed.ipv6) {
+		ip_source(frame + ETH_HLEN, true)[3] = source;
+		*(__be16 *)(frame + ETH_HLEN + sizeof(struct ipv6hdr)) = port;
+	} else {
+		*ip_source(frame + ETH_HLEN, false) = source | bpf_htonl(0x64400000);
+		*(__be16 *)(frame + ETH_HLEN + sizeof(struct iphdr)) = port;
+	}
+	bpf_tail_call(ctx, &subject, 0);
+	return XDP_ABORTED;
+}
+
+SEC("xdp")
+int empty(void)
+{
+	return XDP_PASS;
+}
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__type(key, __u32);
+	__type(value, __u16[FLOOR_SLOTS]);
+	__uint(max_entries, 1);
+} floor_table SEC(".maps");
+
+static __always_inline int floor_forward(struct xdp_md *ctx, bool ipv6)
+{
+	const __u32 size = ip_header_size(ipv6);
+	void *frame = (void *)(long)READ_ONCE(ctx->data);
+	const __u16 *table = bpf_map_lookup_elem(&floor_table, &(__u32){ 0 });
+	__u64 key;
+	__u64 backend;
+
+	if (!table || frame + ETH_HLEN + size + 4 > (void *)(long)READ_ONCE(ctx->data_end))
+		return XDP_PASS;
+	key = (__u64)ip_destination(frame + ETH_HLEN, ipv6)[-1] << 32 |
+	      *(__u32 *)(frame + ETH_HLEN + size);
+	backend = table[key * 0x9e3779b97f4a7c15ULL >> 48];
+	if (bpf_xdp_adjust_head(ctx, -(int)size))
+		return XDP_DROP;
+	frame = (void *)(long)READ_ONCE(ctx->data);
+	if (frame + ETH_HLEN + size + 8 > (void *)(long)READ_ONCE(ctx->data_end))
+		return XDP_DROP;
+#pragma unroll
+	for (__u32 at = 0; at < ETH_HLEN + size; at += 8)
+		*(volatile __u64 *)(frame + at) = backend;
+	return XDP_TX;
+}
+
+/* The least that any balancer must do: a fixed-format parse, a multiply, a table read, a push. */
+SEC("xdp")
+int floor4(struct xdp_md *ctx)
+{
+	return floor_forward(ctx, false);
+}
+
+SEC("xdp")
+int floor6(struct xdp_md *ctx)
+{
+	return floor_forward(ctx, true);
+}
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";

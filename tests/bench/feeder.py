@@ -1,0 +1,94 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""Timing an XDP program, fed by feeder.bpf.c."""
+
+import ctypes
+import struct
+import time
+from collections import namedtuple
+from ctypes import byref, c_char_p, c_uint32, c_void_p
+
+from lab import BUILD, VIP, family_of
+from packet.frames import ACK, CLIENT, ethernet, ip
+from packet.kernel import Xdp, XdpProgram, checked, libbpf, program_id
+from scapy.layers.inet import TCP
+
+FRAME_SIZE = 80
+HAS_FRAGS = 1 << 5
+FEED = struct.Struct(f"<{FRAME_SIZE}s 5Q")
+
+for _name in ("open_file", "find_program_by_name"):
+    getattr(libbpf, f"bpf_object__{_name}").restype = c_void_p
+
+
+class Traffic(namedtuple("Traffic", "destination port flags flows",
+                         defaults=(VIP[4], 80, ACK, 1000))):
+    """Packets of `flows` flows in random order; with no flows, each packet is a new one."""
+
+    def frame(self):
+        packet = (ip(CLIENT[family_of(self.destination)], self.destination)
+                  / TCP(dport=self.port, flags=self.flags))
+        return ethernet(packet / bytes(FRAME_SIZE - len(ethernet(packet))))
+
+
+class BenchError(Exception):
+    """The run did not do what it was to measure."""
+
+
+def _load(frags):
+    """Gives the ids of the programs, which live as long as this process."""
+    loaded = c_void_p(libbpf.bpf_object__open_file(bytes(BUILD / "bench/feeder.bpf.o"), None))
+    programs = {name: c_void_p(libbpf.bpf_object__find_program_by_name(loaded, name.encode()))
+                for name in ("feeder", "empty", "floor4", "floor6")}
+    for program in programs.values():
+        libbpf.bpf_program__set_flags(program, HAS_FRAGS if frags else 0)
+    checked(libbpf.bpf_object__load(loaded))
+    return {name: program_id(libbpf.bpf_program__fd(each)) for name, each in programs.items()}
+
+
+def find_program(id_or_pin):
+    if id_or_pin.isdigit():
+        return int(id_or_pin)
+    return program_id(checked(libbpf.bpf_obj_get(c_char_p(id_or_pin.encode()))))
+
+
+class Feeder:
+    """`subject` is a program's id, or "empty", "floor4" or "floor6"."""
+
+    def __init__(self, subject, ifindex, traffic, forwards=True, seed=1):
+        # A tail call needs both programs to agree on multi-buffer frames.
+        for frags in (False, True):
+            own = _load(frags)
+            self.program = XdpProgram(own["feeder"], ifindex)
+            self.subject = XdpProgram(own.get(subject, subject), ifindex)
+            if self._update("subject", c_uint32(self.subject.descriptor)) == 0:
+                break
+        else:
+            raise BenchError(f"program {subject} cannot be tail-called from XDP")
+        self.traffic = traffic
+        self.forwards = forwards
+        self._frame = traffic.frame()
+        self._next = 0
+        self._seed = seed
+
+    def _update(self, name, value):
+        [target] = [each for key, each in self.program.maps.items() if key.endswith(name)]
+        return libbpf.bpf_map_update_elem(target.descriptor, byref(c_uint32(0)), byref(value), 0)
+
+    def run(self, packets, in_order=False):
+        """Returns ns per packet, feeder included. `last` is then the last frame that came out."""
+        self._seed += 2
+        random = 0 if in_order or not self.traffic.flows else self._seed
+        feed = FEED.pack(self._frame, random, 0 if in_order else self._next, self.traffic.flows,
+                         family_of(self.traffic.destination) == 6, 0)
+        checked(self._update(".bss", ctypes.create_string_buffer(feed)))
+        self._next += packets
+        start = time.perf_counter_ns()
+        verdict, self.last = self.program.run(self._frame, repeat=packets)
+        elapsed = time.perf_counter_ns() - start
+
+        [state] = [each for name, each in self.program.maps.items() if name.endswith(".bss")]
+        forwarded = FEED.unpack(state.value(0))[-1] + (verdict == Xdp.TX)
+        if forwarded != packets * self.forwards or verdict not in (Xdp.TX, Xdp.PASS):
+            raise BenchError(f"program {self.subject.id} forwarded {forwarded} of {packets} "
+                             f"packets of {self.traffic}; its last verdict was {verdict}")
+        return elapsed / packets
