@@ -67,10 +67,11 @@ class Bench(Sandbox):
     def serve(self, *services, **settings):
         """Replaces all services, under new names so that they inherit nothing. Gives the names."""
         named = {f"service{next(self._serial)}": each for each in services}
-        self.host.cli("config", "reset")
+        self.host.api("POST", "/v1/config/reset")
         self.host.config_file.write_text(
             json.dumps({**self.settings, **settings, "services": named}))
-        self.cli("reload")
+        self.host.api("POST", "/v1/reload")
+        self._follow_program()
         return list(named)
 
     def run(self, frame):
