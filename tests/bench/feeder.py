@@ -82,9 +82,10 @@ class Feeder:
                          family_of(self.traffic.destination) == 6, 0)
         checked(self._update(".bss", ctypes.create_string_buffer(feed)))
         self._next += packets
-        start = time.perf_counter_ns()
+        # Not the wall clock: a test run sleeps through an RCU grace period at each end.
+        start = time.thread_time_ns()
         verdict, self.last = self.program.run(self._frame, repeat=packets)
-        elapsed = time.perf_counter_ns() - start
+        elapsed = time.thread_time_ns() - start
 
         [state] = [each for name, each in self.program.maps.items() if name.endswith(".bss")]
         forwarded = FEED.unpack(state.value(0))[-1] + (verdict == Xdp.TX)
