@@ -15,8 +15,8 @@ from packet.layout import TICK_SECONDS
 from .feeder import FRAME_SIZE, BenchError, Feeder, Traffic
 from .rig import Rig, backends, other_services, routed_backend, services
 
-ROUNDS = 7
-PACKETS = 2_000_000
+ROUNDS = 15
+PACKETS = 300_000
 MILLION = 1_000_000
 PEER_UNTRACKED_PORT = 81
 
@@ -40,8 +40,9 @@ def assert_tunnelled(feeder):
 
 
 def interleave(feeders):
-    """Median gross ns for each."""
-    rounds = [{name: feeder.run(PACKETS) for name, feeder in feeders.items()}
+    """Median gross ns for each. Short rounds meet the same noise, but each must warm the caches."""
+    rounds = [{name: feeder.run(max(PACKETS, 2 * feeder.traffic.flows))
+               for name, feeder in feeders.items()}
               for _ in range(ROUNDS + 1)][1:]
     return {name: statistics.median(each[name] for each in rounds) for name in feeders}
 
@@ -102,7 +103,7 @@ def syn_flood(peer):
     """Ten backends join ninety, which moves a tenth of the slots."""
     def fill_tables(feeders):
         for feeder in feeders:
-            feeder.run(50 * MILLION)
+            feeder.run(30 * MILLION)
 
     flows = [Flow.of(source_port=port) for port in range(20000, 22000)]
     with Rig(services(90)) as rig:
@@ -168,7 +169,7 @@ def scaling(flows):
             def work(cpu, feeder):
                 os.sched_setaffinity(0, {cpu})
                 barrier.wait()
-                return 1e9 / feeder.run(5 * PACKETS)
+                return 1e9 / feeder.run(3 * MILLION)
 
             return sum(pool.map(work, cpus[-count:], feeders))
 

@@ -11,28 +11,44 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* Stops soon after `limit` bytes. Returns 0, or an errno. */
+static int stream_copy(FILE *from, FILE *to, size_t limit)
+{
+	char chunk[1 << 16];
+
+	for (size_t total = 0, size; (size = fread(chunk, 1, sizeof(chunk), from)); total += size) {
+		if (total + size > limit)
+			return EFBIG;
+		if (fwrite(chunk, 1, size, to) != size)
+			return ENOMEM;
+	}
+	return ferror(from) ? errno : 0;
+}
+
 int file_read(const char *path, size_t limit, struct buffer *out, struct error *err)
 {
 	FILE *file = strcmp(path, "-") ? fopen(path, "re") : stdin;
-	char *data;
-	size_t size;
+	struct buffer text = { 0 };
+	FILE *memory;
 	int cause;
 
 	if (!file)
 		return error_set(err, "%s: %m", path);
-	/* Pages that are never written cost nothing. */
-	data = mem_alloc(limit + 1, 1);
-	size = fread(data, 1, limit + 1, file);
-	cause = ferror(file) ? errno : 0;
+	memory = open_memstream(&text.data, &text.size);
+	cause = memory ? stream_copy(file, memory, limit) : ENOMEM;
+	if (memory)
+		fclose(memory);
 	if (file != stdin)
 		fclose(file);
-	if (!cause && size <= limit)
-		*out = (struct buffer){ mem_copy(data, size + 1, 1), size };
-	free(data);
-	errno = size > limit ? EFBIG : cause;
-	if (size > limit)
+	if (!cause) {
+		*out = text;
+		return 0;
+	}
+	free(text.data);
+	errno = cause;
+	if (cause == EFBIG)
 		return error_set(err, "%s: larger than the limit of %zu MiB", path, limit >> 20);
-	return cause ? error_set(err, "%s: %m", path) : 0;
+	return error_set(err, "%s: %m", path);
 }
 
 /* Closes the descriptor and keeps errno. */
