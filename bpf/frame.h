@@ -4,13 +4,6 @@
 
 #include "maps.h"
 
-/* A copy, because the packet moves when a header is pushed. */
-struct datagram {
-	__u32 length;
-	__u32 entropy; /* the same for all packets of a flow */
-	bool ipv6;
-};
-
 /*
  * Volatile, or the compiler may keep the field's address in a register or narrow the load, and the
  * verifier allows neither.

@@ -103,7 +103,7 @@ static __always_inline int icmp_handle(struct xdp_md *ctx, const struct target *
 		return icmp_steer(ctx, target, eth + 1, ipv6);
 	if (target->vip->local)
 		return XDP_PASS;
-	if (icmp->type == (ipv6 ? ICMP6_ECHO_REQUEST : ICMP_ECHO_REQUEST))
+	if (icmp->type == icmp_echo_request(ipv6))
 		return reply_to_ping(eth, icmp, ipv6);
 	if (ipv6 && icmp->type == ND_SOLICITATION) {
 		int verdict = neighbour_answer_solicitation(ctx);

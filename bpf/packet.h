@@ -32,14 +32,6 @@ struct gue_header {
 	__be16 flags;
 };
 
-/* What ICMP and ICMPv6 have in common. */
-struct icmp_header {
-	__u8 type;
-	__u8 code;
-	__sum16 checksum;
-	__be32 rest;
-};
-
 static __always_inline __u32 ip_header_size(bool ipv6)
 {
 	return ipv6 ? sizeof(struct ipv6hdr) : sizeof(struct iphdr);

@@ -3,40 +3,10 @@
 #pragma once
 
 #include "frame.h"
-
-#define ICMP_ECHO_REPLY 0
-#define ICMP_UNREACHABLE 3
-#define ICMP_FRAGMENTATION_NEEDED 4
-#define ICMP_ECHO_REQUEST 8
-#define ICMP_TIME_EXCEEDED 11
-#define ICMP_PARAMETER_PROBLEM 12
-#define ICMP6_UNREACHABLE 1
-#define ICMP6_TOO_BIG 2
-#define ICMP6_PARAMETER_PROBLEM 4
-#define ICMP6_ECHO_REQUEST 128
-#define ICMP6_ECHO_REPLY 129
+#include "icmp.h"
 
 /* Enough for a sender to find its socket, or its QUIC connection. */
 #define QUOTE_SIZE 256
-
-static __always_inline __u8 icmp_protocol(bool ipv6)
-{
-	return ipv6 ? IPPROTO_ICMPV6 : IPPROTO_ICMP;
-}
-
-static __always_inline bool icmp_is_error(__u8 type, bool ipv6)
-{
-	if (ipv6)
-		return type >= ICMP6_UNREACHABLE && type <= ICMP6_PARAMETER_PROBLEM;
-	return type == ICMP_UNREACHABLE || type == ICMP_TIME_EXCEEDED ||
-	       type == ICMP_PARAMETER_PROBLEM;
-}
-
-static __always_inline __u32 icmp6_pseudo_sum(void *ip, __u16 length)
-{
-	return checksum_sum(ip_source(ip, true), 32) + bpf_htons(length) +
-	       bpf_htons(IPPROTO_ICMPV6);
-}
 
 /* Only one host may answer, and only to one host (RFC 1122, 3.2.2; RFC 4443, 2.4). */
 static __always_inline bool reply_is_allowed(struct ethhdr *eth, bool ipv6)
@@ -91,7 +61,7 @@ static __always_inline int reply_to_ping(struct ethhdr *eth, struct icmp_header 
 	if (!reply_is_allowed(eth, ipv6))
 		return DROP(MALFORMED);
 	reply_address(eth, eth, ip_length(eth + 1, ipv6) - ip_header_size(ipv6), ipv6);
-	icmp->type = ipv6 ? ICMP6_ECHO_REPLY : ICMP_ECHO_REPLY;
+	icmp->type = icmp_echo_reply(ipv6);
 	checksum_replace(&icmp->checksum, before, *(__u16 *)icmp);
 	count_event(HB_EVENT_PINGS_ANSWERED);
 	return XDP_TX;

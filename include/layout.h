@@ -68,7 +68,10 @@ struct hb_member {
 	__u32 word; /* the service's id above the flags; 0 once retired */
 	__u16 idle[2]; /* ticks that a TCP and a UDP flow may rest */
 	struct hb_path path[2];
+	/* The rest is for the daemon, which takes it up again after a restart. */
 	struct hb_addr address;
+	__u32 health;
+	__s64 since;
 } __attribute__((aligned(64)));
 
 /* `hb_traffic`: for each member and CPU. */

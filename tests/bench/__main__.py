@@ -11,7 +11,7 @@ from pathlib import Path
 from chart import bar_chart
 from lab import interrupt_on_termination
 
-from . import control, packets, tables, web
+from . import checks, control, packets, tables, web
 from .feeder import BenchError, find_program
 
 MIB = 1 << 20
@@ -90,6 +90,14 @@ def report_footprint(_):
         times = (f"{figures[key]:,.0f}" for key in ("start", "restart", "same", "changed"))
         row(f"{count:,}", *times, f"{figures['daemon'] / MIB:.1f}",
             f"{figures['kernel'] / MIB:.0f}", f"{figures['flow']:.1f}")
+
+
+def report_checks(_):
+    heading("Default TCP checks, through GUE", "Backends", "Checks a second", "Share of a core",
+            "API read, median ms", "Slowest")
+    for count in (400, 4000):
+        share, rate, median, slowest = checks.measure(count)
+        row(f"{count:,}", f"{rate:,.0f}", f"{share:.1%}", f"{median:.1f}", f"{slowest:.1f}")
 
 
 def report_web(_):

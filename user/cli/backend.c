@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "cli/client.h"
 #include "cli/hint.h"
+#include "cli/output.h"
 #include "cli/status.h"
+#include "cli/wait.h"
 #include "config/backend_list.h"
 #include "config/form.h"
 
@@ -24,21 +27,69 @@ static json_t *backends_send(struct invocation *call, const char *path, json_t *
 						"allow_empty", flag_given(call, "allow-empty")) });
 }
 
-static enum exit_status backends_change(struct invocation *call, const char *path)
+/* The addresses, with the settings that flags give them; or null. */
+static json_t *backends_listed(struct invocation *call)
 {
 	size_t first = !flag_given(call, "all");
-	json_t *backends;
+	json_t *backends = call->operands.count > first ? json_array() : NULL;
+	json_t *backup = flag_given(call, "backup") || flag_given(call, "primary")
+				 ? json_boolean(flag_given(call, "backup"))
+				 : NULL;
 
-	if (call->operands.count <= first) {
-		error_format(&call->err, "give a service, or --all, and at least one address");
-		return EXIT_MISUSE;
+	if (flag_given(call, "backup") && flag_given(call, "primary")) {
+		error_format(&call->err, "give --backup or --primary, not both");
+		json_decref(backends);
+		return NULL;
 	}
-	backends = json_array();
+	if (!backends)
+		error_format(&call->err, "give a service, or --all, and at least one address");
 	for (size_t i = first; i < call->operands.count; i++)
-		json_array_append_new(backends,
-				      json_pack("{ss ss*}", "address", call->operands.items[i],
-						"weight", flag_text(call, "weight")));
-	return client_show(call, backends_send(call, path, backends), print_changes);
+		json_array_append_new(
+			backends, json_pack("{ss ss* sO*}", "address", call->operands.items[i],
+					    "weight", flag_text(call, "weight"), "backup", backup));
+	return backends;
+}
+
+static enum exit_status backends_change(struct invocation *call, const char *path)
+{
+	json_t *backends = backends_listed(call);
+
+	return backends ? client_show(call, backends_send(call, path, backends), print_changes)
+			: EXIT_MISUSE;
+}
+
+static enum exit_status backends_change_and_wait(struct invocation *call, const char *path,
+						 enum awaited awaited)
+{
+	enum exit_status status;
+	json_t *final = NULL;
+	json_t *backends;
+	uint32_t timeout;
+	json_t *reply;
+
+	if (wait_timeout(call, &timeout))
+		return EXIT_MISUSE;
+	if (!flag_given(call, "wait"))
+		return backends_change(call, path);
+	backends = backends_listed(call);
+	if (!backends)
+		return EXIT_MISUSE;
+	reply = backends_send(call, path, json_incref(backends));
+	if (reply && !call->json)
+		print_changes(reply);
+	status = reply ? wait_for_backends(call, awaited, call_service(call), backends, timeout,
+					   &final)
+		       : EXIT_FAILED;
+	if (final && call->json) {
+		json_object_set(reply, "backends", final);
+		output_json(reply);
+	} else if (status == EXIT_DONE) {
+		puts(awaited == AWAIT_UP ? "up" : "no flows are left");
+	}
+	json_decref(final);
+	json_decref(reply);
+	json_decref(backends);
+	return status;
 }
 
 static enum exit_status backend_add_run(struct invocation *call)
@@ -52,17 +103,20 @@ static enum exit_status backend_add_run(struct invocation *call)
 
 static enum exit_status backend_set_run(struct invocation *call)
 {
-	return backends_change(call, "backends/set");
+	if (flag_given(call, "weight") || flag_given(call, "backup") || flag_given(call, "primary"))
+		return backends_change(call, "backends/set");
+	error_format(&call->err, "give --weight N, --backup or --primary");
+	return EXIT_MISUSE;
 }
 
 static enum exit_status backend_drain_run(struct invocation *call)
 {
-	return backends_change(call, "backends/drain");
+	return backends_change_and_wait(call, "backends/drain", AWAIT_DRAINED);
 }
 
 static enum exit_status backend_enable_run(struct invocation *call)
 {
-	return backends_change(call, "backends/enable");
+	return backends_change_and_wait(call, "backends/enable", AWAIT_UP);
 }
 
 static enum exit_status backend_remove_run(struct invocation *call)
@@ -105,14 +159,32 @@ static enum exit_status backend_list_run(struct invocation *call)
 	{                                                           \
 		"all", .help = "every service, in place of SERVICE" \
 	}
-#define WEIGHT_HELP "0 to 65535; a new backend gets 100"
+#define TIMEOUT_FLAG                                                                           \
+	{                                                                                      \
+		"timeout", "TIME",                                                             \
+			.help = "give up waiting after this, with exit status 3 (default: 5m)" \
+	}
 #define TARGETS "SERVICE ADDRESS..."
 
-static const struct flag add_flags[] = { { "weight", "N", .help = WEIGHT_HELP }, ALL_FLAG, { 0 } };
-static const struct flag set_flags[] = { { "weight", "N", WEIGHT_HELP, .required = true },
-					 ALL_FLAG,
-					 { 0 } };
-static const struct flag state_flags[] = { ALL_FLAG, { 0 } };
+static const struct flag setting_flags[] = {
+	{ "weight", "N", .help = "0 to 65535; a new backend gets 100" },
+	{ "backup", .help = "serve only when too few others are healthy" },
+	{ "primary", .help = "stop being a backup" },
+	ALL_FLAG,
+	{ 0 },
+};
+static const struct flag drain_flags[] = {
+	{ "wait", .help = "return once their flows have ended" },
+	TIMEOUT_FLAG,
+	ALL_FLAG,
+	{ 0 },
+};
+static const struct flag enable_flags[] = {
+	{ "wait", .help = "return once they are up" },
+	TIMEOUT_FLAG,
+	ALL_FLAG,
+	{ 0 },
+};
 static const struct flag remove_flags[] = {
 	{ "now", .help = "do not wait for its flows: they break" },
 	ALL_FLAG,
@@ -126,13 +198,13 @@ static const struct flag replace_flags[] = {
 };
 
 const struct command backend_commands[] = {
-	{ "backend add", TARGETS, "Add backends", 1, OPERANDS_ANY, add_flags,
+	{ "backend add", TARGETS, "Add backends", 1, OPERANDS_ANY, setting_flags,
 	  .run = backend_add_run },
-	{ "backend set", TARGETS " --weight N", "Change backends' weights", 1, OPERANDS_ANY,
-	  set_flags, .run = backend_set_run },
+	{ "backend set", TARGETS, "Change backends' weights or roles", 1, OPERANDS_ANY,
+	  setting_flags, .run = backend_set_run },
 	{ "backend drain", TARGETS, "Give backends no new flows; those they have stay", 1,
-	  OPERANDS_ANY, state_flags, .run = backend_drain_run },
-	{ "backend enable", TARGETS, "End a drain", 1, OPERANDS_ANY, state_flags,
+	  OPERANDS_ANY, drain_flags, .run = backend_drain_run },
+	{ "backend enable", TARGETS, "End a drain", 1, OPERANDS_ANY, enable_flags,
 	  .run = backend_enable_run },
 	{ "backend remove", TARGETS, "Remove backends; their flows stay until drain_timeout", 1,
 	  OPERANDS_ANY, remove_flags, .run = backend_remove_run },

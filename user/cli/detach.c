@@ -4,6 +4,7 @@
 #include "cli/client.h"
 #include "dataplane/attach.h"
 #include "dataplane/claim.h"
+#include "dataplane/diversion.h"
 #include "net/groups.h"
 
 /* A daemon that does not answer may simply have another socket. */
@@ -28,7 +29,8 @@ static int detach_links(struct netlink *netlink, struct links *links,
 	array_for_each(link, links) {
 		int removed = attach_remove(link, err);
 
-		if (removed < 0 || groups_join(netlink, addresses, link->ifindex, NULL, 0, err))
+		if (removed < 0 || diversion_unhook(netlink, link->ifindex, err) ||
+		    groups_join(netlink, addresses, link->ifindex, NULL, 0, err))
 			return -1;
 		if (removed)
 			json_array_append_new(changes, json_sprintf("%s: detached", link->name));

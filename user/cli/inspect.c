@@ -100,6 +100,7 @@ static void print_counters(const json_t *values, const char *headings,
 static void print_stats(const json_t *stats)
 {
 	struct grid grid = grid_begin("", "SERVICE BACKEND >PACKETS >BYTES >FLOWS");
+	const json_t *checks = json_object_get(stats, "checks");
 	const json_t *backend;
 	size_t i;
 
@@ -115,6 +116,11 @@ static void print_stats(const json_t *stats)
 		       ARRAY_SIZE(drops));
 	print_counters(json_object_get(stats, "events"), "EVENT >PACKETS MEANING", events,
 		       ARRAY_SIZE(events));
+	printf("\n%lld probes: %lld checks passed, %lld failed, %lld inconclusive; %lld tables "
+	       "swapped\n",
+	       field_number(checks, "probes"), field_number(checks, "passed"),
+	       field_number(checks, "failed"), field_number(checks, "inconclusive"),
+	       field_number(stats, "tables_swapped"));
 }
 
 static enum exit_status stats_run(struct invocation *call)

@@ -33,7 +33,9 @@ void print_backends(const json_t *backends, const char *indent, bool with_servic
 		grid_cell(&grid, "%s", field_text(backend, "address"));
 		grid_cell(&grid, "%s", field_text(backend, "state"));
 		grid_cell(&grid, "%s", age_text(field_number(backend, "since")).text);
-		grid_cell(&grid, "%lld", field_number(backend, "weight"));
+		grid_cell(&grid, "%s%lld",
+			  json_is_true(json_object_get(backend, "backup")) ? "backup " : "",
+			  field_number(backend, "weight"));
 		grid_cell(&grid, "%.1f%%",
 			  100 * json_number_value(json_object_get(backend, "share")));
 		grid_cell(&grid, "%lld", field_number(backend, "flows"));
@@ -64,8 +66,9 @@ static void print_service(const json_t *service)
 	char *ports = field_list(service, "ports");
 	char *vips = field_list(service, "vips");
 
-	printf("\nservice %s: %s; %s port %s; by %s; table %s\n", field_text(service, "name"), vips,
-	       protocols, ports, field_text(service, "forward"),
+	printf("\nservice %s: %s; %s port %s; by %s; check %s; table %s\n",
+	       field_text(service, "name"), vips, protocols, ports, field_text(service, "forward"),
+	       field_text(json_object_get(service, "check"), "type"),
 	       field_text(service, "fingerprint"));
 	if (json_array_size(backends))
 		print_backends(backends, "  ", false);

@@ -12,7 +12,7 @@ static char *setting_words(const struct setting *setting, const void *object)
 
 	/* Only free text needs its quotes. */
 	for (const char *from = text; *from; from++)
-		if (*from != '"' || setting->type == &value_text)
+		if (*from != '"' || setting->type->shape == SHAPE_TEXT)
 			*to++ = *from;
 	*to = '\0';
 	json_decref(value);
@@ -63,9 +63,10 @@ static void describe_backends(const struct service *before, const struct service
 			describe_settings(backend_settings, old, backend, subject, lines);
 		else
 			json_array_append_new(lines,
-					      json_sprintf("%sadded, weight %u%s", subject,
+					      json_sprintf("%sadded, weight %u%s%s", subject,
 							   backend->weight,
-							   backend->draining ? ", draining" : ""));
+							   backend->draining ? ", draining" : "",
+							   backend->backup ? ", backup" : ""));
 	}
 }
 

@@ -4,6 +4,7 @@
 
 #include <net/if.h>
 
+#include "config/check.h"
 #include "config/setting.h"
 #include "util/addr.h"
 
@@ -31,14 +32,22 @@ enum hash_input {
 	HASH_SOURCE,
 };
 
-enum check_type {
-	CHECK_NONE,
+enum on_down {
+	ON_DOWN_KEEP,
+	ON_DOWN_MOVE,
+};
+
+enum on_shortage {
+	ON_SHORTAGE_ALL,
+	ON_SHORTAGE_DROP,
+	ON_SHORTAGE_WITHDRAW,
 };
 
 struct backend {
 	struct hb_addr address;
 	uint32_t weight;
 	uint32_t draining;
+	uint32_t backup;
 };
 
 struct service {
@@ -54,7 +63,11 @@ struct service {
 	uint32_t tracking; /* enum tracking */
 	uint32_t idle_ms[PROTOCOL_COUNT];
 	uint32_t drain_timeout_ms;
-	uint32_t check_type; /* enum check_type */
+	uint32_t slow_start_ms;
+	uint32_t on_down; /* enum on_down */
+	uint32_t min_healthy; /* perhaps with QUORUM_PERCENT */
+	uint32_t on_shortage; /* enum on_shortage */
+	struct check check;
 	ARRAY(struct backend) backends; /* by address */
 };
 

@@ -11,6 +11,7 @@
 	{                                \
 		__VA_ARGS__, NULL        \
 	}
+#define TRUTH CHOICES("false", "true")
 #define GLOBAL(member) .offset = offsetof(struct config, member)
 #define SERVICE(member) .offset = offsetof(struct service, member)
 #define BACKEND(member) .offset = offsetof(struct backend, member)
@@ -57,14 +58,53 @@ const struct setting service_settings[] = {
 	  SECOND, 12 * HOUR, .help = "forget a UDP flow after this much silence" },
 	{ "drain_timeout", "drain-timeout", &value_duration, SERVICE(drain_timeout_ms), "5m",
 	  0, 30 * 24 * HOUR, .help = "how long a removed backend keeps its flows" },
-	{ "check.type", "check", &value_choice, SERVICE(check_type), "none",
-	  CHOICES("none"), .shorthand = true, .help = "the health check" },
+	{ "slow_start", "slow-start", &value_duration, SERVICE(slow_start_ms), "0s", 0, 24 * HOUR,
+	  .help = "how long a new or recovered backend's share takes to rise" },
+	{ "on_down", "on-down", &value_choice, SERVICE(on_down), "keep", CHOICES("keep", "move"),
+	  .help = "what becomes of the TCP flows of a backend that is down" },
+	{ "min_healthy", "min-healthy", &value_quorum, SERVICE(min_healthy), "1",
+	  1, SERVICE_BACKENDS_MAX, .help = "with fewer, backups serve; then there is a shortage" },
+	{ "on_shortage", "on-shortage", &value_choice, SERVICE(on_shortage), "all",
+	  CHOICES("all", "drop", "withdraw"), .help = "who gets new flows in a shortage" },
+	{ "check.type", "check", &value_choice, SERVICE(check.type), "auto",
+	  .choices = check_type_names, .shorthand = true, .help = "the health check" },
+	{ "check.port", "check-port", &value_number, SERVICE(check.port), "0", 0, UINT16_MAX,
+	  .help = "the port to check; 0 is the first listed" },
+	{ "check.via", "check-via", &value_choice, SERVICE(check.via), "vip",
+	  CHOICES("vip", "direct"), .help = "check the VIP, or the backend's own address" },
+	{ "check.interval", "check-interval", &value_duration, SERVICE(check.interval_ms), "1s",
+	  50, HOUR, .help = "from one check's start to the next" },
+	{ "check.timeout", "check-timeout", &value_duration, SERVICE(check.timeout_ms), "1s",
+	  10, MINUTE, .help = "for the whole of a check" },
+	{ "check.rise", "check-rise", &value_number, SERVICE(check.rise), "2", 1, 100,
+	  .help = "passes in a row that bring a backend back" },
+	{ "check.fall", "check-fall", &value_number, SERVICE(check.fall), "3", 1, 100,
+	  .help = "failures in a row that take it out" },
+	{ "check.path", "check-path", &value_url_path, SERVICE(check.path), "/", 1, 2048,
+	  .help = "what an HTTP check asks for" },
+	{ "check.host", "check-host", &value_host, SERVICE(check.host), NULL, 1, 253,
+	  .help = "its Host header and TLS name, in place of the address" },
+	{ "check.status", "check-status", &value_statuses, SERVICE(check.status), "200-399", 1, 64,
+	  .help = "HTTP statuses that pass" },
+	{ "check.drain_status", "check-drain-status", &value_statuses, SERVICE(check.drain_status),
+	  NULL, 0, 64, .help = "HTTP statuses by which a backend asks to be drained" },
+	{ "check.verify", "check-verify", &value_choice, SERVICE(check.verify), "true", TRUTH,
+	  .help = "verify the certificate" },
+	{ "check.ca_file", "check-ca-file", &value_file, SERVICE(check.ca_file), NULL, 1, 1024,
+	  .help = "authorities to trust, in place of the system's" },
+	{ "check.send", "check-send", &value_bytes, SERVICE(check.send),
+	  .help = "what a tcp or udp check sends: text, or hex:0a0b" },
+	{ "check.expect", "check-expect", &value_bytes, SERVICE(check.expect),
+	  .help = "what the answer must contain" },
+	{ "check.query", "check-query", &value_question, SERVICE(check.query),
+	  .help = "what a dns check asks, like \"example.com AAAA\"" },
 	{ 0 },
 };
 
 const struct setting backend_settings[] = {
 	{ "weight", .type = &value_number, BACKEND(weight), "100", 0, UINT16_MAX },
 	{ "state", .type = &value_choice, BACKEND(draining), "up", CHOICES("up", "draining") },
+	{ "backup", .type = &value_choice, BACKEND(backup), "false", TRUTH },
 	{ 0 },
 };
 /* clang-format on */

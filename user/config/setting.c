@@ -73,7 +73,14 @@ static int setting_add_text(const struct setting *setting, void *object, const c
 	}
 }
 
-static void setting_reset(const struct setting *setting, void *object)
+const struct setting *setting_find(const struct setting *table, const char *key)
+{
+	while (strcmp(table->key, key) != 0)
+		table++;
+	return table;
+}
+
+void setting_reset(const struct setting *setting, void *object)
 {
 	struct error never;
 

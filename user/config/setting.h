@@ -49,6 +49,9 @@ int settings_read(const struct setting *table, void *object, const json_t *value
 void settings_write(const struct setting *table, const void *object, const void *base,
 		    json_t *values);
 
+/* The key must be in the table. */
+const struct setting *setting_find(const struct setting *table, const char *key);
+void setting_reset(const struct setting *setting, void *object);
 bool setting_equal(const struct setting *setting, const void *left, const void *right);
 /* Null, the JSON value, for a text that is not set. */
 json_t *setting_value(const struct setting *setting, const void *object);

@@ -71,6 +71,9 @@ static int validate_service(struct validation *check, const struct service *serv
 			      service->vips.count ? "ports" : "vips");
 	if (validate_size(check, service))
 		return -1;
+	*check->culprit = (struct culprit){ service, "check" };
+	if (check_validate(service, check->err))
+		return -1;
 	array_for_each(vip, &service->vips)
 		for (uint32_t protocol = 0; protocol < PROTOCOL_COUNT; protocol++)
 			for (size_t i = 0;

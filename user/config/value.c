@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "config/value.h"
 
+#include <ctype.h>
 #include <net/if.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "config/check.h"
 #include "config/setting.h"
 #include "util/addr.h"
 
@@ -116,7 +118,7 @@ static json_t *address_show(UNUSED const struct setting *setting, const void *it
 	return json_string(addr_text(item).text);
 }
 
-static int port_read_part(const char *start, const char *end, uint32_t *port, struct error *err)
+static int number_read_part(const char *start, const char *end, uint32_t *port, struct error *err)
 {
 	char *part;
 	int result;
@@ -130,23 +132,48 @@ static int port_read_part(const char *start, const char *end, uint32_t *port, st
 	return result;
 }
 
+static int range_parse(const char *text, struct port_range *range, struct error *err)
+{
+	const char *dash = strchrnul(text, '-');
+	uint32_t first;
+	uint32_t last;
+
+	if (number_read_part(text, dash, &first, err) ||
+	    number_read_part(*dash ? dash + 1 : text, strchr(text, '\0'), &last, err))
+		return -1;
+	*range = (struct port_range){ first, last };
+	return 0;
+}
+
 static int ports_read(UNUSED const struct setting *setting, const char *text, void *item,
 		      struct error *err)
 {
-	const char *dash = strchrnul(text, '-');
-	uint32_t last = UINT16_MAX;
-	uint32_t first = 0;
+	struct port_range *range = item;
 
-	if (strcasecmp(text, "any") != 0 &&
-	    (port_read_part(text, dash, &first, err) ||
-	     port_read_part(*dash ? dash + 1 : text, strchr(text, '\0'), &last, err)))
+	*range = (struct port_range){ 0, UINT16_MAX };
+	if (strcasecmp(text, "any") != 0 && range_parse(text, range, err))
 		return error_set(
 			err,
 			"\"%.64s\" is not a port from 1 to 65535, a range like 8000-8100, or any",
 			text);
-	if (first > last)
-		return error_set(err, "the range %.64s runs backwards", text);
-	*(struct port_range *)item = (struct port_range){ first, last };
+	return range->first > range->last ? error_set(err, "the range %.64s runs backwards", text)
+					  : 0;
+}
+
+static int statuses_read(UNUSED const struct setting *setting, const char *text, void *item,
+			 struct error *err)
+{
+	struct port_range *range = item;
+
+	if (*text >= '0' && *text <= '9' && !strcasecmp(text + 1, "xx"))
+		*range = (struct port_range){ (*text - '0') * 100, (*text - '0') * 100 + 99 };
+	else if (range_parse(text, range, err))
+		range->first = 0;
+	if (range->first < 200 || range->first > range->last || range->last > 599)
+		return error_set(
+			err,
+			"\"%.64s\" is not an HTTP status from 200 to 599, or a range like 200-299",
+			text);
 	return 0;
 }
 
@@ -174,6 +201,71 @@ static int interface_read(UNUSED const struct setting *setting, const char *text
 	return 0;
 }
 
+static int quorum_read(const struct setting *setting, const char *text, void *item,
+		       struct error *err)
+{
+	const char *percent = strchr(text, '%');
+	uint32_t *quorum = item;
+
+	if (!percent)
+		return number_read(setting, text, item, err);
+	if (percent[1] || number_read_part(text, percent, quorum, err) || *quorum > 100)
+		return error_set(err, "\"%.64s\" is not a whole percentage from 1%% to 100%%",
+				 text);
+	*quorum |= QUORUM_PERCENT;
+	return 0;
+}
+
+static json_t *quorum_show(UNUSED const struct setting *setting, const void *item)
+{
+	uint32_t quorum = *(const uint32_t *)item;
+
+	return quorum & QUORUM_PERCENT ? json_sprintf("%u%%", quorum & ~QUORUM_PERCENT)
+				       : json_integer(quorum);
+}
+
+static int url_path_check(const struct setting *setting, const char *text, void *item,
+			  struct error *err)
+{
+	for (const char *at = text; *at; at++)
+		if (*text != '/' || !isgraph((unsigned char)*at) || *at == '#')
+			return error_set(err,
+					 "\"%.64s\" must begin with /, and have spaces and the "
+					 "like written as %%20",
+					 text);
+	return text_check(setting, text, item, err);
+}
+
+static int host_check(const struct setting *setting, const char *text, void *item,
+		      struct error *err)
+{
+	for (const char *at = text; *at; at++)
+		if (!isalnum((unsigned char)*at) && !strchr("-._", *at))
+			return error_set(
+				err, "\"%.64s\" is not a host name (leave out any scheme and port)",
+				text);
+	return text_check(setting, text, item, err);
+}
+
+static int file_check(const struct setting *setting, const char *text, void *item,
+		      struct error *err)
+{
+	return *text == '/' ? text_check(setting, text, item, err)
+			    : error_set(err, "\"%.64s\" is not an absolute path", text);
+}
+
+static int bytes_check(UNUSED const struct setting *setting, const char *text, UNUSED void *item,
+		       struct error *err)
+{
+	return check_bytes_parse(text, &(struct check_bytes){ 0 }, err);
+}
+
+static int question_check(UNUSED const struct setting *setting, const char *text, UNUSED void *item,
+			  struct error *err)
+{
+	return check_question_parse(text, &(struct check_bytes){ 0 }, err);
+}
+
 const struct value_type value_number = { SHAPE_SINGLE, 0, "N", number_read, number_show };
 const struct value_type value_prime = { SHAPE_SINGLE, 0, "PRIME", prime_read, number_show };
 const struct value_type value_duration = { SHAPE_SINGLE, 0, "TIME", duration_read, duration_show };
@@ -186,3 +278,11 @@ const struct value_type value_ports = { SHAPE_LIST, sizeof(struct port_range), "
 					ports_show };
 const struct value_type value_interfaces = { SHAPE_LIST, IFNAMSIZ, "DEV", interface_read,
 					     text_show };
+const struct value_type value_quorum = { SHAPE_SINGLE, 0, "N|N%", quorum_read, quorum_show };
+const struct value_type value_statuses = { SHAPE_LIST, sizeof(struct port_range), "STATUS",
+					   statuses_read, ports_show };
+const struct value_type value_url_path = { SHAPE_TEXT, 1, "PATH", url_path_check, text_show };
+const struct value_type value_host = { SHAPE_TEXT, 1, "NAME", host_check, text_show };
+const struct value_type value_file = { SHAPE_TEXT, 1, "FILE", file_check, text_show };
+const struct value_type value_bytes = { SHAPE_TEXT, 1, "TEXT", bytes_check, text_show };
+const struct value_type value_question = { SHAPE_TEXT, 1, "QUERY", question_check, text_show };

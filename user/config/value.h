@@ -16,6 +16,9 @@ struct port_range {
 	uint16_t last;
 };
 
+/* Marks a quorum as a percentage rather than a count. */
+#define QUORUM_PERCENT 0x80000000U
+
 enum value_shape {
 	SHAPE_SINGLE, /* a uint32_t */
 	SHAPE_SET, /* a uint32_t with a bit for each choice */
@@ -41,3 +44,10 @@ extern const struct value_type value_text;
 extern const struct value_type value_addresses;
 extern const struct value_type value_ports;
 extern const struct value_type value_interfaces;
+extern const struct value_type value_quorum;
+extern const struct value_type value_statuses;
+extern const struct value_type value_url_path;
+extern const struct value_type value_host;
+extern const struct value_type value_file;
+extern const struct value_type value_bytes;
+extern const struct value_type value_question;

@@ -25,6 +25,7 @@ struct route {
 static const struct route routes[] = {
 	{ "GET", "/v1/status", .view = view_status },
 	{ "GET", "/v1/stats", .view = view_stats },
+	{ "GET", "/v1/events", .view = view_events, .parameters = " after " },
 	{ "GET", "/v1/which", .view = view_which, .parameters = " protocol from to " },
 	{ "GET", "/v1/services", .view = view_services },
 	{ "GET", "/v1/services/*", .view = view_service },

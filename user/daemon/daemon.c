@@ -2,20 +2,22 @@
 /* The daemon's life: starting from what is stored, and the timers and signals that drive it. */
 #include "daemon/daemon.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "daemon/events.h"
 #include "net/monitor.h"
 #include "util/clock.h"
-#include "util/log.h"
 #include "util/loop.h"
 
 #define SWEEP_MS 1000
 #define RESYNC_MS 5000
 #define SETTLE_MS 5
+#define HEALTH_GATHER_MS 1
 /* Background work rests this many times as long as it runs. */
 #define SWEEP_REST 20
 #define PASS_REST 5
@@ -51,12 +53,12 @@ static int daemon_publish_first(struct daemon *daemon, const struct model *store
 				struct error *err)
 {
 	struct model *model = model_at_start(daemon->options, stored, read_file, err);
-	struct pass pass = { .reconciler = &daemon->reconciler,
-			     .model = model,
-			     .previous = stored };
+	struct pass pass = {
+		.reconciler = &daemon->reconciler, .model = model, .previous = stored, .store = true
+	};
 
 	reconciler_close(&daemon->reconciler);
-	if (model && !reconciler_open(&daemon->reconciler, daemon->store, err)) {
+	if (model && !reconciler_open(&daemon->reconciler, daemon->store, model, stored, err)) {
 		pass_run(&pass);
 		*err = pass.err;
 	}
@@ -64,8 +66,7 @@ static int daemon_publish_first(struct daemon *daemon, const struct model *store
 		model_free(model);
 		return -1;
 	}
-	daemon->model = model;
-	daemon_take_report(daemon, pass.report, NULL);
+	daemon_take(daemon, model, pass.report, NULL);
 	return 0;
 }
 
@@ -86,8 +87,8 @@ int daemon_start(struct daemon *daemon, const char *state_directory, struct erro
 		daemon->file_error = *err;
 		result = daemon_publish_first(daemon, stored, false, err);
 		if (!result)
-			log_line("running the last good configuration: %s",
-				 daemon->file_error.text);
+			event_note("problem", NULL, "running the last good configuration: %s",
+				   daemon->file_error.text);
 	}
 	model_free(stored);
 	return result;
@@ -110,10 +111,47 @@ static void on_settled(UNUSED int fd, UNUSED short what, void *context)
 	daemon_dispatch(daemon);
 }
 
+static void on_health_timer(UNUSED int fd, UNUSED short what, void *context)
+{
+	struct daemon *daemon = context;
+
+	daemon->health_due = true;
+	daemon_dispatch(daemon);
+}
+
+/* Later, since a pass that ends may free the very probe that reports. */
+static void on_health_changed(void *context)
+{
+	struct daemon *daemon = context;
+
+	if (!evtimer_pending(daemon->health_timer, NULL))
+		timer_set(daemon->health_timer, HEALTH_GATHER_MS);
+}
+
+static void on_check_trouble(UNUSED void *context, const char *reason)
+{
+	event_note("problem", NULL, "%s; this counts against no backend", reason);
+}
+
+static int check_divert(void *context, const struct hb_probe_key *key, const struct hb_probe *probe)
+{
+	const struct diversion *diversion = ((struct daemon *)context)->reconciler.hooks.diversion;
+
+	errno = ENODEV;
+	return diversion ? diversion_add(diversion, key, probe) : -1;
+}
+
+static void check_undivert(void *context, const struct hb_probe_key *key)
+{
+	diversion_remove(((struct daemon *)context)->reconciler.hooks.diversion, key);
+}
+
 static void on_resync_timer(int fd, short what, void *context)
 {
-	((struct daemon *)context)->confirm_due = true;
-	on_settled(fd, what, context);
+	struct daemon *daemon = context;
+
+	daemon->confirm_due = true;
+	on_health_timer(fd, what, daemon);
 }
 
 static void on_network_change(int fd, UNUSED short what, void *context)
@@ -157,6 +195,12 @@ int daemon_watch(struct daemon *daemon, struct error *err)
 	daemon->monitor = monitor_open(err);
 	if (daemon->monitor < 0 || !(daemon->worker = worker_open(daemon->base, err)))
 		return -1;
+	daemon->watch.checker =
+		checker_open(daemon->base, &(struct checker_hooks){ check_divert, check_undivert,
+								    on_health_changed,
+								    on_check_trouble, daemon });
+	daemon->health_timer = daemon_event(daemon, -1, 0, on_health_timer);
+	daemon->step_timer = daemon_event(daemon, -1, 0, on_health_timer);
 	daemon->settle_timer = daemon_event(daemon, -1, 0, on_settled);
 	timer_set(daemon_event(daemon, -1, EV_PERSIST, on_sweep_timer), SWEEP_MS);
 	timer_set(daemon_event(daemon, -1, EV_PERSIST, on_resync_timer), RESYNC_MS);
@@ -172,6 +216,7 @@ void daemon_close(struct daemon *daemon)
 {
 	daemon->stopping = true;
 	worker_close(daemon->worker);
+	watch_close(&daemon->watch);
 	array_for_each(event, &daemon->events)
 		event_free(*event);
 	free(daemon->events.items);
@@ -183,4 +228,5 @@ void daemon_close(struct daemon *daemon)
 	model_free(daemon->model);
 	reconciler_close(&daemon->reconciler);
 	store_close(daemon->store);
+	events_clear();
 }

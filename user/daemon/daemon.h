@@ -9,6 +9,7 @@
 
 #include "daemon/edit.h"
 #include "daemon/reconcile.h"
+#include "daemon/watch.h"
 #include "daemon/worker.h"
 
 enum change_outcome {
@@ -46,6 +47,7 @@ struct daemon {
 
 	struct model *model;
 	struct report *report;
+	struct watch watch;
 	struct error file_error; /* why the file on disk is not the one that runs, or "" */
 
 	struct changes queue;
@@ -56,9 +58,12 @@ struct daemon {
 	int64_t last_pass_ms; /* how long it took */
 	bool pass_due;
 	bool confirm_due;
+	bool health_due; /* a probe has news, or a slow start is to take a step */
+	bool health_in_pass;
 
 	struct census *census;
 	struct census *next_census;
+	int64_t census_ms; /* when its sweep began */
 	int64_t swept_at_ms;
 	int64_t last_sweep_ms;
 	int sweep_result;
@@ -67,6 +72,8 @@ struct daemon {
 	int monitor;
 	ARRAY(struct event *) events;
 	struct event *settle_timer;
+	struct event *health_timer;
+	struct event *step_timer;
 };
 
 /* Loads the state and the file, and publishes them. Close the daemon after a failure too. */
@@ -78,7 +85,8 @@ void daemon_close(struct daemon *daemon);
 void daemon_submit(struct daemon *daemon, struct change change);
 /* Starts the next job, if the worker is free and there is one. */
 void daemon_dispatch(struct daemon *daemon);
-/* Counts the flows again now, if that is cheap and the counts are stale. */
+/* Counts the flows again if the counts are stale: now if that is cheap, or else soon. */
 void daemon_refresh_census(struct daemon *daemon);
-/* Makes a pass's report the present one. New problems are logged and added to `warnings`. */
-void daemon_take_report(struct daemon *daemon, struct report *report, json_t *warnings);
+/* Makes these the present ones. New problems are noted, and added to `warnings`. */
+void daemon_take(struct daemon *daemon, struct model *model, struct report *report,
+		 json_t *warnings);

@@ -4,15 +4,19 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "config/changes.h"
+#include "daemon/events.h"
 #include "util/clock.h"
 #include "util/log.h"
+#include "util/loop.h"
 
 /* Each change copies the model on the event loop, which must not be held up for long. */
 #define BATCH_MS 20
 #define LOGGED_LINES_MAX 200
-#define CHEAP_SWEEP_MS 100
+#define CHEAP_SWEEP_MS 25
+#define ASKED_SWEEP_REST 4
 
 void daemon_submit(struct daemon *daemon, struct change change)
 {
@@ -50,7 +54,7 @@ static void change_refuse(struct daemon *daemon, struct change *change, enum cha
 {
 	if (change_reloads(change)) {
 		daemon->file_error = *err;
-		log_line("reload refused: %s", err->text);
+		event_note("change", NULL, "reload refused: %s", err->text);
 	}
 	change_answer(change, outcome, json_pack("{ss}", "error", err->text));
 }
@@ -61,12 +65,13 @@ static void change_accept(struct daemon *daemon, struct change *change)
 
 	if (change_reloads(change)) {
 		daemon->file_error = (struct error){ "" };
-		log_line("reloaded %s", daemon->options->path);
+		event_note("change", NULL, "reloaded %s", daemon->options->path);
 	}
 	for (size_t i = 0; i < count && i < LOGGED_LINES_MAX && !change->dry_run; i++)
-		log_line("%s", json_string_value(json_array_get(change->changes, i)));
+		event_note("change", NULL, "%s",
+			   json_string_value(json_array_get(change->changes, i)));
 	if (count > LOGGED_LINES_MAX && !change->dry_run)
-		log_line("and %zu more changes", count - LOGGED_LINES_MAX);
+		event_note("change", NULL, "and %zu more changes", count - LOGGED_LINES_MAX);
 	change_answer(change, CHANGE_DONE,
 		      json_pack("{sb sO sO sO*}", "changed", count && !change->dry_run, "changes",
 				change->changes, "warnings", change->warnings, "moves",
@@ -94,6 +99,20 @@ static int change_apply(struct daemon *daemon, struct change *change, struct err
 	return 0;
 }
 
+/* Health goes first, while the candidate still has the shape of the model that is watched. */
+static void batch_take_health(struct daemon *daemon)
+{
+	struct error never;
+
+	daemon->health_in_pass = daemon->health_due;
+	if (!daemon->health_due)
+		return;
+	daemon->health_due = false;
+	daemon->candidate = model_copy(daemon->model);
+	watch_apply(&daemon->watch, daemon->candidate);
+	model_settle(daemon->candidate, &never);
+}
+
 static void batch_gather(struct daemon *daemon)
 {
 	int64_t deadline = clock_ms() + BATCH_MS;
@@ -103,7 +122,8 @@ static void batch_gather(struct daemon *daemon)
 	while ((change = TAILQ_FIRST(&daemon->queue))) {
 		const struct change *first = TAILQ_FIRST(&daemon->batch);
 
-		if (first && (first->alone || change->alone || clock_ms() > deadline))
+		if (first ? first->alone || change->alone || clock_ms() > deadline
+			  : change->alone && daemon->candidate)
 			break;
 		TAILQ_REMOVE(&daemon->queue, change, link);
 		if (change_apply(daemon, change, &err))
@@ -124,7 +144,8 @@ static void batch_fail(struct daemon *daemon)
 		return;
 	}
 	if (!change)
-		log_line("cannot bring the data plane up to date: %s", daemon->pass.err.text);
+		event_note("problem", NULL, "cannot bring the data plane up to date: %s",
+			   daemon->pass.err.text);
 	while ((change = TAILQ_LAST(&daemon->batch, changes))) {
 		TAILQ_REMOVE(&daemon->batch, change, link);
 		change_reset(change);
@@ -133,19 +154,36 @@ static void batch_fail(struct daemon *daemon)
 	}
 }
 
-void daemon_take_report(struct daemon *daemon, struct report *report, json_t *warnings)
+static void problems_note(const json_t *before, const json_t *after, json_t *warnings)
 {
 	const char *line;
 	json_t *general;
 
-	json_object_foreach(report->problems, line, general) {
-		if (daemon->report && json_object_get(daemon->report->problems, line))
+	json_object_foreach((json_t *)before, line, general)
+		if (json_is_true(general) && !json_object_get(after, line))
+			event_note("problem", NULL, "no longer so: %s", line);
+	json_object_foreach((json_t *)after, line, general) {
+		if (json_object_get(before, line))
 			continue;
-		log_line("%s", line);
+		event_note("problem", NULL, "%s", line);
 		json_array_append_new(warnings, json_string(line));
 	}
+}
+
+void daemon_take(struct daemon *daemon, struct model *model, struct report *report,
+		 json_t *warnings)
+{
+	watch_sync(&daemon->watch, model, report);
+	if (daemon->model && daemon->model != model) {
+		watch_note_changes(&daemon->watch, daemon->model, model);
+		model_free(daemon->model);
+	}
+	problems_note(daemon->report ? daemon->report->problems : NULL, report->problems, warnings);
 	report_free(daemon->report);
+	daemon->model = model;
 	daemon->report = report;
+	if (model->next_step_at)
+		timer_set(daemon->step_timer, MAX(model->next_step_at - clock_wall_ms(), 0) + 1);
 }
 
 static void detach_describe(const struct report *before, json_t *changes)
@@ -172,14 +210,15 @@ static void pass_done(void *context)
 		daemon->last_pass_ms = clock_ms() - daemon->job_began_ms;
 	if (change && change->detach && !pass->result)
 		detach_describe(daemon->report, change->changes);
-	if (pass->report)
-		daemon_take_report(daemon, pass->report, warnings);
-	if (!pass->result && !pass->dry_run && daemon->candidate) {
-		model_free(daemon->model);
-		daemon->model = daemon->candidate;
-	} else {
+	if (pass->result || pass->dry_run) {
 		model_free(daemon->candidate);
+		daemon->candidate = NULL;
 	}
+	if (pass->report)
+		daemon_take(daemon, daemon->candidate ?: daemon->model, pass->report, warnings);
+	/* The health that went with it is lost. If that alone failed, the next resync tries again.
+	 */
+	daemon->health_due |= daemon->health_in_pass && pass->result && change;
 	daemon->candidate = NULL;
 	if (pass->result)
 		batch_fail(daemon);
@@ -206,6 +245,7 @@ static void pass_start(struct daemon *daemon)
 		.dry_run = first && first->dry_run,
 		.detach = first && first->detach,
 		.confirm_neighbours = daemon->confirm_due,
+		.store = first && first->edit,
 	};
 	daemon->pass_due &= daemon->pass.dry_run;
 	daemon->confirm_due = false;
@@ -267,12 +307,15 @@ static void sweep_take(struct daemon *daemon)
 {
 	struct census *fresh = daemon->next_census;
 
+	daemon->sweep_due = false;
+
 	daemon->swept_at_ms = clock_ms();
 	daemon->last_sweep_ms = daemon->swept_at_ms - daemon->job_began_ms;
 	if (daemon->sweep_result)
 		return;
 	daemon->next_census = daemon->census;
 	daemon->census = fresh;
+	daemon->census_ms = daemon->job_began_ms;
 }
 
 static void sweep_done(void *context)
@@ -287,9 +330,13 @@ static void sweep_done(void *context)
 
 void daemon_refresh_census(struct daemon *daemon)
 {
-	if (worker_is_busy(daemon->worker) || daemon->last_sweep_ms > CHEAP_SWEEP_MS ||
-	    clock_ms() - daemon->swept_at_ms < 4 * daemon->last_sweep_ms)
+	if (clock_ms() - daemon->swept_at_ms < ASKED_SWEEP_REST * daemon->last_sweep_ms)
 		return;
+	if (worker_is_busy(daemon->worker) || daemon->last_sweep_ms > CHEAP_SWEEP_MS) {
+		daemon->sweep_due = true;
+		daemon_dispatch(daemon);
+		return;
+	}
 	daemon->job_began_ms = clock_ms();
 	sweep_job(daemon);
 	sweep_take(daemon);
@@ -314,11 +361,11 @@ void daemon_dispatch(struct daemon *daemon)
 		return;
 	daemon->job_began_ms = clock_ms();
 	if (daemon->sweep_due) {
-		daemon->sweep_due = false;
 		worker_start(daemon->worker, sweep_job, sweep_done, daemon);
 		return;
 	}
+	batch_take_health(daemon);
 	batch_gather(daemon);
-	if (daemon->pass_due || !TAILQ_EMPTY(&daemon->batch))
+	if (daemon->pass_due || daemon->candidate || !TAILQ_EMPTY(&daemon->batch))
 		pass_start(daemon);
 }

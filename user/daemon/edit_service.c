@@ -45,12 +45,18 @@ int edit_service_add(struct edit *edit)
 
 int edit_service_set(struct edit *edit)
 {
+	struct service *service =
+		config_require(&edit->model->running, edit_text(edit, "service"), edit->err);
+
 	if (json_object_get(json_object_get(edit->request, "settings"), "backends"))
 		return error_set(
 			edit->err,
 			"backends are changed through /v1/backends/add, remove and replace");
-	return edit_read_settings(
-		edit, config_require(&edit->model->running, edit_text(edit, "service"), edit->err));
+	if (edit_read_settings(edit, service))
+		return -1;
+	/* The old type's keys go with it; those of the request must suit the new one. */
+	check_forget_unused(service);
+	return edit_read_settings(edit, service);
 }
 
 int edit_service_remove(struct edit *edit)

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/events.h"
 #include "dataplane/objects.h"
-#include "util/log.h"
 
 const char *const interface_state_names[] = { "missing", "blocked", "detached", "attached" };
 
@@ -113,7 +113,8 @@ static int interface_attach(struct interface *interface, struct link *link, int 
 	    (mode != XDP_MODE_AUTO && mode != link->xdp_mode)) {
 		if (attach_program(link, program_fd, mode, &interface->reason))
 			return -1;
-		log_line("%s: attached in %s mode", link->name, xdp_mode_name(link->xdp_mode));
+		event_note("interface", NULL, "%s: attached in %s mode", link->name,
+			   xdp_mode_name(link->xdp_mode));
 	} else if (interface->state != INTERFACE_ATTACHED) {
 		interface->reason = (struct error){ "" };
 	}
@@ -140,7 +141,8 @@ static void interface_release(const struct interfaces *interfaces, struct interf
 	int removed = link ? attach_remove(link, &err) : 0;
 
 	if (removed)
-		log_line("%s: %s", interface->name, removed < 0 ? err.text : "detached");
+		event_note("interface", NULL, "%s: %s", interface->name,
+			   removed < 0 ? err.text : "detached");
 	claim_release(&interfaces->claims, interface->ifindex);
 	interface->ifindex = interface->program = 0;
 	interface->state = INTERFACE_MISSING;

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "config/form.h"
 #include "config/overlay.h"
@@ -11,7 +12,7 @@
 
 #define ABSENT_DRAIN_MS (INT64_C(30) * 24 * 3600 * 1000)
 
-const char *const member_state_names[] = { "up", "draining", "removing" };
+const char *const member_state_names[] = { "starting", "up", "down", "draining", "removing" };
 
 struct config_file *config_file_parse(const char *path, struct buffer text,
 				      const json_t *interfaces, struct error *err)
@@ -175,15 +176,53 @@ static void drains_expire(struct model *model, int64_t now)
 	model->drains.count = kept;
 }
 
-static enum member_state member_state_now(const struct member *member)
+static bool member_is_held_back(const struct member *member)
 {
-	if (member->removing)
-		return MEMBER_REMOVING;
-	return member->drained || member->backend.draining ? MEMBER_DRAINING : MEMBER_UP;
+	return member->removing || member->drained || member->backend.draining;
 }
 
-static void member_settle(struct member *member, const struct model *model,
-			  const struct service *service, int64_t now)
+static enum member_state member_state_now(const struct member *member)
+{
+	static const enum member_state by_health[] = { [HEALTH_STARTING] = MEMBER_STARTING,
+						       [HEALTH_UP] = MEMBER_UP,
+						       [HEALTH_DOWN] = MEMBER_DOWN,
+						       [HEALTH_DRAINING] = MEMBER_DRAINING };
+
+	if (member->removing)
+		return MEMBER_REMOVING;
+	return member_is_held_back(member) ? MEMBER_DRAINING : by_health[member->health];
+}
+
+/* A backend that comes back may have been restarted since its last check, so it needs another. */
+static void member_settle_health(struct member *member, const struct service *service)
+{
+	bool returns = member->held_back && !member_is_held_back(member);
+
+	member->held_back = member_is_held_back(member);
+	if (returns && member->health == HEALTH_UP)
+		member->health = HEALTH_STARTING;
+	if (returns || !member->awaited_ms)
+		member->awaited_ms = clock_ms();
+	if (service->check.type == CHECK_NONE)
+		member->health = HEALTH_UP;
+}
+
+static void member_settle_ramp(struct member *member, struct model *model,
+			       const struct service *service, int64_t now)
+{
+	int64_t step_ms = howmany(service->slow_start_ms, RAMP_STEPS - 1);
+	int64_t steps = step_ms && member->state == MEMBER_UP && now >= member->since
+				? (now - member->since) / step_ms + 1
+				: RAMP_STEPS;
+	int64_t next = member->since + steps * step_ms;
+
+	member->ramp = MIN(steps, RAMP_STEPS);
+	if (steps < RAMP_STEPS && (!model->next_step_at || next < model->next_step_at))
+		model->next_step_at = next;
+}
+
+static void member_settle(struct member *member, struct model *model, const struct service *service,
+			  int64_t now)
 {
 	struct drain key = drain_of(service->name, &member->backend.address, 0);
 	const struct drain *drain = array_search(&model->drains, &key, drain_order);
@@ -191,19 +230,35 @@ static void member_settle(struct member *member, const struct model *model,
 
 	if (leaves && !member->removing) {
 		member->remove_at = now + service->drain_timeout_ms;
-		member->relief = member->state == MEMBER_UP;
+		member->relief = !member->held_back;
 	} else if (!leaves && (member->removing || !member->since)) {
 		member->relief = true;
 	}
 	member->removing = leaves;
 	member->drained = drain;
 	member->relief &= !member->drained;
+	member_settle_health(member, service);
 	if (!member->since || member->state != member_state_now(member))
 		member->since = drain && !leaves ? drain->since : now;
 	member->state = member_state_now(member);
+	member_settle_ramp(member, model, service, now);
 }
 
-static void pool_settle(struct pool *pool, const struct model *model, const struct service *service,
+void model_recall(struct model *model, const char *service, const struct hb_addr *address,
+		  enum health health, int64_t since)
+{
+	const struct pool *pool = model_pool(model, service);
+	struct member *member = pool ? pool_find(pool, address) : NULL;
+
+	if (!member || health > HEALTH_DRAINING)
+		return;
+	member->health = health;
+	member->state = member_state_now(member);
+	if (!member->held_back)
+		member->since = since;
+}
+
+static void pool_settle(struct pool *pool, struct model *model, const struct service *service,
 			int64_t now)
 {
 	bool sides[2] = { false, false }; /* whether the relief has newcomers, and leavers */
@@ -231,6 +286,7 @@ int model_settle(struct model *model, struct error *err)
 
 	if (config_validate(&model->running, &culprit, err))
 		return -1;
+	model->next_step_at = 0;
 	array_for_each(service, &model->running.services) {
 		struct pool *old = model_pool(model, service->name);
 		struct pool *pool = array_push(&pools);

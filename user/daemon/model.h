@@ -6,6 +6,10 @@
 #pragma once
 
 #include "config/config.h"
+#include "health/verdict.h"
+
+/* Slow start raises a weight in this many steps. */
+#define RAMP_STEPS 10
 
 /* The last good file. Copies of a model share it. */
 struct config_file {
@@ -16,7 +20,9 @@ struct config_file {
 };
 
 enum member_state {
+	MEMBER_STARTING,
 	MEMBER_UP,
+	MEMBER_DOWN,
 	MEMBER_DRAINING,
 	MEMBER_REMOVING,
 };
@@ -26,11 +32,15 @@ struct member {
 	struct backend backend;
 	bool drained; /* by command */
 	bool removing;
+	bool held_back; /* by either of those or by its configuration, when last settled */
 	/* Newcomers relieve those that left as they came, who serve until one of them is up. */
 	bool relief;
 	int64_t remove_at; /* wall-clock milliseconds, like `since` */
 	int64_t since;
 	enum member_state state;
+	enum health health;
+	int64_t awaited_ms; /* while starting, only a check that began after this counts */
+	uint32_t ramp; /* from 1 to RAMP_STEPS */
 };
 
 struct pool {
@@ -48,6 +58,7 @@ struct drain {
 struct model {
 	struct config_file *file;
 	ARRAY(struct drain) drains; /* by service, then address */
+	int64_t next_step_at; /* of any slow start, or 0 */
 	struct config running; /* the file with what commands changed */
 	ARRAY(struct pool)
 	pools; /* once settled, one for each running service, in the same order */
@@ -77,6 +88,10 @@ int model_rebase(struct model *model, struct config_file *file, const json_t *ov
 		 struct error *err);
 /* Validates what is to run and brings the pools in line with it. */
 int model_settle(struct model *model, struct error *err);
+
+/* Gives a member the health that an earlier daemon had found. Settle the model afterwards. */
+void model_recall(struct model *model, const char *service, const struct hb_addr *address,
+		  enum health health, int64_t since);
 
 struct pool *model_pool(const struct model *model, const char *service);
 struct member *pool_find(const struct pool *pool, const struct hb_addr *address);

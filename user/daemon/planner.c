@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "daemon/selection.h"
 #include "table/table.h"
 
 _Static_assert(SERVICE_NAME_SIZE == HB_NAME_SIZE && INTERFACES_MAX <= HB_LINKS_MAX, "limits");
@@ -69,29 +70,6 @@ static uint32_t service_flags(const struct service *service)
 	       (service->hash == HASH_SOURCE ? HB_SERVICE_HASH_SOURCE : 0);
 }
 
-static bool path_works(const struct plan_member *planned)
-{
-	return planned->path.forward && planned->path.resolved;
-}
-
-/* Until a newcomer can take flows, those that it replaces go on doing so. */
-static void plan_await_relief(struct plan_service *planned, const struct pool *pool)
-{
-	for (size_t i = 0; i < pool->members.count; i++)
-		if (pool->members.items[i].relief && planned->members.items[i].weight &&
-		    path_works(&planned->members.items[i]))
-			return;
-	for (size_t i = 0; i < pool->members.count; i++) {
-		const struct member *member = &pool->members.items[i];
-
-		if (member->relief)
-			planned->members.items[i].weight =
-				member->removing && path_works(&planned->members.items[i])
-					? member->backend.weight
-					: 0;
-	}
-}
-
 static void plan_add_service(struct plan *plan, const struct model *model,
 			     const struct survey *survey, size_t index)
 {
@@ -106,12 +84,12 @@ static void plan_add_service(struct plan *plan, const struct model *model,
 	array_for_each(member, &model->pools.items[index].members)
 		*array_push(&planned->members) = (struct plan_member){
 			.address = member->backend.address,
-			.weight = member->state == MEMBER_UP ? member->backend.weight : 0,
-			.keeps = HB_MEMBER_KEEPS_TCP | HB_MEMBER_KEEPS_UDP | HB_MEMBER_KEEPS_SYN,
+			.health = member->health,
+			.since = member->since,
 			.path = plan_path(survey, &model->running, service,
 					  &member->backend.address),
 		};
-	plan_await_relief(planned, &model->pools.items[index]);
+	selection_apply(planned, service, &model->pools.items[index]);
 }
 
 static void plan_add_ports(struct plan *plan, const struct service *service, struct plan_port port)
@@ -131,6 +109,10 @@ static void plan_add_claims(struct plan *plan, const struct service *service, si
 
 	array_for_each(address, &service->vips) {
 		uint32_t vip = array_search(&plan->vips, address, addr_order) - plan->vips.items;
+
+		if (plan->services.items[index].shortage &&
+		    service->on_shortage == ON_SHORTAGE_WITHDRAW)
+			plan->vips.items[vip].link = 0;
 
 		for (int protocol = 0; protocol < PROTOCOL_COUNT; protocol++)
 			if (service->protocols >> protocol & 1)

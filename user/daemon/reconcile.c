@@ -2,25 +2,45 @@
 #include "daemon/reconcile.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
+#include "daemon/aim.h"
 #include "daemon/planner.h"
 #include "daemon/rebuild.h"
+#include "dataplane/inspect.h"
 #include "net/groups.h"
 #include "net/neighbours.h"
 
-int reconciler_open(struct reconciler *reconciler, struct store *store, struct error *err)
+static void member_recall(void *model, const char *service, const struct hb_member *member)
 {
+	model_recall(model, service, &member->address, member->health, member->since);
+}
+
+int reconciler_open(struct reconciler *reconciler, struct store *store, struct model *model,
+		    const struct model *previous, struct error *err)
+{
+	struct links links = { 0 };
+	uint32_t running;
+
 	*reconciler = (struct reconciler){ .store = store };
-	if (interfaces_open(&reconciler->interfaces, err))
+	if (!interfaces_open(&reconciler->interfaces, err) &&
+	    (reconciler->netlink = netlink_open(err)) &&
+	    !links_read(reconciler->netlink, &links, err) &&
+	    !interfaces_adopt(&reconciler->interfaces, &model->running,
+			      previous ? &previous->running : NULL, &links, &running, err))
+		reconciler->dataplane = dataplane_open(running, err);
+	free(links.items);
+	if (!reconciler->dataplane)
 		return -1;
-	reconciler->netlink = netlink_open(err);
-	return reconciler->netlink ? 0 : -1;
+	inspect_members(reconciler->dataplane, member_recall, model);
+	return model_settle(model, err);
 }
 
 void reconciler_close(struct reconciler *reconciler)
 {
 	if (!reconciler->store)
 		return;
+	hooks_close(&reconciler->hooks, reconciler->netlink);
 	dataplane_close(reconciler->dataplane);
 	interfaces_close(&reconciler->interfaces);
 	netlink_close(reconciler->netlink);
@@ -44,6 +64,45 @@ static void report_add_problem(struct report *report, bool general, char *line)
 	free(line);
 }
 
+static int service_check_ca_file(const struct service *service, const struct service *tolerated,
+				 struct error *err)
+{
+	const char *path = service->check.type == CHECK_HTTPS ? service->check.ca_file.items : NULL;
+
+	if (!path || !access(path, R_OK) ||
+	    (tolerated && !check_order(&service->check, &tolerated->check)))
+		return 0;
+	return error_set(err, "service \"%s\": check: ca_file: %s: %m", service->name, path);
+}
+
+static void report_find_health_problems(struct report *report, const struct config *config,
+					const struct service *service)
+{
+	static const char *const remedies[] = {
+		[ON_SHORTAGE_ALL] = "all undrained ones serve",
+		[ON_SHORTAGE_DROP] = "new flows are dropped",
+		[ON_SHORTAGE_WITHDRAW] = "its VIPs are withdrawn",
+	};
+	enum hb_family unreachable = 0;
+	struct error err;
+
+	if (report->plan.services.items[service - config->services.items].shortage)
+		report_add_problem(report, true,
+				   mem_format("%s: too few healthy backends, so %s", service->name,
+					      remedies[service->on_shortage]));
+	if (service_check_ca_file(service, NULL, &err))
+		report_add_problem(report, true, mem_format("%s", err.text));
+	array_for_each(backend, &service->backends)
+		unreachable =
+			aim_at(&report->survey, config, service, &backend->address).unreachable
+				?: unreachable;
+	if (unreachable)
+		report_add_problem(report, true,
+				   mem_format("%s: its IPv%d VIP is not checked, since this host "
+					      "has no IPv%d address and gateway",
+					      service->name, unreachable, unreachable));
+}
+
 static void report_find_problems(struct report *report, const struct config *config)
 {
 	struct error err;
@@ -61,6 +120,7 @@ static void report_find_problems(struct report *report, const struct config *con
 						      "routers may filter it",
 						      addr_text(source).text));
 	array_for_each(service, &config->services) {
+		report_find_health_problems(report, config, service);
 		if (survey_check_vips(&report->survey, config, service, NULL, &err))
 			report_add_problem(report, true, mem_format("%s", err.text));
 		array_for_each(backend, &service->backends) {
@@ -95,6 +155,22 @@ static void report_join_groups(struct report *report, struct reconciler *reconci
 	free(vips.items);
 }
 
+/* Once the program is off every interface, nothing of Halbach's stays on the host. */
+static void pass_hook_checks(struct pass *pass)
+{
+	struct report *report = pass->report;
+	struct error err;
+
+	array_for_each(interface, &report->interfaces)
+		report->checking |= interface->state == INTERFACE_ATTACHED;
+	if (hooks_sync(&pass->reconciler->hooks, pass->reconciler->netlink, pass->model,
+		       &report->survey, report->checking, &err)) {
+		report->checking = false;
+		report_add_problem(report, true,
+				   mem_format("health checks are suspended: %s", err.text));
+	}
+}
+
 static void pass_finish_report(struct pass *pass)
 {
 	struct report *report = pass->report;
@@ -109,6 +185,7 @@ static void pass_finish_report(struct pass *pass)
 	array_for_each(interface, &report->interfaces)
 		report_join_groups(report, pass->reconciler, interface,
 				   interface->state == INTERFACE_ATTACHED);
+	pass_hook_checks(pass);
 	report_find_problems(report, &pass->model->running);
 	if (dataplane_defers_resize(pass->reconciler->dataplane, &report->plan))
 		report_add_problem(report, true,
@@ -134,11 +211,14 @@ static int pass_plan(struct pass *pass)
 	    interfaces_check(&pass->reconciler->interfaces, config, previous, &survey->links,
 			     &pass->err))
 		return -1;
-	array_for_each(service, &config->services)
-		if (survey_check_vips(survey, config, service,
-				      previous ? config_find(previous, service->name) : NULL,
-				      &pass->err))
+	array_for_each(service, &config->services) {
+		const struct service *earlier =
+			previous ? config_find(previous, service->name) : NULL;
+
+		if (survey_check_vips(survey, config, service, earlier, &pass->err) ||
+		    service_check_ca_file(service, earlier, &pass->err))
 			return -1;
+	}
 	plan_make(&pass->report->plan, pass->model, survey);
 	return 0;
 }
@@ -147,14 +227,7 @@ static int pass_build(struct pass *pass)
 {
 	struct reconciler *reconciler = pass->reconciler;
 	struct report *report = pass->report;
-	uint32_t running;
 
-	if (!reconciler->dataplane &&
-	    (interfaces_adopt(&reconciler->interfaces, &pass->model->running,
-			      pass_previous_config(pass), &report->survey.links, &running,
-			      &pass->err) ||
-	     !(reconciler->dataplane = dataplane_open(running, &pass->err))))
-		return -1;
 	return dataplane_begin(reconciler->dataplane, &report->plan, &pass->err)
 		       ?: rebuild_stage(reconciler->dataplane, &pass->model->running, &report->plan,
 					pass->published && !reconciler->in_doubt
@@ -188,7 +261,7 @@ static int pass_store_and_commit(struct pass *pass)
 {
 	struct store *store = pass->reconciler->store;
 
-	if (pass->model == pass->previous)
+	if (!pass->store)
 		return pass_commit(pass);
 	if (store_save(store, pass->model, &pass->err) || pass_commit(pass)) {
 		store_undo(store);
@@ -210,8 +283,7 @@ static void pass_try(struct pass *pass)
 					      &pass->model->running, &pass->report->plan);
 	else if (!pass->result)
 		pass->result = pass_build(pass) ?: pass_store_and_commit(pass);
-	if (reconciler->dataplane)
-		dataplane_abandon(reconciler->dataplane);
+	dataplane_abandon(reconciler->dataplane);
 	if (pass->result || pass->dry_run) {
 		report_free(pass->report);
 		pass->report = NULL;

@@ -2,6 +2,7 @@
 /* The one step that makes the host do what a model says: survey, build, store, commit. */
 #pragma once
 
+#include "daemon/hooks.h"
 #include "daemon/interfaces.h"
 #include "daemon/store.h"
 #include "dataplane/dataplane.h"
@@ -11,6 +12,7 @@ struct report {
 	struct survey survey;
 	struct plan plan;
 	struct interface_list interfaces;
+	bool checking; /* health checks can run */
 	json_t *problems; /* lines as keys; true for those that no interface or backend shows itself
 			   */
 };
@@ -20,7 +22,8 @@ struct reconciler {
 	struct netlink *netlink;
 	struct store *store;
 	struct interfaces interfaces;
-	struct dataplane *dataplane; /* null before the first pass */
+	struct hooks hooks;
+	struct dataplane *dataplane;
 	bool in_doubt; /* a commit failed, so the data plane may not hold the last report */
 	size_t confirmations;
 };
@@ -30,6 +33,7 @@ struct pass {
 	const struct model *model;
 	const struct model *previous; /* what ran last; null on a first start */
 	const struct report *published; /* null at start */
+	bool store; /* health is not stored, so a full disk cannot hold up a failover */
 	bool dry_run;
 	bool detach;
 	bool confirm_neighbours;
@@ -41,7 +45,9 @@ struct pass {
 	json_t *moves; /* of a dry run */
 };
 
-int reconciler_open(struct reconciler *reconciler, struct store *store, struct error *err);
+/* Takes over what runs on the model's interfaces, and gives the model the health found there. */
+int reconciler_open(struct reconciler *reconciler, struct store *store, struct model *model,
+		    const struct model *previous, struct error *err);
 void reconciler_close(struct reconciler *reconciler);
 
 /* It blocks, so it runs off the event loop. */

@@ -134,6 +134,7 @@ static int members_load(struct model *model, const json_t *state, struct error *
 		member->since = since;
 		member->backend.weight =
 			json_integer_value(json_object_get(item, "weight")) & UINT16_MAX;
+		member->backend.backup = json_is_true(json_object_get(item, "backup"));
 		member->remove_at = json_integer_value(json_object_get(item, "remove_at"));
 		member->removing = member->remove_at;
 		member->relief = json_is_true(json_object_get(item, "relief"));
@@ -226,8 +227,8 @@ static json_t *members_encode(const struct model *model)
 			item = item_encode(pool->name, &member->backend.address, member->since);
 			json_object_update_new(
 				item,
-				json_pack("{si sI sb}", "weight", member->backend.weight,
-					  "remove_at",
+				json_pack("{si sb sI sb}", "weight", member->backend.weight,
+					  "backup", member->backend.backup, "remove_at",
 					  (json_int_t)(member->removing ? member->remove_at : 0),
 					  "relief", member->relief));
 			json_array_append_new(list, item);

@@ -31,6 +31,16 @@ static int survey_resolve(struct survey *survey, struct netlink *netlink,
 	}
 }
 
+/* Addresses that no host has: the dummy of RFC 7600, and the discard prefix of RFC 6666. */
+static void survey_route_decoys(struct survey *survey, struct netlink *netlink)
+{
+	struct error never;
+
+	addr_parse("192.0.0.8", &array_push(&survey->decoys)->destination, &never);
+	addr_parse("100::1", &array_push(&survey->decoys)->destination, &never);
+	hops_route(netlink, &survey->decoys);
+}
+
 int survey_take(struct survey *survey, struct netlink *netlink, const struct model *model,
 		const struct survey *previous, struct error *err)
 {
@@ -45,6 +55,7 @@ int survey_take(struct survey *survey, struct netlink *netlink, const struct mod
 			array_push(&survey->vips)->destination = *vip;
 	hops_route(netlink, &survey->backends);
 	hops_route(netlink, &survey->vips);
+	survey_route_decoys(survey, netlink);
 	return survey_resolve(survey, netlink, previous, err);
 }
 
@@ -54,6 +65,7 @@ void survey_free(struct survey *survey)
 	free(survey->addresses.items);
 	free(survey->backends.items);
 	free(survey->vips.items);
+	free(survey->decoys.items);
 }
 
 bool survey_has_address(const struct survey *survey, const struct hb_addr *wanted)

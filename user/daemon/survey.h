@@ -10,6 +10,8 @@ struct survey {
 	struct addresses addresses;
 	struct hops backends;
 	struct hops vips;
+	struct hops decoys; /* one for each family, for checks of a VIP in the other than its
+			       backend's */
 };
 
 /* Waits briefly for the next hops that `previous` lacks, so that a new backend loses no packet. */

@@ -7,8 +7,10 @@
 
 #include "config/changes.h"
 #include "config/form.h"
+#include "daemon/events.h"
 #include "daemon/planner.h"
 #include "dataplane/inspect.h"
+#include "util/clock.h"
 
 ssize_t view_find_service(struct view *view)
 {
@@ -27,21 +29,30 @@ json_t *fingerprint_json(uint64_t fingerprint)
 	return json_sprintf("%016" PRIx64, fingerprint);
 }
 
-static json_t *member_reason(const struct daemon *daemon, const struct service *service,
-			     const struct member *member)
+static const char *member_standing(const struct member *member)
 {
-	const char *obstacle = path_obstacle(&daemon->report->survey, &daemon->model->running,
-					     service, &member->backend.address);
-
-	if (obstacle)
-		return json_string(obstacle);
 	if (member->removing)
-		return json_string(member->relief ? "serves until a newcomer is up"
-						  : "keeps its flows until drain_timeout");
-	if (member->state == MEMBER_DRAINING)
-		return json_string(member->drained ? "drained by command"
-						   : "drained in the configuration");
-	return json_string("");
+		return member->relief ? "serves until a newcomer is up"
+				      : "keeps its flows until drain_timeout";
+	if (member->held_back)
+		return member->drained ? "drained by command" : "drained in the configuration";
+	return member->ramp < RAMP_STEPS ? "in slow start" : "";
+}
+
+static json_t *member_reason(const struct daemon *daemon, size_t pool, const struct member *member)
+{
+	const struct config *config = &daemon->model->running;
+	const char *obstacle =
+		path_obstacle(&daemon->report->survey, config, &config->services.items[pool],
+			      &member->backend.address);
+	struct error finding = watch_reason(
+		&daemon->watch, pool, member - daemon->model->pools.items[pool].members.items);
+	const char *standing = member_standing(member);
+	const char *trouble = obstacle ?: finding.text;
+
+	if (!*trouble && member->state == MEMBER_STARTING)
+		trouble = "waiting for its first check";
+	return json_sprintf("%s%s%s", standing, *standing && *trouble ? "; " : "", trouble);
 }
 
 static int backends_append(struct view *view, size_t index, json_t *list)
@@ -58,14 +69,15 @@ static int backends_append(struct view *view, size_t index, json_t *list)
 			return -1;
 		json_array_append_new(
 			list,
-			json_pack("{ss ss ss so sI si sf sI sI sI}", "service", service->name,
+			json_pack("{ss ss ss so sI si sb sf sI sI sI sI}", "service", service->name,
 				  "address", addr_text(&member->backend.address).text, "state",
 				  member_state_names[member->state], "reason",
-				  member_reason(daemon, service, member), "since",
+				  member_reason(daemon, index, member), "since",
 				  (json_int_t)member->since / 1000, "weight",
-				  member->backend.weight, "share",
+				  member->backend.weight, "backup", member->backend.backup, "share",
 				  (double)planned->slots / service->table_size, "flows",
-				  (json_int_t)daemon->census->open[planned->id], "packets",
+				  (json_int_t)daemon->census->open[planned->id], "flows_age_ms",
+				  (json_int_t)(clock_ms() - daemon->census_ms), "packets",
 				  (json_int_t)traffic.packets, "bytes", (json_int_t)traffic.bytes));
 		planned++;
 	}
@@ -125,6 +137,9 @@ static json_t *service_describe(struct view *view, size_t index)
 	object = json_pack("{ss}", "name", service->name);
 	settings_write(service_settings, service, NULL, object);
 	json_object_set_new(object, "fingerprint", fingerprint_json(planned->head.fingerprint));
+	json_object_set_new(json_object_get(object, "check"), "type",
+			    json_string(check_type_names[check_resolve(service).type]));
+	json_object_set_new(object, "shortage", json_boolean(planned->shortage));
 	json_object_set_new(object, "sources", sources_describe(planned));
 	json_object_set_new(object, "backends", backends);
 	return object;
@@ -235,6 +250,16 @@ static json_t *counters_describe(const char *const *names, const __u64 *values, 
 	return object;
 }
 
+static json_t *checks_describe(const struct daemon *daemon)
+{
+	struct checker_counts counts = checker_count(daemon->watch.checker);
+
+	return json_pack("{sI sI sI sI}", "probes", (json_int_t)counts.probes, "passed",
+			 (json_int_t)counts.outcomes[OUTCOME_PASS], "failed",
+			 (json_int_t)counts.outcomes[OUTCOME_FAIL], "inconclusive",
+			 (json_int_t)counts.outcomes[OUTCOME_UNSURE]);
+}
+
 json_t *view_stats(struct view *view)
 {
 	static const char *const events[] = { HB_EVENTS(REASON_NAME) };
@@ -245,7 +270,9 @@ json_t *view_stats(struct view *view)
 	if (inspect_counters(view->daemon->reconciler.dataplane, &counters, view->err) ||
 	    !(backends = view_backends(view)))
 		return NULL;
-	return json_pack("{so so so so}", "drops",
+	return json_pack("{so sI so so so so}", "checks", checks_describe(view->daemon),
+			 "tables_swapped",
+			 (json_int_t)view->daemon->reconciler.dataplane->tables_swapped, "drops",
 			 counters_describe(drops, counters.drops, HB_DROP_COUNT), "events",
 			 counters_describe(events, counters.events, HB_EVENT_COUNT), "flows",
 			 flows_describe(view->daemon), "backends", backends);
@@ -259,4 +286,9 @@ json_t *view_config(struct view *view)
 json_t *view_overlay(struct view *view)
 {
 	return json_pack("{so}", "changes", overlay_lines(view->daemon->model));
+}
+
+json_t *view_events(struct view *view)
+{
+	return events_after(strtoull(view_argument(view, "after") ?: "0", NULL, 10));
 }

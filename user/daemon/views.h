@@ -22,6 +22,7 @@ json_t *view_service(struct view *view);
 json_t *view_backends(struct view *view);
 json_t *view_config(struct view *view);
 json_t *view_overlay(struct view *view);
+json_t *view_events(struct view *view);
 json_t *view_table(struct view *view);
 json_t *view_which(struct view *view);
 

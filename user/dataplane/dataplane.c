@@ -196,7 +196,7 @@ static int dataplane_commit_directory(struct dataplane *dataplane, struct error 
 	return 0;
 }
 
-int dataplane_commit(struct dataplane *dataplane, const struct plan *plan, struct error *err)
+int dataplane_commit(struct dataplane *dataplane, struct plan *plan, struct error *err)
 {
 	if (dataplane->next) {
 		pthread_mutex_lock(&dataplane->lock);
@@ -217,6 +217,7 @@ int dataplane_commit(struct dataplane *dataplane, const struct plan *plan, struc
 	dataplane->unsettled |= members_write(dataplane->program->members, plan);
 	if (staging_apply(dataplane->program, &dataplane->staging, err))
 		return -1;
+	dataplane->tables_swapped += dataplane->staging.installs.count;
 	staging_clear(&dataplane->staging);
 	return dataplane->next_directory ? dataplane_commit_directory(dataplane, err) : 0;
 }

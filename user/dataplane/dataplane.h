@@ -9,6 +9,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "dataplane/flows.h"
 #include "dataplane/tables.h"
@@ -23,6 +24,7 @@ struct dataplane {
 	int next_directory_fd;
 	struct staging staging;
 	bool unsettled; /* packets may still be using a path or member that has been replaced */
+	atomic_uint_fast64_t tables_swapped;
 	uint64_t syns_untracked;
 	int64_t flood_seen_ms;
 };
@@ -35,7 +37,7 @@ void dataplane_close(struct dataplane *dataplane);
 int dataplane_begin(struct dataplane *dataplane, struct plan *plan, struct error *err);
 int dataplane_stage(struct dataplane *dataplane, const struct plan_service *service,
 		    const uint16_t *indexes, struct error *err);
-int dataplane_commit(struct dataplane *dataplane, const struct plan *plan, struct error *err);
+int dataplane_commit(struct dataplane *dataplane, struct plan *plan, struct error *err);
 int dataplane_retire(struct dataplane *dataplane, const struct plan *plan, struct error *err);
 void dataplane_abandon(struct dataplane *dataplane);
 

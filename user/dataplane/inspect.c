@@ -3,6 +3,7 @@
 
 #include <netinet/in.h>
 
+#include "dataplane/members.h"
 #include "dataplane/objects.h"
 
 #define OPEN_TRIES 4
@@ -100,4 +101,18 @@ struct flow_capacity inspect_capacity(struct dataplane *dataplane)
 	capacity.resizing = dataplane->program->root.old_buckets;
 	pthread_mutex_unlock(&dataplane->lock);
 	return capacity;
+}
+
+void inspect_members(const struct dataplane *dataplane,
+		     void (*take)(void *context, const char *service,
+				  const struct hb_member *member),
+		     void *context)
+{
+	for (uint32_t id = 1; dataplane->program && id < HB_MEMBER_IDS; id++) {
+		const struct hb_member *member = &dataplane->program->members[id];
+
+		if (member_service(member))
+			take(context, dataplane->program->services[member_service(member)].name,
+			     member);
+	}
 }

@@ -32,3 +32,8 @@ int inspect_table(struct dataplane *dataplane, uint32_t service, struct table_co
 int inspect_flow(struct dataplane *dataplane, uint32_t service, const struct hb_tuple *tuple,
 		 struct flow_choice *choice, struct error *err);
 struct flow_capacity inspect_capacity(struct dataplane *dataplane);
+/* Calls `take` for each member that the last daemon left. Only before the first plan. */
+void inspect_members(const struct dataplane *dataplane,
+		     void (*take)(void *context, const char *service,
+				  const struct hb_member *member),
+		     void *context);

@@ -52,7 +52,7 @@ uint16_t ticks_from_ms(uint32_t ms)
 }
 
 static bool member_write(struct hb_member *record, const struct plan_service *service,
-			 const struct plan_member *member)
+			 struct plan_member *member)
 {
 	static const struct hb_path none;
 	bool live = member_service(record);
@@ -69,12 +69,17 @@ static bool member_write(struct hb_member *record, const struct plan_service *se
 	for (size_t i = 0; i < ARRAY_SIZE(record->idle); i++)
 		if (record->idle[i] != ticks_from_ms(service->idle_ms[i]))
 			record->idle[i] = ticks_from_ms(service->idle_ms[i]);
+	if (record->health != member->health || record->since != member->since) {
+		record->health = member->health;
+		record->since = member->since;
+	}
+	member->live_path = path;
 	if (record->word != word)
 		__atomic_store_n(&record->word, word, __ATOMIC_RELEASE);
 	return live && turns;
 }
 
-bool members_write(struct hb_member *members, const struct plan *plan)
+bool members_write(struct hb_member *members, struct plan *plan)
 {
 	bool turned = false;
 

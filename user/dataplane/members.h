@@ -12,7 +12,7 @@
 /* Gives each member of the plan the id that it has, or a free one. False if those run out. */
 bool members_assign(const struct hb_member *members, struct plan *plan);
 /* These two return whether packets in flight must finish before the map is changed again. */
-bool members_write(struct hb_member *members, const struct plan *plan);
+bool members_write(struct hb_member *members, struct plan *plan);
 bool members_retire_others(struct hb_member *members, const struct plan *plan);
 
 static inline uint32_t member_service(const struct hb_member *member)

@@ -24,8 +24,11 @@ struct plan_member {
 	__u32 weight; /* 0 if it takes no new flows */
 	__u32 keeps; /* HB_MEMBER_KEEPS_* */
 	struct plan_path path;
+	__u32 health; /* kept for the next daemon, like `since` */
+	__s64 since;
 	__u32 id; /* set by dataplane_begin() */
 	__u32 slots; /* set when the table is built */
+	struct hb_path live_path; /* set by dataplane_commit() */
 };
 
 struct plan_service {
@@ -33,6 +36,7 @@ struct plan_service {
 	struct hb_service head; /* its fingerprint is set when the table is built */
 	__u32 algorithm;
 	__u32 idle_ms[2];
+	bool shortage;
 	ARRAY(struct plan_member) members; /* by address */
 	__u32 id; /* set by dataplane_begin() */
 };

@@ -48,7 +48,7 @@ static int program_attach(struct receiver_host *host, const struct receiver *fro
 	if (!receiver_exists(to) || receiver_equal(from, to))
 		return 0;
 	host->changed = true;
-	return receiver_filter_set(&to->filter, to->program_fd, err);
+	return tc_filter_set(&to->filter, to->program_fd, err);
 }
 
 static int program_detach(struct receiver_host *host, const struct receiver *from,
@@ -57,7 +57,7 @@ static int program_detach(struct receiver_host *host, const struct receiver *fro
 	if (!receiver_exists(from) || receiver_exists(to))
 		return 0;
 	host->changed = true;
-	return receiver_filter_remove(&from->filter, err);
+	return tc_filter_remove(&from->filter, err);
 }
 
 /*
@@ -112,7 +112,7 @@ int receiver_up(struct receiver_host *host, const struct receiver_config *config
 	int result = 0;
 
 	if (device_check(host, config, err) ||
-	    receiver_qdisc_ensure(host->link->ifindex, &made_qdisc, err))
+	    tc_qdisc_ensure(host->link->ifindex, &made_qdisc, err))
 		return -1;
 	array_unshare(&next.config.vips);
 	array_unshare(&next.config.sources);
@@ -122,7 +122,7 @@ int receiver_up(struct receiver_host *host, const struct receiver_config *config
 	    receiver_replace(host, &next, err))
 		result = -1;
 	if (result && made_qdisc)
-		receiver_qdisc_release(host->netlink, host->link->ifindex, &ignored);
+		tc_qdisc_release(host->netlink, host->link->ifindex, &ignored);
 	receiver_close(&next);
 	return result;
 }
@@ -135,5 +135,5 @@ int receiver_down(struct receiver_host *host, struct error *err)
 	if (receiver_replace(host, &none, err))
 		return -1;
 	receiver_close(&none);
-	return made_qdisc ? receiver_qdisc_release(host->netlink, host->link->ifindex, err) : 0;
+	return made_qdisc ? tc_qdisc_release(host->netlink, host->link->ifindex, err) : 0;
 }

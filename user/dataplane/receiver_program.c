@@ -11,6 +11,8 @@
 #include "dataplane/objects.h"
 #include "receiver.skel.h"
 
+static const struct tc_kind receiver_kind = { "halbach_rx", .egress = false };
+
 static int tag_read(struct receiver *receiver)
 {
 	struct bpf_prog_info info = { 0 };
@@ -71,7 +73,7 @@ int receiver_open(struct netlink *netlink, uint32_t ifindex, struct receiver *re
 		  struct error *err)
 {
 	*receiver = (struct receiver){ .program_fd = -1 };
-	if (receiver_filter_find(netlink, ifindex, &receiver->filter, err))
+	if (tc_filter_find(netlink, ifindex, &receiver_kind, &receiver->filter, err))
 		return -1;
 	if (!receiver->filter.program_id)
 		return 0;

@@ -5,12 +5,12 @@
 #include <linux/bpf.h>
 
 #include "dataplane/receiver_config.h"
-#include "dataplane/receiver_filter.h"
+#include "dataplane/tc.h"
 #include "receiver.h"
 
 /* A device without a receiver has an empty one, whose `program_fd` is -1. */
 struct receiver {
-	struct receiver_filter filter;
+	struct tc_filter filter;
 	struct receiver_config config;
 	struct rx_state state;
 	int program_fd;

@@ -2,6 +2,7 @@
 #include "util/addr.h"
 
 #include <arpa/inet.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -122,6 +123,15 @@ struct short_text addr_text(const struct hb_addr *addr)
 	struct short_text out;
 
 	inet_ntop(addr_af(addr), addr->word, out.text, sizeof(out.text));
+	return out;
+}
+
+struct short_text endpoint_text(const struct hb_addr *addr, uint16_t port)
+{
+	struct short_text out;
+
+	snprintf(out.text, sizeof(out.text), addr->family == HB_IPV6 ? "[%.45s]:%u" : "%.45s:%u",
+		 addr_text(addr).text, port);
 	return out;
 }
 

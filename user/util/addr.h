@@ -18,6 +18,7 @@ int addr_parse_prefix(const char *text, struct hb_addr *addr, uint32_t *length, 
 int addr_parse_endpoint(const char *text, struct hb_addr *addr, uint16_t *port, struct error *err);
 
 struct short_text addr_text(const struct hb_addr *addr);
+struct short_text endpoint_text(const struct hb_addr *addr, uint16_t port);
 /* IPv4 first, then by value. It also orders structures that begin with an address. */
 int addr_order(const void *left, const void *right);
 bool addr_equal(const struct hb_addr *left, const struct hb_addr *right);

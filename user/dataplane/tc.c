@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "dataplane/receiver_filter.h"
+#include "dataplane/tc.h"
 
 #include <arpa/inet.h>
 #include <bpf/libbpf.h>
@@ -9,18 +9,25 @@
 #include <linux/pkt_sched.h>
 #include <string.h>
 
-#define FILTER_HANDLE 0x4842 /* "HB" */
-/* libbpf names a filter after its program: "name:[id]". */
-#define FILTER_NAME_PREFIX "halbach_rx:"
-
 struct survey {
-	struct receiver_filter *filter;
+	struct tc_filter *filter;
 	size_t filters;
 };
 
 static bool attribute_starts_with(const struct nlattr *attribute, const char *prefix)
 {
 	return attribute && !strncmp(mnl_attr_get_str(attribute), prefix, strlen(prefix));
+}
+
+/* Kinds that share a priority need handles of their own. */
+static uint32_t kind_handle(const struct tc_kind *kind)
+{
+	return 0x48420000 | kind->program[strlen(kind->program) - 1]; /* "HB" */
+}
+
+static enum bpf_tc_attach_point kind_point(const struct tc_kind *kind)
+{
+	return kind->egress ? BPF_TC_EGRESS : BPF_TC_INGRESS;
 }
 
 /*
@@ -34,21 +41,22 @@ static void survey_note(const struct nlmsghdr *message, void *context)
 	const struct nlattr *attributes[TCA_MAX + 1];
 	const struct nlattr *options[TCA_BPF_MAX + 1];
 	struct survey *survey = context;
-	struct receiver_filter *filter = survey->filter;
+	struct tc_filter *filter = survey->filter;
 
 	survey->filters++;
 	netlink_attributes(message, sizeof(*header), attributes, TCA_MAX);
-	if (filter->program_id || netlink_u32(attributes[TCA_CHAIN]))
+	if (!filter->kind || filter->program_id || netlink_u32(attributes[TCA_CHAIN]))
 		return;
 	if (!attribute_starts_with(attributes[TCA_KIND], "bpf") ||
 	    TC_H_MIN(header->tcm_info) != htons(ETH_P_ALL)) {
 		filter->priority += priority == filter->priority;
 		return;
 	}
-	if (header->tcm_handle != FILTER_HANDLE)
+	if (header->tcm_handle != kind_handle(filter->kind))
 		return;
 	netlink_nested(attributes[TCA_OPTIONS], options, TCA_BPF_MAX);
-	if (attribute_starts_with(options[TCA_BPF_NAME], FILTER_NAME_PREFIX)) {
+	/* libbpf names a filter after its program: "name:[id]". */
+	if (attribute_starts_with(options[TCA_BPF_NAME], filter->kind->program)) {
 		filter->priority = priority;
 		filter->program_id = netlink_u32(options[TCA_BPF_ID]);
 	} else {
@@ -69,33 +77,37 @@ static int survey_run(struct netlink *netlink, uint32_t direction, struct survey
 	return 0;
 }
 
-int receiver_filter_find(struct netlink *netlink, uint32_t ifindex, struct receiver_filter *filter,
-			 struct error *err)
+int tc_filter_find(struct netlink *netlink, uint32_t ifindex, const struct tc_kind *kind,
+		   struct tc_filter *filter, struct error *err)
 {
-	*filter = (struct receiver_filter){ .ifindex = ifindex, .priority = 1 };
-	return survey_run(netlink, TC_H_MIN_INGRESS, &(struct survey){ .filter = filter }, err);
+	*filter = (struct tc_filter){ .kind = kind, .ifindex = ifindex, .priority = 1 };
+	return survey_run(netlink, kind->egress ? TC_H_MIN_EGRESS : TC_H_MIN_INGRESS,
+			  &(struct survey){ .filter = filter }, err);
 }
 
-int receiver_filter_set(const struct receiver_filter *filter, int program_fd, struct error *err)
+int tc_filter_set(const struct tc_filter *filter, int program_fd, struct error *err)
 {
-	LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = filter->ifindex, .attach_point = BPF_TC_INGRESS);
+	LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = filter->ifindex,
+		    .attach_point = kind_point(filter->kind));
 	LIBBPF_OPTS(bpf_tc_opts, options, .prog_fd = program_fd, .flags = BPF_TC_F_REPLACE,
-		    .handle = FILTER_HANDLE, .priority = filter->priority);
+		    .handle = kind_handle(filter->kind), .priority = filter->priority);
 
 	return bpf_tc_attach(&hook, &options) ? error_set(err, "cannot add a tc filter: %m") : 0;
 }
 
-int receiver_filter_remove(const struct receiver_filter *filter, struct error *err)
+int tc_filter_remove(const struct tc_filter *filter, struct error *err)
 {
-	LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = filter->ifindex, .attach_point = BPF_TC_INGRESS);
-	LIBBPF_OPTS(bpf_tc_opts, options, .handle = FILTER_HANDLE, .priority = filter->priority);
+	LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = filter->ifindex,
+		    .attach_point = kind_point(filter->kind));
+	LIBBPF_OPTS(bpf_tc_opts, options, .handle = kind_handle(filter->kind),
+		    .priority = filter->priority);
 
 	if (bpf_tc_detach(&hook, &options))
 		return error_set(err, "cannot remove the tc filter: %m");
 	return 0;
 }
 
-int receiver_qdisc_ensure(uint32_t ifindex, bool *made, struct error *err)
+int tc_qdisc_ensure(uint32_t ifindex, bool *made, struct error *err)
 {
 	LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = ifindex, .attach_point = BPF_TC_INGRESS);
 
@@ -106,11 +118,11 @@ int receiver_qdisc_ensure(uint32_t ifindex, bool *made, struct error *err)
 	return 0;
 }
 
-int receiver_qdisc_release(struct netlink *netlink, uint32_t ifindex, struct error *err)
+int tc_qdisc_release(struct netlink *netlink, uint32_t ifindex, struct error *err)
 {
 	LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = ifindex,
 		    .attach_point = BPF_TC_INGRESS | BPF_TC_EGRESS);
-	struct survey survey = { .filter = &(struct receiver_filter){ .ifindex = ifindex } };
+	struct survey survey = { .filter = &(struct tc_filter){ .ifindex = ifindex } };
 
 	if (survey_run(netlink, TC_H_MIN_INGRESS, &survey, err) ||
 	    survey_run(netlink, TC_H_MIN_EGRESS, &survey, err))

@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "cli/wait.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "cli/client.h"
+#include "cli/output.h"
+#include "util/addr.h"
+#include "util/clock.h"
+
+#define DEFAULT_TIMEOUT "5m"
+#define POLL_MS 100
+#define PROGRESS_MS 1000
+/* Half-closed and untracked flows are not counted as open, but their packets
+ * show. */
+#define QUIET_MS 1000
+
+struct progress {
+	long long flows;
+	long long packets;
+	long long flows_age_ms;
+	size_t not_up;
+	struct error text;
+};
+
+int wait_timeout(struct invocation *call, uint32_t *ms)
+{
+	if (flag_given(call, "timeout") && !flag_given(call, "wait"))
+		return error_set(&call->err, "--timeout needs --wait");
+	return duration_parse(flag_text(call, "timeout") ?: DEFAULT_TIMEOUT, ms, &call->err)
+		       ? error_prefix(&call->err, "--timeout")
+		       : 0;
+}
+
+static bool is_listed(const json_t *addresses, const char *text)
+{
+	struct hb_addr address;
+	struct error ignored;
+	const json_t *item;
+	size_t i;
+
+	json_array_foreach(addresses, i, item)
+		if (!addr_parse(field_text(item, "address"), &address, &ignored) &&
+		    !strcmp(addr_text(&address).text, text))
+			return true;
+	return false;
+}
+
+static json_t *backends_fetch(struct invocation *call, const char *service, const json_t *addresses)
+{
+	json_t *all = client_call(
+		call, (struct api_call){ "GET", "backends",
+					 .query = json_pack("{ss*}", "service", service) });
+	json_t *chosen = all ? json_array() : NULL;
+	json_t *backend;
+	size_t i;
+
+	json_array_foreach(all, i, backend)
+		if (is_listed(addresses, field_text(backend, "address")))
+			json_array_append(chosen, backend);
+	json_decref(all);
+	return chosen;
+}
+
+static struct progress progress_of(const json_t *backends, enum awaited awaited)
+{
+	struct progress progress = { .text = { "the backend is gone" } };
+	const json_t *backend;
+	size_t i;
+
+	json_array_foreach(backends, i, backend) {
+		const char *state = field_text(backend, "state");
+		const char *reason = field_text(backend, "reason");
+
+		progress.flows += field_number(backend, "flows");
+		progress.packets += field_number(backend, "packets");
+		progress.flows_age_ms = field_number(backend, "flows_age_ms");
+		if (strcmp(state, "up") != 0 && strcmp(state, "removing") != 0 &&
+		    !progress.not_up++)
+			error_format(&progress.text, "%s is %s%s%s", field_text(backend, "address"),
+				     state, *reason ? ": " : "", reason);
+	}
+	progress.not_up += !json_array_size(backends);
+	if (awaited == AWAIT_DRAINED && progress.flows)
+		error_format(&progress.text, "%lld open flow%s left", progress.flows,
+			     progress.flows == 1 ? "" : "s");
+	else if (awaited == AWAIT_DRAINED)
+		error_format(&progress.text, "no open flows, but packets were still arriving");
+	return progress;
+}
+
+struct waiting {
+	enum awaited awaited;
+	int64_t deadline_ms;
+	int64_t quiet_since_ms;
+	long long packets; /* -1 before the first look */
+	struct error shown;
+	int64_t shown_ms;
+};
+
+static void waiting_show(struct waiting *waiting, const struct progress *progress, int64_t now)
+{
+	if (now - waiting->shown_ms < PROGRESS_MS ||
+	    !strcmp(progress->text.text, waiting->shown.text))
+		return;
+	fprintf(stderr, "waiting: %s\n", progress->text.text);
+	waiting->shown = progress->text;
+	waiting->shown_ms = now;
+}
+
+/* EXIT_FAILED means that it is too early to tell. */
+static enum exit_status waiting_judge(struct waiting *waiting, const struct progress *progress)
+{
+	bool arriving = waiting->packets >= 0 && progress->packets != waiting->packets;
+	int64_t now = clock_ms();
+
+	if (progress->packets != waiting->packets)
+		waiting->quiet_since_ms = now;
+	waiting->packets = progress->packets;
+	if (waiting->awaited == AWAIT_UP && !progress->not_up)
+		return EXIT_DONE;
+	/* The count of flows must be newer than the last packet. This last look may outlast the
+	 * deadline. */
+	if (waiting->awaited == AWAIT_DRAINED && !progress->flows && !arriving)
+		return now - waiting->quiet_since_ms >= MAX(QUIET_MS, progress->flows_age_ms)
+			       ? EXIT_DONE
+			       : EXIT_FAILED;
+	if (now >= waiting->deadline_ms)
+		return EXIT_TIMED_OUT;
+	waiting_show(waiting, progress, now);
+	return EXIT_FAILED;
+}
+
+enum exit_status wait_for_backends(struct invocation *call, enum awaited awaited,
+				   const char *service, const json_t *addresses,
+				   uint32_t timeout_ms, json_t **final)
+{
+	struct waiting waiting = { .awaited = awaited,
+				   .deadline_ms = clock_ms() + timeout_ms,
+				   .packets = -1 };
+
+	for (;; clock_sleep_ms(POLL_MS)) {
+		struct progress progress;
+		enum exit_status status;
+
+		json_decref(*final);
+		*final = backends_fetch(call, service, addresses);
+		if (!*final)
+			return EXIT_FAILED;
+		progress = progress_of(*final, awaited);
+		status = waiting_judge(&waiting, &progress);
+		if (status == EXIT_TIMED_OUT)
+			error_format(&call->err, "gave up waiting after %s: %s",
+				     duration_text(timeout_ms).text, progress.text.text);
+		if (status != EXIT_FAILED)
+			return status;
+	}
+}

@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "config/check.h"
+
+#include <arpa/nameser.h>
+#include <sodium.h>
+#include <string.h>
+
+#include "config/config.h"
+
+#define HEX_PREFIX "hex:"
+#define TYPE(name) (1U << CHECK_##name)
+#define WEB (TYPE(HTTP) | TYPE(HTTPS))
+
+const char *const check_type_names[] = { "auto", "none", "tcp",	 "http", "https",
+					 "dns",	 "udp",	 "ping", NULL };
+
+/* The keys that only some types have. */
+static const struct {
+	const char *key;
+	uint32_t types;
+	const char *names;
+} uses[] = {
+	{ "check.path", WEB, "http or https" },
+	{ "check.host", WEB, "http or https" },
+	{ "check.status", WEB, "http or https" },
+	{ "check.drain_status", WEB, "http or https" },
+	{ "check.verify", TYPE(HTTPS), "https" },
+	{ "check.ca_file", TYPE(HTTPS), "https" },
+	{ "check.send", TYPE(TCP) | TYPE(UDP), "tcp or udp" },
+	{ "check.expect", TYPE(TCP) | TYPE(UDP) | WEB, "tcp, udp, http or https" },
+	{ "check.query", TYPE(DNS), "dns" },
+};
+
+struct check check_resolve(const struct service *service)
+{
+	struct check check = service->check;
+
+	for (size_t i = 0; i < service->ports.count && !check.port; i++)
+		check.port = service->ports.items[i].first;
+	if (check.type == CHECK_AUTO && service->protocols & 1U << PROTOCOL_TCP)
+		check.type = check.port ? CHECK_TCP : CHECK_PING;
+	if (check.type == CHECK_PING)
+		check.port = 0;
+	return check;
+}
+
+/* A check that is switched off keeps its keys, for when it is switched on
+ * again. */
+static bool key_is_unused(size_t use, enum check_type type)
+{
+	return type != CHECK_NONE && !(uses[use].types >> type & 1);
+}
+
+int check_validate(const struct service *service, struct error *err)
+{
+	struct check check = check_resolve(service);
+
+	if (check.type == CHECK_AUTO)
+		return error_set(err, "check: a UDP-only service must choose one: dns, "
+				      "udp, ping, tcp, http, https or none");
+	for (size_t i = 0; i < ARRAY_SIZE(uses); i++)
+		if (key_is_unused(i, check.type) &&
+		    !setting_equal(setting_find(service_settings, uses[i].key), service,
+				   service_defaults()))
+			return error_set(err, "check: \"%s\" needs the type %s, but the type is %s",
+					 strchr(uses[i].key, '.') + 1, uses[i].names,
+					 check_type_names[check.type]);
+	if (!check.port && check.type != CHECK_NONE && check.type != CHECK_PING)
+		return error_set(err, "check: \"port\" is required, since the service lists none");
+	if (check.type == CHECK_UDP && !check.send.count)
+		return error_set(err, "check: the type udp needs \"send\", something that "
+				      "the server answers");
+	return 0;
+}
+
+void check_forget_unused(struct service *service)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(uses); i++)
+		if (key_is_unused(i, check_resolve(service).type))
+			setting_reset(setting_find(service_settings, uses[i].key), service);
+}
+
+static int bytes_order(const void *a, size_t a_size, const void *b, size_t b_size)
+{
+	return a_size != b_size || !a_size ? (int)(a_size - b_size) : memcmp(a, b, a_size);
+}
+
+#define LIST_ORDER(member)                                                                        \
+	bytes_order(a->member.items, a->member.count * sizeof(*a->member.items), b->member.items, \
+		    b->member.count * sizeof(*b->member.items))
+
+int check_order(const struct check *a, const struct check *b)
+{
+	return memcmp(a, b, offsetof(struct check, status)) ?: LIST_ORDER(status) ?: LIST_ORDER(drain_status) ?: LIST_ORDER(path) ?: LIST_ORDER(host) ?: LIST_ORDER(ca_file) ?: LIST_ORDER(send) ?: LIST_ORDER(expect) ?: LIST_ORDER(query);
+}
+
+int check_bytes_parse(const char *text, struct check_bytes *bytes, struct error *err)
+{
+	bytes->size = text ? strlen(text) : 0;
+	if (!text)
+		return 0;
+	if (!strncmp(text, HEX_PREFIX, strlen(HEX_PREFIX))) {
+		text += strlen(HEX_PREFIX);
+		if (sodium_hex2bin(bytes->data, sizeof(bytes->data), text, strlen(text), " ",
+				   &bytes->size, NULL) ||
+		    !bytes->size)
+			return error_set(err,
+					 "after \"" HEX_PREFIX
+					 "\" come 1 to %d pairs of hexadecimal digits",
+					 CHECK_BYTES_MAX);
+		return 0;
+	}
+	if (!bytes->size || bytes->size > sizeof(bytes->data))
+		return error_set(err, "must be 1 to %d bytes long", CHECK_BYTES_MAX);
+	memcpy(bytes->data, text, bytes->size);
+	return 0;
+}
+
+static int record_type_parse(const char *text, struct error *err)
+{
+	static const struct {
+		const char *name;
+		ns_type type;
+	} types[] = { { "A", ns_t_a },	   { "AAAA", ns_t_aaaa }, { "CNAME", ns_t_cname },
+		      { "MX", ns_t_mx },   { "NS", ns_t_ns },	  { "PTR", ns_t_ptr },
+		      { "SOA", ns_t_soa }, { "SRV", ns_t_srv },	  { "TXT", ns_t_txt } };
+
+	for (size_t i = 0; i < ARRAY_SIZE(types); i++)
+		if (!strcasecmp(*text ? text : "A", types[i].name))
+			return types[i].type;
+	return error_set(
+		err, "\"%.64s\" is not one of A, AAAA, CNAME, MX, NS, PTR, SOA, SRV or TXT", text);
+}
+
+int check_question_parse(const char *text, struct check_bytes *question, struct error *err)
+{
+	size_t length = strcspn(text, " ");
+	int type = record_type_parse(text + length + strspn(text + length, " "), err);
+	char name[NS_MAXDNAME];
+	uint8_t *end;
+	int size;
+
+	if (type < 0)
+		return -1;
+	snprintf(name, sizeof(name), "%.*s", (int)length, text);
+	size = length ? ns_name_compress(name, question->data, NS_MAXCDNAME, NULL, NULL) : -1;
+	if (size < 0)
+		return error_set(err, "\"%.64s\" is not a domain name", name);
+	end = question->data + size;
+	NS_PUT16(type, end);
+	NS_PUT16(ns_c_in, end);
+	question->size = end - question->data;
+	return 0;
+}

@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* A service's health check. */
+#pragma once
+
+#include "config/value.h"
+
+#define CHECK_BYTES_MAX 1024
+
+enum check_type {
+	CHECK_AUTO, /* what the service's protocols and ports suggest */
+	CHECK_NONE,
+	CHECK_TCP,
+	CHECK_HTTP,
+	CHECK_HTTPS,
+	CHECK_DNS,
+	CHECK_UDP,
+	CHECK_PING,
+};
+
+enum check_via {
+	VIA_VIP,
+	VIA_DIRECT,
+};
+
+struct check {
+	uint32_t type; /* enum check_type */
+	uint32_t port; /* 0 for the service's first */
+	uint32_t via; /* enum check_via */
+	uint32_t interval_ms;
+	uint32_t timeout_ms;
+	uint32_t rise;
+	uint32_t fall;
+	uint32_t verify;
+	ARRAY(struct port_range) status;
+	ARRAY(struct port_range) drain_status;
+	ARRAY(char) path;
+	ARRAY(char) host;
+	ARRAY(char) ca_file;
+	ARRAY(char) send;
+	ARRAY(char) expect;
+	ARRAY(char) query;
+};
+
+/* The bytes of `send` or `expect`, or the question of a DNS query. */
+struct check_bytes {
+	size_t size;
+	uint8_t data[CHECK_BYTES_MAX];
+};
+
+struct service;
+
+extern const char *const check_type_names[];
+
+/* With its type and port filled in. It borrows the service's texts. */
+struct check check_resolve(const struct service *service);
+int check_validate(const struct service *service, struct error *err);
+/* Restores the defaults of the keys that the check's type has no use for. */
+void check_forget_unused(struct service *service);
+/* Equal checks give equal results. */
+int check_order(const struct check *a, const struct check *b);
+
+/* Text as it is, or "hex:" and digits. Null gives no bytes. */
+int check_bytes_parse(const char *text, struct check_bytes *bytes, struct error *err);
+/* "NAME" or "NAME TYPE", into the wire form of a question. */
+int check_question_parse(const char *text, struct check_bytes *question, struct error *err);

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* What has happened lately. Each event is also one line of the log. Any thread
+ * may add one. */
+#pragma once
+
+#include <jansson.h>
+#include <stdint.h>
+
+#include "util/mem.h"
+
+/* Takes over `fields`, which may be null. */
+void event_note(const char *kind, json_t *fields, const char *format, ...) PRINTF(3, 4);
+/* Those with a higher id, oldest first: [{"id", "time", "kind", "text",
+ * fields...}]. */
+json_t *events_after(uint64_t id);
+void events_clear(void);

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* A program's place among a device's tc filters. A classic filter outlives whoever added it. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "net/netlink.h"
+
+struct tc_kind {
+	const char *program;
+	bool egress;
+};
+
+struct tc_filter {
+	const struct tc_kind *kind;
+	uint32_t ifindex;
+	uint32_t priority; /* where it is, or else the earliest place that it can take */
+	uint32_t program_id; /* 0 if there was none */
+};
+
+int tc_filter_find(struct netlink *netlink, uint32_t ifindex, const struct tc_kind *kind,
+		   struct tc_filter *filter, struct error *err);
+/* Adds the filter, or replaces its program between one packet and the next. */
+int tc_filter_set(const struct tc_filter *filter, int program_fd, struct error *err);
+int tc_filter_remove(const struct tc_filter *filter, struct error *err);
+
+/* Gives the device a qdisc for filters. `made` is set only if it had none. */
+int tc_qdisc_ensure(uint32_t ifindex, bool *made, struct error *err);
+/* Removes the qdisc unless it holds a filter, in either direction. */
+int tc_qdisc_release(struct netlink *netlink, uint32_t ifindex, struct error *err);

@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* One check under way. The checker owns it; exchange.c or http.c drives it to
+ * its end. */
+#pragma once
+
+#include <curl/curl.h>
+
+#include "health/checker.h"
+#include "health/matcher.h"
+
+/* An answer that goes on for longer than this is a failure. */
+#define ANSWER_MAX (1U << 20)
+
+struct checker {
+	struct event_base *base;
+	struct checker_hooks hooks;
+	ARRAY(struct probe *) probes; /* by target */
+	uint32_t created;
+	uint16_t next_id;
+	size_t in_flight;
+	size_t in_flight_max;
+	size_t tls_in_flight;
+	TAILQ_HEAD(, probe) tls_queue;
+	struct event *tls_turn;
+	int64_t stalled_ms; /* when the event loop last turned out to have been held up */
+	int64_t troubled_ms;
+	struct checker_counts counts;
+	CURLM *multi;
+	struct event *multi_timer;
+};
+
+struct attempt {
+	struct probe *probe;
+	LIST_ENTRY(attempt) link;
+	int64_t began_ms;
+	struct event *deadline;
+	struct hb_probe_key key; /* its family is set while the socket is diverted */
+	uint16_t id; /* of a ping or a DNS query */
+	int fd;
+	struct event *io;
+	CURL *curl;
+	struct curl_slist *connect_to;
+	char message[CURL_ERROR_SIZE];
+	int socket_error;
+	const char *stage; /* what it is waiting for */
+	size_t received;
+	struct matcher *matcher;
+};
+
+/* Ends the attempt and frees it. */
+void attempt_end(struct attempt *attempt, enum outcome outcome, const char *format, ...)
+	PRINTF(3, 4);
+void attempt_pass(struct attempt *attempt);
+void attempt_end_locally(struct attempt *attempt, int error);
+/* Tells the balancer's own faults from the backend's. */
+void attempt_end_with_errno(struct attempt *attempt, int error);
+
+/* A socket that is ready to connect to attempt_peer(), or -1 with errno set. */
+int attempt_open_socket(struct attempt *attempt, int type, int protocol);
+void attempt_close_socket(struct attempt *attempt);
+const struct hb_addr *attempt_peer(const struct attempt *attempt);
+int attempt_connect(const struct attempt *attempt);
+
+void exchange_start(struct attempt *attempt);
+
+void http_open(struct checker *checker);
+void http_shut(struct checker *checker);
+void http_start(struct attempt *attempt);
+void http_cancel(struct attempt *attempt);
+/* Brings `stage` up to date. */
+void http_note_stage(struct attempt *attempt);

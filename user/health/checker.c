@@ -1,0 +1,344 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "health/attempt.h"
+
+#include <errno.h>
+#include <sodium.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+
+#include "util/addr.h"
+#include "util/clock.h"
+#include "util/loop.h"
+
+/* Checks start in bunches this far apart, which saves waking up for each. */
+#define QUANTUM_MS 10
+#define FIRST_CHECKS_PER_MS 5
+/* A timeout that is longer than the interval makes checks overlap. */
+#define OVERLAP_MAX 16
+#define TLS_IN_FLIGHT_MAX 256
+#define STALL_MIN_MS 50
+#define TROUBLE_REPEAT_MS 60000
+#define GOLDEN_RATIO 0x9e3779b9U
+
+static bool probe_is_tls(const struct probe *probe)
+{
+	return probe->target.check.type == CHECK_HTTPS;
+}
+
+struct short_text probe_text(const struct probe *probe)
+{
+	const struct probe_target *target = &probe->target;
+	const struct hb_addr *address = target->vip.family ? &target->vip : &target->backend;
+	struct short_text out;
+
+	snprintf(out.text, sizeof(out.text), "%s %.53s", check_type_names[target->check.type],
+		 (target->check.port ? endpoint_text(address, target->check.port)
+				     : addr_text(address))
+			 .text);
+	return out;
+}
+
+static void attempt_free(struct attempt *attempt)
+{
+	struct checker *checker = attempt->probe->checker;
+
+	if (attempt->io)
+		event_free(attempt->io);
+	http_cancel(attempt);
+	attempt_close_socket(attempt);
+	event_free(attempt->deadline);
+	LIST_REMOVE(attempt, link);
+	attempt->probe->attempt_count--;
+	checker->in_flight--;
+	checker->tls_in_flight -= probe_is_tls(attempt->probe);
+	if (!TAILQ_EMPTY(&checker->tls_queue))
+		timer_set(checker->tls_turn, 0);
+	free(attempt->matcher);
+	free(attempt);
+}
+
+static void probe_judge(struct probe *probe, enum outcome outcome, int64_t began_ms,
+			const char *reason)
+{
+	struct checker *checker = probe->checker;
+	bool changed;
+
+	checker->counts.outcomes[outcome]++;
+	if (outcome == OUTCOME_UNSURE &&
+	    (!checker->troubled_ms || began_ms - checker->troubled_ms > TROUBLE_REPEAT_MS)) {
+		checker->troubled_ms = began_ms;
+		checker->hooks.troubled(checker->hooks.context, reason);
+	}
+	/* Where checks overlap, one that times out may have been overtaken by a later
+	 * one. */
+	if (began_ms < probe->judged_ms)
+		return;
+	probe->judged_ms = began_ms;
+	probe->unsure = outcome == OUTCOME_UNSURE;
+	changed = verdict_note(&probe->verdict, outcome, probe->target.check.rise,
+			       probe->target.check.fall);
+	if (outcome == OUTCOME_PASS) {
+		changed |= probe->passed_ms < probe->awaited_ms && began_ms >= probe->awaited_ms;
+		probe->passed_ms = began_ms;
+	} else {
+		snprintf(probe->reason, sizeof(probe->reason), "%s", reason);
+		text_make_printable(probe->reason);
+	}
+	if (changed)
+		checker->hooks.changed(checker->hooks.context);
+}
+
+void attempt_end(struct attempt *attempt, enum outcome outcome, const char *format, ...)
+{
+	char reason[REASON_SIZE];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(reason, sizeof(reason), format, arguments);
+	va_end(arguments);
+	probe_judge(attempt->probe, outcome, attempt->began_ms, reason);
+	attempt_free(attempt);
+}
+
+void attempt_pass(struct attempt *attempt)
+{
+	probe_judge(attempt->probe, OUTCOME_PASS, attempt->began_ms, NULL);
+	attempt_free(attempt);
+}
+
+void attempt_end_locally(struct attempt *attempt, int error)
+{
+	attempt_end(attempt, OUTCOME_UNSURE, "the balancer cannot check: %s", strerror(error));
+}
+
+void attempt_end_with_errno(struct attempt *attempt, int error)
+{
+	static const struct {
+		int error;
+		const char *reason;
+	} remote[] = {
+		{ ECONNREFUSED, "connection refused" }, { ECONNRESET, "connection reset" },
+		{ EPIPE, "connection reset" },		{ ETIMEDOUT, "timed out" },
+		{ EHOSTUNREACH, "host unreachable" },	{ EHOSTDOWN, "host unreachable" },
+		{ ENETUNREACH, "network unreachable" }, { ENOPROTOOPT, "protocol unreachable" },
+		{ EACCES, "prohibited by a firewall" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(remote); i++) {
+		if (error == remote[i].error) {
+			attempt_end(attempt, OUTCOME_FAIL, "%s", remote[i].reason);
+			return;
+		}
+	}
+	attempt_end_locally(attempt, error);
+}
+
+static void probe_note_lateness(const struct probe *probe, int64_t expected_ms, int64_t now)
+{
+	if (now - expected_ms > MAX(STALL_MIN_MS, probe->target.check.timeout_ms / 4))
+		probe->checker->stalled_ms = now;
+}
+
+static void on_deadline(UNUSED int fd, UNUSED short what, void *context)
+{
+	struct attempt *attempt = context;
+	const struct probe *probe = attempt->probe;
+
+	probe_note_lateness(probe, attempt->began_ms + probe->target.check.timeout_ms, clock_ms());
+	http_note_stage(attempt);
+	if (probe->checker->stalled_ms > attempt->began_ms)
+		attempt_end(attempt, OUTCOME_UNSURE,
+			    "the balancer cannot check: it was too busy to wait for the answer");
+	else
+		attempt_end(attempt, OUTCOME_FAIL, "timed out %s", attempt->stage);
+}
+
+static void probe_attempt(struct probe *probe)
+{
+	struct checker *checker = probe->checker;
+	struct attempt *attempt = mem_alloc(1, sizeof(*attempt));
+
+	*attempt = (struct attempt){
+		.probe = probe, .began_ms = clock_ms(), .id = checker->next_id++, .fd = -1
+	};
+	LIST_INSERT_HEAD(&probe->attempts, attempt, link);
+	probe->attempt_count++;
+	checker->in_flight++;
+	checker->tls_in_flight += probe_is_tls(probe);
+	attempt->deadline = evtimer_new(checker->base, on_deadline, attempt);
+	timer_set(attempt->deadline, probe->target.check.timeout_ms);
+	if (probe->target.obstacle)
+		attempt_end(attempt, OUTCOME_FAIL, "%s", probe->target.obstacle);
+	else if (checker->in_flight > checker->in_flight_max)
+		attempt_end_locally(attempt, EMFILE);
+	else if (probe_is_tls(probe) || probe->target.check.type == CHECK_HTTP)
+		http_start(attempt);
+	else
+		exchange_start(attempt);
+}
+
+/* One for each turn of the loop, since a handshake takes milliseconds of CPU.
+ */
+static void on_tls_turn(UNUSED int fd, UNUSED short what, void *context)
+{
+	struct checker *checker = context;
+	struct probe *probe = TAILQ_FIRST(&checker->tls_queue);
+
+	if (!probe || checker->tls_in_flight >= TLS_IN_FLIGHT_MAX)
+		return;
+	TAILQ_REMOVE(&checker->tls_queue, probe, queue_link);
+	probe->queued = false;
+	probe_attempt(probe);
+	timer_set(checker->tls_turn, 0);
+}
+
+static void probe_schedule(struct probe *probe, int64_t now)
+{
+	while (probe->due_ms <= now)
+		probe->due_ms += probe->target.check.interval_ms;
+	timer_set(probe->timer, roundup(probe->due_ms, QUANTUM_MS) - now);
+}
+
+static void on_due(UNUSED int fd, UNUSED short what, void *context)
+{
+	struct probe *probe = context;
+	int64_t now = clock_ms();
+
+	probe_note_lateness(probe, probe->due_ms + QUANTUM_MS, now);
+	probe_schedule(probe, now);
+	if (probe->queued || probe->attempt_count >= OVERLAP_MAX)
+		return;
+	if (!probe_is_tls(probe)) {
+		probe_attempt(probe);
+		return;
+	}
+	probe->queued = true;
+	TAILQ_INSERT_TAIL(&probe->checker->tls_queue, probe, queue_link);
+	timer_set(probe->checker->tls_turn, 0);
+}
+
+static struct probe *probe_new(struct checker *checker, const struct probe_wish *wish, int64_t now)
+{
+	struct probe *probe = mem_alloc(1, sizeof(*probe));
+	/* However many probes there are, multiples of the golden ratio lie evenly. */
+	uint32_t phase = ++checker->created * GOLDEN_RATIO;
+
+	probe->target = wish->target;
+	probe->verdict = (struct verdict){ .health = wish->health,
+					   .has_passed = wish->health != HEALTH_STARTING };
+	probe->checker = checker;
+	probe->timer = evtimer_new(checker->base, on_due, probe);
+	probe->due_ms = now - now % wish->target.check.interval_ms +
+			((uint64_t)phase * wish->target.check.interval_ms >> 32);
+	snprintf(probe->reason, sizeof(probe->reason), "not checked again yet");
+	probe_schedule(probe, now);
+	return probe;
+}
+
+static void probe_free(struct probe *probe)
+{
+	if (probe->queued)
+		TAILQ_REMOVE(&probe->checker->tls_queue, probe, queue_link);
+	for (struct attempt *attempt = LIST_FIRST(&probe->attempts), *next; attempt;
+	     attempt = next) {
+		next = LIST_NEXT(attempt, link);
+		attempt_free(attempt);
+	}
+	event_free(probe->timer);
+	free(probe);
+}
+
+static int target_order(const struct probe_target *a, const struct probe_target *b)
+{
+	return memcmp(a, b, offsetof(struct probe_target, stream) + sizeof(a->stream))
+		       ?: check_order(&a->check, &b->check);
+}
+
+/* Of equal wishes, one that already has a verdict comes first, and founds the
+ * probe. */
+static int wish_order(const void *left, const void *right)
+{
+	const struct probe_wish *a = *(struct probe_wish *const *)left;
+	const struct probe_wish *b = *(struct probe_wish *const *)right;
+
+	return target_order(&a->target, &b->target) ?: (int)(b->health - a->health);
+}
+
+void checker_sync(struct checker *checker, struct probe_wish *wishes, size_t count)
+{
+	ARRAY(struct probe_wish *) sorted = { 0 };
+	typeof(checker->probes) old = checker->probes;
+	struct probe *probe = NULL;
+	int64_t now = clock_ms();
+	size_t hurried = 0;
+	size_t at = 0;
+
+	for (size_t i = 0; i < count; i++)
+		*array_push(&sorted) = &wishes[i];
+	array_sort(&sorted, wish_order);
+	checker->probes = (typeof(old)){ 0 };
+	array_for_each(each, &sorted) {
+		struct probe_wish *wish = *each;
+
+		if (!probe || target_order(&probe->target, &wish->target)) {
+			while (at < old.count &&
+			       target_order(&old.items[at]->target, &wish->target) < 0)
+				probe_free(old.items[at++]);
+			probe = at < old.count &&
+						!target_order(&old.items[at]->target, &wish->target)
+					? old.items[at++]
+					: probe_new(checker, wish, now);
+			probe->target = wish->target;
+			*array_push(&checker->probes) = probe;
+		}
+		if (wish->awaited_ms > probe->awaited_ms) {
+			probe->awaited_ms = wish->awaited_ms;
+			timer_set(probe->timer, MIN((int64_t)(hurried++ / FIRST_CHECKS_PER_MS),
+						    MAX(probe->due_ms - now, 0)));
+		}
+		wish->probe = probe;
+	}
+	while (at < old.count)
+		probe_free(old.items[at++]);
+	free(old.items);
+	free(sorted.items);
+}
+
+struct checker_counts checker_count(const struct checker *checker)
+{
+	struct checker_counts counts = checker->counts;
+
+	counts.probes = checker->probes.count;
+	return counts;
+}
+
+struct checker *checker_open(struct event_base *base, const struct checker_hooks *hooks)
+{
+	struct checker *checker = mem_alloc(1, sizeof(*checker));
+	struct rlimit descriptors;
+
+	/* The other half stays free for tables, stored state and the API. */
+	getrlimit(RLIMIT_NOFILE, &descriptors);
+	*checker =
+		(struct checker){ .base = base,
+				  .hooks = *hooks,
+				  .next_id = randombytes_random(),
+				  .in_flight_max = MIN(descriptors.rlim_cur / 2, HB_PROBES_MAX) };
+	TAILQ_INIT(&checker->tls_queue);
+	checker->tls_turn = evtimer_new(base, on_tls_turn, checker);
+	http_open(checker);
+	return checker;
+}
+
+void checker_close(struct checker *checker)
+{
+	if (!checker)
+		return;
+	checker_sync(checker, NULL, 0);
+	http_shut(checker);
+	event_free(checker->tls_turn);
+	free(checker);
+}

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* From single results to a backend's health: the counts of rise and fall. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* The data plane's members keep these values over a restart, so only append. */
+enum health {
+	HEALTH_STARTING,
+	HEALTH_UP,
+	HEALTH_DOWN,
+	HEALTH_DRAINING, /* the backend itself asks for no new flows */
+};
+
+/* How one check ended. */
+enum outcome {
+	OUTCOME_PASS,
+	OUTCOME_FAIL,
+	OUTCOME_DRAIN,
+	OUTCOME_UNSURE, /* the fault was the balancer's own */
+};
+
+struct verdict {
+	enum health health;
+	bool has_passed;
+	uint32_t passes; /* in a row */
+	uint32_t failures;
+};
+
+/* Returns whether the health changed. */
+bool verdict_note(struct verdict *verdict, enum outcome outcome, uint32_t rise, uint32_t fall);
