@@ -72,6 +72,15 @@ def report_tables(options):
             f"{peer / ms['halbach']:.1f}×" if peer else "")
 
 
+def report_rendezvous(_):
+    heading("ms to build a rendezvous table of 65,537 slots", "Backends", "Different weights",
+            "AVX2", "Portable", "Ratio")
+    for backends, weights in ((100, 1), (1000, 1), (100, 4), (1000, 4), (100, 100), (1000, 1000)):
+        ms = tables.rendezvous(backends, weights)
+        row(f"{backends:,}", f"{weights:,}", f"{ms['vector']:.1f}", f"{ms['portable']:.1f}",
+            f"{ms['portable'] / ms['vector']:.1f}×")
+
+
 def report_changes(_):
     heading("ms from a request to its table forwarding", "Services changed", "Median",
             "Slowest API read meanwhile")

@@ -19,7 +19,7 @@ def build_ms(builder, backends, seed):
     filled = builder(backends, SIZE, seed)
     elapsed = time.perf_counter() - start
     if filled != SIZE:
-        raise BenchError(f"{builder.__name__} filled {filled} of {SIZE} slots")
+        raise BenchError(f"a builder filled {filled} of {SIZE} slots")
     return 1000 * elapsed
 
 
@@ -40,3 +40,9 @@ def maglev(backends, peer_library):
     if peer_library:
         builders["peer"] = ctypes.CDLL(peer_library).bench_build_maglev
     return medians(builders, backends)
+
+
+def rendezvous(backends, weights):
+    build = own_builders().bench_build_rendezvous
+    return medians({"vector": lambda *arguments: build(*arguments, False, weights),
+                    "portable": lambda *arguments: build(*arguments, True, weights)}, backends, 11)

@@ -21,10 +21,12 @@ static inline struct test_table *test_table_new(enum table_algorithm algorithm, 
 	struct test_table *table = mem_alloc(1, sizeof(*table));
 
 	for (size_t i = 0; i < count; i++)
-		table->backends[i] = (struct table_backend){ address_number(i), 100 };
-	table->spec = (struct table_spec){
-		.algorithm = algorithm, .size = size, .backends = table->backends, .count = count
-	};
+		table->backends[i] =
+			(struct table_backend){ address_number(i), TABLE_DEFAULT_WEIGHT };
+	table->spec = (struct table_spec){ .method = { algorithm, .ring_points = 160 },
+					   .size = size,
+					   .backends = table->backends,
+					   .count = count };
 	table_key_derive("halbach", &table->spec.key);
 	table->slots = mem_alloc(size, sizeof(*table->slots));
 	return table;

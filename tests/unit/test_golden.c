@@ -36,14 +36,16 @@ TEST(the_flow_hash)
 }
 
 /* Mixed families and weights. */
-static uint64_t golden_table(enum table_algorithm algorithm, size_t count, uint32_t size)
+static uint64_t golden_table(enum table_algorithm algorithm, size_t count, uint32_t size,
+			     uint32_t max_load)
 {
 	struct test_table *table = test_table_new(algorithm, count, size);
 	uint64_t fingerprint;
 
+	table->spec.method.max_load = max_load;
 	table->backends[0].address = address("2001:db8:1::11");
 	for (size_t i = 0; i < count; i += 3)
-		table->backends[i].weight = 50 + i;
+		table->backends[i].weight = TABLE_WEIGHT_SCALE * (50 + i);
 	fingerprint = test_table_build(table);
 	test_table_free(table);
 	return fingerprint;
@@ -51,9 +53,23 @@ static uint64_t golden_table(enum table_algorithm algorithm, size_t count, uint3
 
 TEST(maglev_tables)
 {
-	assert_golden(golden_table(TABLE_MAGLEV, 3, 13), "7c158d8d657e6c59");
-	assert_golden(golden_table(TABLE_MAGLEV, 100, 65537), "59fe4f51d3fbea08");
-	assert_golden(golden_table(TABLE_MAGLEV, 1000, 1048573), "0a1aa9e83e19759f");
+	assert_golden(golden_table(TABLE_MAGLEV, 3, 13, 0), "7c158d8d657e6c59");
+	assert_golden(golden_table(TABLE_MAGLEV, 100, 65537, 0), "59fe4f51d3fbea08");
+	assert_golden(golden_table(TABLE_MAGLEV, 1000, 1048573, 0), "0a1aa9e83e19759f");
+}
+
+TEST(rendezvous_tables)
+{
+	assert_golden(golden_table(TABLE_RENDEZVOUS, 3, 13, 0), "c6c52bc77167a654");
+	assert_golden(golden_table(TABLE_RENDEZVOUS, 100, 65537, 0), "83bea32e9e86fd2e");
+	assert_golden(golden_table(TABLE_RENDEZVOUS, 100, 65537, 1020), "e47d49256857c01a");
+}
+
+TEST(ring_tables)
+{
+	assert_golden(golden_table(TABLE_RING, 3, 13, 0), "62035d86bc31774a");
+	assert_golden(golden_table(TABLE_RING, 100, 65537, 0), "8c669dbb9d887e8b");
+	assert_golden(golden_table(TABLE_RING, 100, 65537, 1020), "937c9472b01d450c");
 }
 
 int main(void)
@@ -61,6 +77,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_flow_hash),
 		cmocka_unit_test(maglev_tables),
+		cmocka_unit_test(rendezvous_tables),
+		cmocka_unit_test(ring_tables),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -49,6 +49,7 @@ extern const struct command backend_commands[];
 extern const struct command config_commands[];
 extern const struct command inspect_commands[];
 extern const struct command events_commands[];
+extern const struct command simulate_commands[];
 extern const struct command detach_commands[];
 extern const struct command receiver_commands[];
 

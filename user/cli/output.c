@@ -55,6 +55,11 @@ void grid_cell(struct grid *grid, const char *format, ...)
 	*array_push(&grid->cells) = mem_format("%s", text);
 }
 
+static int cell_width(const char *text)
+{
+	return (int)mbstowcs(NULL, text, 0);
+}
+
 static const char *cell_colour(const char *text)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(colours); i++)
@@ -71,7 +76,7 @@ static void grid_print_row(const struct grid *grid, size_t first, const int *wid
 	for (size_t column = 0; column < grid->columns; column++) {
 		const char *text = grid->cells.items[first + column];
 		const char *colour = first ? cell_colour(text) : BOLD;
-		int padding = widths[column] - (int)strlen(text);
+		int padding = widths[column] - cell_width(text);
 		int before = grid->right_aligned >> column & 1 ? padding : 0;
 
 		owed += before;
@@ -92,7 +97,7 @@ void grid_finish(struct grid *grid)
 
 	for (size_t i = 0; i < grid->cells.count; i++)
 		widths[i % grid->columns] =
-			MAX(widths[i % grid->columns], (int)strlen(grid->cells.items[i]));
+			MAX(widths[i % grid->columns], cell_width(grid->cells.items[i]));
 	for (size_t first = 0; first < grid->cells.count; first += grid->columns)
 		grid_print_row(grid, first, widths, coloured);
 	array_for_each(cell, &grid->cells)

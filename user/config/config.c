@@ -117,6 +117,14 @@ void config_remove(struct config *config, struct service *service)
 	array_remove(&config->services, service);
 }
 
+bool service_has_vip(const struct service *service, const struct hb_addr *address)
+{
+	array_for_each(vip, &service->vips)
+		if (addr_equal(vip, address))
+			return true;
+	return false;
+}
+
 struct backend *service_find(const struct service *service, const struct hb_addr *address)
 {
 	return array_search(&service->backends, address, addr_order);

@@ -6,6 +6,7 @@
 
 #include "config/check.h"
 #include "config/setting.h"
+#include "table/table.h"
 #include "util/addr.h"
 
 #define SERVICES_MAX 4096
@@ -57,7 +58,7 @@ struct service {
 	uint32_t protocols; /* a bit for each enum protocol */
 	uint32_t forward; /* enum hb_forward */
 	uint32_t tunnel_port;
-	uint32_t algorithm; /* enum table_algorithm */
+	struct table_method method;
 	uint32_t table_size;
 	uint32_t hash; /* enum hash_input */
 	uint32_t tracking; /* enum tracking */
@@ -106,6 +107,7 @@ void config_remove(struct config *config, struct service *service);
 const struct service *service_defaults(void);
 const struct backend *backend_defaults(void);
 
+bool service_has_vip(const struct service *service, const struct hb_addr *address);
 struct backend *service_find(const struct service *service, const struct hb_addr *address);
 /* Finds the backend, or adds it with default settings. */
 struct backend *service_add(struct service *service, const struct hb_addr *address,

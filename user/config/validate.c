@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define RING_POINTS_MAX 5000000
+
 /* A range of ports that a service has on one VIP, in one protocol. */
 struct claim {
 	struct hb_addr vip;
@@ -41,8 +43,21 @@ static int validate_globals(struct validation *check)
 	return 0;
 }
 
+int ring_check_size(const struct table_method *method, uint64_t weight, struct error *err)
+{
+	if (method->algorithm == TABLE_RING &&
+	    weight * TABLE_WEIGHT_SCALE * method->ring_points / TABLE_DEFAULT_WEIGHT >
+		    RING_POINTS_MAX)
+		return error_set(err,
+				 "the ring would have more than the limit of %d points; lower the "
+				 "weights or ring_points",
+				 RING_POINTS_MAX);
+	return 0;
+}
+
 static int validate_size(struct validation *check, const struct service *service)
 {
+	uint64_t weight = 0;
 	uint64_t ports = 0;
 
 	array_for_each(range, &service->ports)
@@ -61,7 +76,10 @@ static int validate_size(struct validation *check, const struct service *service
 		return refuse(check, service, "table_size",
 			      "table_size: %u slots are too few for %zu backends",
 			      service->table_size, service->backends.count);
-	return 0;
+	array_for_each(backend, &service->backends)
+		weight += backend->weight;
+	*check->culprit = (struct culprit){ service, "algorithm" };
+	return ring_check_size(&service->method, weight, check->err);
 }
 
 static int validate_service(struct validation *check, const struct service *service)

@@ -11,3 +11,5 @@ struct culprit {
 };
 
 int config_validate(const struct config *config, struct culprit *culprit, struct error *err);
+/* `weight` is the sum of the backends' weights. Any other algorithm passes. */
+int ring_check_size(const struct table_method *method, uint64_t weight, struct error *err);

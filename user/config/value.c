@@ -8,7 +8,10 @@
 
 #include "config/check.h"
 #include "config/setting.h"
+#include "table/table.h"
 #include "util/addr.h"
+
+#define LOAD_MAX 100
 
 static int number_read(const struct setting *setting, const char *text, void *item,
 		       struct error *err)
@@ -224,6 +227,30 @@ static json_t *quorum_show(UNUSED const struct setting *setting, const void *ite
 				       : json_integer(quorum);
 }
 
+static int load_read(UNUSED const struct setting *setting, const char *text, void *item,
+		     struct error *err)
+{
+	char *end;
+	double load = strtod(text, &end);
+
+	*(uint32_t *)item = 0;
+	if (!strcasecmp(truth_spelling(text), "false"))
+		return 0;
+	if (*end || text[strspn(text, "0123456789.")] || load < 1 || load > LOAD_MAX)
+		return error_set(err, "\"%.64s\" is not a number from 1 to %d, like 1.05, or off",
+				 text, LOAD_MAX);
+	/* Downwards, since it is a bound; the small addition undoes binary rounding. */
+	*(uint32_t *)item = (uint32_t)(load * TABLE_LOAD_SCALE + 1e-6);
+	return 0;
+}
+
+static json_t *load_show(UNUSED const struct setting *setting, const void *item)
+{
+	uint32_t load = *(const uint32_t *)item;
+
+	return load ? json_real((double)load / TABLE_LOAD_SCALE) : json_string("off");
+}
+
 static int url_path_check(const struct setting *setting, const char *text, void *item,
 			  struct error *err)
 {
@@ -286,3 +313,4 @@ const struct value_type value_host = { SHAPE_TEXT, 1, "NAME", host_check, text_s
 const struct value_type value_file = { SHAPE_TEXT, 1, "FILE", file_check, text_show };
 const struct value_type value_bytes = { SHAPE_TEXT, 1, "TEXT", bytes_check, text_show };
 const struct value_type value_question = { SHAPE_TEXT, 1, "QUERY", question_check, text_show };
+const struct value_type value_load = { SHAPE_SINGLE, 0, "X|off", load_read, load_show };

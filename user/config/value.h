@@ -16,6 +16,14 @@ struct port_range {
 	uint16_t last;
 };
 
+static inline bool ranges_contain(const struct port_range *ranges, size_t count, long number)
+{
+	for (size_t i = 0; i < count; i++)
+		if (number >= ranges[i].first && number <= ranges[i].last)
+			return true;
+	return false;
+}
+
 /* Marks a quorum as a percentage rather than a count. */
 #define QUORUM_PERCENT 0x80000000U
 
@@ -51,3 +59,4 @@ extern const struct value_type value_host;
 extern const struct value_type value_file;
 extern const struct value_type value_bytes;
 extern const struct value_type value_question;
+extern const struct value_type value_load;

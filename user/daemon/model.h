@@ -9,7 +9,7 @@
 #include "health/verdict.h"
 
 /* Slow start raises a weight in this many steps. */
-#define RAMP_STEPS 10
+#define RAMP_STEPS TABLE_WEIGHT_SCALE
 
 /* The last good file. Copies of a model share it. */
 struct config_file {

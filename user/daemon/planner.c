@@ -80,7 +80,7 @@ static void plan_add_service(struct plan *plan, const struct model *model,
 	memcpy(planned->idle_ms, service->idle_ms, sizeof(planned->idle_ms));
 	planned->head.size = service->table_size;
 	planned->head.flags = service_flags(service);
-	planned->algorithm = service->algorithm;
+	planned->method = service->method;
 	array_for_each(member, &model->pools.items[index].members)
 		*array_push(&planned->members) = (struct plan_member){
 			.address = member->backend.address,

@@ -22,7 +22,7 @@ static void build_make(struct build *build, const struct config *config,
 	for (size_t i = 0; i < service->members.count; i++)
 		build->backends[i] = (struct table_backend){ service->members.items[i].address,
 							     service->members.items[i].weight };
-	build->spec = (struct table_spec){ .algorithm = service->algorithm,
+	build->spec = (struct table_spec){ .method = service->method,
 					   .size = service->head.size,
 					   .backends = build->backends,
 					   .count = service->members.count };
@@ -58,7 +58,7 @@ static void measures_copy(struct plan_service *to, const struct plan_service *fr
 /* By everything that a table is built from. */
 static int inputs_order(const struct plan_service *a, const struct plan_service *b)
 {
-	int order = (int)(a->members.count - b->members.count) ?: (int)(a->algorithm - b->algorithm) ?: memcmp(&a->head, &b->head, offsetof(struct hb_service, fingerprint));
+	int order = (int)(a->members.count - b->members.count) ?: memcmp(&a->method, &b->method, sizeof(a->method)) ?: memcmp(&a->head, &b->head, offsetof(struct hb_service, fingerprint));
 
 	for (size_t i = 0; !order && i < a->members.count; i++)
 		order = addr_order(&a->members.items[i], &b->members.items[i])

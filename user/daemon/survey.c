@@ -101,14 +101,6 @@ static bool is_main_address(const struct survey *survey, const struct link *link
 	return found;
 }
 
-static bool service_has_vip(const struct service *service, const struct hb_addr *address)
-{
-	array_for_each(vip, &service->vips)
-		if (addr_equal(vip, address))
-			return true;
-	return false;
-}
-
 static bool host_sends_from(const struct survey *survey, const struct config *config,
 			    const struct service *service, const struct service *tolerated,
 			    const struct hb_addr *vip)

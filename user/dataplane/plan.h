@@ -6,6 +6,7 @@
 
 #include "directory.h"
 #include "layout.h"
+#include "table/table.h"
 #include "util/mem.h"
 
 struct plan_path {
@@ -34,7 +35,7 @@ struct plan_member {
 struct plan_service {
 	char name[HB_NAME_SIZE];
 	struct hb_service head; /* its fingerprint is set when the table is built */
-	__u32 algorithm;
+	struct table_method method;
 	__u32 idle_ms[2];
 	bool shortage;
 	ARRAY(struct plan_member) members; /* by address */

@@ -10,14 +10,6 @@
 #include "util/addr.h"
 #include "util/loop.h"
 
-static bool status_is_in(const struct port_range *ranges, size_t count, long status)
-{
-	for (size_t i = 0; i < count; i++)
-		if (status >= ranges[i].first && status <= ranges[i].last)
-			return true;
-	return false;
-}
-
 static long attempt_info(const struct attempt *attempt, CURLINFO what)
 {
 	long value = 0;
@@ -83,9 +75,9 @@ static void http_judge(struct attempt *attempt, CURLcode code)
 	const struct check *check = &attempt->probe->target.check;
 	long status = attempt_info(attempt, CURLINFO_RESPONSE_CODE);
 
-	if (status_is_in(check->drain_status.items, check->drain_status.count, status))
+	if (ranges_contain(check->drain_status.items, check->drain_status.count, status))
 		attempt_end(attempt, OUTCOME_DRAIN, "HTTP status %ld asks for a drain", status);
-	else if (status >= 200 && !status_is_in(check->status.items, check->status.count, status))
+	else if (status >= 200 && !ranges_contain(check->status.items, check->status.count, status))
 		attempt_end(attempt, OUTCOME_FAIL, "HTTP status %ld", status);
 	else if (code)
 		http_judge_failure(attempt, code);

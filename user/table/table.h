@@ -9,9 +9,22 @@
 #include "hash.h"
 
 #define TABLE_NO_BACKEND UINT16_MAX
+/* A weight here is ten times the configuration's, so that slow start can give a part of one. */
+#define TABLE_WEIGHT_SCALE 10
+#define TABLE_DEFAULT_WEIGHT (100 * TABLE_WEIGHT_SCALE)
+#define TABLE_LOAD_SCALE 1000
 
 enum table_algorithm {
 	TABLE_MAGLEV,
+	TABLE_RENDEZVOUS,
+	TABLE_RING,
+	TABLE_MODULO, /* not consistent: only a baseline to compare with */
+};
+
+struct table_method {
+	uint32_t algorithm; /* enum table_algorithm */
+	uint32_t ring_points; /* for a backend of default weight */
+	uint32_t max_load; /* times TABLE_LOAD_SCALE, and at least that; or 0 for no cap */
 };
 
 /* Both halves come from the configuration's `hash_key`. */
@@ -26,15 +39,29 @@ struct table_backend {
 };
 
 struct table_spec {
-	enum table_algorithm algorithm;
+	struct table_method method;
 	uint32_t size; /* a prime */
 	struct table_key key;
 	const struct table_backend *backends; /* in any order */
 	size_t count;
+	bool portable; /* use no vector instructions; the table is the same */
 };
+
+extern const char *const table_algorithm_names[];
 
 void table_key_derive(const char *text, struct table_key *key);
 /* Fills each slot with an index into `backends`, or with TABLE_NO_BACKEND if none has a weight. */
 void table_build(const struct table_spec *spec, uint16_t *slots);
 /* Equal for two tables if they have the same key and the same address in every slot. */
 uint64_t table_fingerprint(const struct table_spec *spec, const uint16_t *slots);
+
+/* An algorithm's own way to look a key up, with no table and no cap. Some backend has a weight. */
+struct table_native;
+
+struct table_native *table_native_open(const struct table_spec *spec);
+void table_native_close(struct table_native *native);
+size_t table_native_bytes(const struct table_native *native);
+uint16_t table_native_find(const struct table_native *native, uint64_t hash);
+/* Under rendezvous, a slot's backends, best first. Returns how many it gave, at most `wanted`. */
+size_t table_native_rank(const struct table_native *native, uint32_t slot, uint16_t *ranked,
+			 size_t wanted);

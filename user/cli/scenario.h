@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* What `simulate` is asked: the flags, read and checked. */
+#pragma once
+
+#include "cli/command.h"
+#include "cli/traffic.h"
+#include "table/table.h"
+
+struct numbers {
+	uint32_t *items;
+	size_t count;
+};
+
+/* One set of backends, and what the change makes of it. */
+struct cluster {
+	ARRAY(struct table_backend) backends; /* those that are added come last, at weight 0 */
+	struct numbers weights_after;
+	size_t serving;
+};
+
+struct scenario {
+	ARRAY(struct cluster) clusters;
+	ARRAY(struct table_method) methods;
+	struct numbers sizes;
+	uint32_t failures; /* picked afresh in each trial */
+	uint32_t trials;
+	uint32_t hash; /* enum hash_input */
+	char *hash_key;
+	char *change; /* in words */
+	struct traffic traffic; /* empty for evenly spread keys */
+};
+
+extern const struct flag scenario_flags[];
+
+/* Free the scenario after a failure too. */
+enum exit_status scenario_read(struct scenario *scenario, struct invocation *call);
+void scenario_free(struct scenario *scenario);
