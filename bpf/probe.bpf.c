@@ -51,8 +51,9 @@ static __always_inline bool address_equal(const __be32 *a, const __be32 *b, bool
 static __always_inline const struct hb_probe *probe_find(struct headers *headers, bool inward,
 							 bool ipv6)
 {
-	struct hb_probe_key key = { inward ? headers->ports.dest : headers->ports.source,
-				    ip_protocol(headers, ipv6), ipv6 ? HB_IPV6 : HB_IPV4 };
+	struct hb_probe_key key = { .port = inward ? headers->ports.dest : headers->ports.source,
+				    ip_protocol(headers, ipv6),
+				    ipv6 ? HB_IPV6 : HB_IPV4 };
 	__be16 remote = inward ? headers->ports.source : headers->ports.dest;
 	const struct hb_probe *probe;
 
@@ -63,14 +64,12 @@ static __always_inline const struct hb_probe *probe_find(struct headers *headers
 		key.port = headers->icmp.rest;
 		remote = 0;
 	}
+	__builtin_memcpy(key.local,
+			 inward ? ip_destination(headers, ipv6) : ip_source(headers, ipv6),
+			 ipv6 ? 16 : 4);
 	probe = bpf_map_lookup_elem(&hb_probes, &key);
-	if (!probe || probe->port != remote || bpf_ktime_get_ns() > probe->expires_ns)
-		return NULL;
-	return address_equal(probe->local,
-			     inward ? ip_destination(headers, ipv6) : ip_source(headers, ipv6),
-			     ipv6)
-		       ? probe
-		       : NULL;
+	return probe && probe->port == remote && bpf_ktime_get_ns() < probe->expires_ns ? probe
+											: NULL;
 }
 
 static __always_inline __u32 address_offset(bool source, bool ipv6)

@@ -8,6 +8,7 @@
 #define HB_PROBES_MAX 65536
 
 struct hb_probe_key {
+	__be32 local[4];
 	__be16 port; /* the local one, or a ping's identifier */
 	__u8 protocol;
 	__u8 family;
@@ -18,7 +19,6 @@ struct hb_probe_key {
  * not it has the VIP itself. On the wire the packets carry the VIP.
  */
 struct hb_probe {
-	__be32 local[4];
 	__be32 decoy[4];
 	__be32 vip[4];
 	__u64 expires_ns; /* so that a killed daemon's entries cannot catch other

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """Servers that misbehave are each marked with the right reason; the balancer's faults are not."""
 
+import itertools
 import resource
 import signal
 import socket
@@ -137,6 +138,39 @@ def test_tcp_udp_and_dns(lab, balancer):
 
 def test_dns_goes_over_tcp_where_the_service_has_no_udp(lab, balancer):
     assert_verdicts(lab, balancer, [(dns_over_tcp, {"type": "dns"}, None)], protocols=["tcp"])
+
+
+def test_a_replaced_ca_file_takes_effect(lab, balancer):
+    [backend] = lab.backends
+    _, secured = certificate(backend.directory, "site.test")
+    right = (backend.directory / "site.test.pem").read_text()
+    ca_file, _ = certificate(backend.directory, "site.test")
+    with server(backend, secured(http_answer())):
+        add_checked(balancer, [backend], ports=[CHECK_PORT],
+                    check={"type": "https", "host": "site.test", "ca_file": ca_file})
+        wait_state(balancer, backend, "down")
+        (backend.directory / "site.test.pem").write_text(right)
+        wait_state(balancer, backend, "up")
+
+
+def test_overlapping_checks_count_in_the_order_that_they_began(lab, balancer):
+    [backend] = lab.backends
+    requests = itertools.count()
+
+    def mostly_hang(connection, stop):
+        (hang if next(requests) % 8 else http_answer())(connection, stop)
+
+    with server(backend, mostly_hang):
+        add_checked(balancer, [backend], vips=[VIP4], ports=[CHECK_PORT], check={"type": "http"})
+        assert "timed out" in wait_state(balancer, backend, "down")
+
+
+def test_a_direct_check_fails_where_there_is_no_route(lab, balancer):
+    [backend] = lab.backends
+    add_checked(balancer, [backend], check={"via": "direct"})
+    wait_all(balancer)
+    balancer.ip(f"route add blackhole {backend.address[4]}")
+    assert "no route" in wait_state(balancer, backend, "down")
 
 
 def test_a_proxy_in_the_environment_does_not_answer_for_a_backend(lab, monkeypatch):

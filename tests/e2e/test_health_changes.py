@@ -221,6 +221,16 @@ def test_a_backend_can_ask_for_its_own_drain(lab, balancer):
         wait_state(balancer, leaving, "up")
 
 
+def test_backends_that_ask_for_a_drain_serve_rather_than_dead_ones(lab, balancer):
+    first, second, dead = lab.backends
+    with server(first, http_answer(503)), server(second, http_answer(503)):
+        add_checked(balancer, lab.backends,
+                    check={"type": "http", "port": CHECK_PORT, "drain_status": 503})
+        for backend, state in ((first, "draining"), (second, "draining"), (dead, "down")):
+            wait_state(balancer, backend, state)
+        assert reached(lab) == {first.name, second.name}
+
+
 def test_slow_start_raises_a_share_in_steps(lab, balancer):
     first, second, _ = lab.backends
     add_checked(balancer, [first], slow_start="3s")

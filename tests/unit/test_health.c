@@ -8,7 +8,7 @@
  */
 static void assert_course(const char *results, const char *expected)
 {
-	struct verdict verdict = { HEALTH_STARTING };
+	struct verdict verdict = { .health = HEALTH_STARTING };
 	char course[32] = "";
 
 	for (size_t i = 0; results[i]; i++) {

@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from lab import ECHO_PORT, VIP4, VIP6, Connection, Datagrams, Lab
+from lab import ECHO_PORT, VIP4, VIP6, Connection, Datagrams, Lab, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -25,13 +25,15 @@ def balancer(lab):
     lab.balancer.attach_by_ip_link()
     lab.balancer.start()
     lab.balancer.cli("service", "add", "echo", "--vip", VIP4, "--vip", VIP6, "--port", ECHO_PORT,
-                     "--protocol", "tcp,udp", "--check", "none")
+                     "--protocol", "tcp,udp", "--check-timeout", "10s")
     return lab.balancer
 
 
 def serve(balancer, backends, family):
     balancer.cli("backend", "replace", "echo", "--file", "-",
                  stdin="\n".join(backend.address[family] for backend in backends))
+    wait_for(lambda: [each["state"] for each in balancer.cli("backend", "list")].count("up")
+             == len(backends), "the checks to pass")
 
 
 def ask_once(lab, kind, vip):
@@ -72,3 +74,5 @@ def test_a_connection_outlives_its_backends_removal_and_a_crash(lab, balancer):
 
         assert connection.ask() == old.name
         assert ask_once(lab, Connection, VIP4) == new.name
+    assert set(balancer.cli("table", "echo")["slots"]) == {new.address[4]}
+    assert not balancer.cli("stats")["checks"]["failed"]

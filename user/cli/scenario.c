@@ -267,7 +267,9 @@ static int cluster_check(const struct scenario *scenario, const struct cluster *
 	array_for_each(weight, &cluster->weights_after)
 		survivors += *weight > 0;
 	if (survivors <= scenario->failures)
-		return error_set(err, "the change would leave no backend");
+		return error_set(err,
+				 "the change (%s) would leave no backend; --fail 0 is no change",
+				 scenario->change);
 	if (cluster->backends.count > 2 * SERVICE_BACKENDS_MAX)
 		return error_set(err, "more than the limit of %d backends",
 				 2 * SERVICE_BACKENDS_MAX);

@@ -16,6 +16,8 @@
 /* Half-closed and untracked flows are not counted as open, but their packets
  * show. */
 #define QUIET_MS 1000
+/* A quiet spell that has begun may run this far past the deadline. */
+#define LAST_LOOK_MS 2000
 
 struct progress {
 	long long flows;
@@ -121,12 +123,12 @@ static enum exit_status waiting_judge(struct waiting *waiting, const struct prog
 	waiting->packets = progress->packets;
 	if (waiting->awaited == AWAIT_UP && !progress->not_up)
 		return EXIT_DONE;
-	/* The count of flows must be newer than the last packet. This last look may outlast the
-	 * deadline. */
-	if (waiting->awaited == AWAIT_DRAINED && !progress->flows && !arriving)
-		return now - waiting->quiet_since_ms >= MAX(QUIET_MS, progress->flows_age_ms)
-			       ? EXIT_DONE
-			       : EXIT_FAILED;
+	/* The count of flows must be newer than the last packet. */
+	if (waiting->awaited == AWAIT_DRAINED && !progress->flows && !arriving) {
+		if (now - waiting->quiet_since_ms >= MAX(QUIET_MS, progress->flows_age_ms))
+			return EXIT_DONE;
+		return now < waiting->deadline_ms + LAST_LOOK_MS ? EXIT_FAILED : EXIT_TIMED_OUT;
+	}
 	if (now >= waiting->deadline_ms)
 		return EXIT_TIMED_OUT;
 	waiting_show(waiting, progress, now);

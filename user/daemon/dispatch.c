@@ -102,10 +102,13 @@ static int change_apply(struct daemon *daemon, struct change *change, struct err
 /* Health goes first, while the candidate still has the shape of the model that is watched. */
 static void batch_take_health(struct daemon *daemon)
 {
+	const struct change *next = TAILQ_FIRST(&daemon->queue);
 	struct error never;
 
-	daemon->health_in_pass = daemon->health_due;
-	if (!daemon->health_due)
+	/* It takes turns with changes that need a pass to themselves. */
+	daemon->health_in_pass =
+		daemon->health_due && !(daemon->health_in_pass && next && next->alone);
+	if (!daemon->health_in_pass)
 		return;
 	daemon->health_due = false;
 	daemon->candidate = model_copy(daemon->model);
@@ -116,12 +119,12 @@ static void batch_take_health(struct daemon *daemon)
 static void batch_gather(struct daemon *daemon)
 {
 	int64_t deadline = clock_ms() + BATCH_MS;
-	struct change *change;
 	struct error err;
 
-	while ((change = TAILQ_FIRST(&daemon->queue))) {
+	for (struct change *change = TAILQ_FIRST(&daemon->queue), *next; change; change = next) {
 		const struct change *first = TAILQ_FIRST(&daemon->batch);
 
+		next = TAILQ_NEXT(change, link);
 		if (first ? first->alone || change->alone || clock_ms() > deadline
 			  : change->alone && daemon->candidate)
 			break;
@@ -366,6 +369,8 @@ void daemon_dispatch(struct daemon *daemon)
 	}
 	batch_take_health(daemon);
 	batch_gather(daemon);
+	if (daemon->health_due && !daemon->candidate && TAILQ_EMPTY(&daemon->batch))
+		batch_take_health(daemon);
 	if (daemon->pass_due || daemon->candidate || !TAILQ_EMPTY(&daemon->batch))
 		pass_start(daemon);
 }

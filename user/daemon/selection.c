@@ -16,10 +16,13 @@ enum role {
 	ROLE_COUNT,
 };
 
+#define ROLE(name) (1U << ROLE_##name)
+
 struct tally {
 	size_t members[ROLE_COUNT];
 	size_t healthy[ROLE_COUNT];
 	size_t judged_primaries;
+	size_t willing; /* neither down nor asking for a drain */
 };
 
 static bool path_works(const struct plan_member *planned)
@@ -67,20 +70,21 @@ static size_t healthy_needed(const struct service *service, const struct tally *
 		   1);
 }
 
-/* The last role that serves. In a shortage, health does not count. */
-static enum role roles_serving(const struct service *service, const struct tally *tally,
-			       bool *shortage)
+/* A bit for each role that serves. In a shortage, health does not count within those. */
+static unsigned int roles_serving(const struct service *service, const struct tally *tally,
+				  bool *shortage)
 {
 	size_t needed = healthy_needed(service, tally);
-	size_t willing = tally->members[ROLE_PRIMARY] + tally->members[ROLE_BACKUP] +
-			 tally->members[ROLE_WAITING];
 
 	if (tally->healthy[ROLE_PRIMARY] >= needed)
-		return ROLE_PRIMARY;
+		return ROLE(PRIMARY);
 	*shortage = tally->healthy[ROLE_PRIMARY] + tally->healthy[ROLE_BACKUP] < needed;
 	if (!*shortage)
-		return ROLE_BACKUP;
-	return willing ? ROLE_WAITING : ROLE_RELUCTANT;
+		return ROLE(PRIMARY) | ROLE(BACKUP);
+	/* Those that ask for a drain do at least answer. */
+	if (!tally->willing && tally->members[ROLE_RELUCTANT])
+		return ROLE(RELUCTANT);
+	return ROLE(PRIMARY) | ROLE(BACKUP) | ROLE(WAITING);
 }
 
 static uint32_t member_keeps(const struct member *member, const struct service *service,
@@ -98,7 +102,7 @@ void selection_apply(struct plan_service *planned, const struct service *service
 	bool relieved = pool_is_relieved(planned, pool);
 	struct tally tally = { 0 };
 	bool shortage = false;
-	enum role last;
+	unsigned int serving;
 
 	for (size_t i = 0; i < pool->members.count; i++) {
 		const struct member *member = &pool->members.items[i];
@@ -106,14 +110,15 @@ void selection_apply(struct plan_service *planned, const struct service *service
 		roles[i] = member_role(member, &planned->members.items[i], relieved);
 		tally.members[roles[i]]++;
 		tally.healthy[roles[i]] += member->health == HEALTH_UP;
+		tally.willing += roles[i] < ROLE_RELUCTANT && member->health != HEALTH_DOWN;
 		tally.judged_primaries +=
 			roles[i] == ROLE_PRIMARY && member->health != HEALTH_STARTING;
 	}
-	last = roles_serving(service, &tally, &shortage);
+	serving = roles_serving(service, &tally, &shortage);
 	for (size_t i = 0; i < pool->members.count; i++) {
 		const struct member *member = &pool->members.items[i];
 		bool ignore_health = shortage && service->on_shortage != ON_SHORTAGE_DROP;
-		bool serves = roles[i] <= last &&
+		bool serves = serving >> roles[i] & 1 &&
 			      (shortage ? ignore_health : member->health == HEALTH_UP);
 
 		planned->members.items[i].weight =

@@ -33,14 +33,13 @@ static void watch_add_member(struct watch *watch, struct wishes *wishes, const s
 					     .awaited_ms = member->health == HEALTH_STARTING
 								   ? member->awaited_ms
 								   : 0 };
-		if (wish->target.vip.family) {
-			wish->target.path = planned->live_path;
-			if (!planned->live_path.forward)
-				wish->target.obstacle =
-					path_obstacle(&report->survey, &model->running, service,
-						      &member->backend.address)
-						?: "the path's MTU is too small";
-		}
+		wish->target.path = planned->live_path;
+		/* Also for a direct check: however well the backend is, its packets would be lost.
+		 */
+		if (!planned->live_path.forward)
+			wish->target.obstacle = path_obstacle(&report->survey, &model->running,
+							      service, &member->backend.address)
+							?: "the path's MTU is too small";
 		*array_push(&wishes->places) = watch->members.count * PROBES_PER_MEMBER + i;
 	}
 	(void)array_push(&watch->members);

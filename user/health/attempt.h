@@ -31,7 +31,10 @@ struct checker {
 
 struct attempt {
 	struct probe *probe;
-	LIST_ENTRY(attempt) link;
+	STAILQ_ENTRY(attempt) link;
+	bool stopped;
+	enum outcome outcome;
+	char reason[REASON_SIZE];
 	int64_t began_ms;
 	struct event *deadline;
 	struct hb_probe_key key; /* its family is set while the socket is diverted */
@@ -47,7 +50,7 @@ struct attempt {
 	struct matcher *matcher;
 };
 
-/* Ends the attempt and frees it. */
+/* These end the attempt, which must not be used afterwards. */
 void attempt_end(struct attempt *attempt, enum outcome outcome, const char *format, ...)
 	PRINTF(3, 4);
 void attempt_pass(struct attempt *attempt);

@@ -41,72 +41,89 @@ struct short_text probe_text(const struct probe *probe)
 	return out;
 }
 
-static void attempt_free(struct attempt *attempt)
+/* Gives back all that it holds but its place in the probe's list. */
+static void attempt_stop(struct attempt *attempt)
 {
 	struct checker *checker = attempt->probe->checker;
 
+	if (attempt->stopped)
+		return;
+	attempt->stopped = true;
 	if (attempt->io)
 		event_free(attempt->io);
 	http_cancel(attempt);
 	attempt_close_socket(attempt);
 	event_free(attempt->deadline);
-	LIST_REMOVE(attempt, link);
-	attempt->probe->attempt_count--;
+	free(attempt->matcher);
 	checker->in_flight--;
 	checker->tls_in_flight -= probe_is_tls(attempt->probe);
 	if (!TAILQ_EMPTY(&checker->tls_queue))
 		timer_set(checker->tls_turn, 0);
-	free(attempt->matcher);
-	free(attempt);
 }
 
-static void probe_judge(struct probe *probe, enum outcome outcome, int64_t began_ms,
-			const char *reason)
+/* Frees the oldest, and gives the next. */
+static struct attempt *attempt_free(struct attempt *attempt)
+{
+	struct attempt *next = STAILQ_NEXT(attempt, link);
+
+	attempt_stop(attempt);
+	STAILQ_REMOVE_HEAD(&attempt->probe->attempts, link);
+	attempt->probe->attempt_count--;
+	free(attempt);
+	return next;
+}
+
+static void probe_judge(struct probe *probe, const struct attempt *attempt)
 {
 	struct checker *checker = probe->checker;
-	bool changed;
+	bool changed = verdict_note(&probe->verdict, attempt->outcome, probe->target.check.rise,
+				    probe->target.check.fall);
 
-	checker->counts.outcomes[outcome]++;
-	if (outcome == OUTCOME_UNSURE &&
-	    (!checker->troubled_ms || began_ms - checker->troubled_ms > TROUBLE_REPEAT_MS)) {
-		checker->troubled_ms = began_ms;
-		checker->hooks.troubled(checker->hooks.context, reason);
+	checker->counts.outcomes[attempt->outcome]++;
+	probe->unsure = attempt->outcome == OUTCOME_UNSURE;
+	if (probe->unsure && (!checker->troubled_ms ||
+			      attempt->began_ms - checker->troubled_ms > TROUBLE_REPEAT_MS)) {
+		checker->troubled_ms = attempt->began_ms;
+		checker->hooks.troubled(checker->hooks.context, attempt->reason);
 	}
-	/* Where checks overlap, one that times out may have been overtaken by a later
-	 * one. */
-	if (began_ms < probe->judged_ms)
-		return;
-	probe->judged_ms = began_ms;
-	probe->unsure = outcome == OUTCOME_UNSURE;
-	changed = verdict_note(&probe->verdict, outcome, probe->target.check.rise,
-			       probe->target.check.fall);
-	if (outcome == OUTCOME_PASS) {
-		changed |= probe->passed_ms < probe->awaited_ms && began_ms >= probe->awaited_ms;
-		probe->passed_ms = began_ms;
+	if (attempt->outcome == OUTCOME_PASS) {
+		changed |= probe->passed_ms < probe->awaited_ms &&
+			   attempt->began_ms >= probe->awaited_ms;
+		probe->passed_ms = attempt->began_ms;
 	} else {
-		snprintf(probe->reason, sizeof(probe->reason), "%s", reason);
-		text_make_printable(probe->reason);
+		memcpy(probe->reason, attempt->reason, sizeof(probe->reason));
 	}
 	if (changed)
 		checker->hooks.changed(checker->hooks.context);
 }
 
+/* Checks that overlap are judged in the order in which they began, or "in a row" would mean little.
+ */
+static void attempt_conclude(struct attempt *attempt, enum outcome outcome)
+{
+	struct probe *probe = attempt->probe;
+
+	attempt->outcome = outcome;
+	attempt_stop(attempt);
+	for (attempt = STAILQ_FIRST(&probe->attempts); attempt && attempt->stopped;
+	     attempt = attempt_free(attempt))
+		probe_judge(probe, attempt);
+}
+
 void attempt_end(struct attempt *attempt, enum outcome outcome, const char *format, ...)
 {
-	char reason[REASON_SIZE];
 	va_list arguments;
 
 	va_start(arguments, format);
-	vsnprintf(reason, sizeof(reason), format, arguments);
+	vsnprintf(attempt->reason, sizeof(attempt->reason), format, arguments);
 	va_end(arguments);
-	probe_judge(attempt->probe, outcome, attempt->began_ms, reason);
-	attempt_free(attempt);
+	text_make_printable(attempt->reason);
+	attempt_conclude(attempt, outcome);
 }
 
 void attempt_pass(struct attempt *attempt)
 {
-	probe_judge(attempt->probe, OUTCOME_PASS, attempt->began_ms, NULL);
-	attempt_free(attempt);
+	attempt_conclude(attempt, OUTCOME_PASS);
 }
 
 void attempt_end_locally(struct attempt *attempt, int error)
@@ -124,6 +141,7 @@ void attempt_end_with_errno(struct attempt *attempt, int error)
 		{ EPIPE, "connection reset" },		{ ETIMEDOUT, "timed out" },
 		{ EHOSTUNREACH, "host unreachable" },	{ EHOSTDOWN, "host unreachable" },
 		{ ENETUNREACH, "network unreachable" }, { ENOPROTOOPT, "protocol unreachable" },
+		{ ENONET, "host unreachable" },		{ EPROTO, "rejected by an ICMP error" },
 		{ EACCES, "prohibited by a firewall" },
 	};
 
@@ -164,7 +182,7 @@ static void probe_attempt(struct probe *probe)
 	*attempt = (struct attempt){
 		.probe = probe, .began_ms = clock_ms(), .id = checker->next_id++, .fd = -1
 	};
-	LIST_INSERT_HEAD(&probe->attempts, attempt, link);
+	STAILQ_INSERT_TAIL(&probe->attempts, attempt, link);
 	probe->attempt_count++;
 	checker->in_flight++;
 	checker->tls_in_flight += probe_is_tls(probe);
@@ -230,6 +248,7 @@ static struct probe *probe_new(struct checker *checker, const struct probe_wish 
 	probe->verdict = (struct verdict){ .health = wish->health,
 					   .has_passed = wish->health != HEALTH_STARTING };
 	probe->checker = checker;
+	STAILQ_INIT(&probe->attempts);
 	probe->timer = evtimer_new(checker->base, on_due, probe);
 	probe->due_ms = now - now % wish->target.check.interval_ms +
 			((uint64_t)phase * wish->target.check.interval_ms >> 32);
@@ -242,11 +261,8 @@ static void probe_free(struct probe *probe)
 {
 	if (probe->queued)
 		TAILQ_REMOVE(&probe->checker->tls_queue, probe, queue_link);
-	for (struct attempt *attempt = LIST_FIRST(&probe->attempts), *next; attempt;
-	     attempt = next) {
-		next = LIST_NEXT(attempt, link);
-		attempt_free(attempt);
-	}
+	for (struct attempt *attempt = STAILQ_FIRST(&probe->attempts); attempt;)
+		attempt = attempt_free(attempt);
 	event_free(probe->timer);
 	free(probe);
 }
@@ -273,7 +289,7 @@ void checker_sync(struct checker *checker, struct probe_wish *wishes, size_t cou
 	typeof(checker->probes) old = checker->probes;
 	struct probe *probe = NULL;
 	int64_t now = clock_ms();
-	size_t hurried = 0;
+	int64_t hurried = 0;
 	size_t at = 0;
 
 	for (size_t i = 0; i < count; i++)
@@ -295,9 +311,12 @@ void checker_sync(struct checker *checker, struct probe_wish *wishes, size_t cou
 			*array_push(&checker->probes) = probe;
 		}
 		if (wish->awaited_ms > probe->awaited_ms) {
+			int64_t turn_ms = hurried++ / FIRST_CHECKS_PER_MS;
+
 			probe->awaited_ms = wish->awaited_ms;
-			timer_set(probe->timer, MIN((int64_t)(hurried++ / FIRST_CHECKS_PER_MS),
-						    MAX(probe->due_ms - now, 0)));
+			if (probe->passed_ms >= probe->awaited_ms)
+				checker->hooks.changed(checker->hooks.context);
+			timer_set(probe->timer, MIN(turn_ms, MAX(probe->due_ms - now, 0)));
 		}
 		wish->probe = probe;
 	}

@@ -40,8 +40,7 @@ struct probe {
 	struct checker *checker;
 	struct event *timer;
 	int64_t due_ms;
-	int64_t judged_ms; /* when the check behind the last result began */
-	LIST_HEAD(, attempt) attempts;
+	STAILQ_HEAD(, attempt) attempts; /* oldest first */
 	unsigned int attempt_count;
 	bool queued;
 	TAILQ_ENTRY(probe) queue_link;

@@ -10,6 +10,9 @@
 #include "util/addr.h"
 #include "util/loop.h"
 
+/* Short, so that a replaced file takes effect before a backend can fall for it. */
+#define AUTHORITIES_CACHED_SECONDS 2L
+
 static long attempt_info(const struct attempt *attempt, CURLINFO what)
 {
 	long value = 0;
@@ -51,7 +54,7 @@ static void http_judge_failure(struct attempt *attempt, CURLcode code)
 	else if (code == CURLE_OUT_OF_MEMORY || code == CURLE_SSL_CACERT_BADFILE ||
 		 code == CURLE_FAILED_INIT || code == CURLE_URL_MALFORMAT)
 		attempt_end(attempt, OUTCOME_UNSURE, "the balancer cannot check: %s",
-			    curl_easy_strerror(code));
+			    *attempt->message ? attempt->message : curl_easy_strerror(code));
 	else if (attempt->received > ANSWER_MAX)
 		attempt_end(attempt, OUTCOME_FAIL, "the response is longer than %u MiB",
 			    ANSWER_MAX >> 20);
@@ -215,6 +218,7 @@ static void transfer_secure(const struct attempt *attempt)
 	/* With a directory of authorities set, libcurl reads their bundle again for
 	 * every check. */
 	curl_easy_setopt(attempt->curl, CURLOPT_CAPATH, NULL);
+	curl_easy_setopt(attempt->curl, CURLOPT_CA_CACHE_TIMEOUT, AUTHORITIES_CACHED_SECONDS);
 	if (check->ca_file.count)
 		curl_easy_setopt(attempt->curl, CURLOPT_CAINFO, check->ca_file.items);
 }

@@ -52,7 +52,7 @@ static int attempt_divert(struct attempt *attempt, int type, int protocol)
 	const struct checker_hooks *hooks = &attempt->probe->checker->hooks;
 	const struct probe_target *target = &attempt->probe->target;
 	union socket_address local = socket_address(&target->source, 0);
-	struct hb_probe_key key = { htons(attempt->id), protocol, target->vip.family };
+	struct hb_probe_key key = { .port = htons(attempt->id), protocol, target->vip.family };
 	struct hb_probe entry = {
 		.expires_ns = (attempt->began_ms + target->check.timeout_ms + DIVERSION_SLACK_MS) *
 			      1000000,
@@ -65,7 +65,7 @@ static int attempt_divert(struct attempt *attempt, int type, int protocol)
 		return -1;
 	if (type != SOCK_RAW)
 		key.port = local.ipv4.sin_port;
-	memcpy(entry.local, target->source.word, sizeof(entry.local));
+	memcpy(key.local, target->source.word, sizeof(key.local));
 	memcpy(entry.decoy, target->decoy.word, sizeof(entry.decoy));
 	memcpy(entry.vip, target->vip.word, sizeof(entry.vip));
 	if (hooks->divert(hooks->context, &key, &entry))

@@ -228,7 +228,7 @@ static double now_ns(void)
 	return 1e9 * (double)now.tv_sec + (double)now.tv_nsec;
 }
 
-/* Each key depends on the last answer, so this is the latency that one packet would see. */
+/* Through `slots`, if given. Each key depends on the last answer, so this is latency. */
 static double lookup_ns(const struct table_native *native, const uint16_t *slots, uint32_t size)
 {
 	double start = now_ns();
@@ -238,8 +238,8 @@ static double lookup_ns(const struct table_native *native, const uint16_t *slots
 	for (; now_ns() - start < TIMED_NS; count += TIMED_LOOKUPS)
 		for (int i = 0; i < TIMED_LOOKUPS; i++)
 			hash = hash * 6364136223846793005ULL + 1 +
-			       (native ? table_native_find(native, hash)
-				       : slots[hb_hash_reduce(hash, size)]);
+			       (slots ? slots[hb_hash_reduce(hash, size)]
+				      : table_native_find(native, hash));
 	__asm__ volatile("" : : "r"(hash));
 	return (now_ns() - start) / (double)count;
 }
@@ -259,7 +259,7 @@ struct costs measure_costs(const struct table_spec *spec)
 		costs.build_ms = fmin(costs.build_ms, (now_ns() - start) / 1e6);
 	}
 	costs.native_ns = lookup_ns(native, NULL, 0);
-	costs.table_ns = lookup_ns(NULL, slots, spec->size);
+	costs.table_ns = lookup_ns(native, slots, spec->size);
 	table_native_close(native);
 	free(slots);
 	return costs;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "table/table.h"
 
+#include <assert.h>
 #include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
@@ -108,6 +109,7 @@ static uint32_t *room_under_cap(const struct table_spec *spec, const struct cand
 
 	array_for_each(candidate, candidates)
 		total += (uint64_t)candidate->weight * TABLE_LOAD_SCALE;
+	assert(total);
 	array_for_each(candidate, candidates)
 		room[candidate->label] = howmany(
 			(uint64_t)spec->method.max_load * spec->size * candidate->weight, total);
