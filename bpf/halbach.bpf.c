@@ -189,15 +189,18 @@ static __always_inline int ip_handle(struct xdp_md *ctx, void *ip, bool ipv6)
 
 static __always_inline int frame_handle(struct xdp_md *ctx)
 {
-	struct ethhdr *eth = frame_holding(ctx, ETH_HLEN);
+	struct ethhdr *eth = frame_start(ctx);
+	__be16 type;
 
-	if (!eth)
+	if (unlikely((void *)(eth + 1) > frame_end(ctx)))
 		return XDP_PASS;
-	if (eth->h_proto == bpf_htons(ETH_P_IP))
+	/* As a member of a packed structure it would be read byte by byte. */
+	type = ((const __be16 *)(eth + 1))[-1];
+	if (likely(type == bpf_htons(ETH_P_IP)))
 		return ip_handle(ctx, eth + 1, false);
-	if (eth->h_proto == bpf_htons(ETH_P_IPV6))
+	if (likely(type == bpf_htons(ETH_P_IPV6)))
 		return ip_handle(ctx, eth + 1, true);
-	return eth->h_proto == bpf_htons(ETH_P_ARP) ? neighbour_answer_arp(ctx) : XDP_PASS;
+	return type == bpf_htons(ETH_P_ARP) ? neighbour_answer_arp(ctx) : XDP_PASS;
 }
 
 /* The one exit. */

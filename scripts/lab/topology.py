@@ -50,6 +50,9 @@ class Lab(Sandbox):
         backends, balancers, far_backends = self._wanted
         self.switch = self.namespace("switch")
         self.switch.sysctl({"net.ipv6.conf.default.disable_ipv6": 1})
+        # A switch does not run its frames through IP's firewall, as a bridge may.
+        self.switch.run("sysctl", "--quiet", "--ignore", *(
+            f"net.bridge.bridge-nf-call-{each}tables=0" for each in ("arp", "ip", "ip6")))
         self.switch.ip(*(f"link add {subnet.name} up type bridge mcast_snooping 0"
                          for subnet in (OUTSIDE, LAN, FAR)))
         self._add_router(self.router, OUTSIDE)

@@ -32,8 +32,8 @@ def measure(count):
         backend.receive()
         backend.start_nginx()
         balancer.config_file.write_text(json.dumps({"interfaces": "eth0", "services": {
-            "web": {"vips": VIP4, "ports": 80, "backends": list(map(routed_backend, range(count)))},
-            "small": {"vips": VIP4, "ports": 81, "check": "none"}}}))
+            "web": {"vips": VIP4, "ports": 80, "backends": list(map(routed_backend, range(count)))}
+        }}))
         balancer.start()
         wait_for(lambda: all(each["state"] == "up" for each in balancer.api("GET", "/v1/backends")),
                  "all backends to be up")
@@ -42,7 +42,8 @@ def measure(count):
         start, cpu, reads = time.monotonic(), cpu_seconds(balancer.daemon.pid), []
         while time.monotonic() < start + SECONDS:
             time.sleep(0.5)
-            reads.append(timed(balancer.api, "GET", "/v1/services/small"))
+            reads.append(timed(balancer.api, "GET",
+                               f"/v1/which?protocol=tcp&from=10.0.0.1:1&to={VIP4}:80"))
         cpu, elapsed = cpu_seconds(balancer.daemon.pid) - cpu, time.monotonic() - start
         after = balancer.api("GET", "/v1/stats")["checks"]
     if after["failed"] or after["inconclusive"]:

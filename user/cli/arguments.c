@@ -70,8 +70,7 @@ static int parser_take_name(struct parser *parser, const char *word)
 
 	snprintf(parser->name + length, sizeof(parser->name) - length, "%s%s", length ? " " : "",
 		 word);
-	commands_for_each(command)
-	{
+	commands_for_each(command) {
 		if (!strcmp(command->name, parser->name))
 			parser_choose(parser, command);
 		begun |= command_begins(command, parser->name);
@@ -187,8 +186,9 @@ static void help_print(const struct parser *parser)
 	} else {
 		puts("Usage: halbach [--socket PATH] [--json] COMMAND\n\nCommands (add --help to "
 		     "one for more):");
-		commands_for_each(command) if (command_begins(command, parser->name))
-			printf("  %-18s %s\n", command->name, command->help);
+		commands_for_each(command)
+			if (command_begins(command, parser->name))
+				printf("  %-18s %s\n", command->name, command->help);
 	}
 	puts("\nOptions:");
 	array_for_each(flag, &parser->flags)

@@ -67,11 +67,9 @@ static int flag_numbers(struct reading *reading, const char *name, const struct 
 {
 	const char *text;
 
-	flag_for_each(
-		reading, name,
-		text) if (setting->type->parse(setting, text, array_push(numbers),
-					       reading->err)) return error_prefix(reading->err,
-										  "--%s", name);
+	flag_for_each(reading, name, text)
+		if (setting->type->parse(setting, text, array_push(numbers), reading->err))
+			return error_prefix(reading->err, "--%s", name);
 	if (!numbers->count)
 		*array_push(numbers) = otherwise;
 	return 0;
@@ -297,14 +295,9 @@ static int cluster_change(struct reading *reading, struct cluster *cluster)
 	if (!cluster->serving)
 		return error_set(reading->err, "no backend has a weight and takes new flows");
 	for (size_t i = 0; i < ARRAY_SIZE(changes); i++)
-		flag_for_each(
-			reading, changes[i].flag,
-			text) if (changes[i]
-					  .apply(cluster, text,
-						 reading->err)) return error_prefix(reading->err,
-										    "--%s",
-										    changes[i]
-											    .flag);
+		flag_for_each(reading, changes[i].flag, text)
+			if (changes[i].apply(cluster, text, reading->err))
+				return error_prefix(reading->err, "--%s", changes[i].flag);
 	return cluster_check(reading->scenario, cluster, reading->err);
 }
 

@@ -148,8 +148,7 @@ static int settings_refuse_key(const struct setting *table, const char *group, c
 	struct suggestion suggestion = { .typed = key };
 	ARRAY(char *) names = { 0 };
 
-	settings_for_each(setting, table)
-	{
+	settings_for_each(setting, table) {
 		const char *rest = setting_key_in(setting, group);
 
 		if (rest)
@@ -188,8 +187,7 @@ static int settings_read_group(const struct setting *table, void *object, const 
 
 		if (is_listed(others, key))
 			continue;
-		settings_for_each(setting, table)
-		{
+		settings_for_each(setting, table) {
 			bool inside = !*group && *key && setting_key_in(setting, key);
 
 			nested |= inside;
@@ -238,8 +236,7 @@ json_t *setting_value(const struct setting *setting, const void *object)
 void settings_write(const struct setting *table, const void *object, const void *base,
 		    json_t *values)
 {
-	settings_for_each(setting, table)
-	{
+	settings_for_each(setting, table) {
 		const char *dot = strchr(setting->key, '.');
 		json_t *group = values;
 
@@ -270,13 +267,13 @@ bool setting_equal(const struct setting *setting, const void *left, const void *
 
 void settings_init(const struct setting *table, void *object)
 {
-	settings_for_each(setting, table) setting_reset(setting, object);
+	settings_for_each(setting, table)
+		setting_reset(setting, object);
 }
 
 void settings_unshare(const struct setting *table, void *object)
 {
-	settings_for_each(setting, table)
-	{
+	settings_for_each(setting, table) {
 		struct items list =
 			setting->type->item_size ? items_get(setting, object) : (struct items){ 0 };
 
@@ -289,7 +286,8 @@ void settings_unshare(const struct setting *table, void *object)
 
 void settings_free(const struct setting *table, void *object)
 {
-	settings_for_each(setting, table) setting_clear(setting, object);
+	settings_for_each(setting, table)
+		setting_clear(setting, object);
 }
 
 struct short_text setting_placeholder(const struct setting *setting)

@@ -16,6 +16,8 @@
 
 #define SWEEP_MS 1000
 #define RESYNC_MS 5000
+/* Some changes of a route, such as a learnt MTU, come with no event. */
+#define RESYNCS_PER_ROUTE_LOOKUP 6
 #define SETTLE_MS 5
 #define HEALTH_GATHER_MS 1
 /* Background work rests this many times as long as it runs. */
@@ -151,6 +153,7 @@ static void on_resync_timer(int fd, short what, void *context)
 	struct daemon *daemon = context;
 
 	daemon->confirm_due = true;
+	daemon->routes_changed |= ++daemon->resyncs % RESYNCS_PER_ROUTE_LOOKUP == 0;
 	on_health_timer(fd, what, daemon);
 }
 
@@ -158,7 +161,7 @@ static void on_network_change(int fd, UNUSED short what, void *context)
 {
 	struct daemon *daemon = context;
 
-	monitor_drain(fd);
+	daemon->routes_changed |= monitor_drain(fd) & CHANGED_ROUTES;
 	if (!evtimer_pending(daemon->settle_timer, NULL))
 		timer_set(daemon->settle_timer,
 			  MAX(SETTLE_MS, MIN(PASS_REST * daemon->last_pass_ms, RESYNC_MS)));

@@ -58,6 +58,8 @@ struct daemon {
 	int64_t last_pass_ms; /* how long it took */
 	bool pass_due;
 	bool confirm_due;
+	bool routes_changed;
+	unsigned int resyncs;
 	bool health_due; /* a probe has news, or a slow start is to take a step */
 	bool health_in_pass;
 

@@ -8,6 +8,7 @@
 
 #include "config/changes.h"
 #include "daemon/events.h"
+#include "net/monitor.h"
 #include "util/clock.h"
 #include "util/log.h"
 #include "util/loop.h"
@@ -214,6 +215,7 @@ static void pass_done(void *context)
 	if (change && change->detach && !pass->result)
 		detach_describe(daemon->report, change->changes);
 	if (pass->result || pass->dry_run) {
+		daemon->routes_changed |= !pass->same_routes;
 		model_free(daemon->candidate);
 		daemon->candidate = NULL;
 	}
@@ -240,6 +242,8 @@ static void pass_start(struct daemon *daemon)
 {
 	const struct change *first = TAILQ_FIRST(&daemon->batch);
 
+	/* A request may have overtaken the news of a change that was made before it. */
+	daemon->routes_changed |= monitor_drain(daemon->monitor) & CHANGED_ROUTES;
 	daemon->pass = (struct pass){
 		.reconciler = &daemon->reconciler,
 		.model = daemon->candidate ?: daemon->model,
@@ -248,9 +252,11 @@ static void pass_start(struct daemon *daemon)
 		.dry_run = first && first->dry_run,
 		.detach = first && first->detach,
 		.confirm_neighbours = daemon->confirm_due,
+		.same_routes = !daemon->routes_changed,
 		.store = first && first->edit,
 	};
-	daemon->pass_due &= daemon->pass.dry_run;
+	daemon->pass_due = daemon->pass.dry_run;
+	daemon->routes_changed = false;
 	daemon->confirm_due = false;
 	worker_start(daemon->worker, pass_job, pass_done, daemon);
 }

@@ -207,7 +207,8 @@ static int pass_plan(struct pass *pass)
 	struct survey *survey = &pass->report->survey;
 
 	if (survey_take(survey, pass->reconciler->netlink, pass->model,
-			pass->published ? &pass->published->survey : &nothing, &pass->err) ||
+			pass->published ? &pass->published->survey : &nothing, pass->same_routes,
+			&pass->err) ||
 	    interfaces_check(&pass->reconciler->interfaces, config, previous, &survey->links,
 			     &pass->err))
 		return -1;

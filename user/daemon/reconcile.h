@@ -37,6 +37,7 @@ struct pass {
 	bool dry_run;
 	bool detach;
 	bool confirm_neighbours;
+	bool same_routes; /* as in `published` */
 
 	int result;
 	struct error err;

@@ -38,11 +38,11 @@ static void survey_route_decoys(struct survey *survey, struct netlink *netlink)
 
 	addr_parse("192.0.0.8", &array_push(&survey->decoys)->destination, &never);
 	addr_parse("100::1", &array_push(&survey->decoys)->destination, &never);
-	hops_route(netlink, &survey->decoys);
+	hops_route(netlink, &survey->decoys, NULL);
 }
 
 int survey_take(struct survey *survey, struct netlink *netlink, const struct model *model,
-		const struct survey *previous, struct error *err)
+		const struct survey *previous, bool same_routes, struct error *err)
 {
 	if (links_read(netlink, &survey->links, err) ||
 	    addresses_read(netlink, &survey->addresses, err))
@@ -53,8 +53,8 @@ int survey_take(struct survey *survey, struct netlink *netlink, const struct mod
 	array_for_each(service, &model->running.services)
 		array_for_each(vip, &service->vips)
 			array_push(&survey->vips)->destination = *vip;
-	hops_route(netlink, &survey->backends);
-	hops_route(netlink, &survey->vips);
+	hops_route(netlink, &survey->backends, same_routes ? &previous->backends : NULL);
+	hops_route(netlink, &survey->vips, same_routes ? &previous->vips : NULL);
 	survey_route_decoys(survey, netlink);
 	return survey_resolve(survey, netlink, previous, err);
 }

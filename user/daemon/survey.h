@@ -16,7 +16,7 @@ struct survey {
 
 /* Waits briefly for the next hops that `previous` lacks, so that a new backend loses no packet. */
 int survey_take(struct survey *survey, struct netlink *netlink, const struct model *model,
-		const struct survey *previous, struct error *err);
+		const struct survey *previous, bool same_routes, struct error *err);
 void survey_free(struct survey *survey);
 
 bool survey_has_address(const struct survey *survey, const struct hb_addr *wanted);

@@ -11,6 +11,12 @@
 /* An answer that goes on for longer than this is a failure. */
 #define ANSWER_MAX (1U << 20)
 
+/* A TCP socket between two checks, still bound to its address and port. */
+struct spare {
+	int fd;
+	struct hb_probe_key key;
+};
+
 struct checker {
 	struct event_base *base;
 	struct checker_hooks hooks;
@@ -25,6 +31,9 @@ struct checker {
 	int64_t stalled_ms; /* when the event loop last turned out to have been held up */
 	int64_t troubled_ms;
 	struct checker_counts counts;
+	ARRAY(struct spare) spares;
+	LIST_HEAD(, attempt) connecting; /* since the last look */
+	struct event *look;
 	CURLM *multi;
 	struct event *multi_timer;
 };
@@ -40,6 +49,10 @@ struct attempt {
 	struct hb_probe_key key; /* its family is set while the socket is diverted */
 	uint16_t id; /* of a ping or a DNS query */
 	int fd;
+	bool reusable; /* its socket may become a spare */
+	bool reused;
+	bool awaits_look;
+	LIST_ENTRY(attempt) look_link;
 	struct event *io;
 	CURL *curl;
 	struct curl_slist *connect_to;
@@ -64,7 +77,12 @@ void attempt_close_socket(struct attempt *attempt);
 const struct hb_addr *attempt_peer(const struct attempt *attempt);
 int attempt_connect(const struct attempt *attempt);
 
+void spares_close(struct checker *checker);
+
+void exchange_open(struct checker *checker);
+void exchange_shut(struct checker *checker);
 void exchange_start(struct attempt *attempt);
+void exchange_cancel(struct attempt *attempt);
 
 void http_open(struct checker *checker);
 void http_shut(struct checker *checker);

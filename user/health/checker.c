@@ -13,8 +13,9 @@
 #include "util/clock.h"
 #include "util/loop.h"
 
-/* Checks start in bunches this far apart, which saves waking up for each. */
-#define QUANTUM_MS 10
+/* Checks start in bunches, which keeps the caches warm: so many in an interval, or more. */
+#define BUNCHES 20
+#define BUNCH_GAP_MAX_MS 50
 #define FIRST_CHECKS_PER_MS 5
 /* A timeout that is longer than the interval makes checks overlap. */
 #define OVERLAP_MAX 16
@@ -52,6 +53,7 @@ static void attempt_stop(struct attempt *attempt)
 	if (attempt->io)
 		event_free(attempt->io);
 	http_cancel(attempt);
+	exchange_cancel(attempt);
 	attempt_close_socket(attempt);
 	event_free(attempt->deadline);
 	free(attempt->matcher);
@@ -179,9 +181,11 @@ static void probe_attempt(struct probe *probe)
 	struct checker *checker = probe->checker;
 	struct attempt *attempt = mem_alloc(1, sizeof(*attempt));
 
-	*attempt = (struct attempt){
-		.probe = probe, .began_ms = clock_ms(), .id = checker->next_id++, .fd = -1
-	};
+	*attempt = (struct attempt){ .probe = probe,
+				     .began_ms = clock_ms(),
+				     .outcome = OUTCOME_UNSURE,
+				     .id = checker->next_id++,
+				     .fd = -1 };
 	STAILQ_INSERT_TAIL(&probe->attempts, attempt, link);
 	probe->attempt_count++;
 	checker->in_flight++;
@@ -213,11 +217,18 @@ static void on_tls_turn(UNUSED int fd, UNUSED short what, void *context)
 	timer_set(checker->tls_turn, 0);
 }
 
+static int64_t probe_bunch_ms(const struct probe *probe)
+{
+	int64_t gap = MIN(probe->target.check.interval_ms / BUNCHES, BUNCH_GAP_MAX_MS);
+
+	return roundup(probe->due_ms, gap);
+}
+
 static void probe_schedule(struct probe *probe, int64_t now)
 {
 	while (probe->due_ms <= now)
 		probe->due_ms += probe->target.check.interval_ms;
-	timer_set(probe->timer, roundup(probe->due_ms, QUANTUM_MS) - now);
+	timer_set(probe->timer, probe_bunch_ms(probe) - now);
 }
 
 static void on_due(UNUSED int fd, UNUSED short what, void *context)
@@ -225,7 +236,7 @@ static void on_due(UNUSED int fd, UNUSED short what, void *context)
 	struct probe *probe = context;
 	int64_t now = clock_ms();
 
-	probe_note_lateness(probe, probe->due_ms + QUANTUM_MS, now);
+	probe_note_lateness(probe, probe_bunch_ms(probe), now);
 	probe_schedule(probe, now);
 	if (probe->queued || probe->attempt_count >= OVERLAP_MAX)
 		return;
@@ -322,6 +333,8 @@ void checker_sync(struct checker *checker, struct probe_wish *wishes, size_t cou
 	}
 	while (at < old.count)
 		probe_free(old.items[at++]);
+	/* So that checks do not keep to the same few ports, and so to the same paths, for ever. */
+	spares_close(checker);
 	free(old.items);
 	free(sorted.items);
 }
@@ -349,6 +362,7 @@ struct checker *checker_open(struct event_base *base, const struct checker_hooks
 	TAILQ_INIT(&checker->tls_queue);
 	checker->tls_turn = evtimer_new(base, on_tls_turn, checker);
 	http_open(checker);
+	exchange_open(checker);
 	return checker;
 }
 
@@ -358,6 +372,8 @@ void checker_close(struct checker *checker)
 		return;
 	checker_sync(checker, NULL, 0);
 	http_shut(checker);
+	exchange_shut(checker);
+	free(checker->spares.items);
 	event_free(checker->tls_turn);
 	free(checker);
 }

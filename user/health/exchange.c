@@ -5,11 +5,15 @@
 
 #include <errno.h>
 #include <netinet/in.h>
+#include <poll.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "health/messages.h"
+#include "util/loop.h"
 
 #define DNS_LENGTH_SIZE 2
+#define LOOK_MS 1
 
 static const struct check *attempt_check(const struct attempt *attempt)
 {
@@ -126,7 +130,61 @@ static void on_connected(int fd, UNUSED short what, void *context)
 		exchange_ask(context);
 }
 
-static int exchange_open(struct attempt *attempt)
+void exchange_cancel(struct attempt *attempt)
+{
+	if (attempt->awaits_look)
+		LIST_REMOVE(attempt, look_link);
+	attempt->awaits_look = false;
+}
+
+/* Most of a bunch connects at once, and one poll is far cheaper than watching each socket. */
+static void on_look(UNUSED int fd, UNUSED short what, void *context)
+{
+	struct checker *checker = context;
+	ARRAY(struct attempt *) attempts = { 0 };
+	ARRAY(struct pollfd) sockets = { 0 };
+	struct attempt *attempt;
+
+	LIST_FOREACH(attempt, &checker->connecting, look_link) {
+		*array_push(&attempts) = attempt;
+		*array_push(&sockets) = (struct pollfd){ .fd = attempt->fd, .events = POLLOUT };
+		attempt->awaits_look = false;
+	}
+	LIST_INIT(&checker->connecting);
+	poll(sockets.items, sockets.count, 0);
+	for (size_t i = 0; i < attempts.count; i++) {
+		if (sockets.items[i].revents == POLLOUT)
+			exchange_ask(attempts.items[i]);
+		else
+			attempt_wait(attempts.items[i], EV_WRITE, on_connected,
+				     attempts.items[i]->stage);
+	}
+	free(attempts.items);
+	free(sockets.items);
+}
+
+static void attempt_await_look(struct attempt *attempt)
+{
+	struct checker *checker = attempt->probe->checker;
+
+	if (LIST_EMPTY(&checker->connecting))
+		timer_set(checker->look, LOOK_MS);
+	LIST_INSERT_HEAD(&checker->connecting, attempt, look_link);
+	attempt->awaits_look = true;
+	attempt->stage = "connecting";
+}
+
+void exchange_open(struct checker *checker)
+{
+	checker->look = evtimer_new(checker->base, on_look, checker);
+}
+
+void exchange_shut(struct checker *checker)
+{
+	event_free(checker->look);
+}
+
+static int exchange_open_socket(struct attempt *attempt)
 {
 	if (attempt_check(attempt)->type == CHECK_PING)
 		return attempt_open_socket(attempt, SOCK_RAW,
@@ -138,12 +196,12 @@ static int exchange_open(struct attempt *attempt)
 
 void exchange_start(struct attempt *attempt)
 {
-	if (exchange_open(attempt) < 0)
+	if (exchange_open_socket(attempt) < 0)
 		attempt_end_locally(attempt, errno);
 	else if (attempt_connect(attempt))
 		attempt_end_with_errno(attempt, errno);
 	else if (attempt_is_stream(attempt))
-		attempt_wait(attempt, EV_WRITE, on_connected, "connecting");
+		attempt_await_look(attempt);
 	else
 		exchange_ask(attempt);
 }

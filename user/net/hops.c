@@ -54,11 +54,17 @@ static void hop_route(struct netlink *netlink, struct hop *hop)
 		hop->error = errno;
 }
 
-void hops_route(struct netlink *netlink, struct hops *hops)
+void hops_route(struct netlink *netlink, struct hops *hops, const struct hops *known)
 {
 	array_sort_unique(hops, addr_order);
-	array_for_each(hop, hops)
-		hop_route(netlink, hop);
+	array_for_each(hop, hops) {
+		const struct hop *earlier = known ? hops_find(known, &hop->destination) : NULL;
+
+		if (earlier && !earlier->error)
+			*hop = *earlier;
+		else
+			hop_route(netlink, hop);
+	}
 }
 
 const struct hop *hops_find(const struct hops *hops, const struct hb_addr *destination)

@@ -23,6 +23,7 @@ struct hops {
 	size_t count;
 };
 
-/* Sorts the hops, drops repeated ones, and looks up each one's route. */
-void hops_route(struct netlink *netlink, struct hops *hops);
+/* Sorts the hops, drops repeated ones, and looks up the routes that `known`, which may be null,
+ * lacks. */
+void hops_route(struct netlink *netlink, struct hops *hops, const struct hops *known);
 const struct hop *hops_find(const struct hops *hops, const struct hb_addr *destination);

@@ -13,7 +13,8 @@ int monitor_open(struct error *err)
 	struct sockaddr_nl groups = {
 		.nl_family = AF_NETLINK,
 		.nl_groups = RTMGRP_LINK | RTMGRP_NEIGH | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR |
-			     RTMGRP_IPV4_ROUTE | RTMGRP_IPV6_ROUTE | RTMGRP_IPV4_RULE,
+			     RTMGRP_IPV4_ROUTE | RTMGRP_IPV6_ROUTE | RTMGRP_IPV4_RULE |
+			     1U << (RTNLGRP_IPV6_RULE - 1) | 1U << (RTNLGRP_NEXTHOP - 1),
 	};
 	int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE);
 
@@ -25,12 +26,21 @@ int monitor_open(struct error *err)
 	return -1;
 }
 
-void monitor_drain(int fd)
+unsigned int monitor_drain(int fd)
 {
-	char ignored;
+	unsigned int changes = 0;
+	struct nlmsghdr header;
 
-	/* ENOBUFS means that events were lost, which is as good as one more. */
-	for (int i = 0; i < DRAINED_AT_ONCE; i++)
-		if (recv(fd, &ignored, sizeof(ignored), 0) < 0 && errno != ENOBUFS)
-			break;
+	for (int i = 0; i < DRAINED_AT_ONCE; i++) {
+		ssize_t size = recv(fd, &header, sizeof(header), 0);
+
+		/* ENOBUFS means that events were lost, which may have been of any kind. */
+		if (size < 0 && errno != ENOBUFS)
+			return changes;
+		changes |= size > 0 && (header.nlmsg_type == RTM_NEWNEIGH ||
+					header.nlmsg_type == RTM_DELNEIGH)
+				   ? CHANGED_NEIGHBOURS
+				   : CHANGED_ROUTES;
+	}
+	return CHANGED_NEIGHBOURS | CHANGED_ROUTES;
 }

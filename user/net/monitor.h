@@ -6,5 +6,10 @@
 
 /* A non-blocking descriptor that becomes readable on a change, or -1. */
 int monitor_open(struct error *err);
-/* Discards what has arrived. */
-void monitor_drain(int fd);
+enum network_change {
+	CHANGED_NEIGHBOURS = 1,
+	CHANGED_ROUTES = 2, /* or anything that routes depend on */
+};
+
+/* Discards what has arrived, and returns a bit for each kind. */
+unsigned int monitor_drain(int fd);
