@@ -23,6 +23,7 @@ static __always_inline void *frame_holding(const struct xdp_md *ctx, __u32 size)
 {
 	void *start = frame_start(ctx);
 
+	__builtin_assume(start != NULL);
 	return unlikely(start + size > frame_end(ctx)) ? NULL : start;
 }
 

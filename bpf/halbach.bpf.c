@@ -13,7 +13,8 @@
 struct target {
 	const struct hb_directory *directory;
 	const struct hb_vip *vip;
-	__u32 index;
+	__u64 mask;
+	__u64 slot;
 };
 
 static __always_inline bool target_find(struct target *target, void *ip, bool ipv6)
@@ -21,8 +22,9 @@ static __always_inline bool target_find(struct target *target, void *ip, bool ip
 	target->directory = directory_get();
 	if (unlikely(!target->directory))
 		return false;
-	target->vip = hb_vip_find(target->directory, root.directory_mask, ip_destination(ip, ipv6),
-				  ipv6, &target->index);
+	target->mask = root.directory_mask;
+	target->vip = hb_vip_find(target->directory, target->mask, ip_destination(ip, ipv6), ipv6,
+				  &target->slot);
 	return target->vip;
 }
 
@@ -31,8 +33,8 @@ static __always_inline __u32 target_service(const struct target *target,
 					    const struct hb_tuple *tuple)
 {
 	__u32 service =
-		hb_port_find(target->directory, root.directory_mask,
-			     hb_port_owner(target->index, tuple->protocol), tuple->ports >> 16);
+		hb_port_find(target->directory, target->mask,
+			     hb_port_key(target->slot, tuple->protocol, tuple->ports >> 16));
 
 	if (likely(service))
 		return service;
@@ -146,7 +148,7 @@ __noinline int unusual_handle(struct xdp_md *ctx, int ipv6)
 
 /* `protocol` is a constant. */
 static __always_inline int transport_handle(struct xdp_md *ctx, const struct target *target,
-					    void *ip, __u32 protocol, bool ipv6)
+					    void *ip, const void *end, __u32 protocol, bool ipv6)
 {
 	const __u32 size = ip_header_size(ipv6) + (protocol == IPPROTO_TCP ? sizeof(struct tcphdr)
 									   : sizeof(struct udphdr));
@@ -154,10 +156,16 @@ static __always_inline int transport_handle(struct xdp_md *ctx, const struct tar
 	struct hb_tuple tuple = { ip_source(ip, ipv6), ip_destination(ip, ipv6), 0, protocol,
 				  ipv6 };
 	__u32 length = ip_length(ip, ipv6);
+	__u32 extent = end - ip;
 	__u32 service;
 
-	if (unlikely(ip + size > frame_end(ctx) || length < size || !frame_has_packet(ctx, length)))
+	if (unlikely(ip + size > end || length < size))
 		return unusual_handle(ctx, ipv6);
+	if (unlikely(extent < length)) {
+		if (!frame_has_packet(ctx, length))
+			return unusual_handle(ctx, ipv6);
+		extent = length;
+	}
 	tuple.ports = *(const __u32 *)transport;
 	service = target_service(target, &tuple);
 	if (unlikely(!service))
@@ -165,14 +173,14 @@ static __always_inline int transport_handle(struct xdp_md *ctx, const struct tar
 	return schedule_and_send(ctx, service, &tuple,
 				 protocol == IPPROTO_TCP ? tcp_kind(transport[TCP_FLAGS_OFFSET])
 							 : HB_PACKET_UDP,
-				 length);
+				 length, extent);
 }
 
-static __always_inline int ip_handle(struct xdp_md *ctx, void *ip, bool ipv6)
+static __always_inline int ip_handle(struct xdp_md *ctx, void *ip, const void *end, bool ipv6)
 {
 	struct target target;
 
-	if (unlikely(ip + ip_header_size(ipv6) > frame_end(ctx)))
+	if (unlikely(ip + ip_header_size(ipv6) > end))
 		return XDP_PASS;
 	if (!target_find(&target, ip, ipv6))
 		return ipv6 && unlikely(ip_protocol(ip, ipv6) == IPPROTO_ICMPV6)
@@ -180,9 +188,9 @@ static __always_inline int ip_handle(struct xdp_md *ctx, void *ip, bool ipv6)
 			       : XDP_PASS;
 	if (likely(ip_check(ip, ipv6) == VERDICT_NONE)) {
 		if (likely(ip_protocol(ip, ipv6) == IPPROTO_TCP))
-			return transport_handle(ctx, &target, ip, IPPROTO_TCP, ipv6);
+			return transport_handle(ctx, &target, ip, end, IPPROTO_TCP, ipv6);
 		if (likely(ip_protocol(ip, ipv6) == IPPROTO_UDP))
-			return transport_handle(ctx, &target, ip, IPPROTO_UDP, ipv6);
+			return transport_handle(ctx, &target, ip, end, IPPROTO_UDP, ipv6);
 	}
 	return unusual_handle(ctx, ipv6);
 }
@@ -190,16 +198,17 @@ static __always_inline int ip_handle(struct xdp_md *ctx, void *ip, bool ipv6)
 static __always_inline int frame_handle(struct xdp_md *ctx)
 {
 	struct ethhdr *eth = frame_start(ctx);
+	const void *end = frame_end(ctx);
 	__be16 type;
 
-	if (unlikely((void *)(eth + 1) > frame_end(ctx)))
+	if (unlikely((void *)(eth + 1) > end))
 		return XDP_PASS;
 	/* As a member of a packed structure it would be read byte by byte. */
 	type = ((const __be16 *)(eth + 1))[-1];
 	if (likely(type == bpf_htons(ETH_P_IP)))
-		return ip_handle(ctx, eth + 1, false);
+		return ip_handle(ctx, eth + 1, end, false);
 	if (likely(type == bpf_htons(ETH_P_IPV6)))
-		return ip_handle(ctx, eth + 1, true);
+		return ip_handle(ctx, eth + 1, end, true);
 	return type == bpf_htons(ETH_P_ARP) ? neighbour_answer_arp(ctx) : XDP_PASS;
 }
 

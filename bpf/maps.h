@@ -9,7 +9,7 @@
 const volatile struct hb_root root SEC(".rodata.hb_root") = {
 	.magic = HB_MAGIC,
 	.layout = HB_LAYOUT_VERSION,
-	.directory_mask = HB_DIRECTORY_MIN_SLOTS - 1,
+	.directory_mask = (HB_DIRECTORY_MIN_SLOTS - 1) * sizeof(struct hb_directory_slot),
 };
 
 #define ARRAY_OF(kind, size, entries, flags) \

@@ -46,9 +46,9 @@ static __always_inline const struct hb_link *neighbour_link(const struct xdp_md 
 	const struct hb_directory *directory = directory_get();
 	const struct hb_link *link;
 	const struct hb_vip *vip;
-	__u32 index;
+	__u64 slot;
 
-	vip = directory ? hb_vip_find(directory, root.directory_mask, address, ipv6, &index) : NULL;
+	vip = directory ? hb_vip_find(directory, root.directory_mask, address, ipv6, &slot) : NULL;
 	if (!vip || !vip->link)
 		return NULL;
 	link = &directory->links[(vip->link - 1U) % HB_LINKS_MAX];

@@ -46,9 +46,10 @@ static __always_inline struct choice table_choose(__u32 service, const struct hb
 	return (struct choice){ slot, likely(slot < HB_TABLE_SLOTS) ? table->slots[slot] : 0 };
 }
 
-/* `listed` is the service as the directory has it. */
+/* `listed` is the service as the directory has it. `extent` is the length with any trailer. */
 static __always_inline int schedule_and_send(struct xdp_md *ctx, __u32 listed,
-					     const struct hb_tuple *tuple, __u32 kind, __u32 length)
+					     const struct hb_tuple *tuple, __u32 kind, __u32 length,
+					     __u32 extent)
 {
 	__u64 hash = hb_hash_tuple(&root.secret, tuple);
 	const struct datagram inner = { .length = length, .entropy = hash, .ipv6 = tuple->ipv6 };
@@ -61,9 +62,11 @@ static __always_inline int schedule_and_send(struct xdp_md *ctx, __u32 listed,
 	if (likely(listed & HB_DIRECTORY_TRACKED && kind <= HB_PACKET_UDP)) {
 		id = flow_peek(hash);
 		member = array_at(&hb_members, id);
-		word = member ? READ_ONCE(member->word) : 0;
-		if (likely(member && hb_member_keeps(word, service, kind)))
-			goto send;
+		if (likely(member)) {
+			word = READ_ONCE(member->word);
+			if (likely(hb_member_keeps(word, service, kind)))
+				goto send;
+		}
 	}
 	choice = table_choose(service, tuple);
 	id = choice.member;
@@ -75,7 +78,7 @@ static __always_inline int schedule_and_send(struct xdp_md *ctx, __u32 listed,
 		return DROP(NO_BACKEND);
 	word = READ_ONCE(member->word);
 send:
-	return send_to_member(ctx, id, member, word, &inner);
+	return send_to_member(ctx, id, member, word, &inner, extent);
 }
 
 /* An ICMP error about a flow goes where the flow does, and leaves no trace in the flow table. */
@@ -95,5 +98,5 @@ static __always_inline int schedule_error(struct xdp_md *ctx, __u32 listed,
 	member = array_at(&hb_members, id);
 	if (!id || !member)
 		return DROP(NO_BACKEND);
-	return send_to_member(ctx, id, member, READ_ONCE(member->word), &inner);
+	return send_to_member(ctx, id, member, READ_ONCE(member->word), &inner, ~0U);
 }

@@ -59,7 +59,7 @@ static __always_inline int send_by_path(struct xdp_md *ctx, const struct hb_path
 	return path->forward == HB_FORWARD_L2 ? send_l2(ctx, path, inner->ipv6) : DROP(NO_ROUTE);
 }
 
-/* For a frame that is longer than the path allows; its packet, without a trailer, may not be. */
+/* For a frame that may be longer than the path allows; its packet, without a trailer, may fit. */
 __noinline int send_check_size(struct xdp_md *ctx, __u32 length, __u32 mtu, int ipv6)
 {
 	if (!mtu)
@@ -71,14 +71,15 @@ __noinline int send_check_size(struct xdp_md *ctx, __u32 length, __u32 mtu, int 
 
 static __always_inline int send_to_member(struct xdp_md *ctx, __u32 id,
 					  const struct hb_member *member, __u32 word,
-					  const struct datagram *inner)
+					  const struct datagram *inner, __u32 extent)
 {
 	const struct hb_path *path = &member->path[word & HB_MEMBER_PATH];
 	struct hb_traffic *traffic;
 	int verdict;
 
-	if (unlikely(inner->length > path->mtu ||
-		     frame_end(ctx) - frame_start(ctx) > ETH_HLEN + path->mtu)) {
+	/* Or the compiler works its address out again for each field. */
+	opaque(path);
+	if (unlikely(extent > path->mtu)) {
 		verdict = send_check_size(ctx, inner->length, path->mtu, inner->ipv6);
 		if (verdict != VERDICT_NONE)
 			return verdict;

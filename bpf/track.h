@@ -63,12 +63,16 @@ static __always_inline __u32 flow_peek(__u64 hash)
 static __always_inline struct place flow_find(struct hb_flow_set *set, __u32 bucket,
 					      __u32 fingerprint)
 {
-	for (__u32 step = 0; set && step < HB_SET_ENTRIES; step++) {
-		__u64 *at = &set->entries[hb_flow_position(bucket, step)];
-		__u64 entry = READ_ONCE(*at);
+	for (__u32 step = 0; set && step < HB_SET_ENTRIES; step += HB_BUCKET_ENTRIES) {
+		__u64 *line = &set->entries[hb_flow_position(bucket, step)];
 
-		if (hb_flow_fingerprint(entry) == fingerprint)
-			return (struct place){ at, entry };
+#pragma unroll
+		for (int i = 0; i < HB_BUCKET_ENTRIES; i++) {
+			__u64 entry = READ_ONCE(line[i]);
+
+			if (unlikely(hb_flow_fingerprint(entry) == fingerprint))
+				return (struct place){ &line[i], entry };
+		}
 	}
 	return (struct place){ NULL, 0 };
 }
@@ -189,10 +193,15 @@ static __always_inline bool flow_can_skip_syn(__u32 mark_index)
 	if (!counters || !until)
 		return false;
 	if (counters->syn_window != (__u32)(clock >> FLOOD_WINDOW_SHIFT)) {
+		/* A flood that goes on is known from the window's start. */
+		counters->flooded =
+			counters->syn_count > FLOOD_SYNS &&
+			counters->syn_window + 1 == (__u32)(clock >> FLOOD_WINDOW_SHIFT);
 		counters->syn_window = clock >> FLOOD_WINDOW_SHIFT;
 		counters->syn_count = 0;
 	}
-	if (++counters->syn_count <= FLOOD_SYNS || READ_ONCE(*until) >= clock >> 32)
+	if ((++counters->syn_count <= FLOOD_SYNS && !counters->flooded) ||
+	    READ_ONCE(*until) >= clock >> 32)
 		return false;
 	counters->events[HB_EVENT_SYNS_UNTRACKED]++;
 	counters->flooded_at = clock >> 32;

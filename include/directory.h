@@ -22,11 +22,8 @@ struct hb_vip {
 	__u16 any[2]; /* the service that has every TCP port, and every UDP port */
 };
 
-struct hb_port {
-	__u32 owner; /* hb_port_owner(); 0 in an empty slot */
-	__be16 port;
-	__u16 service;
-};
+/* The service's 16 bits above an hb_port_key(), so that one load has both; 0 in an empty slot. */
+#define HB_PORT_SERVICE_SHIFT 48
 
 struct hb_link {
 	__u32 ifindex;
@@ -36,23 +33,37 @@ struct hb_link {
 
 struct hb_directory_slot {
 	struct hb_vip vip;
-	struct hb_port port;
+	__u64 port;
 };
 
 struct hb_directory {
 	struct hb_link links[HB_LINKS_MAX];
 	__u64 multiplier;
 	__u64 unused[3];
-	struct hb_directory_slot slots[]; /* hb_root.directory_mask + 1 of them */
+	struct hb_directory_slot slots[]; /* a power of two of them */
 };
 
 #define HB_DIRECTORY_SIZE(slots) \
 	(sizeof(struct hb_directory) + (slots) * sizeof(struct hb_directory_slot))
 
-/* A key is in the slot of its choice 0 or of its choice 1. */
-HB_INLINE __u32 hb_directory_choice(__u64 hash, int choice, __u32 mask)
+/*
+ * A key is in the slot of its choice 0 or of its choice 1. Slots are named by their offset in
+ * bytes, which saves a shift.
+ */
+HB_INLINE __u64 hb_directory_choice(__u64 hash, int choice, __u64 mask)
 {
-	return hash >> (choice ? 28 : 46) & mask;
+	return hash >> (choice ? 23 : 41) & mask;
+}
+
+HB_INLINE __u64 hb_directory_mask(__u32 slots)
+{
+	return (slots - 1) * sizeof(struct hb_directory_slot);
+}
+
+HB_INLINE struct hb_directory_slot *hb_directory_at(const struct hb_directory *directory,
+						    __u64 offset)
+{
+	return (struct hb_directory_slot *)((const char *)directory->slots + offset);
 }
 
 HB_INLINE __u64 hb_vip_hash(const struct hb_directory *directory, const __be32 *word, bool ipv6)
@@ -75,42 +86,46 @@ HB_INLINE bool hb_vip_is(const struct hb_vip *vip, const __be32 *word, bool ipv6
 	       vip->word[0] == word[0] && vip->family == HB_IPV6;
 }
 
-/* Gives the VIP, or null, and the index of its slot. */
-HB_INLINE const struct hb_vip *hb_vip_find(const struct hb_directory *directory, __u32 mask,
-					   const __be32 *word, bool ipv6, __u32 *index)
+/* Gives the VIP, or null, and its slot. */
+HB_INLINE const struct hb_vip *hb_vip_find(const struct hb_directory *directory, __u64 mask,
+					   const __be32 *word, bool ipv6, __u64 *slot)
 {
 	__u64 hash = hb_vip_hash(directory, word, ipv6);
 
 	for (int choice = 0; choice < 2; choice++) {
-		*index = hb_directory_choice(hash, choice, mask);
-		if (hb_vip_is(&directory->slots[*index].vip, word, ipv6))
-			return &directory->slots[*index].vip;
+		const struct hb_vip *vip;
+
+		*slot = hb_directory_choice(hash, choice, mask);
+		vip = &hb_directory_at(directory, *slot)->vip;
+		if (__builtin_expect(hb_vip_is(vip, word, ipv6), 1))
+			return vip;
 	}
 	return 0;
 }
 
-HB_INLINE __u32 hb_port_owner(__u32 vip_index, __u32 protocol)
+/* A slot's offset has 23 bits, and the protocols, 6 and 17, fit into the five low ones. */
+HB_INLINE __u64 hb_port_key(__u64 vip_slot, __u32 protocol, __be16 port)
 {
-	return vip_index << 8 | protocol;
+	return (__u64)port << 23 | vip_slot | protocol;
 }
 
-HB_INLINE __u64 hb_port_hash(const struct hb_directory *directory, __u32 owner, __be16 port)
+HB_INLINE __u64 hb_port_hash(const struct hb_directory *directory, __u64 key)
 {
-	return (((__u64)port << 16) + owner + ((__u64)owner << 32)) * directory->multiplier;
+	/* So that the port reaches the bits of both choices, however few slots there are. */
+	return (key ^ key >> 23) * directory->multiplier;
 }
 
 /* The service that lists this very port, or 0. */
-HB_INLINE __u32 hb_port_find(const struct hb_directory *directory, __u32 mask, __u32 owner,
-			     __be16 port)
+HB_INLINE __u32 hb_port_find(const struct hb_directory *directory, __u64 mask, __u64 key)
 {
-	__u64 hash = hb_port_hash(directory, owner, port);
+	__u64 hash = hb_port_hash(directory, key);
 
 	for (int choice = 0; choice < 2; choice++) {
-		const struct hb_port *slot =
-			&directory->slots[hb_directory_choice(hash, choice, mask)].port;
+		__u64 entry =
+			hb_directory_at(directory, hb_directory_choice(hash, choice, mask))->port;
 
-		if (slot->owner == owner && slot->port == port)
-			return slot->service;
+		if (__builtin_expect(!((entry ^ key) << (64 - HB_PORT_SERVICE_SHIFT)), 1))
+			return entry >> HB_PORT_SERVICE_SHIFT;
 	}
 	return 0;
 }

@@ -92,8 +92,10 @@ HB_INLINE bool hb_flow_expired(__u64 entry, const struct hb_member *member, __u3
 
 HB_INLINE bool hb_member_keeps(__u32 word, __u32 service, __u32 kind)
 {
-	return word >> HB_MEMBER_SERVICE_SHIFT == service &&
-	       word & (kind & HB_PACKET_UDP ? HB_MEMBER_KEEPS_UDP : HB_MEMBER_KEEPS_TCP);
+	__u32 keeps = kind & HB_PACKET_UDP ? HB_MEMBER_KEEPS_UDP : HB_MEMBER_KEEPS_TCP;
+
+	return (word & (~0U << HB_MEMBER_SERVICE_SHIFT | keeps)) ==
+	       (service << HB_MEMBER_SERVICE_SHIFT | keeps);
 }
 
 /* Whether a packet goes where its entry says. Otherwise the table schedules it afresh. */

@@ -21,7 +21,7 @@ struct hb_root {
 	__u32 tick_scale; /* ticks in a jiffy, times 2^32 */
 	__u32 buckets; /* of the flow table; 0 until a daemon has loaded the program */
 	__u32 old_buckets; /* of the table that flows are leaving after a resize, or 0 */
-	__u32 directory_mask;
+	__u32 directory_mask; /* hb_directory_mask() */
 	__u32 flows_id; /* a map keeps its name when it becomes the old one, so these tell them
 			   apart */
 	struct hb_key secret;
@@ -86,7 +86,8 @@ struct hb_counters {
 	__u64 events[HB_COUNTERS_MAX];
 	__u32 syn_window;
 	__u32 syn_count;
-	__u64 flooded_at; /* the tick in which a SYN was last left untracked */
+	__u32 flooded; /* the window before was a flood */
+	__u32 flooded_at; /* the tick in which a SYN was last left untracked */
 };
 
 enum hb_service_flag {

@@ -41,7 +41,7 @@ def assert_tunnelled(feeder):
 
 def interleave(feeders):
     """Median gross ns for each. Short rounds meet the same noise, but each must warm the caches."""
-    rounds = [{name: feeder.run(max(PACKETS, 2 * feeder.traffic.flows))
+    rounds = [{name: feeder.run(max(PACKETS, 2 * (feeder.traffic.flows or MILLION)))
                for name, feeder in feeders.items()}
               for _ in range(ROUNDS + 1)][1:]
     return {name: statistics.median(each[name] for each in rounds) for name in feeders}

@@ -5,13 +5,14 @@
 static uint32_t service_of(const struct hb_directory *directory, uint32_t slots,
 			   const struct hb_addr *address, uint8_t protocol, uint16_t port)
 {
-	uint32_t index;
-	const struct hb_vip *vip = hb_vip_find(directory, slots - 1, address->word,
-					       address->family == HB_IPV6, &index);
+	__u64 slot;
+	const struct hb_vip *vip = hb_vip_find(directory, hb_directory_mask(slots), address->word,
+					       address->family == HB_IPV6, &slot);
 
 	if (!vip)
 		return UINT32_MAX;
-	return hb_port_find(directory, slots - 1, hb_port_owner(index, protocol), htons(port))
+	return hb_port_find(directory, hb_directory_mask(slots),
+			    hb_port_key(slot, protocol, htons(port)))
 		       ?: vip->any[protocol == IPPROTO_UDP];
 }
 

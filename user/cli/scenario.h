@@ -2,21 +2,10 @@
 /* What `simulate` is asked: the flags, read and checked. */
 #pragma once
 
+#include "cli/cluster.h"
 #include "cli/command.h"
 #include "cli/traffic.h"
 #include "table/table.h"
-
-struct numbers {
-	uint32_t *items;
-	size_t count;
-};
-
-/* One set of backends, and what the change makes of it. */
-struct cluster {
-	ARRAY(struct table_backend) backends; /* those that are added come last, at weight 0 */
-	struct numbers weights_after;
-	size_t serving;
-};
 
 struct scenario {
 	ARRAY(struct cluster) clusters;

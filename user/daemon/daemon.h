@@ -87,6 +87,8 @@ void daemon_close(struct daemon *daemon);
 void daemon_submit(struct daemon *daemon, struct change change);
 /* Starts the next job, if the worker is free and there is one. */
 void daemon_dispatch(struct daemon *daemon);
+/* The worker must be free. */
+void daemon_start_sweep(struct daemon *daemon);
 /* Counts the flows again if the counts are stale: now if that is cheap, or else soon. */
 void daemon_refresh_census(struct daemon *daemon);
 /* Makes these the present ones. New problems are noted, and added to `warnings`. */

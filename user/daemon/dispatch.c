@@ -10,14 +10,11 @@
 #include "daemon/events.h"
 #include "net/monitor.h"
 #include "util/clock.h"
-#include "util/log.h"
 #include "util/loop.h"
 
 /* Each change copies the model on the event loop, which must not be held up for long. */
 #define BATCH_MS 20
 #define LOGGED_LINES_MAX 200
-#define CHEAP_SWEEP_MS 25
-#define ASKED_SWEEP_REST 4
 
 void daemon_submit(struct daemon *daemon, struct change change)
 {
@@ -261,96 +258,6 @@ static void pass_start(struct daemon *daemon)
 	worker_start(daemon->worker, pass_job, pass_done, daemon);
 }
 
-/* It ends at its deadline, or as soon as the flow table has nothing left of the backend. */
-static bool removal_moves_on(const struct member *member, const struct plan_member *planned,
-			     const struct census *census)
-{
-	if (member->relief)
-		return !planned->weight;
-	return member->remove_at <= clock_wall_ms() ||
-	       !(census->open[planned->id] + census->closed[planned->id]);
-}
-
-static void removals_finish(struct daemon *daemon)
-{
-	json_t *finished = json_array();
-	struct change *change;
-
-	for (size_t i = 0; i < daemon->model->pools.count; i++) {
-		const struct pool *pool = &daemon->model->pools.items[i];
-
-		for (size_t j = 0; j < pool->members.count; j++) {
-			const struct member *member = &pool->members.items[j];
-			const struct plan_member *planned =
-				&daemon->report->plan.services.items[i].members.items[j];
-
-			if (member->removing && removal_moves_on(member, planned, daemon->census))
-				json_array_append_new(
-					finished,
-					json_pack("[ss]", pool->name,
-						  addr_text(&member->backend.address).text));
-		}
-	}
-	if (!json_array_size(finished)) {
-		json_decref(finished);
-		return;
-	}
-	/* Ahead of the others, while the count still holds. */
-	change = mem_copy(&(struct change){ .edit = edit_backends_finish, .request = finished }, 1,
-			  sizeof(*change));
-	TAILQ_INSERT_HEAD(&daemon->queue, change, link);
-}
-
-static void sweep_job(void *context)
-{
-	struct daemon *daemon = context;
-	struct error err;
-
-	daemon->sweep_result =
-		dataplane_sweep(daemon->reconciler.dataplane, daemon->next_census, &err);
-	if (daemon->sweep_result)
-		log_line("%s", err.text);
-}
-
-static void sweep_take(struct daemon *daemon)
-{
-	struct census *fresh = daemon->next_census;
-
-	daemon->sweep_due = false;
-
-	daemon->swept_at_ms = clock_ms();
-	daemon->last_sweep_ms = daemon->swept_at_ms - daemon->job_began_ms;
-	if (daemon->sweep_result)
-		return;
-	daemon->next_census = daemon->census;
-	daemon->census = fresh;
-	daemon->census_ms = daemon->job_began_ms;
-}
-
-static void sweep_done(void *context)
-{
-	struct daemon *daemon = context;
-
-	sweep_take(daemon);
-	if (!daemon->sweep_result)
-		removals_finish(daemon);
-	daemon_dispatch(daemon);
-}
-
-void daemon_refresh_census(struct daemon *daemon)
-{
-	if (clock_ms() - daemon->swept_at_ms < ASKED_SWEEP_REST * daemon->last_sweep_ms)
-		return;
-	if (worker_is_busy(daemon->worker) || daemon->last_sweep_ms > CHEAP_SWEEP_MS) {
-		daemon->sweep_due = true;
-		daemon_dispatch(daemon);
-		return;
-	}
-	daemon->job_began_ms = clock_ms();
-	sweep_job(daemon);
-	sweep_take(daemon);
-}
-
 static void queue_refuse_all(struct daemon *daemon)
 {
 	struct change *change;
@@ -370,7 +277,7 @@ void daemon_dispatch(struct daemon *daemon)
 		return;
 	daemon->job_began_ms = clock_ms();
 	if (daemon->sweep_due) {
-		worker_start(daemon->worker, sweep_job, sweep_done, daemon);
+		daemon_start_sweep(daemon);
 		return;
 	}
 	batch_take_health(daemon);

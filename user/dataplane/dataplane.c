@@ -60,6 +60,11 @@ static const struct program *dataplane_target(const struct dataplane *dataplane)
 	return dataplane->next ?: dataplane->program;
 }
 
+static uint32_t directory_slots(const struct program *program)
+{
+	return program->root.directory_mask / sizeof(struct hb_directory_slot) + 1;
+}
+
 static uint32_t plan_buckets(const struct plan *plan)
 {
 	return 2 * howmany((uint64_t)plan->flows * HB_ENTRIES_PER_FLOW, HB_SET_ENTRIES);
@@ -78,7 +83,7 @@ static int dataplane_fit_program(struct dataplane *dataplane, const struct plan 
 	struct program_sizes sizes = {
 		.buckets = plan_buckets(plan),
 		.directory_slots =
-			MAX(directory_slots_needed(plan), now ? now->root.directory_mask + 1 : 0),
+			MAX(directory_slots_needed(plan), now ? directory_slots(now) : 0),
 		.keep_old_flows = now && !flow_table_is_empty(&now->old_flows),
 	};
 
@@ -86,7 +91,7 @@ static int dataplane_fit_program(struct dataplane *dataplane, const struct plan 
 	if (sizes.keep_old_flows)
 		sizes.buckets = now->root.buckets;
 	if (now && now->object && sizes.buckets == now->root.buckets &&
-	    sizes.directory_slots == now->root.directory_mask + 1 &&
+	    sizes.directory_slots == directory_slots(now) &&
 	    sizes.keep_old_flows == !!now->root.old_buckets)
 		return 0;
 	dataplane->next = program_load(now, &sizes, err);
@@ -134,7 +139,7 @@ static int dataplane_assign(struct dataplane *dataplane, struct plan *plan, stru
 static int dataplane_stage_directory(struct dataplane *dataplane, const struct plan *plan,
 				     struct error *err)
 {
-	uint32_t slots = dataplane_target(dataplane)->root.directory_mask + 1;
+	uint32_t slots = directory_slots(dataplane_target(dataplane));
 	struct hb_directory *directory = directory_build(plan, slots);
 	uint32_t zero = 0;
 

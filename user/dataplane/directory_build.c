@@ -19,12 +19,12 @@ uint32_t directory_slots_needed(const struct plan *plan)
 }
 
 /* A key that was pushed out of one of its two slots goes to the other. */
-static uint32_t next_choice(uint64_t hash, uint32_t mask, uint32_t pushed_from)
+static uint32_t next_choice(uint64_t hash, uint64_t mask, uint32_t pushed_from)
 {
 	return hb_directory_choice(hash, hb_directory_choice(hash, 0, mask) == pushed_from, mask);
 }
 
-static bool vip_insert(struct hb_directory *directory, uint32_t mask, struct hb_vip vip)
+static bool vip_insert(struct hb_directory *directory, uint64_t mask, struct hb_vip vip)
 {
 	uint32_t at = UINT32_MAX;
 
@@ -32,24 +32,26 @@ static bool vip_insert(struct hb_directory *directory, uint32_t mask, struct hb_
 		struct hb_vip placed = vip;
 
 		at = next_choice(hb_vip_hash(directory, vip.word, vip.family == HB_IPV6), mask, at);
-		vip = directory->slots[at].vip;
-		directory->slots[at].vip = placed;
+		vip = hb_directory_at(directory, at)->vip;
+		hb_directory_at(directory, at)->vip = placed;
 	}
 	return !vip.family;
 }
 
-static bool port_insert(struct hb_directory *directory, uint32_t mask, struct hb_port port)
+static bool port_insert(struct hb_directory *directory, uint64_t mask, uint64_t port)
 {
 	uint32_t at = UINT32_MAX;
 
-	for (int kicks = 0; port.owner && kicks < KICKS_MAX; kicks++) {
-		struct hb_port placed = port;
+	for (int kicks = 0; port && kicks < KICKS_MAX; kicks++) {
+		uint64_t placed = port;
 
-		at = next_choice(hb_port_hash(directory, port.owner, port.port), mask, at);
-		port = directory->slots[at].port;
-		directory->slots[at].port = placed;
+		at = next_choice(
+			hb_port_hash(directory, port % (UINT64_C(1) << HB_PORT_SERVICE_SHIFT)),
+			mask, at);
+		port = hb_directory_at(directory, at)->port;
+		hb_directory_at(directory, at)->port = placed;
 	}
-	return !port.owner;
+	return !port;
 }
 
 static uint16_t port_service(const struct plan *plan, const struct plan_port *port)
@@ -61,7 +63,7 @@ static uint16_t port_service(const struct plan *plan, const struct plan_port *po
 	return service->id | (service->head.flags & tracks ? HB_DIRECTORY_TRACKED : 0);
 }
 
-static bool directory_fill(struct hb_directory *directory, uint32_t mask, const struct plan *plan)
+static bool directory_fill(struct hb_directory *directory, uint64_t mask, const struct plan *plan)
 {
 	array_for_each(vip, &plan->vips) {
 		struct hb_vip entry = { .family = vip->address.family,
@@ -76,14 +78,15 @@ static bool directory_fill(struct hb_directory *directory, uint32_t mask, const 
 	array_for_each(port, &plan->ports) {
 		const struct hb_addr *vip = &plan->vips.items[port->vip].address;
 		uint16_t service = port_service(plan, port);
-		uint32_t index;
+		__u64 slot;
 
-		hb_vip_find(directory, mask, vip->word, vip->family == HB_IPV6, &index);
+		hb_vip_find(directory, mask, vip->word, vip->family == HB_IPV6, &slot);
 		if (!port->port)
-			directory->slots[index].vip.any[port->protocol == IPPROTO_UDP] = service;
+			hb_directory_at(directory, slot)->vip.any[port->protocol == IPPROTO_UDP] =
+				service;
 		else if (!port_insert(directory, mask,
-				      (struct hb_port){ hb_port_owner(index, port->protocol),
-							htons(port->port), service }))
+				      (uint64_t)service << HB_PORT_SERVICE_SHIFT |
+					      hb_port_key(slot, port->protocol, htons(port->port))))
 			return false;
 	}
 	return true;
@@ -99,6 +102,6 @@ struct hb_directory *directory_build(const struct plan *plan, uint32_t slots)
 	do {
 		memset(directory->slots, 0, slots * sizeof(*directory->slots));
 		directory->multiplier = hb_hash_finish(++attempt) | 1;
-	} while (!directory_fill(directory, slots - 1, plan));
+	} while (!directory_fill(directory, hb_directory_mask(slots), plan));
 	return directory;
 }

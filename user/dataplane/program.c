@@ -246,7 +246,7 @@ static int program_load_object(struct program *program, const struct program *pr
 	program->root = object->rodata_hb_root->root;
 	program->root.tick_scale = tick_scale();
 	program->root.buckets = sizes->buckets;
-	program->root.directory_mask = sizes->directory_slots - 1;
+	program->root.directory_mask = hb_directory_mask(sizes->directory_slots);
 	randombytes_buf(&program->root.secret, sizeof(program->root.secret));
 	if (previous ? program_inherit(program, previous, sizes->keep_old_flows, err)
 		     : program_create_flows(program, err))

@@ -10,7 +10,7 @@
 	((a)->count == (b)->count && \
 	 (!(a)->count || !memcmp((a)->items, (b)->items, (a)->count * sizeof(*(a)->items))))
 #define list_normalise(a, order) \
-	((a)->count = sort_unique((a)->items, (a)->count, sizeof(*(a)->items), order))
+	((a)->count = mem_sort_unique((a)->items, (a)->count, sizeof(*(a)->items), order))
 
 static int number_order(const void *left, const void *right)
 {
@@ -26,19 +26,6 @@ static int source_order(const void *left, const void *right)
 	const struct receiver_source *b = right;
 
 	return addr_order(&a->prefix, &b->prefix) ?: number_order(&a->length, &b->length);
-}
-
-static size_t sort_unique(void *items, size_t count, size_t size,
-			  int (*order)(const void *, const void *))
-{
-	char *bytes = items;
-	size_t kept = 0;
-
-	mem_sort(items, count, size, order);
-	for (size_t i = 0; i < count; i++)
-		if (!kept || order(bytes + (kept - 1) * size, bytes + i * size))
-			memmove(bytes + kept++ * size, bytes + i * size, size);
-	return kept;
 }
 
 void receiver_config_normalise(struct receiver_config *config)
