@@ -9,6 +9,7 @@
 #include "util/mem.h"
 
 #define BATCH 8
+#define GROUP 8
 
 /*
  * Slot by slot, the search ends with a mispredicted branch at almost every turn, and that costs
@@ -26,30 +27,51 @@ struct fill {
 	uint8_t *vacant; /* twice over, so that looking ahead never has to wrap */
 };
 
+/* By arithmetic, or the compiler may make it a branch, which would be a coin toss. */
 static uint32_t wrap(uint32_t slot, uint32_t size)
 {
-	return slot >= size ? slot - size : slot;
+	uint32_t less = slot - size;
+
+	return less + (size & (uint32_t)((int32_t)less >> 31));
 }
 
-static inline void walker_claim(struct walker *walker, const struct fill fill, int batch)
+/* The first vacant slot from `at` on. */
+static inline uint32_t walker_search(const struct walker *walker, uint32_t at,
+				     const struct fill fill, int batch)
 {
-	uint32_t at = walker->at;
-	unsigned int found;
-
 	for (;; at = wrap(at + walker->ahead[batch], fill.size)) {
 		const uint8_t *from = fill.vacant + at;
+		unsigned int found = 0;
 
-		found = 0;
 #pragma GCC unroll 8
-		for (int i = batch - 1; i >= 0; i--)
-			found = 2 * found + from[walker->ahead[i]];
+		for (int i = 0; i < batch; i++)
+			found |= (unsigned int)from[walker->ahead[i]] << i;
 		if (found)
-			break;
+			return wrap(at + walker->ahead[__builtin_ctz(found)], fill.size);
 	}
-	at = wrap(at + walker->ahead[__builtin_ctz(found)], fill.size);
-	fill.vacant[at] = fill.vacant[at + fill.size] = 0;
-	fill.slots[at] = walker->label;
-	walker->at = wrap(at + walker->ahead[1], fill.size);
+}
+
+/*
+ * GROUP turns search before any of them claims, so that no search waits for the store of the one
+ * before. Now and then a slot has gone by the time that it is claimed, and the search goes on.
+ */
+static inline void fill_group(const struct fill fill, struct walker *walkers, const uint16_t *turns,
+			      int batch)
+{
+	uint32_t found[GROUP];
+
+	for (int i = 0; i < GROUP; i++)
+		found[i] = walker_search(&walkers[turns[i]], walkers[turns[i]].at, fill, batch);
+	for (int i = 0; i < GROUP; i++) {
+		struct walker *walker = &walkers[turns[i]];
+		uint32_t at = found[i];
+
+		if (__builtin_expect(!fill.vacant[at], 0))
+			at = walker_search(walker, at, fill, batch);
+		fill.vacant[at] = fill.vacant[at + fill.size] = 0;
+		fill.slots[at] = walker->label;
+		walker->at = wrap(at + walker->ahead[1], fill.size);
+	}
 }
 
 /* Modulo a prime, by Fermat's little theorem. */
@@ -122,10 +144,10 @@ void maglev_fill(const struct maglev_backend *backends, size_t count, uint16_t *
 	/* A search reads size / left slots, and ranking reads `left`. */
 	while (ranked * ranked < size)
 		ranked++;
-	for (; turn < size / 2; turn++)
-		walker_claim(&walkers[turns[turn]], fill, BATCH / 2);
-	for (; turn < size - ranked; turn++)
-		walker_claim(&walkers[turns[turn]], fill, BATCH);
+	for (; turn + GROUP <= size / 2; turn += GROUP)
+		fill_group(fill, walkers, turns + turn, BATCH / 2);
+	for (; turn + GROUP <= size - ranked; turn += GROUP)
+		fill_group(fill, walkers, turns + turn, BATCH);
 	fill_last(fill, backends, turns + turn, size - turn);
 	free(fill.vacant);
 	free(turns);

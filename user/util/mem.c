@@ -53,7 +53,13 @@ void *mem_grow(void *items, size_t count, size_t size)
 
 void mem_sort(void *items, size_t count, size_t size, int (*order)(const void *, const void *))
 {
-	if (count)
+	size_t sorted = 1;
+
+	/* Most of what is sorted here is in order already. */
+	while (sorted < count &&
+	       order((char *)items + (sorted - 1) * size, (char *)items + sorted * size) <= 0)
+		sorted++;
+	if (sorted < count)
 		qsort(items, count, size, order);
 }
 
