@@ -57,8 +57,8 @@ def report_variants(_):
 
 def report_scaling(_):
     heading("Million packets a second, feeder included", "Flows", "One CPU", "Two CPUs", "Ratio")
-    for flows in (1000, packets.MILLION):
-        one, two = packets.scaling(flows)
+    for flows, millions in ((1000, 15), (packets.MILLION, 5)):
+        one, two = packets.scaling(flows, millions * packets.MILLION)
         row(f"{flows:,}", f"{one / 1e6:.1f}", f"{two / 1e6:.1f}", f"{two / one:.2f}×")
 
 

@@ -38,6 +38,7 @@ def measure(count):
         wait_for(lambda: all(each["state"] == "up" for each in balancer.api("GET", "/v1/backends")),
                  "all backends to be up")
 
+        counted_from = time.monotonic()
         before = balancer.api("GET", "/v1/stats")["checks"]
         start, cpu, reads = time.monotonic(), cpu_seconds(balancer.daemon.pid), []
         while time.monotonic() < start + SECONDS:
@@ -45,8 +46,9 @@ def measure(count):
             reads.append(timed(balancer.api, "GET",
                                f"/v1/which?protocol=tcp&from=10.0.0.1:1&to={VIP4}:80"))
         cpu, elapsed = cpu_seconds(balancer.daemon.pid) - cpu, time.monotonic() - start
+        counted_for = time.monotonic() - counted_from
         after = balancer.api("GET", "/v1/stats")["checks"]
     if after["failed"] or after["inconclusive"]:
         raise BenchError(f"checks of a healthy backend did not all pass: {after}")
-    return (cpu / elapsed, (after["passed"] - before["passed"]) / elapsed,
+    return (cpu / elapsed, (after["passed"] - before["passed"]) / counted_for,
             statistics.median(reads), max(reads))

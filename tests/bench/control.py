@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from packet.frames import ETH_HLEN, RST, SYN, Flow, packed
-from packet.kernel import Map, XdpProgram
+from packet.kernel import Map, Xdp, XdpProgram
 
 from .feeder import BenchError
 from .rig import Rig, other_services, routed_backend
@@ -45,14 +45,14 @@ def assert_avoided(rig, service, backend):
         program = XdpProgram(rig.program, rig.ifindex)
         for port in range(1024, 1124):
             flow = Flow.of(source_port=port, vip=service["vips"])
-            frame = program.run(flow.frame(SYN)).frame
+            verdict, frame = program.run(flow.frame(SYN))
             program.run(flow.frame(RST))
-            if frame[ETH_HLEN + 16:ETH_HLEN + 20] == packed(backend):
+            if verdict != Xdp.TX or frame[ETH_HLEN + 16:ETH_HLEN + 20] == packed(backend):
                 raise BenchError("a drain was acknowledged before it was forwarding")
 
 
 def change(served, rounds=ROUNDS):
-    """Median ms from a drain of one backend in every service to its acknowledgement, by when it
+    """Median ms from a drain or enable of one backend in every service to its answer, by when it
     is stored and forwarding; and the slowest read of the API meanwhile."""
     body = {"all": True, "backends": COMMON[:1]}
     times = []

@@ -3,14 +3,15 @@
 
 import os
 import statistics
-import threading
 import time
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 from lab import OUTSIDE, VIP, family_of
 from packet.frames import ACK, ETH_HLEN, FIN, SYN, Flow, packed
-from packet.kernel import XdpProgram, on_one_cpu
-from packet.layout import TICK_SECONDS
+from packet.kernel import Xdp, XdpProgram, on_one_cpu
+from packet.layout import TICK_SECONDS, Maps
 
 from .feeder import FRAME_SIZE, BenchError, Feeder, Traffic
 from .rig import Rig, backends, other_services, routed_backend, services
@@ -19,14 +20,20 @@ ROUNDS = 15
 PACKETS = 300_000
 MILLION = 1_000_000
 PEER_UNTRACKED_PORT = 81
+SLOWEST_ADMISSION = 100_000  # new flows a second
+DAEMONS_PER_VARIANT = 3
 
 
 def establish(feeders):
-    """A flow is established once it has been seen in two ticks."""
-    for pause in (0, TICK_SECONDS):
-        time.sleep(pause)
-        for feeder in feeders:
+    """A flow is established once it has been seen in two ticks, and a peer may admit new flows at
+    a limited rate. So each gets all of them, over and over, for longer than both take."""
+    for feeder in feeders:
+        end = time.monotonic() + feeder.traffic.flows / SLOWEST_ADMISSION
+        while time.monotonic() < end:
             feeder.run(feeder.traffic.flows, in_order=True)
+    time.sleep(TICK_SECONDS)
+    for feeder in feeders:
+        feeder.run(feeder.traffic.flows, in_order=True)
 
 
 def assert_tunnelled(feeder):
@@ -41,9 +48,12 @@ def assert_tunnelled(feeder):
 
 def interleave(feeders):
     """Median gross ns for each. Short rounds meet the same noise, but each must warm the caches."""
-    rounds = [{name: feeder.run(max(PACKETS, 2 * (feeder.traffic.flows or MILLION)))
-               for name, feeder in feeders.items()}
-              for _ in range(ROUNDS + 1)][1:]
+    turns = deque(feeders.items())
+    rounds = []
+    for _ in range(ROUNDS):
+        rounds.append({name: feeder.run(max(PACKETS, 2 * (feeder.traffic.flows or MILLION)))
+                       for name, feeder in turns})
+        turns.rotate()
     return {name: statistics.median(each[name] for each in rounds) for name in feeders}
 
 
@@ -93,7 +103,8 @@ def assert_handshakes_hold(rig, flows):
         for flow in flows:
             syn, ack = flow.frame(SYN), flow.frame(ACK)
             flood.run(10_000)
-            if program.run(syn).frame[:6] != program.run(ack).frame[:6]:
+            ends = {(verdict, frame[:6]) for verdict, frame in map(program.run, (syn, ack))}
+            if [verdict for verdict, _ in ends] != [Xdp.TX]:
                 raise BenchError(f"the handshake of {flow} was misrouted")
     if rig.host.cli("stats")["events"]["syns_untracked"] == skipped:
         raise BenchError("the handshakes were not checked under a flood")
@@ -102,8 +113,13 @@ def assert_handshakes_hold(rig, flows):
 def syn_flood(peer):
     """Ten backends join ninety, which moves a tenth of the slots."""
     def fill_tables(feeders):
-        for feeder in feeders:
+        ours, *peers = feeders
+        for feeder in peers:
             feeder.run(30 * MILLION)
+        ours.run(160 * MILLION)
+        flows = Maps(ours.subject).flows
+        if flows.tolist().count(0) > 0.01 * len(flows):
+            raise BenchError("the flood did not fill the flow table")
 
     flows = [Flow.of(source_port=port) for port in range(20000, 22000)]
     with Rig(services(90)) as rig:
@@ -122,24 +138,32 @@ def against_peer(peer, peer_untracked):
     for flows, label in ((1000, "1,000"), (MILLION, "1M")):
         for family in (4, 6):
             yield f"{label} flows, IPv{family}", established(peer, family, flows)
-    yield "SYN flood", syn_flood(peer)
     yield "Not for a VIP", not_for_a_vip(peer)
     yield "1M flows, no tracking", untracked(peer, peer_untracked)
+    # Last, since it leaves the peer's tables full.
+    yield "SYN flood", syn_flood(peer)
 
 
 def variants():
-    """Gross ns for 1,000 IPv4 flows under other settings, each in a daemon of its own."""
+    """Gross ns for 1,000 IPv4 flows under other settings. Each has several daemons, since every
+    daemon has its own secret and its own place in memory."""
     many = other_services(4094, lambda index: [routed_backend(index % 100)])
-    with Rig({"ipv4": services()["ipv4"]}) as one, Rig(services(forward="gue")) as gue, \
-            Rig(services(forward="l2")) as l2, Rig({**services(), **many}) as crowded, \
-            Rig(services(table_size=655373)) as large, on_one_cpu():
-        rigs = {"`ipip`, one service": one, "`ipip`, 4,096 services": crowded, "`gue`": gue,
-                "`l2`": l2, "`ipip`, `table_size: 655373`": large}
-        feeders = {name: Located(rig, Feeder(rig.program, rig.ifindex, Traffic()))
-                   for name, rig in rigs.items()}
+    settings = {"`ipip`, one service": {"ipv4": services()["ipv4"]},
+                "`ipip`, 4,096 services": {**services(), **many},
+                "`gue`": services(forward="gue"), "`l2`": services(forward="l2")}
+    with ExitStack() as stack:
+        rigs = {(name, copy): stack.enter_context(Rig(served))
+                for copy in range(DAEMONS_PER_VARIANT) for name, served in settings.items()}
+        stack.enter_context(on_one_cpu())
+        feeders = {key: Located(rig, Feeder(rig.program, rig.ifindex, Traffic()))
+                   for key, rig in rigs.items()}
         establish(feeders.values())
-        feeders["empty"] = Located(one, Feeder("empty", one.ifindex, Traffic(), forwards=False))
-        return interleave(feeders)
+        for copy, rig in zip(range(DAEMONS_PER_VARIANT), rigs.values()):
+            feeders["empty", copy] = Located(
+                rig, Feeder("empty", rig.ifindex, Traffic(), forwards=False))
+        gross = interleave(feeders)
+    return {name: statistics.mean(gross[name, copy] for copy in range(DAEMONS_PER_VARIANT))
+            for name in (*settings, "empty")}
 
 
 class Located:
@@ -155,8 +179,8 @@ class Located:
             return self._feeder.run(packets, in_order)
 
 
-def scaling(flows):
-    """Packets a second, feeder included, on one CPU and on two that share the same flows."""
+def scaling(flows, packets):
+    """Packets a second of wall time, feeder included, on one CPU and on two with the same flows."""
     cpus = sorted(os.sched_getaffinity(0))[-2:]
     with Rig(services()) as rig, ThreadPoolExecutor(2) as pool:
         feeders = [Located(rig, Feeder(rig.program, rig.ifindex, Traffic(flows=flows),
@@ -164,14 +188,13 @@ def scaling(flows):
         establish(feeders[:1])
 
         def rate(count):
-            barrier = threading.Barrier(count)
-
             def work(cpu, feeder):
                 os.sched_setaffinity(0, {cpu})
-                barrier.wait()
-                return 1e9 / feeder.run(3 * MILLION)
+                feeder.run(packets)
 
-            return sum(pool.map(work, cpus[-count:], feeders))
+            start = time.perf_counter()
+            list(pool.map(work, cpus[-count:], feeders))
+            return count * packets / (time.perf_counter() - start)
 
-        rounds = [(rate(1), rate(len(cpus))) for _ in range(ROUNDS)]
+        rounds = [(rate(1), rate(len(cpus))) for _ in range(7)]
         return [statistics.median(each) for each in zip(*rounds)]

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """Tests share one daemon, because loading its program is slow on an emulated machine."""
 
+from contextlib import nullcontext
+
 import pytest
 
 pytest.register_assert_rewrite(f"{__package__}.bench")
@@ -19,11 +21,15 @@ def shared_bench():
 
 
 @pytest.fixture
-def bench(shared_bench):
-    """The shared bench with an empty flow table. The test runs inside its namespace."""
-    shared_bench.maps.clear_flows()
-    with shared_bench.host.entered():
-        yield shared_bench
+def bench(request, shared_bench):
+    """A bench with an empty flow table. The test runs inside its namespace.
+
+    A heavy test has one of its own, since for some seconds after a flood the rules are others.
+    """
+    heavy = request.node.get_closest_marker("heavy")
+    with Bench() if heavy else nullcontext(shared_bench) as chosen, chosen.host.entered():
+        chosen.maps.clear_flows()
+        yield chosen
 
 
 @pytest.fixture(params=[4, 6], ids=["ipv4", "ipv6"])

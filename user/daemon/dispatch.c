@@ -212,7 +212,9 @@ static void pass_done(void *context)
 	if (change && change->detach && !pass->result)
 		detach_describe(daemon->report, change->changes);
 	if (pass->result || pass->dry_run) {
+		/* The news of the network that this pass took is still to be acted on. */
 		daemon->routes_changed |= !pass->same_routes;
+		daemon->pass_due |= change != NULL;
 		model_free(daemon->candidate);
 		daemon->candidate = NULL;
 	}
@@ -252,7 +254,7 @@ static void pass_start(struct daemon *daemon)
 		.same_routes = !daemon->routes_changed,
 		.store = first && first->edit,
 	};
-	daemon->pass_due = daemon->pass.dry_run;
+	daemon->pass_due = false;
 	daemon->routes_changed = false;
 	daemon->confirm_due = false;
 	worker_start(daemon->worker, pass_job, pass_done, daemon);

@@ -41,6 +41,15 @@ static void survey_route_decoys(struct survey *survey, struct netlink *netlink)
 	hops_route(netlink, &survey->decoys, NULL);
 }
 
+/* A route may pass over a gateway that has stopped answering, with no event but the neighbour's. */
+static bool survey_has_silent_gateway(const struct survey *survey)
+{
+	array_for_each(hop, &survey->backends)
+		if (hop->routed && !hop->resolved)
+			return true;
+	return false;
+}
+
 int survey_take(struct survey *survey, struct netlink *netlink, const struct model *model,
 		const struct survey *previous, bool same_routes, struct error *err)
 {
@@ -53,6 +62,7 @@ int survey_take(struct survey *survey, struct netlink *netlink, const struct mod
 	array_for_each(service, &model->running.services)
 		array_for_each(vip, &service->vips)
 			array_push(&survey->vips)->destination = *vip;
+	same_routes &= !survey_has_silent_gateway(previous);
 	hops_route(netlink, &survey->backends, same_routes ? &previous->backends : NULL);
 	hops_route(netlink, &survey->vips, same_routes ? &previous->vips : NULL);
 	survey_route_decoys(survey, netlink);

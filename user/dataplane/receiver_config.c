@@ -9,8 +9,6 @@
 #define list_equal(a, b)             \
 	((a)->count == (b)->count && \
 	 (!(a)->count || !memcmp((a)->items, (b)->items, (a)->count * sizeof(*(a)->items))))
-#define list_normalise(a, order) \
-	((a)->count = mem_sort_unique((a)->items, (a)->count, sizeof(*(a)->items), order))
 
 static int number_order(const void *left, const void *right)
 {
@@ -30,9 +28,9 @@ static int source_order(const void *left, const void *right)
 
 void receiver_config_normalise(struct receiver_config *config)
 {
-	list_normalise(&config->vips, addr_order);
-	list_normalise(&config->sources, source_order);
-	list_normalise(&config->ports, number_order);
+	array_sort_unique(&config->vips, addr_order);
+	array_sort_unique(&config->sources, source_order);
+	array_sort_unique(&config->ports, number_order);
 }
 
 bool receiver_config_equal(const struct receiver_config *left, const struct receiver_config *right)
