@@ -24,7 +24,12 @@ static __always_inline void *frame_holding(const struct xdp_md *ctx, __u32 size)
 	void *start = frame_start(ctx);
 
 	__builtin_assume(start != NULL);
-	return unlikely(start + size > frame_end(ctx)) ? NULL : start;
+	if (likely(start + size <= frame_end(ctx)))
+		return start;
+	/* Keeps this a branch. As a select it may be tested twice, which the verifier cannot
+	 * follow. */
+	asm volatile("");
+	return NULL;
 }
 
 /* Whether an IP packet of that length is all there. Only jumbo frames pay for the call. */
@@ -43,16 +48,18 @@ static __always_inline long frame_resize(struct xdp_md *ctx, __u32 size)
 	return change ? bpf_xdp_adjust_tail(ctx, change) : 0;
 }
 
-/* Whether the header is the plain one, with nothing between it and the transport header. */
-static __always_inline int ip_check(const void *ip, bool ipv6)
+/* As a member of a packed structure it would be read byte by byte. */
+static __always_inline __be16 frame_type(const struct ethhdr *eth)
 {
-	const struct iphdr *ip4 = ip;
-	__u8 first = *(const __u8 *)ip;
+	return ((const __be16 *)(eth + 1))[-1];
+}
 
-	if (ipv6)
-		return likely(first >> 4 == 6) ? VERDICT_NONE : DROP(MALFORMED);
-	if (unlikely(first != 0x45))
-		return first > 0x45 && first <= 0x4f ? DROP(IP_OPTIONS) : DROP(MALFORMED);
-	return unlikely(ip4->frag_off & bpf_htons(IP_MF | IP_OFFSET)) ? DROP(FRAGMENT)
-								      : VERDICT_NONE;
+/* What the daemon put in front of a frame that it is sending through again, or null. */
+static __always_inline struct hb_replay *frame_replay(const struct xdp_md *ctx)
+{
+	struct hb_replay *replay = (void *)(long)READ_ONCE(ctx->data_meta);
+
+	return likely((void *)(replay + 1) > frame_start(ctx)) || replay->magic != HB_MAGIC
+		       ? NULL
+		       : replay;
 }

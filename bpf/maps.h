@@ -5,6 +5,7 @@
 #include "directory.h"
 #include "flow.h"
 #include "packet.h"
+#include "slow.h"
 
 const volatile struct hb_root root SEC(".rodata.hb_root") = {
 	.magic = HB_MAGIC,
@@ -46,6 +47,21 @@ ARRAY_MAP(sizeof(struct hb_flow_set), 1, BPF_F_MMAPABLE) hb_old_flows SEC(".maps
 ARRAY_MAP(sizeof(struct hb_member), HB_MEMBER_IDS, BPF_F_MMAPABLE) hb_members SEC(".maps");
 ARRAY_MAP(sizeof(struct hb_moved), 1, BPF_F_MMAPABLE) hb_moved SEC(".maps");
 
+ARRAY_MAP(sizeof(struct hb_fork), HB_FORKS, BPF_F_MMAPABLE) hb_forks SEC(".maps");
+ARRAY_MAP(sizeof(struct hb_slow_rate), 1, 0) hb_slow_rate SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 1);
+	__type(key, __u64);
+	__type(value, struct hb_datagram);
+} hb_datagrams SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 4096);
+} hb_slow SEC(".maps");
+
 ARRAY_MAP(sizeof(struct hb_service_record), HB_SERVICE_IDS, BPF_F_MMAPABLE)
 hb_services SEC(".maps");
 
@@ -75,6 +91,14 @@ static __always_inline __u32 clock_ticks(void)
 	return clock_fine() >> 32;
 }
 
+/* In 1/64 of a tick, which is 1/16 s. */
+#define WINDOW_SHIFT (32 - 6)
+
+static __always_inline __u32 clock_windows(void)
+{
+	return clock_fine() >> WINDOW_SHIFT;
+}
+
 static __always_inline void count_event(enum hb_event event)
 {
 	struct hb_counters *counters = array_at(&hb_counters, 0);
@@ -83,8 +107,15 @@ static __always_inline void count_event(enum hb_event event)
 		counters->events[event]++;
 }
 
-/* A verdict is an XDP action, or a drop that carries its reason to the program's one exit. */
-#define VERDICT_DROP_BASE HB_COUNTERS_MAX
+/* A verdict is an XDP action, or one of these, which only the side path hands to the kernel. */
+enum verdict {
+	VERDICT_NONE = XDP_ABORTED, /* a step has succeeded, and leaves the verdict to the next */
+	VERDICT_REPLY = XDP_REDIRECT + 1, /* back to the sender, on the VLAN that it came by */
+	VERDICT_TAKEN, /* the slow path has it */
+	VERDICT_TAGGED,
+	VERDICT_UNUSUAL,
+	VERDICT_DROP_BASE = HB_COUNTERS_MAX, /* plus the reason */
+	VERDICT_OVERSIZE = 1 << 16, /* plus the size that would fit */
+};
+
 #define DROP(reason) (VERDICT_DROP_BASE + HB_DROP_##reason)
-/* A step that succeeded and leaves the verdict to the next. */
-#define VERDICT_NONE XDP_ABORTED

@@ -40,7 +40,7 @@ struct nd_mac_option {
 };
 
 /* The link that this frame came in on, if the VIP is to be answered for there. */
-static __always_inline const struct hb_link *neighbour_link(const struct xdp_md *ctx,
+static __always_inline const struct hb_link *neighbour_link(const struct xdp_md *ctx, __u32 tags,
 							    const __be32 *address, bool ipv6)
 {
 	const struct hb_directory *directory = directory_get();
@@ -52,10 +52,13 @@ static __always_inline const struct hb_link *neighbour_link(const struct xdp_md 
 	if (!vip || !vip->link)
 		return NULL;
 	link = &directory->links[(vip->link - 1U) % HB_LINKS_MAX];
-	return link->ifindex == ctx->ingress_ifindex ? link : NULL;
+	for (int port = 0; link->tags == tags && port < HB_LINK_PORTS; port++)
+		if (link->ports[port] == ctx->ingress_ifindex)
+			return link;
+	return NULL;
 }
 
-__noinline int neighbour_answer_arp(struct xdp_md *ctx)
+__noinline int neighbour_answer_arp(struct xdp_md *ctx, __u32 tags)
 {
 	struct arp_frame *arp = frame_holding(ctx, sizeof(*arp));
 	const struct hb_link *link;
@@ -66,7 +69,7 @@ __noinline int neighbour_answer_arp(struct xdp_md *ctx)
 	    arp->protocol_size != sizeof(target) || arp->operation != bpf_htons(ARP_REQUEST))
 		return XDP_PASS;
 	target = arp->target;
-	link = neighbour_link(ctx, &target, false);
+	link = neighbour_link(ctx, tags, &target, false);
 	/* A probe or an announcement comes from a host that is taking the address itself. */
 	if (!link || !arp->sender || arp->sender == target)
 		return XDP_PASS;
@@ -78,7 +81,7 @@ __noinline int neighbour_answer_arp(struct xdp_md *ctx)
 	__builtin_memcpy(arp->sender_mac, link->mac, ETH_ALEN);
 	arp->sender = target;
 	count_event(HB_EVENT_NEIGHBOURS_ANSWERED);
-	return XDP_TX;
+	return VERDICT_REPLY;
 }
 
 /* RFC 4861, 7.1.1. Duplicate address detection, which has no source, is left alone like a probe. */
@@ -136,22 +139,22 @@ static __always_inline int nd_advertise(struct xdp_md *ctx, const struct hb_link
 	message->icmp.checksum =
 		checksum_finish(icmp6_pseudo_sum(ip, size) + checksum_sum(message, size));
 	count_event(HB_EVENT_NEIGHBOURS_ANSWERED);
-	return XDP_TX;
+	return VERDICT_REPLY;
 }
 
-/* For any ICMPv6 packet. */
-__noinline int neighbour_answer_solicitation(struct xdp_md *ctx)
+/* For any IPv6 packet. */
+__noinline int neighbour_answer_solicitation(struct xdp_md *ctx, __u32 tags)
 {
 	struct ethhdr *eth =
 		frame_holding(ctx, ETH_HLEN + sizeof(struct ipv6hdr) + sizeof(struct nd_message));
 	const struct nd_message *message;
 	const struct hb_link *link;
 
-	if (!eth)
+	if (!eth || ip_protocol(eth + 1, true) != IPPROTO_ICMPV6)
 		return XDP_PASS;
 	message = (void *)(eth + 1) + sizeof(struct ipv6hdr);
 	if (!nd_is_solicitation(ctx, (void *)(eth + 1), message))
 		return XDP_PASS;
-	link = neighbour_link(ctx, message->target, true);
+	link = neighbour_link(ctx, tags, message->target, true);
 	return link ? nd_advertise(ctx, link) : XDP_PASS;
 }

@@ -25,6 +25,18 @@
 #define IP_OFFSET 0x1fff
 #define DEFAULT_TTL 64
 
+#define TCP_FLAGS_OFFSET 13
+#define TCP_FIN 0x01
+#define TCP_SYN 0x02
+#define TCP_RST 0x04
+#define TCP_ACK 0x10
+
+/* With no checksum, key or sequence number. */
+struct gre_header {
+	__be16 flags;
+	__be16 protocol;
+};
+
 /* Variant 0. The first byte is the variant (2 bits), the control bit and the options' length. */
 struct gue_header {
 	__u8 variant_and_length;
@@ -70,6 +82,11 @@ static __always_inline __u32 ip_length(const void *ip, bool ipv6)
 static __always_inline __u8 ip_class(const void *ip, bool ipv6)
 {
 	return ipv6 ? bpf_ntohs(*(const __be16 *)ip) >> 4 : ((const struct iphdr *)ip)->tos;
+}
+
+static __always_inline bool address_equal(const __be32 *a, const __be32 *b, bool ipv6)
+{
+	return a[0] == b[0] && (!ipv6 || (a[1] == b[1] && a[2] == b[2] && a[3] == b[3]));
 }
 
 /* Sums are of 16-bit words as they lie in memory, so no byte order is ever changed. */

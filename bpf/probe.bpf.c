@@ -42,11 +42,6 @@ static __always_inline bool headers_load(const struct __sk_buff *skb, __u32 offs
 				   sizeof(headers->ports));
 }
 
-static __always_inline bool address_equal(const __be32 *a, const __be32 *b, bool ipv6)
-{
-	return a[0] == b[0] && (!ipv6 || (a[1] == b[1] && a[2] == b[2] && a[3] == b[3]));
-}
-
 /* The check that a packet from this host, or one `inward` to it, belongs to. */
 static __always_inline const struct hb_probe *probe_find(struct headers *headers, bool inward,
 							 bool ipv6)
@@ -108,37 +103,34 @@ static __always_inline long address_rewrite(struct __sk_buff *skb, __u8 protocol
 					    ipv6 ? 16 : 4, ipv6 ? BPF_F_RECOMPUTE_CSUM : 0);
 }
 
-/* `forward` and `ipv6`, the outer family, are constants. */
+/* `ipv6`, the outer family, is a constant. */
 static __always_inline long probe_wrap_in(struct __sk_buff *skb, const struct hb_path *path,
-					  const struct datagram *inner, enum hb_forward forward,
-					  bool ipv6)
+					  const struct datagram *inner, __u8 class, bool ipv6)
 {
+	enum hb_forward forward = path->forward;
 	__u64 flags = BPF_F_ADJ_ROOM_FIXED_GSO |
-		      (ipv6 ? BPF_F_ADJ_ROOM_ENCAP_L3_IPV6 : BPF_F_ADJ_ROOM_ENCAP_L3_IPV4) |
-		      (forward == HB_FORWARD_GUE ? BPF_F_ADJ_ROOM_ENCAP_L4_UDP : 0);
+		      (ipv6 ? BPF_F_ADJ_ROOM_ENCAP_L3_IPV6 : BPF_F_ADJ_ROOM_ENCAP_L3_IPV4);
 	void *frame;
 
-	if (bpf_skb_adjust_room(skb, tunnel_size(forward, ipv6), BPF_ADJ_ROOM_MAC, flags))
+	if (forward != HB_FORWARD_IPIP)
+		flags |= forward == HB_FORWARD_GRE ? BPF_F_ADJ_ROOM_ENCAP_L4_GRE
+						   : BPF_F_ADJ_ROOM_ENCAP_L4_UDP;
+	if (bpf_skb_adjust_room(skb, hb_tunnel_size(forward, ipv6), BPF_ADJ_ROOM_MAC, flags))
 		return -1;
 	frame = (void *)(long)READ_ONCE(skb->data);
-	if (frame + tunnel_reach(forward, ipv6) > (void *)(long)READ_ONCE(skb->data_end))
+	if (frame + tunnel_reach(ipv6) > (void *)(long)READ_ONCE(skb->data_end))
 		return -1;
-	tunnel_write(frame, path, inner, forward, ipv6);
+	tunnel_write(frame, path, inner, class, forward, ipv6);
 	return 0;
 }
 
 static __always_inline long probe_wrap(struct __sk_buff *skb, const struct hb_path *path,
-				       const struct datagram *inner)
+				       const struct datagram *inner, __u8 class)
 {
-	bool ipv6 = path->family == HB_IPV6;
-
-	if (path->forward == HB_FORWARD_IPIP)
-		return ipv6 ? probe_wrap_in(skb, path, inner, HB_FORWARD_IPIP, true)
-			    : probe_wrap_in(skb, path, inner, HB_FORWARD_IPIP, false);
-	if (path->forward == HB_FORWARD_GUE)
-		return ipv6 ? probe_wrap_in(skb, path, inner, HB_FORWARD_GUE, true)
-			    : probe_wrap_in(skb, path, inner, HB_FORWARD_GUE, false);
-	return bpf_skb_store_bytes(skb, 0, path->header, 2 * ETH_ALEN, 0);
+	if (path->forward == HB_FORWARD_L2)
+		return bpf_skb_store_bytes(skb, 0, path->header, 2 * ETH_ALEN, 0);
+	return path->flags & HB_PATH_IPV6 ? probe_wrap_in(skb, path, inner, class, true)
+					  : probe_wrap_in(skb, path, inner, class, false);
 }
 
 static __always_inline int probe_send(struct __sk_buff *skb, bool ipv6)
@@ -154,7 +146,7 @@ static __always_inline int probe_send(struct __sk_buff *skb, bool ipv6)
 	inner.entropy = headers.ports.source;
 	if (address_rewrite(skb, ip_protocol(&headers, ipv6), false, probe->decoy, probe->vip,
 			    ipv6) ||
-	    probe_wrap(skb, &probe->path, &inner))
+	    probe_wrap(skb, &probe->path, &inner, ip_class(&headers, ipv6)))
 		return TC_ACT_SHOT;
 	return probe->path.ifindex == skb->ifindex ? TC_ACT_UNSPEC
 						   : bpf_redirect(probe->path.ifindex, 0);

@@ -53,18 +53,37 @@ static __always_inline void reply_address(struct ethhdr *eth, struct ethhdr *ask
 			checksum_finish(checksum_sum(eth + 1, sizeof(struct iphdr)));
 }
 
-/* The checksum is adjusted, not made anew, so a damaged request gets a reply that fails it too. */
-static __always_inline int reply_to_ping(struct ethhdr *eth, struct icmp_header *icmp, bool ipv6)
+/*
+ * The reply has no options or extension headers; `options` is their size. The checksum is adjusted,
+ * not made anew, so a damaged request gets a reply that fails it too.
+ */
+static __always_inline int reply_to_ping_in(struct xdp_md *ctx, __u32 options, bool ipv6)
 {
-	__u16 before = *(__u16 *)icmp;
+	const __u32 size = ETH_HLEN + ip_header_size(ipv6);
+	__u8 headers[ETH_HLEN + sizeof(struct ipv6hdr)];
+	struct icmp_header *icmp;
+	struct ethhdr *eth;
+	__u16 before;
 
-	if (!reply_is_allowed(eth, ipv6))
+	if (options &&
+	    (bpf_xdp_load_bytes(ctx, 0, headers, size) || bpf_xdp_adjust_head(ctx, options) ||
+	     bpf_xdp_store_bytes(ctx, 0, headers, size)))
 		return DROP(MALFORMED);
-	reply_address(eth, eth, ip_length(eth + 1, ipv6) - ip_header_size(ipv6), ipv6);
+	eth = frame_holding(ctx, size + sizeof(*icmp));
+	if (!eth || !reply_is_allowed(eth, ipv6))
+		return DROP(MALFORMED);
+	icmp = (void *)eth + size;
+	before = *(__u16 *)icmp;
+	reply_address(eth, eth, ip_length(eth + 1, ipv6) - ip_header_size(ipv6) - options, ipv6);
 	icmp->type = icmp_echo_reply(ipv6);
 	checksum_replace(&icmp->checksum, before, *(__u16 *)icmp);
 	count_event(HB_EVENT_PINGS_ANSWERED);
-	return XDP_TX;
+	return VERDICT_REPLY;
+}
+
+__noinline int reply_to_ping(struct xdp_md *ctx, __u32 options, int ipv6)
+{
+	return ipv6 ? reply_to_ping_in(ctx, options, true) : reply_to_ping_in(ctx, options, false);
 }
 
 static __always_inline int reply_too_big_in(struct xdp_md *ctx, __u32 mtu, bool ipv6)
@@ -74,11 +93,8 @@ static __always_inline int reply_too_big_in(struct xdp_md *ctx, __u32 mtu, bool 
 	struct ethhdr *eth = frame_holding(ctx, ETH_HLEN + QUOTE_SIZE);
 	struct icmp_header *icmp;
 
-	if (!eth || ip_length(eth + 1, ipv6) < QUOTE_SIZE || !reply_is_allowed(eth, ipv6) ||
-	    ip_protocol(eth + 1, ipv6) == icmp_protocol(ipv6))
+	if (!eth || ip_length(eth + 1, ipv6) < QUOTE_SIZE || !reply_is_allowed(eth, ipv6))
 		return DROP(TOO_BIG);
-	if (!ipv6 && !(((struct iphdr *)(eth + 1))->frag_off & bpf_htons(IP_DF)))
-		return DROP(TOO_BIG_NO_DF);
 	if (frame_resize(ctx, ETH_HLEN + QUOTE_SIZE) || bpf_xdp_adjust_head(ctx, -push))
 		return DROP(NO_HEADROOM);
 	eth = frame_holding(ctx, push + ETH_HLEN + QUOTE_SIZE);
@@ -92,7 +108,7 @@ static __always_inline int reply_too_big_in(struct xdp_md *ctx, __u32 mtu, bool 
 	icmp->checksum = checksum_finish(checksum_sum(icmp, icmp_size) +
 					 (ipv6 ? icmp6_pseudo_sum(eth + 1, icmp_size) : 0));
 	count_event(HB_EVENT_TOO_BIG_SENT);
-	return XDP_TX;
+	return VERDICT_REPLY;
 }
 
 __noinline int reply_too_big(struct xdp_md *ctx, __u32 mtu, int ipv6)

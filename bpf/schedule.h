@@ -53,7 +53,7 @@ static __always_inline int schedule_and_send(struct xdp_md *ctx, __u32 listed,
 {
 	__u64 hash = hb_hash_tuple(&root.secret, tuple);
 	const struct datagram inner = { .length = length, .entropy = hash, .ipv6 = tuple->ipv6 };
-	__u32 service = listed & ~HB_DIRECTORY_TRACKED;
+	__u32 service = listed & HB_DIRECTORY_SERVICE;
 	const struct hb_member *member;
 	struct choice choice;
 	__u32 word;
@@ -81,22 +81,15 @@ send:
 	return send_to_member(ctx, id, member, word, &inner, extent);
 }
 
-/* An ICMP error about a flow goes where the flow does, and leaves no trace in the flow table. */
-static __always_inline int schedule_error(struct xdp_md *ctx, __u32 listed,
-					  const struct hb_tuple *tuple, __u32 length)
+/* The member for any packet. One that only follows its flow leaves the flow table as it is. */
+static __always_inline __u32 schedule_unusual(__u32 listed, struct choice choice, __u64 hash,
+					      __u32 kind)
 {
-	__u64 hash = hb_hash_tuple(&root.secret, tuple);
-	const struct datagram inner = { .length = length, .entropy = hash, .ipv6 = tuple->ipv6 };
-	__u32 service = listed & ~HB_DIRECTORY_TRACKED;
-	const struct hb_member *member;
-	__u32 id = 0;
+	__u32 service = listed & HB_DIRECTORY_SERVICE;
 
-	if (listed & HB_DIRECTORY_TRACKED)
-		id = flow_look_up(hash, service,
-				  tuple->protocol == IPPROTO_UDP ? HB_PACKET_UDP : HB_PACKET_TCP);
-	id = id ?: table_choose(service, tuple).member;
-	member = array_at(&hb_members, id);
-	if (!id || !member)
-		return DROP(NO_BACKEND);
-	return send_to_member(ctx, id, member, READ_ONCE(member->word), &inner, ~0U);
+	if (!(listed & HB_DIRECTORY_TRACKED))
+		return choice.member;
+	if (kind & HB_PACKET_FOLLOWER)
+		return flow_look_up(hash, service, kind & HB_PACKET_UDP) ?: choice.member;
+	return flow_track(hash, choice.member, service, kind, hb_moved_index(service, choice.slot));
 }

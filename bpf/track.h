@@ -4,9 +4,8 @@
 
 #include "maps.h"
 
-/* More SYNs than this on one CPU in 1/64 of a tick (131,072 a second) are a flood. */
+/* More SYNs than this on one CPU in a window (131,072 a second) are a flood. */
 #define FLOOD_SYNS 8192
-#define FLOOD_WINDOW_SHIFT (32 - 6)
 
 /* Who gives way to a newcomer first. */
 enum rank {
@@ -192,12 +191,12 @@ static __always_inline bool flow_can_skip_syn(__u32 mark_index)
 
 	if (!counters || !until)
 		return false;
-	if (counters->syn_window != (__u32)(clock >> FLOOD_WINDOW_SHIFT)) {
+	if (counters->syn_window != (__u32)(clock >> WINDOW_SHIFT)) {
 		/* A flood that goes on is known from the window's start. */
 		counters->flooded =
 			counters->syn_count > FLOOD_SYNS &&
-			counters->syn_window + 1 == (__u32)(clock >> FLOOD_WINDOW_SHIFT);
-		counters->syn_window = clock >> FLOOD_WINDOW_SHIFT;
+			counters->syn_window + 1 == (__u32)(clock >> WINDOW_SHIFT);
+		counters->syn_window = clock >> WINDOW_SHIFT;
 		counters->syn_count = 0;
 	}
 	if ((++counters->syn_count <= FLOOD_SYNS && !counters->flooded) ||

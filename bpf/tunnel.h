@@ -51,35 +51,37 @@ static __always_inline void outer_complete(void *outer, const struct hb_path *pa
 	}
 }
 
-static __always_inline int tunnel_size(enum hb_forward forward, bool ipv6)
+/* How much of the frame tunnel_write() may touch. The inner header makes any tunnel that long. */
+static __always_inline __u32 tunnel_reach(bool ipv6)
 {
-	return ip_header_size(ipv6) + (forward == HB_FORWARD_GUE ? HB_GUE_SIZE : 0);
-}
-
-/* How much of the frame tunnel_write() touches: it reads the inner packet's class too. */
-static __always_inline __u32 tunnel_reach(enum hb_forward forward, bool ipv6)
-{
-	return ETH_HLEN + tunnel_size(forward, ipv6) + 2;
+	return ETH_HLEN + hb_tunnel_size(HB_FORWARD_GUE, ipv6) + 2;
 }
 
 /* Fills the room that has been made in front of the inner packet, and the Ethernet header. */
 static __always_inline void tunnel_write(void *frame, const struct hb_path *path,
-					 const struct datagram *inner, enum hb_forward forward,
-					 bool ipv6)
+					 const struct datagram *inner, __u8 class,
+					 enum hb_forward forward, bool ipv6)
 {
+	const __u32 payload = hb_tunnel_size(forward, ipv6) - ip_header_size(ipv6) + inner->length;
 	const __u8 inner_protocol = inner->ipv6 ? IPPROTO_IPV6 : IPPROTO_IPIP;
-	const __u32 shim = tunnel_size(forward, ipv6) - ip_header_size(ipv6);
 	struct udphdr *udp = frame + ETH_HLEN + ip_header_size(ipv6);
+	__u8 protocol = IPPROTO_UDP;
 
 	header_copy(frame, path->header, ETH_HLEN + ip_header_size(ipv6));
-	outer_complete(frame + ETH_HLEN, path, inner, ip_class((void *)udp + shim, inner->ipv6),
-		       shim ? IPPROTO_UDP : inner_protocol, shim + inner->length, ipv6);
-	if (!shim)
-		return;
-	udp->source = bpf_htons(GUE_SOURCE_PORTS | (__u16)inner->entropy);
-	udp->dest = path->port;
-	udp->len = bpf_htons(shim + inner->length);
-	/* None, in IPv6 too (RFC 6935): the inner packet has its own. */
-	udp->check = 0;
-	*(struct gue_header *)(udp + 1) = (struct gue_header){ .protocol = inner_protocol };
+	if (forward == HB_FORWARD_IPIP) {
+		protocol = inner_protocol;
+	} else if (forward == HB_FORWARD_GRE) {
+		protocol = IPPROTO_GRE;
+		*(struct gre_header *)udp =
+			(struct gre_header){ .protocol = ip_ethertype(inner->ipv6) };
+	} else {
+		udp->source = bpf_htons(GUE_SOURCE_PORTS | (__u16)inner->entropy);
+		udp->dest = path->port;
+		udp->len = bpf_htons(payload);
+		/* None, in IPv6 too (RFC 6935): the inner packet has its own. */
+		udp->check = 0;
+	}
+	if (forward == HB_FORWARD_GUE)
+		*(struct gue_header *)(udp + 1) = (struct gue_header){ .protocol = inner_protocol };
+	outer_complete(frame + ETH_HLEN, path, inner, class, protocol, payload, ipv6);
 }

@@ -13,6 +13,7 @@
 #define HB_DIRECTORY_MIN_SLOTS 1024
 /* Beside a service's id, if it tracks that protocol: such packets seldom need the table at all. */
 #define HB_DIRECTORY_TRACKED 0x8000
+#define HB_DIRECTORY_SERVICE 0x3fff
 
 struct hb_vip {
 	__be32 word[4];
@@ -25,10 +26,14 @@ struct hb_vip {
 /* The service's 16 bits above an hb_port_key(), so that one load has both; 0 in an empty slot. */
 #define HB_PORT_SERVICE_SHIFT 48
 
+#define HB_LINK_PORTS 16
+
 struct hb_link {
-	__u32 ifindex;
+	__u32 ports[HB_LINK_PORTS]; /* the devices that its frames come in on: several under a bond
+				     */
+	__u32 tags; /* as in struct hb_path */
 	__u8 mac[6];
-	__u16 unused;
+	__u16 unused[3];
 };
 
 struct hb_directory_slot {
@@ -113,6 +118,20 @@ HB_INLINE __u64 hb_port_hash(const struct hb_directory *directory, __u64 key)
 {
 	/* So that the port reaches the bits of both choices, however few slots there are. */
 	return (key ^ key >> 23) * directory->multiplier;
+}
+
+/*
+ * Where this host is a backend of an l2 service, the MACs of the service's other backends share the
+ * ports' table. Each leads to this host's member id.
+ */
+HB_INLINE __u64 hb_peer_key(__u32 service, const __u8 *mac)
+{
+	__u64 key = service;
+
+	for (int i = 0; i < 6; i++)
+		key = key << 8 | mac[i];
+	return 1ULL << (HB_PORT_SERVICE_SHIFT - 1) |
+	       hb_hash_finish(key) >> (65 - HB_PORT_SERVICE_SHIFT);
 }
 
 /* The service that lists this very port, or 0. */

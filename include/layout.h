@@ -1,13 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* The balancer's maps. Any change here, in directory.h or in flow.h needs a new layout version. */
+/* The balancer's maps. A change here or in directory.h, flow.h, path.h or slow.h is a new layout.
+ */
 #pragma once
 
 #include "address.h"
 #include "hash.h"
+#include "path.h"
 #include "reasons.h"
 
 #define HB_MAGIC 0x68636162626c6168ULL
-#define HB_LAYOUT_VERSION 1
+#define HB_LAYOUT_VERSION 2
 
 /* Id 0 means none. There are ids to spare for a reload that replaces every service. */
 #define HB_SERVICE_IDS 8193
@@ -26,29 +28,7 @@ struct hb_root {
 			   apart */
 	struct hb_key secret;
 	__u32 old_flows_id;
-	__u32 unused;
-};
-
-enum hb_forward {
-	HB_FORWARD_NONE, /* there is no way to the backend */
-	HB_FORWARD_GUE,
-	HB_FORWARD_IPIP,
-	HB_FORWARD_L2,
-};
-
-#define HB_GUE_SIZE 12 /* UDP, and GUE variant 0 without options */
-
-/* How packets reach a backend. */
-struct hb_path {
-	/* Ethernet and the outer IP header, with class, length, protocol and checksum left zero. */
-	__u8 header[56];
-	__u32 ifindex;
-	__u16 mtu; /* of the inner packet */
-	__u16 checksum; /* the ones' complement sum of the outer IPv4 header above */
-	__be16 port;
-	__u8 forward; /* enum hb_forward */
-	__u8 family; /* of the outer header */
-	__u32 unused;
+	__u32 serial; /* random; the copies that share an interface have their original's */
 };
 
 enum hb_member_flag {

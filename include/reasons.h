@@ -2,16 +2,16 @@
 /* Why packets are dropped, and what else is counted. Positions are part of the map layout. */
 #pragma once
 
-#define HB_DROPS(X)                                                                   \
-	X(NO_SERVICE, no_service, "no service has that protocol and port on the VIP") \
-	X(NO_BACKEND, no_backend, "no backend of the service takes new flows")        \
-	X(NO_ROUTE, no_route, "the backend's next hop is unknown")                    \
-	X(TOO_BIG, too_big, "too big for the path, and no reply could say so")        \
-	X(TOO_BIG_NO_DF, too_big_no_df, "too big for the path, and sent without DF")  \
-	X(TTL_EXCEEDED, ttl_exceeded, "the TTL ran out under l2 forwarding")          \
-	X(MALFORMED, malformed, "a header is cut short, or a length is wrong")        \
-	X(FRAGMENT, fragment, "an IP fragment")                                       \
-	X(IP_OPTIONS, ip_options, "IPv4 options or IPv6 extension headers")           \
+#define HB_DROPS(X)                                                                            \
+	X(NO_SERVICE, no_service, "no service has that protocol and port on the VIP")          \
+	X(NO_BACKEND, no_backend, "no backend of the service takes new flows")                 \
+	X(NO_ROUTE, no_route, "the backend's next hop is unknown")                             \
+	X(TOO_BIG, too_big, "too big for the path, and no reply could say so")                 \
+	X(SLOW_PATH_FULL, slow_path_full, "the slow path was at its limit, or could not send") \
+	X(TTL_EXCEEDED, ttl_exceeded, "the TTL ran out under l2 forwarding")                   \
+	X(MALFORMED, malformed, "a header is cut short, or a length is wrong")                 \
+	X(FRAGMENT, fragment, "its datagram's first fragment did not come in time")            \
+	X(HEADER_CHAIN, header_chain, "more than eight IPv6 extension headers")                \
 	X(NO_HEADROOM, no_headroom, "the driver left no room for a header")
 
 #define HB_EVENTS(X)                                                                            \
@@ -20,7 +20,9 @@
 	X(TOO_BIG_SENT, too_big_sent, "packets answered with the path's MTU")                   \
 	X(ICMP_STEERED, icmp_steered, "ICMP errors sent on to their flow's backend")            \
 	X(PINGS_ANSWERED, pings_answered, "echo requests to a VIP")                             \
-	X(NEIGHBOURS_ANSWERED, neighbours_answered, "ARP requests and neighbour solicitations")
+	X(NEIGHBOURS_ANSWERED, neighbours_answered, "ARP requests and neighbour solicitations") \
+	X(FRAGMENTS_HELD, fragments_held, "fragments that came before their first, and waited") \
+	X(PACKETS_SPLIT, packets_split, "packets cut into fragments to fit the path")
 
 #define HB_DROP_ENUMERATOR(constant, name, meaning) HB_DROP_##constant,
 #define HB_EVENT_ENUMERATOR(constant, name, meaning) HB_EVENT_##constant,

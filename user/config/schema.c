@@ -17,7 +17,7 @@
 #define BACKEND(member) .offset = offsetof(struct backend, member)
 
 const char *const protocol_names[] = { "tcp", "udp", NULL };
-const char *const forward_names[] = { "", "gue", "ipip", "l2", NULL };
+const char *const forward_names[] = { "", "gue", "ipip", "l2", "gre", "fou", NULL };
 
 /* clang-format off */
 const struct setting config_settings[] = {
@@ -42,7 +42,7 @@ const struct setting service_settings[] = {
 	{ "forward", "forward", &value_choice, SERVICE(forward), "gue",
 	  .choices = forward_names, .help = "how packets reach a backend" },
 	{ "tunnel_port", "tunnel-port", &value_number, SERVICE(tunnel_port), "6080", 1, UINT16_MAX,
-	  .help = "the backends' UDP port for GUE" },
+	  .help = "the backends' UDP port for gue and fou" },
 	{ "algorithm", "algorithm", &value_choice, SERVICE(method.algorithm), "maglev",
 	  CHOICES("maglev", "rendezvous", "ring"), .help = "how the table is filled" },
 	{ "ring_points", "ring-points", &value_number, SERVICE(method.ring_points), "160", 1, 10000,

@@ -131,7 +131,7 @@ static void plan_add_vips(struct plan *plan, const struct config *config,
 			link && config->answer_arp ? array_push(&plan->links) : NULL;
 
 		if (planned) {
-			planned->ifindex = link->ifindex;
+			planned->ports[0] = link->ifindex;
 			memcpy(planned->mac, link->mac, ETH_ALEN);
 		}
 	}
@@ -142,7 +142,7 @@ static void plan_add_vips(struct plan *plan, const struct config *config,
 		vip->local = hop->local;
 		for (size_t i = 0; i < plan->links.count; i++)
 			if (!hop->error && !hop->local && !hop->routed &&
-			    hop->ifindex == plan->links.items[i].ifindex)
+			    hop->ifindex == plan->links.items[i].ports[0])
 				vip->link = i + 1;
 	}
 }

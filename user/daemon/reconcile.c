@@ -144,7 +144,7 @@ static void report_join_groups(struct report *report, struct reconciler *reconci
 
 	array_for_each(vip, &report->plan.vips)
 		if (serving && vip->link && vip->address.family == HB_IPV6 &&
-		    report->plan.links.items[vip->link - 1].ifindex == interface->ifindex)
+		    report->plan.links.items[vip->link - 1].ports[0] == interface->ifindex)
 			*array_push(&vips) = vip->address;
 	if (groups_join(reconciler->netlink, &report->survey.addresses, interface->ifindex,
 			vips.items, vips.count, &err))

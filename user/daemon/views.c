@@ -116,7 +116,7 @@ static json_t *sources_describe(const struct plan_service *service)
 	json_t *list = json_array();
 
 	array_for_each(member, &service->members)
-		if (member->path.forward && member->path.forward != HB_FORWARD_L2)
+		if (hb_forward_is_tunnel(member->path.forward))
 			*array_push(&sources) = member->path.source;
 	array_sort_unique(&sources, addr_order);
 	array_for_each(source, &sources)

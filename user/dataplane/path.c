@@ -9,14 +9,6 @@
 
 #define OUTER_TTL 64
 
-__u32 path_overhead(enum hb_forward forward, enum hb_family family)
-{
-	if (forward == HB_FORWARD_L2)
-		return 0;
-	return (family == HB_IPV6 ? sizeof(struct ip6_hdr) : sizeof(struct iphdr)) +
-	       (forward == HB_FORWARD_GUE ? HB_GUE_SIZE : 0);
-}
-
 static void path_add_ipv4(struct hb_path *path, const struct plan_member *member)
 {
 	/* With DF the packet is atomic, so its id may always be 0 (RFC 6864). */
@@ -45,22 +37,34 @@ static void path_add_ipv6(struct hb_path *path, const struct plan_member *member
 	memcpy(path->header + ETH_HLEN, &ip, sizeof(ip));
 }
 
+/* The fast path knows the three common modes, to one untagged next hop. */
+static bool path_is_express(const struct hb_path *path)
+{
+	return !path->tags && !path->fork && !(path->flags & HB_PATH_PEERS) &&
+	       (path->forward == HB_FORWARD_GUE || path->forward == HB_FORWARD_IPIP ||
+		path->forward == HB_FORWARD_L2);
+}
+
 struct hb_path path_build(const struct plan_member *member, const struct hb_path *live)
 {
 	const struct plan_path *way = &member->path;
-	uint32_t overhead = path_overhead(way->forward, member->address.family);
 	bool ipv6 = member->address.family == HB_IPV6;
+	uint32_t overhead =
+		hb_forward_is_tunnel(way->forward) ? hb_tunnel_size(way->forward, ipv6) : 0;
 	struct ethhdr eth = { .h_proto = htons(ipv6 ? ETH_P_IPV6 : ETH_P_IP) };
 	struct hb_path path = { 0 };
 
 	if (!way->forward || way->mtu <= overhead ||
-	    (!way->resolved && live->ifindex != way->ifindex))
+	    (!way->resolved && (live->ifindex != way->ifindex || live->tags != way->tags)))
 		return path;
+	path.flags = way->flags | (ipv6 ? HB_PATH_IPV6 : 0);
 	path.ifindex = way->ifindex;
+	path.tags = way->tags;
+	path.fork = way->fork_id;
 	path.mtu = MIN(way->mtu, IP_MAXPACKET) - overhead;
 	path.port = htons(way->port);
 	path.forward = way->forward;
-	path.family = member->address.family;
+	path.express = path_is_express(&path) ? path.forward : HB_FORWARD_NONE;
 	memcpy(eth.h_dest, way->resolved ? way->next_mac : live->header, ETH_ALEN);
 	memcpy(eth.h_source, way->own_mac, ETH_ALEN);
 	memcpy(path.header, &eth, sizeof(eth));

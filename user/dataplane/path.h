@@ -6,5 +6,3 @@
 
 /* `live` lends its next hop's MAC while the neighbour is unresolved, as after a flush. */
 struct hb_path path_build(const struct plan_member *member, const struct hb_path *live);
-/* The bytes that forwarding adds to a packet. */
-__u32 path_overhead(enum hb_forward forward, enum hb_family family);

@@ -11,7 +11,12 @@
 
 struct plan_path {
 	enum hb_forward forward; /* HB_FORWARD_NONE if there is no route */
-	__u32 ifindex;
+	__u32 ifindex; /* of the device below any VLANs */
+	__u32 tags;
+	__u32 device; /* that the route names */
+	__u32 fork; /* 1 + an index into the plan's, or 0 */
+	__u8 fork_id; /* set by dataplane_begin() */
+	__u8 flags; /* HB_PATH_HEARSAY and HB_PATH_PEERS */
 	__u32 mtu; /* of the outer packet */
 	__u16 port;
 	bool resolved; /* without `next_mac`, the last one known stays in use */
@@ -61,4 +66,5 @@ struct plan {
 	ARRAY(struct plan_vip) vips; /* by address */
 	ARRAY(struct plan_port) ports;
 	ARRAY(struct hb_link) links;
+	ARRAY(struct hb_fork) forks;
 };

@@ -11,9 +11,11 @@
 #include "dataplane/objects.h"
 #include "directory.h"
 #include "halbach.skel.h"
+#include "slow.h"
 
 #define SERVICES_SIZE (HB_SERVICE_IDS * sizeof(struct hb_service_record))
 #define MEMBERS_SIZE (HB_MEMBER_IDS * sizeof(struct hb_member))
+#define FORKS_SIZE (HB_FORKS * sizeof(struct hb_fork))
 
 static const char *const map_names[MAP_COUNT] = {
 	[MAP_TABLES] = "hb_tables",	  [MAP_SIZED_TABLES] = "hb_sized_tables",
@@ -21,6 +23,8 @@ static const char *const map_names[MAP_COUNT] = {
 	[MAP_MOVED] = "hb_moved",	  [MAP_TRAFFIC] = "hb_traffic",
 	[MAP_COUNTERS] = "hb_counters",	  [MAP_FLOWS] = "hb_flows",
 	[MAP_OLD_FLOWS] = "hb_old_flows", [MAP_DIRECTORY] = "hb_directory",
+	[MAP_FORKS] = "hb_forks",	  [MAP_DATAGRAMS] = "hb_datagrams",
+	[MAP_SLOW] = "hb_slow",		  [MAP_SLOW_RATE] = "hb_slow_rate",
 };
 
 static const char *privilege_hint(void)
@@ -65,7 +69,8 @@ static int program_map_memory(struct program *program, struct error *err)
 	program->services = array_map(program->maps[MAP_SERVICES], SERVICES_SIZE, err);
 	program->members = array_map(program->maps[MAP_MEMBERS], MEMBERS_SIZE, err);
 	program->moved = array_map(program->maps[MAP_MOVED], sizeof(*program->moved), err);
-	if (!program->services || !program->members || !program->moved)
+	program->forks = array_map(program->maps[MAP_FORKS], FORKS_SIZE, err);
+	if (!program->services || !program->members || !program->moved || !program->forks)
 		return -1;
 	return flow_table_map(&program->flows, program->maps[MAP_FLOWS], program->root.buckets, err)
 		       ?: flow_table_map(&program->old_flows, program->maps[MAP_OLD_FLOWS],
@@ -93,6 +98,7 @@ void program_close(struct program *program)
 		return;
 	unmap(program->services, SERVICES_SIZE);
 	unmap(program->members, MEMBERS_SIZE);
+	unmap(program->forks, FORKS_SIZE);
 	unmap(program->moved, sizeof(*program->moved));
 	unmap(program->flows.sets, flow_table_size(&program->flows));
 	unmap(program->old_flows.sets, flow_table_size(&program->old_flows));
@@ -172,6 +178,10 @@ static struct bpf_map *object_map(const struct halbach_bpf *object, enum program
 		[MAP_MOVED] = object->maps.hb_moved,
 		[MAP_TRAFFIC] = object->maps.hb_traffic,
 		[MAP_COUNTERS] = object->maps.hb_counters,
+		[MAP_FORKS] = object->maps.hb_forks,
+		[MAP_DATAGRAMS] = object->maps.hb_datagrams,
+		[MAP_SLOW] = object->maps.hb_slow,
+		[MAP_SLOW_RATE] = object->maps.hb_slow_rate,
 		[MAP_FLOWS] = object->maps.hb_flows,
 		[MAP_OLD_FLOWS] = object->maps.hb_old_flows,
 		[MAP_DIRECTORY] = object->maps.hb_directory,
@@ -248,6 +258,9 @@ static int program_load_object(struct program *program, const struct program *pr
 	program->root.buckets = sizes->buckets;
 	program->root.directory_mask = hb_directory_mask(sizes->directory_slots);
 	randombytes_buf(&program->root.secret, sizeof(program->root.secret));
+	program->root.serial = randombytes_random();
+	bpf_map__set_max_entries(object->maps.hb_datagrams, HB_DATAGRAMS_MAX);
+	bpf_map__set_max_entries(object->maps.hb_slow, HB_SLOW_RING_SIZE);
 	if (previous ? program_inherit(program, previous, sizes->keep_old_flows, err)
 		     : program_create_flows(program, err))
 		return -1;

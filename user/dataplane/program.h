@@ -16,6 +16,10 @@ enum program_map {
 	MAP_MOVED,
 	MAP_TRAFFIC,
 	MAP_COUNTERS,
+	MAP_FORKS,
+	MAP_DATAGRAMS,
+	MAP_SLOW,
+	MAP_SLOW_RATE,
 	/* These depend on its sizes. */
 	MAP_FLOWS,
 	MAP_OLD_FLOWS,
@@ -35,6 +39,7 @@ struct program {
 	struct hb_service_record *services;
 	struct hb_member *members;
 	struct hb_moved *moved;
+	struct hb_fork *forks;
 	struct flow_table flows;
 	struct flow_table old_flows;
 };

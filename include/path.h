@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* How packets reach a backend. */
+#pragma once
+
+#include "hash.h"
+
+enum hb_forward {
+	HB_FORWARD_NONE, /* there is no way to the backend */
+	HB_FORWARD_GUE,
+	HB_FORWARD_IPIP,
+	HB_FORWARD_L2,
+	HB_FORWARD_GRE,
+	HB_FORWARD_FOU,
+	HB_FORWARD_LOCAL, /* the backend is this host */
+};
+
+/* The bytes that a tunnel adds to a packet. */
+HB_INLINE __u32 hb_tunnel_size(enum hb_forward forward, bool ipv6)
+{
+	__u32 ip = ipv6 ? 40 : 20;
+
+	if (forward == HB_FORWARD_IPIP)
+		return ip;
+	if (forward == HB_FORWARD_GRE)
+		return ip + 4;
+	return forward == HB_FORWARD_FOU ? ip + 8 : ip + 12;
+}
+
+HB_INLINE bool hb_forward_is_tunnel(enum hb_forward forward)
+{
+	return forward != HB_FORWARD_NONE && forward != HB_FORWARD_L2 &&
+	       forward != HB_FORWARD_LOCAL;
+}
+
+/* Up to two VLAN tags fit 32 bits, the outer one in the low half. Each is its id, and this bit. */
+#define HB_TAG_8021AD 0x1000
+#define HB_TAG_ID 0xfff
+
+enum hb_path_flag {
+	HB_PATH_IPV6 = 1, /* the outer header is */
+	HB_PATH_HEARSAY = 2, /* the MTU is from an ICMP error */
+	HB_PATH_PEERS = 4, /* see hb_peer_key() */
+};
+
+struct hb_path {
+	/* Ethernet and the outer IP header, with class, length, protocol and checksum left zero. */
+	__u8 header[54];
+	__u8 flags;
+	__u8 express; /* `forward`, if the path needs nothing that the fast path lacks */
+	__u32 ifindex; /* of the device below any VLANs */
+	__u16 mtu; /* of the inner packet */
+	__u16 checksum; /* the ones' complement sum of the outer IPv4 header above */
+	__be16 port;
+	__u8 forward; /* enum hb_forward */
+	__u8 fork; /* an index into `hb_forks`, or 0 if there is one next hop */
+	__u32 tags;
+};
+
+#define HB_FORKS 256
+#define HB_FORK_WAYS 16
+
+struct hb_way {
+	__u8 macs[12]; /* the next hop's, then the device's */
+	__u32 ifindex;
+	__u32 tags;
+};
+
+/* `hb_forks`: the next hops of a multipath route. One never changes while a path names it. */
+struct hb_fork {
+	__u8 choices[256]; /* each way's index, as often as its weight says */
+	struct hb_way ways[HB_FORK_WAYS];
+};
