@@ -7,7 +7,7 @@ CLANG ?= clang
 BPFTOOL ?= $(lastword bpftool $(wildcard /usr/sbin/bpftool /usr/lib/linux-tools/*/bpftool))
 PKG_CONFIG ?= pkg-config
 
-LIBRARIES := libbpf libmnl libsodium jansson yaml-0.1 libevent libcurl libpcap
+LIBRARIES := libbpf libxdp libmnl libsodium jansson yaml-0.1 libevent libcurl libpcap
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes -Wformat=2 -Wvla
 
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong

@@ -32,6 +32,7 @@ static __always_inline bool slow_copy(struct xdp_md *ctx, const struct hb_slow_p
 	if (!record)
 		return false;
 	*record = *head;
+	record->tick = clock_ticks();
 	/* The verifier must see the bounds on the very register that is passed. */
 	opaque(last);
 	if (last >= room || bpf_xdp_load_bytes(ctx, 0, record + 1, last + 1)) {

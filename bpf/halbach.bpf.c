@@ -68,6 +68,8 @@ __noinline int side_handle(struct xdp_md *ctx, int verdict)
 {
 	struct tags tags = { 0 };
 
+	/* Only the daemon reads this map, but it lasts only if the program names it. */
+	asm volatile("" : : "r"(&hb_services));
 	if (verdict == VERDICT_TAGGED)
 		verdict = tagged_open(ctx, &tags) ?: untagged_handle(ctx);
 	if (verdict == VERDICT_UNUSUAL || verdict >= VERDICT_OVERSIZE)

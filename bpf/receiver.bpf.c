@@ -3,12 +3,10 @@
  * The receiver, at tc ingress on a backend. It takes the tunnel headers off what a balancer sent,
  * so that the stack sees the client's packet arrive on the same device.
  */
-#include "receiver_headers.h"
+#include "receiver_clamp.h"
 
 #include <linux/if_packet.h>
 #include <linux/pkt_cls.h>
-
-#include "receiver.h"
 
 /* <sys/socket.h> does not compile for BPF. */
 #define AF_INET 2
@@ -17,41 +15,13 @@
 #define VLAN_ID_MASK 0xfff
 /* Of GUE's first byte. The bits above it are the variant and the control bit. */
 #define GUE_HLEN_MASK 0x1f
-
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, struct rx_state);
-} rx_state SEC(".maps");
-
-/* The loader sizes these two. Only their keys matter. */
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, 1);
-	__type(key, struct hb_addr);
-	__type(value, __u8);
-} rx_vips SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_LPM_TRIE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, 1);
-	__type(key, struct rx_source_key);
-	__type(value, __u8);
-} rx_sources SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, RX_COUNTER_COUNT);
-	__type(key, __u32);
-	__type(value, __u64);
-} rx_counters SEC(".maps");
+#define GUE_VARIANT_SHIFT 6
 
 enum wrapping {
 	WRAPPING_NONE,
 	WRAPPING_IPIP,
-	WRAPPING_GUE,
+	WRAPPING_GRE,
+	WRAPPING_UDP, /* GUE, or FOU, which is GUE's variant 1 */
 };
 
 struct tunnel {
@@ -121,7 +91,7 @@ static __always_inline bool outer_is_sound(const struct __sk_buff *skb,
 
 static __always_inline bool gue_is_addressed(struct __sk_buff *skb, const struct ip_packet *outer)
 {
-	const struct rx_state *state = bpf_map_lookup_elem(&rx_state, &(__u32){ 0 });
+	const struct rx_state *state = state_get();
 	struct udphdr udp;
 
 	if (!state || bpf_skb_load_bytes(skb, ETH_HLEN + outer->header_size, &udp, sizeof(udp)))
@@ -136,14 +106,32 @@ static __always_inline bool gue_is_addressed(struct __sk_buff *skb, const struct
 static __always_inline bool gue_parse(struct __sk_buff *skb, struct tunnel *tunnel)
 {
 	struct gue_headers headers;
+	__u8 first;
 
 	if (bpf_skb_load_bytes(skb, ETH_HLEN + tunnel->overhead, &headers, sizeof(headers)) ||
-	    headers.gue.variant_and_length & ~GUE_HLEN_MASK ||
 	    tunnel->overhead + bpf_ntohs(headers.udp.len) != tunnel->outer.length)
 		return false;
-	tunnel->overhead += sizeof(headers) + 4 * headers.gue.variant_and_length;
+	first = headers.gue.variant_and_length;
+	/* Both versions of IP begin with these bits. */
+	if (first >> GUE_VARIANT_SHIFT == 1) {
+		tunnel->overhead += sizeof(headers.udp);
+		tunnel->inner_protocol = first >> 4 == 6 ? IPPROTO_IPV6 : IPPROTO_IPIP;
+		return true;
+	}
+	tunnel->overhead += sizeof(headers) + 4 * first;
 	tunnel->inner_protocol = headers.gue.protocol;
-	return true;
+	return !(first & ~GUE_HLEN_MASK);
+}
+
+static __always_inline bool gre_parse(struct __sk_buff *skb, struct tunnel *tunnel)
+{
+	struct gre_header gre;
+
+	if (bpf_skb_load_bytes(skb, ETH_HLEN + tunnel->overhead, &gre, sizeof(gre)) || gre.flags)
+		return false;
+	tunnel->overhead += sizeof(gre);
+	tunnel->inner_protocol = gre.protocol == ip_ethertype(true) ? IPPROTO_IPV6 : IPPROTO_IPIP;
+	return gre.protocol == ip_ethertype(true) || gre.protocol == ip_ethertype(false);
 }
 
 static __always_inline enum wrapping tunnel_classify(struct __sk_buff *skb,
@@ -153,8 +141,10 @@ static __always_inline enum wrapping tunnel_classify(struct __sk_buff *skb,
 	case IPPROTO_IPIP:
 	case IPPROTO_IPV6:
 		return WRAPPING_IPIP;
+	case IPPROTO_GRE:
+		return WRAPPING_GRE;
 	case IPPROTO_UDP:
-		return gue_is_addressed(skb, outer) ? WRAPPING_GUE : WRAPPING_NONE;
+		return gue_is_addressed(skb, outer) ? WRAPPING_UDP : WRAPPING_NONE;
 	default:
 		return WRAPPING_NONE;
 	}
@@ -170,7 +160,8 @@ static __always_inline bool tunnel_parse(struct __sk_buff *skb, struct tunnel *t
 
 	tunnel->overhead = tunnel->outer.header_size;
 	tunnel->inner_protocol = tunnel->outer.protocol;
-	if (tunnel->wrapping == WRAPPING_GUE && !gue_parse(skb, tunnel))
+	if ((tunnel->wrapping == WRAPPING_UDP && !gue_parse(skb, tunnel)) ||
+	    (tunnel->wrapping == WRAPPING_GRE && !gre_parse(skb, tunnel)))
 		return false;
 	if (tunnel->inner_protocol != IPPROTO_IPIP && tunnel->inner_protocol != IPPROTO_IPV6)
 		return false;
@@ -216,20 +207,25 @@ static __always_inline enum rx_counter tunnel_unwrap(struct __sk_buff *skb,
 	if (tunnel_strip(skb, tunnel) ||
 	    (remark && ip_write_ecn(skb, ETH_HLEN, ip_is_ipv6(&tunnel->inner), outer)))
 		return RX_FAILED;
-	/* GUE's source port stands for the flow. Without it, all flows have the same hash. */
-	if (tunnel->wrapping != WRAPPING_GUE)
+	/* The UDP source port stands for the flow. Without it, all flows have the same hash. */
+	if (tunnel->wrapping != WRAPPING_UDP)
 		bpf_set_hash_invalid(skb);
 	return RX_UNWRAPPED;
 }
 
 static __always_inline enum rx_counter tunnel_receive(struct __sk_buff *skb, struct tunnel *tunnel)
 {
+	__u32 *overhead;
+
 	if (!outer_is_trusted(&tunnel->outer))
-		return RX_UNTRUSTED_SOURCE;
+		return sighting_note(RX_UNTRUSTED_SOURCE, &tunnel->outer.source);
 	if (!outer_is_sound(skb, &tunnel->outer) || !tunnel_parse(skb, tunnel))
 		return RX_MALFORMED;
-	if (!bpf_map_lookup_elem(&rx_vips, &tunnel->inner.destination))
-		return RX_UNKNOWN_VIP;
+	overhead = bpf_map_lookup_elem(&rx_vips, &tunnel->inner.destination);
+	if (!overhead)
+		return sighting_note(RX_UNKNOWN_VIP, &tunnel->inner.destination);
+	if (*overhead < tunnel->overhead)
+		*overhead = tunnel->overhead;
 	return tunnel_unwrap(skb, tunnel);
 }
 
@@ -254,6 +250,13 @@ int halbach_rx(struct __sk_buff *skb)
 	if (tunnel.wrapping == WRAPPING_NONE || outer_is_in_transit(skb, &tunnel.outer))
 		return TC_ACT_UNSPEC;
 	return receiver_finish(tunnel_receive(skb, &tunnel));
+}
+
+SEC("tc")
+int halbach_tx(struct __sk_buff *skb)
+{
+	clamp_handle(skb);
+	return TC_ACT_UNSPEC;
 }
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";

@@ -77,6 +77,8 @@ static __always_inline int reply_to_ping_in(struct xdp_md *ctx, __u32 options, b
 	reply_address(eth, eth, ip_length(eth + 1, ipv6) - ip_header_size(ipv6) - options, ipv6);
 	icmp->type = icmp_echo_reply(ipv6);
 	checksum_replace(&icmp->checksum, before, *(__u16 *)icmp);
+	/* The same number, but the only one that is valid if all else is zero. */
+	icmp->checksum = icmp->checksum ?: 0xffff;
 	count_event(HB_EVENT_PINGS_ANSWERED);
 	return VERDICT_REPLY;
 }

@@ -70,3 +70,10 @@ struct hb_fork {
 	__u8 choices[256]; /* each way's index, as often as its weight says */
 	struct hb_way ways[HB_FORK_WAYS];
 };
+
+HB_INLINE __u32 hb_path_overhead(const struct hb_path *path)
+{
+	return hb_forward_is_tunnel(path->forward)
+		       ? hb_tunnel_size(path->forward, path->flags & HB_PATH_IPV6)
+		       : 0;
+}

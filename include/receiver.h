@@ -6,7 +6,7 @@
 
 #define RX_MAGIC 0x48425258 /* "HBRX" */
 /* Raise it when a layout in this file changes. */
-#define RX_VERSION 1
+#define RX_VERSION 2
 
 #define RX_PORTS_MAX 8
 #define RX_SYSCTLS_MAX 8
@@ -37,9 +37,21 @@ struct rx_sysctl {
 struct rx_state {
 	__u32 magic;
 	__u32 version;
+	__u64 code; /* a digest of the programs */
 	__be16 gue_ports[RX_PORTS_MAX]; /* ascending, then zeros */
+	__u32 ifindex;
+	__u32 mtu; /* from the balancers to here, or 0 for the device's */
+	__u32 unused;
 	__u32 made_qdisc;
 	struct rx_sysctl sysctls[RX_SYSCTLS_MAX];
+};
+
+/* `rx_sightings`: for the two counters that have one, the last address that was not in the lists.
+ */
+struct rx_sighting {
+	__u64 at_ns;
+	struct hb_addr address;
+	__u32 unused;
 };
 
 /* The key of the trie `rx_sources`. The family is matched as the first 32 bits of the prefix. */

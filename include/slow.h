@@ -37,6 +37,8 @@ struct hb_slow_packet {
 	__u16 mtu; /* if not 0, it is to be cut to this size, and has `ports` and `protocol` */
 	__u16 repeated; /* the bytes of IP headers that every piece needs */
 	__u32 protocol;
+	__u32 tick;
+	__u32 unused;
 };
 
 /* The XDP metadata of a frame that the daemon runs through the program. */

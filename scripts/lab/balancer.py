@@ -6,7 +6,8 @@ import json
 import signal
 import socket
 import subprocess
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -71,6 +72,14 @@ class Balancer(Host):
         self.stop(how)
         self.start()
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self.daemon.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.daemon.send_signal(signal.SIGCONT)
+
     def log(self) -> str:
         """What the daemon has printed since it was last started."""
         text = (self.directory / "halbachd.log").read_bytes()[self._log_start:]
@@ -102,3 +111,7 @@ class Balancer(Host):
         """The id of the program on the device, according to the kernel."""
         xdp = self.link(device).get("xdp")
         return int(xdp["prog"]["id"]) if xdp else None
+
+    def xdp_name(self, device: str = "eth0") -> str | None:
+        xdp = self.ip_json(f"-details link show dev {device}")[0].get("xdp")
+        return str(xdp["prog"]["name"]) if xdp else None

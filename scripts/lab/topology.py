@@ -95,12 +95,15 @@ class Lab(Sandbox):
             for family in (4, 6)))
 
     def connect_balancer(self, balancer: Balancer) -> None:
-        """Gives a balancer its eth0, on a port that works with native XDP."""
-        port = self.plug(balancer, "eth0", LAN, balancer.number)
+        """Gives a balancer its eth0 and its routes."""
+        self.plug_for_xdp(balancer, "eth0", LAN, balancer.number)
+        balancer.ip(*_default_routes(LAN), *(_far_routes() if self._wanted[2] else ()))
+
+    def plug_for_xdp(self, host: Host, device: str, subnet: Subnet, number: int) -> None:
         # A veth drops XDP_TX frames unless its peer has GRO on, and it hands XDP packets with
         # unfinished checksums unless its peer has transmit offload off.
-        self.switch.run("ethtool", "-K", port, "gro", "on", "tx", "off")
-        balancer.ip(*_default_routes(LAN), *(_far_routes() if self._wanted[2] else ()))
+        self.switch.run("ethtool", "-K", self.plug(host, device, subnet, number),
+                        "gro", "on", "tx", "off")
 
     def plug(self, host: Host, device: str, subnet: Subnet, number: int) -> str:
         """Connects a new device of the host to a link, and returns the switch's port."""

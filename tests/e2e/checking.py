@@ -72,8 +72,8 @@ def cut_tunnels(lab, backend):
     lab.switch.run("nft", "--file", "-", stdin=f"""table netdev cut {{ chain out {{
         type filter hook egress device "{port}" priority 0
         udp dport 6080 drop
-        ip protocol {{ 4, 41 }} drop
-        ip6 nexthdr {{ 4, 41 }} drop
+        ip protocol {{ 4, 41, 47 }} drop
+        ip6 nexthdr {{ 4, 41, 47 }} drop
         ip daddr {VIP4} drop
         ip6 daddr {VIP6} drop
     }}

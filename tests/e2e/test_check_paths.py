@@ -23,7 +23,7 @@ def filters(host):
                    for way in ("ingress", "egress"))
 
 
-@pytest.mark.parametrize("forward", ["gue", "ipip", "l2"])
+@pytest.mark.parametrize("forward", ["gue", "ipip", "l2", "gre", "fou"])
 def test_every_type_passes_and_fails_with_the_tunnel(lab, balancer, forward, family):
     """`family` is the backend's; each type is checked on a VIP of each family."""
     backend = lab.backends[0]

@@ -10,7 +10,7 @@ from scenario import (add_service, addresses, assert_dropped, backend_field, dro
 
 
 @pytest.mark.parametrize("backend_family", [4, 6], ids=["ipv4-backends", "ipv6-backends"])
-@pytest.mark.parametrize("forward", ["gue", "ipip", "l2"])
+@pytest.mark.parametrize("forward", ["gue", "ipip", "l2", "gre", "fou"])
 def test_both_protocols_in_both_families_reach_every_backend(lab, balancer, forward,
                                                              backend_family):
     add_service(balancer, lab.backends, family=backend_family, forward=forward)

@@ -6,23 +6,24 @@ import random
 import socket
 
 import pytest
+from scapy.layers.inet import ICMP, IP, UDP
 
-from lab import VIP, VIPS, Connection, Datagrams, wait_for
-from scenario import add_service, events, named, which
+from lab import FAR, OUTSIDE, VIP, VIPS, Connection, Datagrams, wait_for
+from scenario import add_service, backend_field, events, named, which
 
 IP_HEADER = {4: 20, 6: 40}
 UDP_HEADER = 8
-GUE_HEADER = 4
+SHIM = {"ipip": 0, "gre": 4, "fou": 8, "gue": 12}
 
 # IP_MTU_DISCOVER and IPV6_MTU_DISCOVER, set to PMTUDISC_DO.
 DONT_FRAGMENT = {4: (socket.IPPROTO_IP, 10, 2), 6: (socket.IPPROTO_IPV6, 23, 2)}
 
 TUNNELS = pytest.mark.parametrize("forward, backend_family",
-                                  [("ipip", 4), ("ipip", 6), ("gue", 4), ("gue", 6)])
+                                  [("ipip", 4), ("gre", 6), ("gue", 4), ("fou", 6)])
 
 
 def overhead(forward, backend_family):
-    return IP_HEADER[backend_family] + (UDP_HEADER + GUE_HEADER if forward == "gue" else 0)
+    return IP_HEADER[backend_family] + SHIM[forward]
 
 
 def learned_mtu(host, address):
@@ -62,14 +63,90 @@ def test_l2_carries_full_sized_packets(lab, balancer, family):
     send_packet(lab, family, 1500)
 
 
-@TUNNELS
-def test_a_10_mb_upload_completes(lab, balancer, family, forward, backend_family):
-    add_service(balancer, lab.backends, family=backend_family, forward=forward)
-
+def upload(lab, family, size=10_000_000):
     with Connection(lab.client, VIP[family], timeout=60) as connection:
-        connection.upload(random.randbytes(10_000_000))
+        connection.upload(random.randbytes(size))
+        return connection.socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG)
 
-    assert learned_mtu(lab.client, VIP[family]) == 1500 - overhead(forward, backend_family)
+
+def filter_icmp(host):
+    host.run("nft", "--file", "-", stdin="""table inet firewall { chain in {
+        type filter hook input priority 0
+        icmp type destination-unreachable drop
+        icmpv6 type packet-too-big drop
+    }
+    }""")
+
+
+@TUNNELS
+def test_a_10_mb_upload_completes_where_icmp_is_filtered(lab, balancer, family, forward,
+                                                         backend_family):
+    add_service(balancer, lab.backends, family=backend_family, forward=forward)
+    filter_icmp(lab.client)
+
+    segment = upload(lab, family)
+
+    # Less TCP's header, with its timestamps.
+    assert segment == 1500 - overhead(forward, backend_family) - IP_HEADER[family] - 32
+    assert events(balancer)["too_big_sent"] == 0
+
+
+def test_without_the_clamp_an_upload_completes_by_icmp(lab, serving, family):
+    for backend in lab.backends:
+        backend.run("tc", "filter", "del", "dev", "eth0", "egress")
+
+    upload(lab, family)
+
+    assert learned_mtu(lab.client, VIP[family]) == 1500 - overhead("gue", 4)
+
+
+@pytest.mark.lab(backends=1)
+def test_the_clamp_follows_replies_out_of_another_device_and_takes_an_mtu(lab, serving, family):
+    [backend] = lab.backends
+    lab.plug(backend, "eth1", OUTSIDE, 11)
+    backend.ip(f"route replace default via {OUTSIDE.address(4, 1)}")
+    backend.receive(VIP.values(), "--mtu", 1400)
+
+    assert upload(lab, family, 100_000) == 1400 - overhead("gue", 4) - IP_HEADER[family] - 32
+    with Connection(lab.client, OUTSIDE.address(family, 11)) as direct:
+        assert direct.socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG) > 1400
+
+
+@pytest.mark.lab(backends=1, far_backends=1)
+@pytest.mark.parametrize("forward", ["gue", "ipip", "gre"])
+def test_an_error_about_the_tunnel_lowers_that_backends_mtu(lab, balancer, family, forward):
+    [far], [near] = lab.far_backends, lab.backends
+    add_service(balancer, [far], family=family, forward=forward)
+    add_service(balancer, [near], "other", family, forward=forward, ports=[1])
+    lab.gateway.ip(f"route add {FAR.address(family, 11)} dev eth1 mtu lock 1400")
+
+    upload(lab, 4, 1_000_000)
+
+    def mtus():
+        return [path["mtu"] + overhead(forward, family) for name in ("echo", "other")
+                for path in backend_field(balancer, "path", name).values()]
+
+    assert mtus() == [1400, 1500]
+    assert learned_mtu(lab.client, VIP[4]) == 1400 - overhead(forward, family)
+    balancer.restart()
+    assert mtus() == [1400, 1500]
+
+
+def test_a_forged_error_lowers_the_mtu_only_so_far(lab, serving):
+    def forge(source, backend):
+        quote = IP(src=source, dst=backend.address[4], len=1500) / UDP(dport=6080)
+        with lab.client.socket(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_ICMP) as raw:
+            raw.sendto(bytes(ICMP(type=3, code=4, nexthopmtu=68) / quote), (serving.address[4], 0))
+
+    def mtus():
+        return [path["mtu"] for path in backend_field(serving, "path").values()]
+
+    forge("10.0.1.77", lab.backends[1])
+    forge(serving.address[4], lab.backends[0])
+
+    wait_for(lambda: mtus() == [576 - 32, 1468, 1468], "the floor")
+    serving.cli("backend", "drain", "echo", *(each.address[4] for each in lab.backends[1:]))
+    send_packet(lab, 6, 1280)
 
 
 def test_the_limit_follows_the_live_mtu(lab, serving, family):

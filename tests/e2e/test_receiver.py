@@ -230,6 +230,7 @@ def test_status_shows_the_configuration_and_the_counters(lab, machine):
             tunnel.sendto(payload, (machine.host.address[4], 0))
     wait_for(lambda: sum(machine.status()["counters"].values()) == 4, "four packets to be counted")
     assert machine.status() == {
+        "mtu": 1500,
         "device": "eth0", "state": "up", "vips": [VIP4], "missing_vips": [],
         "from": ["10.0.0.0/8", "10.0.1.0/24"], "tunnel_ports": [7001, 7002], "saved": False,
         "unit": None, "counters": {"unwrapped": 1, "untrusted_source": 1, "unknown_vip": 1,

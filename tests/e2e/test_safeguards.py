@@ -32,7 +32,10 @@ def test_an_interface_that_is_dropped_while_the_daemon_is_down_is_released(lab, 
     serving.stop()
     write_config(serving, {}, interfaces=["eth1"])
     serving.start()
-    assert serving.xdp_program("eth1") and not serving.xdp_program("eth0")
+    assert serving.xdp_program("eth1")
+    assert "eth0: detached" in serving.log()
+    # The backends are still reached by it.
+    wait_for(lambda: serving.xdp_name("eth0") == "halbach_exit", "the program for exits")
 
 
 @pytest.mark.parametrize("services", [{}, {"echo": service()}], ids=["no service", "no backend"])

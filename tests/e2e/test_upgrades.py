@@ -10,7 +10,7 @@ from checking import add_checked, health_events, wait_all, wait_for_checks
 from lab import HALBACHD
 from scenario import interface, lossless_load, status_without_daemon
 
-ROOT = struct.pack("<QI", 0x68636162626c6168, 1)
+ROOT = struct.pack("<QI", 0x68636162626c6168, 2)
 
 
 def altered(source, directory, old, new):
@@ -47,8 +47,8 @@ def test_an_upgrade_under_load_loses_no_packet_and_never_detaches(lab, balancer,
 
 
 def test_another_map_layout_is_refused_while_the_old_program_forwards(lab, serving, tmp_path):
-    other = altered(HALBACHD, tmp_path, ROOT, ROOT[:-4] + struct.pack("<I", 2))
-    # A release with layout 2 attaches; this one, with layout 1, then cannot take over.
+    other = altered(HALBACHD, tmp_path, ROOT, ROOT[:-4] + struct.pack("<I", 3))
+    # A release with the next layout attaches; this one then cannot take over.
     serving.cli("detach")
     serving.stop()
     daemon = serving.spawn(other, *serving.daemon_command()[1:], log="other.log")

@@ -3,10 +3,12 @@
 
 import itertools
 import json
+import socket
 from collections import Counter
 from contextlib import contextmanager
 
 from lab import LAN, VIP4, VIP6, Balancer, Sandbox
+from lab.wait import PATIENCE
 
 from . import model
 from .frames import BACKENDS, BALANCER, ROUTER, backend, ethernet, forwarded, mac
@@ -111,3 +113,15 @@ class Bench(Sandbox):
     def assert_answers(self, frame, answer, event):
         with self.counting(**{event: 1}):
             assert self.run(frame) == (Xdp.TX, bytes(answer))
+
+    @contextmanager
+    def wiretap(self):
+        """Gives a function that returns the next frame which the host sends to a backend."""
+        with self.namespaces[-1].socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(3)) as tap:
+            tap.settimeout(10 * PATIENCE)
+
+            def next_frame():
+                while (frame := tap.recv(65536))[0] & 1 or frame[5] not in BACKENDS:
+                    pass
+                return frame
+            yield next_frame

@@ -32,6 +32,13 @@ def bench(request, shared_bench):
         yield chosen
 
 
+@pytest.fixture
+def own_bench():
+    """For a test that leaves the slow path busy."""
+    with Bench() as made, made.host.entered():
+        yield made
+
+
 @pytest.fixture(params=[4, 6], ids=["ipv4", "ipv6"])
 def family(request):
     """Of the client and the VIP."""

@@ -7,11 +7,12 @@ from collections import namedtuple
 
 from scapy.layers.inet import IP, TCP, UDP
 from scapy.layers.inet6 import IPv6
-from scapy.layers.l2 import Ether
+from scapy.layers.l2 import GRE, Ether
 from scapy.packet import Raw
 
 from lab import LAN, OUTSIDE, VIP, endpoint, family_of
 from lab.addresses import SOCKET_FAMILY
+from lab.wait import PATIENCE
 
 ROUTER, BALANCER = 1, 2
 BACKENDS = range(11, 19)
@@ -21,9 +22,17 @@ ETH_HLEN = 14
 
 ETHERTYPE = {4: 0x0800, 6: 0x86dd}
 HEADER_SIZE = {4: 20, 6: 40}
+SHIM_SIZE = {"ipip": 0, "gre": 4, "fou": 8, "gue": 12}
+TUNNELS = list(SHIM_SIZE)
+MODES = [*TUNNELS, "l2"]
 IP_IN_IP = {4: socket.IPPROTO_IPIP, 6: socket.IPPROTO_IPV6}
 CLIENT = {family: OUTSIDE.address(family, 2) for family in (4, 6)}
 FIN, SYN, RST, ACK = 0x01, 0x02, 0x04, 0x10
+
+
+def scaled(count):
+    """Fewer on an emulated machine."""
+    return count if PATIENCE == 1 else count // 20
 
 
 def mac(number):
@@ -58,12 +67,17 @@ def ethernet(packet, source=ROUTER, destination=BALANCER):
     return bytes(header) + data
 
 
+def tagged(frame, *tags):
+    """Each tag is its four bytes as a number, the outer one first."""
+    return frame[:12] + b"".join(tag.to_bytes(4, "big") for tag in tags) + frame[12:]
+
+
 def patched(frame, offset, value):
     return frame[:offset] + bytes([value]) + frame[offset + 1:]
 
 
 def overhead(forward, family):
-    return {"l2": 0, "ipip": HEADER_SIZE[family], "gue": HEADER_SIZE[family] + 12}[forward]
+    return 0 if forward == "l2" else HEADER_SIZE[family] + SHIM_SIZE[forward]
 
 
 def tunnel(forward, family, inner, *, to=BACKENDS[0], source=None, source_port=50000,
@@ -74,7 +88,9 @@ def tunnel(forward, family, inner, *, to=BACKENDS[0], source=None, source_port=5
     ends = source or LAN.address(family, BALANCER), backend(to, family)
     if forward == "ipip":
         return ip(*ends, protocol=protocol, **outer_fields) / Raw(data)
-    gue = bytes([len(gue_options) // 4, protocol, 0, 0]) + gue_options
+    if forward == "gre":
+        return ip(*ends, **outer_fields) / GRE(proto=ETHERTYPE[data[0] >> 4]) / Raw(data)
+    gue = b"" if forward == "fou" else bytes([len(gue_options) // 4, protocol, 0, 0]) + gue_options
     return ip(*ends, **outer_fields) / UDP(sport=source_port, dport=port, chksum=0) / (gue + data)
 
 

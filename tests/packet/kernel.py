@@ -13,7 +13,7 @@ from ctypes import byref, c_char_p, c_int, c_size_t, c_uint32, c_void_p
 
 import pytest
 
-FRAME_MAX = 4096
+FRAME_MAX = 16384
 ARRAY_OF_MAPS = 12
 SKB_CHECKSUM_COMPLETE = 1 << 2
 

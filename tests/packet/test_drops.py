@@ -2,9 +2,7 @@
 """Each reason for a drop, with its counter and no other."""
 
 import pytest
-from scapy.layers.inet import IPOption_Router_Alert, UDP
-from scapy.layers.inet6 import (IPv6ExtHdrDestOpt, IPv6ExtHdrFragment, IPv6ExtHdrHopByHop,
-                                IPv6ExtHdrRouting)
+from scapy.layers.inet import UDP
 
 from lab import LAN, VIP
 
@@ -36,17 +34,8 @@ def malformed(family):
             *([patched(whole, ETH_HLEN, 0x44)] if family == 4 else [])]
 
 
-def fragments(family):
-    if family == 4:
-        return [to(4, flags="MF"), to(4, frag=1)]
-    return [carrying(6, IPv6ExtHdrFragment(m=1) / UDP(dport=80))]
-
-
-def options(family):
-    if family == 4:
-        return [to(4, options=[IPOption_Router_Alert()])]
-    return [carrying(6, header() / UDP(dport=80))
-            for header in (IPv6ExtHdrHopByHop, IPv6ExtHdrRouting, IPv6ExtHdrDestOpt)]
+def long_chain(_):
+    return [carrying(6, b"\x3c" + bytes(7) + 8 * (b"\x3c" + bytes(7)), protocol=60)]
 
 
 def too_big(family):
@@ -60,11 +49,9 @@ CASES = {
     "no_backend": lambda family: [to(family, EMPTY), to(family, WEIGHTLESS)],
     "no_route": lambda family: [to(family, UNRESOLVED)],
     "too_big": too_big,
-    "too_big_no_df": lambda _: [to(4, size=MTU, flags=0)],
     "ttl_exceeded": lambda family: [to(family, L2, ttl=ttl) for ttl in (0, 1)],
     "malformed": malformed,
-    "fragment": fragments,
-    "ip_options": options,
+    "header_chain": long_chain,
 }
 
 
@@ -77,7 +64,8 @@ def served(bench):
 
 
 def test_every_reason_has_a_case():
-    assert sorted(layout.DROPS) == sorted([*CASES, "no_headroom"])
+    elsewhere = ["no_headroom", "fragment", "slow_path_full"]  # see test_fragments.py
+    assert sorted(layout.DROPS) == sorted([*CASES, *elsewhere])
 
 
 @pytest.mark.parametrize("reason", CASES)

@@ -9,11 +9,11 @@ from lab import FAR, LAN
 
 from . import model
 from .bench import pool, service
-from .frames import (ACK, BALANCER, ETH_HLEN, FIN, MTU, ROUTER, RST, SYN, Flow, backend,
+from .frames import (ACK, BALANCER, ETH_HLEN, FIN, MODES, MTU, ROUTER, RST, SYN, Flow, backend,
                      entropy_of, ethernet, forwarded, ip, overhead, tunnel)
 from .kernel import Xdp
 
-modes = pytest.mark.parametrize("forward", ["gue", "ipip", "l2"])
+modes = pytest.mark.parametrize("forward", MODES)
 
 
 @modes

@@ -11,8 +11,8 @@ from scapy.layers.inet6 import (ICMPv6DestUnreach, ICMPv6PacketTooBig, ICMPv6Par
 from lab import wait_for
 
 from .bench import pool, service
-from .frames import (BALANCER, HEADER_SIZE, MTU, ROUTER, SYN, Flow, backend, error_about, ethernet,
-                     ip, overhead)
+from .frames import (BALANCER, HEADER_SIZE, MODES, MTU, ROUTER, SYN, Flow, backend, error_about,
+                     ethernet, ip, overhead)
 
 QUOTE_SIZE = 256
 ERRORS = {4: [ICMP(type=3, code=4, nexthopmtu=1280), ICMP(type=3, code=3), ICMP(type=11),
@@ -28,7 +28,7 @@ def too_big(packet, mtu):
                     BALANCER, ROUTER)
 
 
-@pytest.mark.parametrize("forward", ["gue", "ipip", "l2"])
+@pytest.mark.parametrize("forward", MODES)
 def test_one_byte_too_many_gets_a_reply(bench, forward, family, outer):
     bench.serve(service(pool(1, outer), forward=forward))
     mtu = MTU - overhead(forward, outer)
@@ -52,7 +52,7 @@ def test_reply_follows_the_live_mtu(bench, family):
     wait_for(lambda: bench.destination(ethernet(largest)) != ROUTER, "the MTU to be back")
 
 
-@pytest.mark.parametrize("forward", ["gue", "ipip", "l2"])
+@pytest.mark.parametrize("forward", MODES)
 def test_errors_are_carried_whole(bench, forward, family, outer):
     bench.serve(service(pool(1, outer), forward=forward))
     for kind in ERRORS[family]:

@@ -13,14 +13,14 @@ from scapy.layers.l2 import ARP, Ether
 from lab import HALBACH, LAN, VIP4, VIP6, Backend, Sandbox
 
 from .bench import wire_up
-from .frames import (BACKENDS, BALANCER, CLIENT, ETH_HLEN, HEADER_SIZE, ROUTER, Flow, ethernet, mac,
-                     overhead, patched, tunnel)
+from .frames import (BACKENDS, BALANCER, CLIENT, ETH_HLEN, HEADER_SIZE, ROUTER, TUNNELS, Flow,
+                     ethernet, mac, overhead, patched, tunnel)
 from .kernel import SKB_CHECKSUM_COMPLETE, Tc, TcProgram, needing_kernel_support
 
 NOT_ECT, ECT_1, ECT_0, CE = range(4)
 SECOND_PORT = 7001
 
-tunnels = pytest.mark.parametrize("forward", ["gue", "ipip"])
+tunnels = pytest.mark.parametrize("forward", TUNNELS)
 
 
 class Receiver(Sandbox):
@@ -164,7 +164,7 @@ def test_malformed_packets_are_counted_and_left_alone(receiver, forward, family,
     frames = [whole[:size] for size in range(shim + 8, len(whole))]
     frames += [arriving(tunnel(forward, outer, inner[:size])) for size in range(1, len(inner))]
     frames += [arriving(tunnel(forward, outer, inner + b"\0")),
-               patched(whole, start, 0x65 if family == 4 else 0x45)]
+               patched(whole, start, 0x55 if forward == "fou" else {4: 0x65, 6: 0x45}[family])]
     if family == 4:
         frames += [patched(whole, start, 0x44), patched(whole, start, 0x4f)]
     if outer == 4:
@@ -173,6 +173,8 @@ def test_malformed_packets_are_counted_and_left_alone(receiver, forward, family,
     if forward == "gue":
         frames += [patched(whole, shim + offset, value) for offset, value in (
             (5, 0), (8, 0x40), (8, 0x80), (8, 0x20), (8, 0x1f), (9, 6))]
+    if forward == "gre":
+        frames += [patched(whole, shim, 0x20), patched(whole, shim + 2, 0x65)]
     for frame in frames:
         receiver.assert_leaves(frame, "malformed")
 

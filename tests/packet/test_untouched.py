@@ -65,17 +65,19 @@ def test_traffic_for_other_addresses(bench, count):
     assert not bench.maps.occupied()
 
 
-def test_mutated_traffic_for_a_vip_is_sent_passed_whole_or_counted(bench):
+def test_mutated_traffic_for_a_vip_is_sent_passed_whole_or_counted(own_bench):
+    bench = own_bench
     bench.serve(service())
-    before = bench.maps.counters()
     verdicts = []
-    for frame in mutations(samples(VIP), 3000, seed=4):
-        verdict, result = bench.run(frame)
-        assert verdict != Xdp.PASS or result == frame
-        verdicts.append(verdict)
+    with bench.host.paused():
+        for frame in mutations(samples(VIP), 3000, seed=4):
+            verdict, result = bench.run(frame)
+            assert verdict != Xdp.PASS or result == frame
+            verdicts.append(verdict)
+        rise = bench.maps.counters()
     assert set(verdicts) == {Xdp.PASS, Xdp.DROP, Xdp.TX}
-    rise = bench.maps.counters() - before
-    assert sum(rise[reason] for reason in DROPS) == verdicts.count(Xdp.DROP)
+    assert sum(rise[name] for name in (*DROPS, "fragments_held", "packets_split")) \
+        == verdicts.count(Xdp.DROP)
 
 
 def test_vip_that_the_host_has_too_keeps_what_no_service_claims(bench, family):

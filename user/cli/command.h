@@ -51,6 +51,7 @@ extern const struct command inspect_commands[];
 extern const struct command events_commands[];
 extern const struct command simulate_commands[];
 extern const struct command detach_commands[];
+extern const struct command doctor_commands[];
 extern const struct command receiver_commands[];
 
 static inline bool flag_given(const struct invocation *call, const char *name)

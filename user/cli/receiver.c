@@ -13,6 +13,7 @@
 #include "util/file.h"
 
 #define GUE_PORT 6080
+#define MTU_MIN 576
 
 /* Receivers on different devices share VIPs and sysctls, and start side by side at boot. */
 #define LOCK_PATH "/run/halbach-receiver.lock"
@@ -68,6 +69,9 @@ static int config_parse(struct invocation *call, struct receiver_config *config)
 			if (lists[i].parse(json_string_value(value), config, &call->err))
 				return error_prefix(&call->err, "--%s", lists[i].flag);
 	}
+	if (flag_given(call, "mtu") &&
+	    number_parse(flag_text(call, "mtu"), MTU_MIN, UINT16_MAX, &config->mtu, &call->err))
+		return error_prefix(&call->err, "--mtu");
 	if (!config->vips.count)
 		return error_set(&call->err, "--vip needs an address");
 	if (!config->ports.count)
@@ -229,7 +233,9 @@ static const struct flag up_flags[] = {
 	DEVICE_FLAG,
 	{ "vip", "VIP", "an address to take", .list = true, .required = true },
 	{ "from", "CIDR", "where tunnel packets may come from; l2 needs none", .list = true },
-	{ "tunnel-port", "N", "a UDP port for GUE, in place of 6080", .list = true },
+	{ "tunnel-port", "N", "a UDP port for gue and fou, in place of 6080", .list = true },
+	{ "mtu", "N",
+	  .help = "the MTU from the balancers to here, if it is less than the device's" },
 	{ .name = "save", .help = "make it last over reboots, with a systemd unit" },
 	{ 0 },
 };

@@ -35,6 +35,10 @@ static void report_config(json_t *report, const struct receiver_host *host)
 	json_object_set_new(report, "missing_vips", missing);
 	json_object_set_new(report, "from", sources);
 	json_object_set_new(report, "tunnel_ports", ports);
+	json_object_set_new(report, "mtu",
+			    json_integer(config->mtu
+						 ?: host->link ? host->link->mtu
+							       : 0));
 }
 
 static void report_unit(json_t *report, const struct receiver_host *host, const char *device,
@@ -118,7 +122,7 @@ void receiver_report_print(const json_t *report, bool with_counters)
 	print_list(report, "not on lo", "missing_vips", NULL);
 	print_list(report, "from", "from", "nowhere: only `forward: l2` works without --from");
 	if (json_array_size(json_object_get(report, "from")))
-		print_list(report, "GUE ports", "tunnel_ports", NULL);
+		print_list(report, "UDP ports", "tunnel_ports", NULL);
 	print_saved(report);
 	if (with_counters)
 		print_counters(json_object_get(report, "counters"));

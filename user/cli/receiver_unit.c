@@ -74,23 +74,36 @@ char *receiver_unit_path(const char *device)
 	return unit_path_in(UNIT_DIRECTORY, device);
 }
 
-/* What follows the executable, to the end of the line. */
-static char *unit_arguments(const char *device, const struct receiver_config *config)
+static void append_number(char **text, const char *flag, uint32_t value)
 {
-	char *word = escape(device, "_.-", "%$");
-	char *text = mem_format(" receiver up --dev %s", word);
+	char number[sizeof("4294967295")];
 
-	free(word);
+	snprintf(number, sizeof(number), "%u", value);
+	append(text, flag, number);
+}
+
+char *receiver_arguments(const char *device, const struct receiver_config *config)
+{
+	char *text = mem_format(" receiver up --dev %s", device);
+
 	array_for_each(vip, &config->vips)
 		append(&text, " --vip ", addr_text(vip).text);
 	array_for_each(source, &config->sources)
 		append(&text, " --from ", receiver_source_text(source).text);
-	array_for_each(port, &config->ports) {
-		char number[sizeof("4294967295")];
+	array_for_each(port, &config->ports)
+		append_number(&text, " --tunnel-port ", *port);
+	if (config->mtu)
+		append_number(&text, " --mtu ", config->mtu);
+	return text;
+}
 
-		snprintf(number, sizeof(number), "%u", *port);
-		append(&text, " --tunnel-port ", number);
-	}
+/* What follows the executable, to the end of the line. */
+static char *unit_arguments(const char *device, const struct receiver_config *config)
+{
+	char *word = escape(device, "_.-", "%$");
+	char *text = receiver_arguments(word, config);
+
+	free(word);
 	append(&text, "\n", "");
 	return text;
 }

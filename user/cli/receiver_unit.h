@@ -23,3 +23,5 @@ bool receiver_unit_equal(const struct receiver_unit *left, const struct receiver
 /* Whether a reboot would bring that configuration up. */
 bool receiver_unit_restores(const struct receiver_unit *unit, const char *device,
 			    const struct receiver_config *config);
+/* What follows "halbach" in the command that sets such a receiver up. The caller frees it. */
+char *receiver_arguments(const char *device, const struct receiver_config *config);

@@ -53,7 +53,8 @@ static void print_interfaces(const json_t *status)
 	json_array_foreach(json_object_get(status, "interfaces"), i, interface) {
 		grid_cell(&grid, "%s", field_text(interface, "name"));
 		grid_cell(&grid, "%s", field_text(interface, "state"));
-		grid_cell(&grid, "%s", field_text(interface, "mode"));
+		grid_cell(&grid, "%s%s", field_text(interface, "mode"),
+			  json_is_true(json_object_get(interface, "shared")) ? ", shared" : "");
 		grid_cell(&grid, "%s", field_text(interface, "reason"));
 	}
 	grid_finish(&grid);
@@ -125,24 +126,25 @@ static void print_status_without_daemon(const json_t *status)
 
 static int status_add_link(json_t *status, const struct link *link, struct error *err)
 {
-	enum occupant occupant;
+	struct occupant occupant;
 
 	if (attach_inspect(link, &occupant, err))
 		return -1;
-	if (occupant == OCCUPANT_NONE || occupant == OCCUPANT_FOREIGN)
+	if (occupant.kind <= OCCUPANT_EXIT)
 		return 0;
-	if (occupant != OCCUPANT_BLANK)
+	if (occupant.kind != OCCUPANT_BLANK)
 		json_object_set_new(status, "forwarding", json_true());
-	json_array_append_new(
-		json_object_get(status, "interfaces"),
-		json_pack("{ss ss ss si ss}", "name", link->name, "state", "attached", "mode",
-			  xdp_mode_name(link->xdp_mode), "program", link->xdp_program, "reason",
-			  occupant == OCCUPANT_BLANK ? "not configured yet: it passes everything"
-						     : ""));
+	json_array_append_new(json_object_get(status, "interfaces"),
+			      json_pack("{ss ss ss si ss}", "name", link->name, "state", "attached",
+					"mode", xdp_mode_name(link->xdp_mode), "program",
+					occupant.program, "reason",
+					occupant.kind == OCCUPANT_BLANK
+						? "not configured yet: it passes everything"
+						: ""));
 	return 0;
 }
 
-static json_t *status_without_daemon(struct invocation *call)
+json_t *status_without_daemon(struct invocation *call)
 {
 	json_t *status =
 		json_pack("{sb sb s[]}", "running", false, "forwarding", false, "interfaces");

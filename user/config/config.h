@@ -44,6 +44,12 @@ enum on_shortage {
 	ON_SHORTAGE_WITHDRAW,
 };
 
+enum answer_arp {
+	ARP_OFF,
+	ARP_AUTO,
+	ARP_ON,
+};
+
 struct backend {
 	struct hb_addr address;
 	uint32_t weight;
@@ -79,10 +85,11 @@ struct interface_name {
 struct config {
 	ARRAY(struct interface_name) interfaces;
 	uint32_t xdp_mode; /* enum xdp_mode */
+	uint32_t xdp_shared;
 	uint32_t flows;
 	ARRAY(char) hash_key;
 	ARRAY(struct hb_addr) sources;
-	uint32_t answer_arp;
+	uint32_t answer_arp; /* enum answer_arp */
 	ARRAY(struct service) services; /* by name */
 };
 

@@ -24,11 +24,12 @@ const struct setting config_settings[] = {
 	{ "interfaces", .type = &value_interfaces, GLOBAL(interfaces), .max = INTERFACES_MAX },
 	{ "xdp.mode", .type = &value_choice, GLOBAL(xdp_mode), "auto",
 	  CHOICES("auto", "native", "generic"), .shorthand = true },
+	{ "xdp.shared", .type = &value_choice, GLOBAL(xdp_shared), "false", TRUTH },
 	{ "flows", .type = &value_number, GLOBAL(flows), "2000000", 16, 100000000 },
 	{ "hash_key", .type = &value_text, GLOBAL(hash_key), "halbach", 1, 1024, .secret = true },
 	{ "source", .type = &value_addresses, GLOBAL(sources), .max = 2 },
 	{ "announce.arp", .type = &value_choice, GLOBAL(answer_arp), "auto",
-	  CHOICES("off", "auto") },
+	  CHOICES("off", "auto", "on") },
 	{ 0 },
 };
 

@@ -55,6 +55,12 @@ struct aim aim_at(const struct survey *survey, const struct config *config,
 		const struct hop *decoy = vip ? decoy_for(survey, vip, backend) : NULL;
 		struct probe_target *target = &aim.targets[aim.count];
 
+		if (vip && hops_find(&survey->backends, backend)->local) {
+			*target = direct;
+			target->backend = *vip;
+			aim.count++;
+			continue;
+		}
 		if (!decoy) {
 			aim.unreachable = vip ? families[i] : aim.unreachable;
 			continue;

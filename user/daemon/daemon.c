@@ -60,7 +60,10 @@ static int daemon_publish_first(struct daemon *daemon, const struct model *store
 	};
 
 	reconciler_close(&daemon->reconciler);
-	if (model && !reconciler_open(&daemon->reconciler, daemon->store, model, stored, err)) {
+	if (model && !reconciler_open(&daemon->reconciler, daemon->store, model, stored,
+				      &daemon->hearsays, err)) {
+		pass.hearsays = daemon->hearsays;
+		array_unshare(&pass.hearsays);
 		pass_run(&pass);
 		*err = pass.err;
 	}
@@ -93,7 +96,7 @@ int daemon_start(struct daemon *daemon, const char *state_directory, struct erro
 				   daemon->file_error.text);
 	}
 	model_free(stored);
-	return result;
+	return result ?: daemon_listen(daemon, err);
 }
 
 static void on_sweep_timer(UNUSED int fd, UNUSED short what, void *context)
@@ -153,8 +156,16 @@ static void on_resync_timer(int fd, short what, void *context)
 	struct daemon *daemon = context;
 
 	daemon->confirm_due = true;
+	hearsays_expire(&daemon->hearsays);
 	daemon->routes_changed |= ++daemon->resyncs % RESYNCS_PER_ROUTE_LOOKUP == 0;
 	on_health_timer(fd, what, daemon);
+}
+
+void daemon_settle(struct daemon *daemon)
+{
+	if (!evtimer_pending(daemon->settle_timer, NULL))
+		timer_set(daemon->settle_timer,
+			  MAX(SETTLE_MS, MIN(PASS_REST * daemon->last_pass_ms, RESYNC_MS)));
 }
 
 static void on_network_change(int fd, UNUSED short what, void *context)
@@ -162,9 +173,7 @@ static void on_network_change(int fd, UNUSED short what, void *context)
 	struct daemon *daemon = context;
 
 	daemon->routes_changed |= monitor_drain(fd) & CHANGED_ROUTES;
-	if (!evtimer_pending(daemon->settle_timer, NULL))
-		timer_set(daemon->settle_timer,
-			  MAX(SETTLE_MS, MIN(PASS_REST * daemon->last_pass_ms, RESYNC_MS)));
+	daemon_settle(daemon);
 }
 
 static void on_signal(int number, UNUSED short what, void *context)
@@ -178,8 +187,7 @@ static void on_signal(int number, UNUSED short what, void *context)
 		event_base_loopbreak(daemon->base);
 }
 
-static struct event *daemon_event(struct daemon *daemon, int fd, short what,
-				  event_callback_fn callback)
+struct event *daemon_event(struct daemon *daemon, int fd, short what, event_callback_fn callback)
 {
 	struct event *event = event_new(daemon->base, fd, what, callback, daemon);
 
@@ -223,6 +231,8 @@ void daemon_close(struct daemon *daemon)
 	array_for_each(event, &daemon->events)
 		event_free(*event);
 	free(daemon->events.items);
+	slow_path_close(daemon->slow_path);
+	free(daemon->hearsays.items);
 	if (daemon->monitor > 0)
 		close(daemon->monitor);
 	free(daemon->census);

@@ -11,6 +11,7 @@
 #include "daemon/reconcile.h"
 #include "daemon/watch.h"
 #include "daemon/worker.h"
+#include "dataplane/slow_path.h"
 
 enum change_outcome {
 	CHANGE_DONE,
@@ -72,6 +73,9 @@ struct daemon {
 	bool sweep_due;
 
 	int monitor;
+	struct hearsays hearsays;
+	struct slow_path *slow_path;
+	struct event *slow_timer;
 	ARRAY(struct event *) events;
 	struct event *settle_timer;
 	struct event *health_timer;
@@ -82,6 +86,12 @@ struct daemon {
 int daemon_start(struct daemon *daemon, const char *state_directory, struct error *err);
 int daemon_watch(struct daemon *daemon, struct error *err);
 void daemon_close(struct daemon *daemon);
+/* A new event, which lasts until the daemon is closed. */
+struct event *daemon_event(struct daemon *daemon, int fd, short what, event_callback_fn callback);
+/* Makes a pass due, after a pause in which more news of the network may come. */
+void daemon_settle(struct daemon *daemon);
+/* Once the program runs: takes the packets that it hands over, and ICMP errors about tunnels. */
+int daemon_listen(struct daemon *daemon, struct error *err);
 
 /* Queues a copy of `change`, which takes over its `request`. */
 void daemon_submit(struct daemon *daemon, struct change change);

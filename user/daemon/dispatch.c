@@ -248,12 +248,14 @@ static void pass_start(struct daemon *daemon)
 		.model = daemon->candidate ?: daemon->model,
 		.previous = daemon->model,
 		.published = daemon->report,
+		.hearsays = daemon->hearsays,
 		.dry_run = first && first->dry_run,
 		.detach = first && first->detach,
 		.confirm_neighbours = daemon->confirm_due,
 		.same_routes = !daemon->routes_changed,
 		.store = first && first->edit,
 	};
+	array_unshare(&daemon->pass.hearsays);
 	daemon->pass_due = false;
 	daemon->routes_changed = false;
 	daemon->confirm_due = false;

@@ -5,18 +5,10 @@
 
 #include "daemon/aim.h"
 
-static bool hooks_has(const struct hooks *hooks, uint32_t ifindex)
-{
-	array_for_each(each, &hooks->ifindexes)
-		if (*each == ifindex)
-			return true;
-	return false;
-}
-
 static void hooks_add(struct hooks *hooks, const struct link *link)
 {
-	if (link && link->ethernet && !hooks_has(hooks, link->ifindex))
-		*array_push(&hooks->ifindexes) = link->ifindex;
+	if (link && link->ethernet)
+		(void)array_intern(&hooks->ifindexes, &link->ifindex);
 }
 
 static void hooks_gather(struct hooks *hooks, const struct model *model,
@@ -33,6 +25,8 @@ static void hooks_gather(struct hooks *hooks, const struct model *model,
 					  links_find_index(&survey->links, aim.ifindexes[i]));
 		}
 	}
+	for (size_t i = 0; hooks->ifindexes.count && i < survey->ways.count; i++)
+		hooks_add(hooks, links_find_index(&survey->links, survey->ways.items[i].ifindex));
 	for (size_t i = 0; hooks->ifindexes.count && i < model->running.interfaces.count; i++)
 		hooks_add(hooks,
 			  links_find(&survey->links, model->running.interfaces.items[i].text));
@@ -46,7 +40,7 @@ static void hooks_remove_others(const struct hooks *hooks, struct netlink *netli
 	struct error ignored;
 
 	array_for_each(ifindex, &hooks->ifindexes)
-		if (!hooks_has(kept, *ifindex))
+		if (!array_has(&kept->ifindexes, ifindex))
 			diversion_unhook(netlink, *ifindex, &ignored);
 	free(hooks->ifindexes.items);
 }

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "daemon/events.h"
-#include "dataplane/objects.h"
 
 const char *const interface_state_names[] = { "missing", "blocked", "detached", "attached" };
 
@@ -31,12 +30,17 @@ static bool config_has_interface(const struct config *config, const char *name)
 	return false;
 }
 
+static struct link *link_for(const struct links *links, const char *name)
+{
+	return links_base(links, links_find(links, name), NULL);
+}
+
 int interfaces_check(const struct interfaces *interfaces, const struct config *config,
 		     const struct config *previous, const struct links *links, struct error *err)
 {
 	array_for_each(name, &config->interfaces) {
-		const struct link *link = links_find(links, name->text);
-		enum occupant occupant;
+		const struct link *link = link_for(links, name->text);
+		struct occupant occupant;
 
 		if (config_has_interface(previous, name->text))
 			continue;
@@ -54,20 +58,22 @@ static void interfaces_adopt_dropped(struct interfaces *interfaces, const struct
 				     const struct config *previous, const struct links *links,
 				     uint32_t *program)
 {
-	array_for_each(link, links) {
-		enum occupant occupant;
+	for (size_t i = 0; previous && i < previous->interfaces.count; i++) {
+		const char *name = previous->interfaces.items[i].text;
+		const struct link *link = link_for(links, name);
 		struct interface *interface;
+		struct occupant occupant;
 		struct error ignored;
 
-		if (config_has_interface(config, link->name) ||
-		    !config_has_interface(previous, link->name) ||
-		    attach_inspect(link, &occupant, &ignored) || occupant != OCCUPANT_BALANCER ||
+		if (!link || config_has_interface(config, name) ||
+		    attach_inspect(link, &occupant, &ignored) ||
+		    occupant.kind != OCCUPANT_BALANCER ||
 		    claim_take(&interfaces->claims, link, &ignored))
 			continue;
 		interface = array_push(&interfaces->list);
-		memcpy(interface->name, link->name, sizeof(interface->name));
+		memcpy(interface->name, name, sizeof(interface->name));
 		interface->ifindex = link->ifindex;
-		*program = *program ?: link->xdp_program;
+		*program = *program ?: occupant.program;
 	}
 }
 
@@ -79,8 +85,8 @@ int interfaces_adopt(struct interfaces *interfaces, const struct config *config,
 
 	*program = 0;
 	array_for_each(name, &config->interfaces) {
-		const struct link *link = links_find(links, name->text);
-		enum occupant occupant = OCCUPANT_NONE;
+		const struct link *link = link_for(links, name->text);
+		struct occupant occupant = { OCCUPANT_NONE };
 
 		if (!link) {
 			error_format(err, "there is no interface %s", name->text);
@@ -89,10 +95,10 @@ int interfaces_adopt(struct interfaces *interfaces, const struct config *config,
 		if (claim_take(&interfaces->claims, link, err))
 			return -1;
 		usable |= !attach_check(link, &occupant, err);
-		if (occupant == OCCUPANT_OTHER_LAYOUT)
+		if (occupant.kind == OCCUPANT_OTHER_LAYOUT)
 			return -1;
-		if (occupant == OCCUPANT_BALANCER && !*program)
-			*program = link->xdp_program;
+		if (occupant.kind == OCCUPANT_BALANCER && !*program)
+			*program = occupant.program;
 	}
 	interfaces_adopt_dropped(interfaces, config, previous, links, program);
 	return usable ? 0 : -1;
@@ -106,25 +112,41 @@ static void interface_set_detached(struct interface *interface)
 					 "restart halbachd, to resume");
 }
 
-static int interface_attach(struct interface *interface, struct link *link, int program_fd,
-			    enum xdp_mode mode)
+static int interface_attach(struct interface *interface, struct link *link,
+			    struct occupant occupant, const struct program *program,
+			    struct manner manner)
 {
-	if (link->xdp_program != program_id(program_fd) ||
-	    (mode != XDP_MODE_AUTO && mode != link->xdp_mode)) {
-		if (attach_program(link, program_fd, mode, &interface->reason))
+	if (occupant.kind != OCCUPANT_BALANCER || occupant.serial != program->root.serial ||
+	    (manner.mode != XDP_MODE_AUTO && manner.mode != link->xdp_mode) ||
+	    (manner.shared && !occupant.shared)) {
+		if (attach_program(link, program, manner, &interface->reason) ||
+		    attach_inspect(link, &occupant, &interface->reason))
 			return -1;
-		event_note("interface", NULL, "%s: attached in %s mode", link->name,
-			   xdp_mode_name(link->xdp_mode));
+		event_note("interface", NULL, "%s: attached in %s mode%s", link->name,
+			   xdp_mode_name(link->xdp_mode),
+			   occupant.shared ? ", under libxdp's dispatcher" : "");
 	} else if (interface->state != INTERFACE_ATTACHED) {
 		interface->reason = (struct error){ "" };
 	}
 	if (link->xdp_mode == XDP_MODE_GENERIC && !*interface->reason.text)
-		error_format(&interface->reason, "generic mode is much slower than native");
+		error_format(&interface->reason, "generic mode is much slower than native; %s",
+			     manner.mode ? "xdp.mode asks for it" : "it was in that mode already");
 	interface->state = INTERFACE_ATTACHED;
 	interface->was_attached = true;
 	interface->mode = link->xdp_mode;
-	interface->program = link->xdp_program;
+	interface->program = occupant.program;
+	interface->shared = occupant.shared;
 	return 0;
+}
+
+/* Several VLANs of one device have one program. */
+static bool interface_has_sibling(const struct interfaces *interfaces,
+				  const struct interface *interface)
+{
+	array_for_each(other, &interfaces->list)
+		if (other != interface && other->ifindex == interface->ifindex)
+			return true;
+	return false;
 }
 
 static struct link *link_by_index(struct links *links, uint32_t ifindex)
@@ -138,33 +160,42 @@ static void interface_release(const struct interfaces *interfaces, struct interf
 {
 	struct link *link = link_by_index(links, interface->ifindex);
 	struct error err;
-	int removed = link ? attach_remove(link, &err) : 0;
+	bool last = !interface_has_sibling(interfaces, interface);
+	int removed = link && last ? attach_remove(link, &err) : 0;
 
 	if (removed)
 		event_note("interface", NULL, "%s: %s", interface->name,
 			   removed < 0 ? err.text : "detached");
-	claim_release(&interfaces->claims, interface->ifindex);
+	if (last)
+		claim_release(&interfaces->claims, interface->ifindex);
 	interface->ifindex = interface->program = 0;
 	interface->state = INTERFACE_MISSING;
 	interface->was_attached = false;
 }
 
 static int interface_sync(const struct interfaces *interfaces, struct interface *interface,
-			  struct links *links, int program_fd, enum xdp_mode mode)
+			  struct links *links, const struct program *program, struct manner manner)
 {
-	struct link *link = (struct link *)links_find(links, interface->name);
+	struct link *link = link_for(links, interface->name);
+	struct occupant occupant;
+	struct error err;
 
 	if (interface->ifindex && (!link || link->ifindex != interface->ifindex))
 		interface_release(interfaces, interface, links);
 	if (!link)
 		return error_set(&interface->reason, "there is no interface %s", interface->name);
-	if (!link->xdp_program && interface->was_attached) {
+	/* As when descriptors run out: what is attached stays as it is. */
+	if (attach_inspect(link, &occupant, &err))
+		return interface->state == INTERFACE_ATTACHED
+			       ? 0
+			       : error_set(&interface->reason, "%s", err.text);
+	if (occupant.kind == OCCUPANT_NONE && interface->was_attached) {
 		interface_set_detached(interface);
 		return 0;
 	}
 	if (!claim_take(&interfaces->claims, link, &interface->reason)) {
 		interface->ifindex = link->ifindex;
-		if (!interface_attach(interface, link, program_fd, mode))
+		if (!interface_attach(interface, link, occupant, program, manner))
 			return 0;
 	}
 	interface->state = INTERFACE_BLOCKED;
@@ -173,10 +204,10 @@ static int interface_sync(const struct interfaces *interfaces, struct interface 
 }
 
 int interfaces_sync(struct interfaces *interfaces, const struct config *config,
-		    const struct config *previous, struct links *links, int program_fd,
-		    struct error *err)
+		    const struct config *previous, struct links *links,
+		    const struct program *program, struct error *err)
 {
-	size_t kept = 0;
+	const struct manner manner = { config->xdp_mode, config->xdp_shared };
 
 	array_sort(&interfaces->list, text_order);
 	array_for_each(name, &config->interfaces) {
@@ -185,22 +216,24 @@ int interfaces_sync(struct interfaces *interfaces, const struct config *config,
 				?: array_insert(&interfaces->list, name->text, text_order);
 
 		memcpy(interface->name, name->text, sizeof(interface->name));
-		if (!interface_sync(interfaces, interface, links, program_fd, config->xdp_mode))
+		if (!interface_sync(interfaces, interface, links, program, manner))
 			continue;
 		if (!config_has_interface(previous, name->text) ||
 		    (interface->state == INTERFACE_BLOCKED &&
-		     previous->xdp_mode != config->xdp_mode)) {
+		     (previous->xdp_mode != config->xdp_mode ||
+		      previous->xdp_shared != config->xdp_shared))) {
 			*err = interface->reason;
 			return -1;
 		}
 	}
-	array_for_each(interface, &interfaces->list) {
+	for (size_t i = interfaces->list.count; i-- > 0;) {
+		struct interface *interface = &interfaces->list.items[i];
+
 		if (config_has_interface(config, interface->name))
-			interfaces->list.items[kept++] = *interface;
-		else
-			interface_release(interfaces, interface, links);
+			continue;
+		interface_release(interfaces, interface, links);
+		array_remove(&interfaces->list, interface);
 	}
-	interfaces->list.count = kept;
 	return 0;
 }
 
@@ -216,4 +249,12 @@ int interfaces_detach(struct interfaces *interfaces, struct links *links, struct
 		interface_set_detached(interface);
 	}
 	return 0;
+}
+
+bool interfaces_are_wanted(const struct interfaces *interfaces)
+{
+	array_for_each(interface, &interfaces->list)
+		if (interface->state == INTERFACE_ATTACHED)
+			return true;
+	return !interfaces->list.count;
 }

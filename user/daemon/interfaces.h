@@ -15,11 +15,12 @@ enum interface_state {
 
 struct interface {
 	char name[IFNAMSIZ];
-	uint32_t ifindex; /* of the link that is claimed, or 0 */
+	uint32_t ifindex; /* of the link that is claimed, which is below any VLANs; or 0 */
 	enum interface_state state;
 	bool was_attached; /* so if the program is gone, someone took it off */
 	enum xdp_mode mode;
 	uint32_t program;
+	bool shared;
 	struct error reason;
 };
 
@@ -48,6 +49,8 @@ int interfaces_adopt(struct interfaces *interfaces, const struct config *config,
 /* Attaches and detaches. Only a failure of something that `previous` did not ask for is an error.
  */
 int interfaces_sync(struct interfaces *interfaces, const struct config *config,
-		    const struct config *previous, struct links *links, int program_fd,
-		    struct error *err);
+		    const struct config *previous, struct links *links,
+		    const struct program *program, struct error *err);
 int interfaces_detach(struct interfaces *interfaces, struct links *links, struct error *err);
+/* Whether one has the program, or none has been tried yet. */
+bool interfaces_are_wanted(const struct interfaces *interfaces);

@@ -4,64 +4,13 @@
 #include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
+#include "daemon/routing.h"
 #include "daemon/selection.h"
 #include "table/table.h"
 
 _Static_assert(SERVICE_NAME_SIZE == HB_NAME_SIZE && INTERFACES_MAX <= HB_LINKS_MAX, "limits");
 _Static_assert(2 * SERVICES_MAX < HB_SERVICE_IDS && BACKENDS_MAX < HB_MEMBER_IDS, "ids");
-
-static const char *route_obstacle(const struct survey *survey, const struct config *config,
-				  const struct service *service, const struct hop *hop)
-{
-	const struct link *link = links_find_index(&survey->links, hop->ifindex);
-
-	if (hop->error || !link)
-		return "this host has no route to it";
-	if (hop->local)
-		return "it is an address of this host";
-	if (!link->ethernet)
-		return "its route leaves by an interface that is not Ethernet";
-	if (service->forward == HB_FORWARD_L2)
-		return hop->routed ? "it is behind a gateway, and l2 needs it on-link" : NULL;
-	return survey_source(config, hop).family
-		       ? NULL
-		       : "this host has no address of its family to send from";
-}
-
-const char *path_obstacle(const struct survey *survey, const struct config *config,
-			  const struct service *service, const struct hb_addr *backend)
-{
-	const struct hop *hop = hops_find(&survey->backends, backend);
-	const char *obstacle = route_obstacle(survey, config, service, hop);
-
-	if (obstacle || hop->resolved)
-		return obstacle;
-	return hop->routed ? "its next hop is unresolved: the gateway does not answer"
-			   : "its next hop is unresolved: it does not answer ARP or neighbour "
-			     "solicitation";
-}
-
-static struct plan_path plan_path(const struct survey *survey, const struct config *config,
-				  const struct service *service, const struct hb_addr *backend)
-{
-	const struct hop *hop = hops_find(&survey->backends, backend);
-	const struct link *link = links_find_index(&survey->links, hop->ifindex);
-	struct plan_path path = { 0 };
-
-	if (route_obstacle(survey, config, service, hop))
-		return path;
-	path.forward = service->forward;
-	path.ifindex = link->ifindex;
-	path.mtu = hop->mtu ? MIN(hop->mtu, link->mtu) : link->mtu;
-	path.port = service->tunnel_port;
-	path.resolved = hop->resolved;
-	path.source = survey_source(config, hop);
-	memcpy(path.own_mac, link->mac, ETH_ALEN);
-	memcpy(path.next_mac, hop->mac, ETH_ALEN);
-	return path;
-}
 
 static uint32_t service_flags(const struct service *service)
 {
@@ -86,9 +35,10 @@ static void plan_add_service(struct plan *plan, const struct model *model,
 			.address = member->backend.address,
 			.health = member->health,
 			.since = member->since,
-			.path = plan_path(survey, &model->running, service,
+			.path = path_plan(plan, survey, &model->running, service,
 					  &member->backend.address),
 		};
+	paths_mark_peers(planned);
 	selection_apply(planned, service, &model->pools.items[index]);
 }
 
@@ -122,28 +72,31 @@ static void plan_add_claims(struct plan *plan, const struct service *service, si
 	}
 }
 
-static void plan_add_vips(struct plan *plan, const struct config *config,
-			  const struct survey *survey)
+/* Its number, as struct hb_vip has it. */
+static uint16_t plan_add_link(struct plan *plan, const struct links *links, uint32_t ifindex)
 {
-	array_for_each(name, &config->interfaces) {
-		const struct link *link = links_find(&survey->links, name->text);
-		struct hb_link *planned =
-			link && config->answer_arp ? array_push(&plan->links) : NULL;
+	const struct link *link = links_find_index(links, ifindex);
+	struct hb_link planned = { 0 };
+	const struct link *base = links_base(links, link, &planned.tags);
+	size_t ports = 0;
 
-		if (planned) {
-			planned->ports[0] = link->ifindex;
-			memcpy(planned->mac, link->mac, ETH_ALEN);
-		}
-	}
+	memcpy(planned.mac, link->mac, ETH_ALEN);
+	array_for_each(port, links)
+		if (link_is_port(port, base) && ports < HB_LINK_PORTS)
+			planned.ports[ports++] = port->ifindex;
+	return array_intern(&plan->links, &planned) + 1;
+}
+
+static void plan_add_vips(struct plan *plan, const struct survey *survey)
+{
 	array_for_each(hop, &survey->vips) {
+		const struct hop *on_link = hops_find(&survey->on_link, &hop->destination);
 		struct plan_vip *vip = array_push(&plan->vips);
 
 		vip->address = hop->destination;
 		vip->local = hop->local;
-		for (size_t i = 0; i < plan->links.count; i++)
-			if (!hop->error && !hop->local && !hop->routed &&
-			    hop->ifindex == plan->links.items[i].ports[0])
-				vip->link = i + 1;
+		if (on_link && !on_link->confirmed)
+			vip->link = plan_add_link(plan, &survey->links, on_link->ifindex);
 	}
 }
 
@@ -153,7 +106,7 @@ void plan_make(struct plan *plan, const struct model *model, const struct survey
 
 	table_key_derive(model->running.hash_key.items, &key);
 	*plan = (struct plan){ .flows = model->running.flows };
-	plan_add_vips(plan, &model->running, survey);
+	plan_add_vips(plan, survey);
 	for (size_t i = 0; i < model->running.services.count; i++) {
 		plan_add_service(plan, model, survey, i);
 		plan_add_claims(plan, &model->running.services.items[i], i);
@@ -169,4 +122,5 @@ void plan_free(struct plan *plan)
 	free(plan->vips.items);
 	free(plan->ports.items);
 	free(plan->links.items);
+	free(plan->forks.items);
 }

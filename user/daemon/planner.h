@@ -8,7 +8,3 @@
 /* The plan's services and members are in the order of the model's pools. */
 void plan_make(struct plan *plan, const struct model *model, const struct survey *survey);
 void plan_free(struct plan *plan);
-
-/* Why packets cannot reach that backend, or null. */
-const char *path_obstacle(const struct survey *survey, const struct config *config,
-			  const struct service *service, const struct hb_addr *backend);

@@ -2,22 +2,33 @@
 #include "daemon/reconcile.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "daemon/aim.h"
 #include "daemon/planner.h"
 #include "daemon/rebuild.h"
+#include "daemon/rivals.h"
 #include "dataplane/inspect.h"
 #include "net/groups.h"
 #include "net/neighbours.h"
 
-static void member_recall(void *model, const char *service, const struct hb_member *member)
+struct recollection {
+	struct model *model;
+	struct hearsays *hearsays;
+};
+
+static void member_recall(void *context, const char *service, const struct hb_member *member)
 {
-	model_recall(model, service, &member->address, member->health, member->since);
+	const struct hb_path *path = &member->path[member->word & HB_MEMBER_PATH];
+	const struct recollection *into = context;
+
+	model_recall(into->model, service, &member->address, member->health, member->since);
+	if (path->flags & HB_PATH_HEARSAY)
+		hearsays_note(into->hearsays,
+			      (struct hearsay){ member->address,
+						.mtu = path->mtu + hb_path_overhead(path) });
 }
 
 int reconciler_open(struct reconciler *reconciler, struct store *store, struct model *model,
-		    const struct model *previous, struct error *err)
+		    const struct model *previous, struct hearsays *hearsays, struct error *err)
 {
 	struct links links = { 0 };
 	uint32_t running;
@@ -32,7 +43,8 @@ int reconciler_open(struct reconciler *reconciler, struct store *store, struct m
 	free(links.items);
 	if (!reconciler->dataplane)
 		return -1;
-	inspect_members(reconciler->dataplane, member_recall, model);
+	inspect_members(reconciler->dataplane, member_recall,
+			&(struct recollection){ model, hearsays });
 	return model_settle(model, err);
 }
 
@@ -42,112 +54,27 @@ void reconciler_close(struct reconciler *reconciler)
 		return;
 	hooks_close(&reconciler->hooks, reconciler->netlink);
 	dataplane_close(reconciler->dataplane);
+	free(reconciler->exits.items);
 	interfaces_close(&reconciler->interfaces);
 	netlink_close(reconciler->netlink);
 	*reconciler = (struct reconciler){ 0 };
 }
 
-void report_free(struct report *report)
-{
-	if (!report)
-		return;
-	survey_free(&report->survey);
-	plan_free(&report->plan);
-	free(report->interfaces.items);
-	json_decref(report->problems);
-	free(report);
-}
-
-static void report_add_problem(struct report *report, bool general, char *line)
-{
-	json_object_set_new(report->problems, line, json_boolean(general));
-	free(line);
-}
-
-static int service_check_ca_file(const struct service *service, const struct service *tolerated,
-				 struct error *err)
-{
-	const char *path = service->check.type == CHECK_HTTPS ? service->check.ca_file.items : NULL;
-
-	if (!path || !access(path, R_OK) ||
-	    (tolerated && !check_order(&service->check, &tolerated->check)))
-		return 0;
-	return error_set(err, "service \"%s\": check: ca_file: %s: %m", service->name, path);
-}
-
-static void report_find_health_problems(struct report *report, const struct config *config,
-					const struct service *service)
-{
-	static const char *const remedies[] = {
-		[ON_SHORTAGE_ALL] = "all undrained ones serve",
-		[ON_SHORTAGE_DROP] = "new flows are dropped",
-		[ON_SHORTAGE_WITHDRAW] = "its VIPs are withdrawn",
-	};
-	enum hb_family unreachable = 0;
-	struct error err;
-
-	if (report->plan.services.items[service - config->services.items].shortage)
-		report_add_problem(report, true,
-				   mem_format("%s: too few healthy backends, so %s", service->name,
-					      remedies[service->on_shortage]));
-	if (service_check_ca_file(service, NULL, &err))
-		report_add_problem(report, true, mem_format("%s", err.text));
-	array_for_each(backend, &service->backends)
-		unreachable =
-			aim_at(&report->survey, config, service, &backend->address).unreachable
-				?: unreachable;
-	if (unreachable)
-		report_add_problem(report, true,
-				   mem_format("%s: its IPv%d VIP is not checked, since this host "
-					      "has no IPv%d address and gateway",
-					      service->name, unreachable, unreachable));
-}
-
-static void report_find_problems(struct report *report, const struct config *config)
-{
-	struct error err;
-
-	array_for_each(interface, &report->interfaces)
-		if (*interface->reason.text)
-			report_add_problem(report, false,
-					   mem_format("%s: %s: %s", interface->name,
-						      interface_state_names[interface->state],
-						      interface->reason.text));
-	array_for_each(source, &config->sources)
-		if (!survey_has_address(&report->survey, source))
-			report_add_problem(report, true,
-					   mem_format("source: %s is not an address of this host; "
-						      "routers may filter it",
-						      addr_text(source).text));
-	array_for_each(service, &config->services) {
-		report_find_health_problems(report, config, service);
-		if (survey_check_vips(&report->survey, config, service, NULL, &err))
-			report_add_problem(report, true, mem_format("%s", err.text));
-		array_for_each(backend, &service->backends) {
-			const char *obstacle =
-				path_obstacle(&report->survey, config, service, &backend->address);
-
-			if (obstacle)
-				report_add_problem(report, false,
-						   mem_format("%s: backend %s: %s", service->name,
-							      addr_text(&backend->address).text,
-							      obstacle));
-		}
-	}
-}
-
 static void report_join_groups(struct report *report, struct reconciler *reconciler,
 			       const struct interface *interface, bool serving)
 {
+	const struct link *link = links_find(&report->survey.links, interface->name);
 	ARRAY(struct hb_addr) vips = { 0 };
 	struct error err;
 
+	if (!link)
+		return;
 	array_for_each(vip, &report->plan.vips)
 		if (serving && vip->link && vip->address.family == HB_IPV6 &&
-		    report->plan.links.items[vip->link - 1].ports[0] == interface->ifindex)
+		    hops_find(&report->survey.on_link, &vip->address)->ifindex == link->ifindex)
 			*array_push(&vips) = vip->address;
-	if (groups_join(reconciler->netlink, &report->survey.addresses, interface->ifindex,
-			vips.items, vips.count, &err))
+	if (groups_join(reconciler->netlink, &report->survey.addresses, link->ifindex, vips.items,
+			vips.count, &err))
 		report_add_problem(
 			report, true,
 			mem_format("%s: neighbour solicitations for VIPs may not arrive: %s",
@@ -156,13 +83,15 @@ static void report_join_groups(struct report *report, struct reconciler *reconci
 }
 
 /* Once the program is off every interface, nothing of Halbach's stays on the host. */
-static void pass_hook_checks(struct pass *pass)
+static void pass_tend_links(struct pass *pass)
 {
 	struct report *report = pass->report;
 	struct error err;
 
 	array_for_each(interface, &report->interfaces)
 		report->checking |= interface->state == INTERFACE_ATTACHED;
+	exits_close_unused(&pass->reconciler->exits, &report->survey, &pass->model->running,
+			   report->checking);
 	if (hooks_sync(&pass->reconciler->hooks, pass->reconciler->netlink, pass->model,
 		       &report->survey, report->checking, &err)) {
 		report->checking = false;
@@ -185,7 +114,7 @@ static void pass_finish_report(struct pass *pass)
 	array_for_each(interface, &report->interfaces)
 		report_join_groups(report, pass->reconciler, interface,
 				   interface->state == INTERFACE_ATTACHED);
-	pass_hook_checks(pass);
+	pass_tend_links(pass);
 	report_find_problems(report, &pass->model->running);
 	if (dataplane_defers_resize(pass->reconciler->dataplane, &report->plan))
 		report_add_problem(report, true,
@@ -220,6 +149,10 @@ static int pass_plan(struct pass *pass)
 		    service_check_ca_file(service, earlier, &pass->err))
 			return -1;
 	}
+	survey->hearsays = pass->hearsays;
+	array_unshare(&survey->hearsays);
+	if (!pass->dry_run && interfaces_are_wanted(&pass->reconciler->interfaces))
+		exits_open(&pass->reconciler->exits, survey, config);
 	plan_make(&pass->report->plan, pass->model, survey);
 	return 0;
 }
@@ -246,8 +179,8 @@ static int pass_commit(struct pass *pass)
 	reconciler->in_doubt = true;
 	if (dataplane_commit(dataplane, &report->plan, &pass->err) ||
 	    interfaces_sync(&reconciler->interfaces, &pass->model->running,
-			    pass_previous_config(pass), &report->survey.links,
-			    program_xdp_fd(dataplane->program), &pass->err) ||
+			    pass_previous_config(pass), &report->survey.links, dataplane->program,
+			    &pass->err) ||
 	    dataplane_retire(dataplane, &report->plan, &pass->err))
 		return -1;
 	reconciler->in_doubt = false;
@@ -291,23 +224,37 @@ static void pass_try(struct pass *pass)
 	}
 }
 
+static void pass_confirm_neighbours(const struct pass *pass)
+{
+	const struct survey *survey = &pass->published->survey;
+	size_t round = pass->reconciler->confirmations++;
+	struct netlink *netlink = pass->reconciler->netlink;
+	struct error ignored;
+
+	neighbours_confirm(netlink, &survey->backends, round, &ignored);
+	if (survey->ways.count)
+		neighbours_confirm(netlink, &survey->ways, round, &ignored);
+	if (pass->previous->running.answer_arp == ARP_AUTO)
+		rivals_ask(survey, netlink, round);
+}
+
 void pass_run(struct pass *pass)
 {
 	struct reconciler *reconciler = pass->reconciler;
-	struct error ignored;
 
 	if (pass->confirm_neighbours)
-		neighbours_confirm(reconciler->netlink, &pass->published->survey.backends,
-				   reconciler->confirmations++, &ignored);
+		pass_confirm_neighbours(pass);
 	pass_try(pass);
 	if (pass->result && reconciler->in_doubt && pass->published &&
 	    pass->model != pass->previous) {
 		struct pass back = { .reconciler = reconciler,
 				     .model = pass->previous,
 				     .previous = pass->previous,
-				     .published = pass->published };
+				     .published = pass->published,
+				     .hearsays = pass->hearsays };
 
 		pass_try(&back);
 		pass->report = back.report;
 	}
+	free(pass->hearsays.items);
 }

@@ -2,20 +2,11 @@
 /* The one step that makes the host do what a model says: survey, build, store, commit. */
 #pragma once
 
+#include "daemon/exits.h"
 #include "daemon/hooks.h"
-#include "daemon/interfaces.h"
+#include "daemon/report.h"
 #include "daemon/store.h"
 #include "dataplane/dataplane.h"
-
-/* What a pass published. It never changes afterwards. */
-struct report {
-	struct survey survey;
-	struct plan plan;
-	struct interface_list interfaces;
-	bool checking; /* health checks can run */
-	json_t *problems; /* lines as keys; true for those that no interface or backend shows itself
-			   */
-};
 
 /* Used by one thread at a time. */
 struct reconciler {
@@ -23,6 +14,7 @@ struct reconciler {
 	struct store *store;
 	struct interfaces interfaces;
 	struct hooks hooks;
+	struct exits exits;
 	struct dataplane *dataplane;
 	bool in_doubt; /* a commit failed, so the data plane may not hold the last report */
 	size_t confirmations;
@@ -33,6 +25,7 @@ struct pass {
 	const struct model *model;
 	const struct model *previous; /* what ran last; null on a first start */
 	const struct report *published; /* null at start */
+	struct hearsays hearsays; /* a copy, which the pass frees */
 	bool store; /* health is not stored, so a full disk cannot hold up a failover */
 	bool dry_run;
 	bool detach;
@@ -46,11 +39,10 @@ struct pass {
 	json_t *moves; /* of a dry run */
 };
 
-/* Takes over what runs on the model's interfaces, and gives the model the health found there. */
+/* Takes over what runs on the model's interfaces, with the health and the MTUs found there. */
 int reconciler_open(struct reconciler *reconciler, struct store *store, struct model *model,
-		    const struct model *previous, struct error *err);
+		    const struct model *previous, struct hearsays *hearsays, struct error *err);
 void reconciler_close(struct reconciler *reconciler);
 
 /* It blocks, so it runs off the event loop. */
 void pass_run(struct pass *pass);
-void report_free(struct report *report);

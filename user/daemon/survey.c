@@ -3,14 +3,15 @@
 
 #include <stdlib.h>
 
+#include "daemon/rivals.h"
 #include "net/neighbours.h"
 #include "util/clock.h"
 
 #define RESOLVE_WAIT_MS 500
 
-static bool survey_awaits_neighbours(const struct survey *survey, const struct survey *previous)
+static bool hops_await_neighbours(const struct hops *hops, const struct survey *previous)
 {
-	array_for_each(hop, &survey->backends)
+	array_for_each(hop, hops)
 		if (!hop->error && !hop->local && !hop->resolved &&
 		    !hops_find(&previous->backends, &hop->destination))
 			return true;
@@ -23,9 +24,12 @@ static int survey_resolve(struct survey *survey, struct netlink *netlink,
 	int64_t deadline = clock_ms() + RESOLVE_WAIT_MS;
 
 	for (int64_t pause = 0;; pause += 1 + pause / 2) {
-		if (neighbours_resolve(netlink, &survey->backends, err))
+		if (neighbours_resolve(netlink, &survey->backends, err) ||
+		    neighbours_resolve(netlink, &survey->ways, err))
 			return -1;
-		if (!survey_awaits_neighbours(survey, previous) || clock_ms() + pause > deadline)
+		if (!(hops_await_neighbours(&survey->backends, previous) ||
+		      hops_await_neighbours(&survey->ways, previous)) ||
+		    clock_ms() + pause > deadline)
 			return 0;
 		clock_sleep_ms(pause);
 	}
@@ -64,9 +68,12 @@ int survey_take(struct survey *survey, struct netlink *netlink, const struct mod
 			array_push(&survey->vips)->destination = *vip;
 	same_routes &= !survey_has_silent_gateway(previous);
 	hops_route(netlink, &survey->backends, same_routes ? &previous->backends : NULL);
+	hops_route_ways(netlink, &survey->ways, &survey->backends,
+			same_routes ? &previous->ways : NULL, &previous->backends);
 	hops_route(netlink, &survey->vips, same_routes ? &previous->vips : NULL);
 	survey_route_decoys(survey, netlink);
-	return survey_resolve(survey, netlink, previous, err);
+	return survey_resolve(survey, netlink, previous, err)
+		       ?: rivals_find(survey, netlink, &model->running, previous, err);
 }
 
 void survey_free(struct survey *survey)
@@ -75,6 +82,10 @@ void survey_free(struct survey *survey)
 	free(survey->addresses.items);
 	free(survey->backends.items);
 	free(survey->vips.items);
+	free(survey->ways.items);
+	free(survey->on_link.items);
+	free(survey->hearsays.items);
+	free(survey->dead_ends.items);
 	free(survey->decoys.items);
 }
 
@@ -84,6 +95,17 @@ bool survey_has_address(const struct survey *survey, const struct hb_addr *wante
 		if (addr_equal(&address->addr, wanted))
 			return true;
 	return false;
+}
+
+const struct hop *survey_hop(const struct survey *survey, const struct hb_addr *backend)
+{
+	const struct hop *hop = hops_find(&survey->backends, backend);
+	struct hops ways = hops_ways_to(&survey->ways, backend);
+
+	array_for_each(way, &ways)
+		if (way->resolved && (!hop->resolved || addr_equal(&way->via, &hop->via)))
+			return way;
+	return hop;
 }
 
 struct hb_addr survey_source(const struct config *config, const struct hop *hop)

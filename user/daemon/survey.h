@@ -3,13 +3,18 @@
 #pragma once
 
 #include "daemon/model.h"
+#include "net/hearsay.h"
 #include "net/hops.h"
 
 struct survey {
 	struct links links;
 	struct addresses addresses;
 	struct hops backends;
+	struct hops ways; /* to the backends whose route has several next hops */
 	struct hops vips;
+	struct hops on_link; /* VIPs to answer ARP for; `confirmed` if another host does */
+	struct hearsays hearsays;
+	ARRAY(uint32_t) dead_ends; /* devices that native XDP cannot send by */
 	struct hops decoys; /* one for each family, for checks of a VIP in the other than its
 			       backend's */
 };
@@ -20,6 +25,8 @@ int survey_take(struct survey *survey, struct netlink *netlink, const struct mod
 void survey_free(struct survey *survey);
 
 bool survey_has_address(const struct survey *survey, const struct hb_addr *wanted);
+/* The hop to a backend: the kernel's choice, or another of its route's if only that answers. */
+const struct hop *survey_hop(const struct survey *survey, const struct hb_addr *backend);
 /* The outer source for packets to that hop; family 0 if there is none. */
 struct hb_addr survey_source(const struct config *config, const struct hop *hop);
 /*

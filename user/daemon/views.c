@@ -8,7 +8,7 @@
 #include "config/changes.h"
 #include "config/form.h"
 #include "daemon/events.h"
-#include "daemon/planner.h"
+#include "daemon/routing.h"
 #include "dataplane/inspect.h"
 #include "util/clock.h"
 
@@ -55,6 +55,20 @@ static json_t *member_reason(const struct daemon *daemon, size_t pool, const str
 	return json_sprintf("%s%s%s", standing, *standing && *trouble ? "; " : "", trouble);
 }
 
+static json_t *path_describe(const struct daemon *daemon, const struct service *service,
+			     const struct plan_member *planned)
+{
+	const struct survey *survey = &daemon->report->survey;
+	const struct link *link = links_find_index(&survey->links, planned->path.device);
+
+	return json_pack(
+		"{ss? ss? si sb ss?}", "interface", link ? link->name : NULL, "next_hop",
+		link ? addr_text(&survey_hop(survey, &planned->address)->via).text : NULL, "mtu",
+		planned->live_path.mtu, "mtu_from_icmp", planned->path.flags & HB_PATH_HEARSAY,
+		"obstacle",
+		path_obstacle(survey, &daemon->model->running, service, &planned->address));
+}
+
 static int backends_append(struct view *view, size_t index, json_t *list)
 {
 	const struct daemon *daemon = view->daemon;
@@ -69,8 +83,9 @@ static int backends_append(struct view *view, size_t index, json_t *list)
 			return -1;
 		json_array_append_new(
 			list,
-			json_pack("{ss ss ss so sI si sb sf sI sI sI sI}", "service", service->name,
-				  "address", addr_text(&member->backend.address).text, "state",
+			json_pack("{ss ss ss so sI si sb sf sI sI sI sI so}", "service",
+				  service->name, "address",
+				  addr_text(&member->backend.address).text, "state",
 				  member_state_names[member->state], "reason",
 				  member_reason(daemon, index, member), "since",
 				  (json_int_t)member->since / 1000, "weight",
@@ -78,7 +93,8 @@ static int backends_append(struct view *view, size_t index, json_t *list)
 				  (double)planned->slots / service->table_size, "flows",
 				  (json_int_t)daemon->census->open[planned->id], "flows_age_ms",
 				  (json_int_t)(clock_ms() - daemon->census_ms), "packets",
-				  (json_int_t)traffic.packets, "bytes", (json_int_t)traffic.bytes));
+				  (json_int_t)traffic.packets, "bytes", (json_int_t)traffic.bytes,
+				  "path", path_describe(daemon, service, planned)));
 		planned++;
 	}
 	return 0;
@@ -174,10 +190,10 @@ static json_t *interfaces_describe(const struct report *report)
 	array_for_each(interface, &report->interfaces)
 		json_array_append_new(
 			list,
-			json_pack("{ss ss ss? so? ss}", "name", interface->name, "state",
+			json_pack("{ss ss ss? sb so? ss}", "name", interface->name, "state",
 				  interface_state_names[interface->state], "mode",
 				  interface->program ? xdp_mode_name(interface->mode) : NULL,
-				  "program",
+				  "shared", interface->program && interface->shared, "program",
 				  interface->program ? json_integer(interface->program) : NULL,
 				  "reason", interface->reason.text));
 	return list;

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "daemon/events.h"
-#include "daemon/planner.h"
+#include "daemon/routing.h"
 #include "util/clock.h"
 
 static const char *const health_names[] = { "starting", "up", "down", "draining" };
@@ -33,7 +33,9 @@ static void watch_add_member(struct watch *watch, struct wishes *wishes, const s
 					     .awaited_ms = member->health == HEALTH_STARTING
 								   ? member->awaited_ms
 								   : 0 };
+		/* A check leaves by the route's own device, which adds any VLAN tag. */
 		wish->target.path = planned->live_path;
+		wish->target.path.ifindex = planned->path.device;
 		/* Also for a direct check: however well the backend is, its packets would be lost.
 		 */
 		if (!planned->live_path.forward)

@@ -7,65 +7,94 @@
 #include <unistd.h>
 
 #include "dataplane/objects.h"
-#include "dataplane/program.h"
+#include "dataplane/sharing.h"
+
+#define EXIT_NAME "halbach_exit"
 
 const char *xdp_mode_name(enum xdp_mode mode)
 {
 	return mode == XDP_MODE_GENERIC ? "generic" : "native";
 }
 
-static int link_open_program(const struct link *link, struct error *err)
+static int link_open_program(const struct link *link, uint32_t id, struct error *err)
 {
-	int fd = bpf_prog_get_fd_by_id(link->xdp_program);
+	int fd = bpf_prog_get_fd_by_id(id);
 
 	if (fd < 0)
-		return error_set(err, "cannot open XDP program %u on %s: %m%s", link->xdp_program,
-				 link->name, errno == EPERM ? " (this needs root)" : "");
+		return error_set(err, "cannot open XDP program %u on %s: %m%s", id, link->name,
+				 errno == EPERM ? " (this needs root)" : "");
 	return fd;
 }
 
-static int occupant_read(int fd, enum occupant *occupant, struct error *err)
+static int occupant_read(const struct link *link, uint32_t id, struct occupant *occupant,
+			 struct error *err)
 {
+	int fd = link_open_program(link, id, err);
 	struct hb_root root;
-
-	if (program_read_root(fd, &root, err))
-		return -1;
-	if (!root.magic)
-		*occupant = OCCUPANT_FOREIGN;
-	else if (root.layout != HB_LAYOUT_VERSION)
-		*occupant = OCCUPANT_OTHER_LAYOUT;
-	else
-		*occupant = root.buckets ? OCCUPANT_BALANCER : OCCUPANT_BLANK;
-	return 0;
-}
-
-int attach_inspect(const struct link *link, enum occupant *occupant, struct error *err)
-{
 	int result;
-	int fd;
 
-	*occupant = OCCUPANT_NONE;
-	if (!link->xdp_program)
-		return 0;
-	fd = link_open_program(link, err);
 	if (fd < 0)
 		return -1;
-	result = occupant_read(fd, occupant, err);
+	result = program_read_root(fd, &root, err);
+	*occupant =
+		(struct occupant){ OCCUPANT_FOREIGN, id, root.serial, sharing_is_dispatcher(fd) };
+	if (program_is_named(fd, EXIT_NAME))
+		occupant->kind = OCCUPANT_EXIT;
+	else if (root.magic && root.layout != HB_LAYOUT_VERSION)
+		occupant->kind = OCCUPANT_OTHER_LAYOUT;
+	else if (root.magic)
+		occupant->kind = root.buckets ? OCCUPANT_BALANCER : OCCUPANT_BLANK;
 	close(fd);
 	return result;
 }
 
-int attach_check(const struct link *link, enum occupant *occupant, struct error *err)
+/*
+ * Halbach's program under a dispatcher: the newest, or with `oldest` that. A replacement that was
+ * cut short leaves two. A dispatcher that cannot be read stays foreign, with the reason in `err`.
+ */
+static int occupant_read_shared(const struct link *link, bool oldest, struct occupant *occupant,
+				struct error *err)
+{
+	uint32_t ids[SHARERS_MAX];
+	int count = sharing_list(link->ifindex, ids, err);
+
+	if (count > 0)
+		*occupant = (struct occupant){ OCCUPANT_NONE };
+	for (int i = 0; i < count; i++) {
+		struct occupant member;
+
+		if (occupant_read(link, ids[i], &member, err))
+			return -1;
+		if (member.kind != OCCUPANT_FOREIGN &&
+		    (!occupant->program || (ids[i] < occupant->program) == oldest))
+			*occupant = member;
+	}
+	occupant->shared = true;
+	return 0;
+}
+
+int attach_inspect(const struct link *link, struct occupant *occupant, struct error *err)
+{
+	*occupant = (struct occupant){ OCCUPANT_NONE };
+	if (link->xdp_program && occupant_read(link, link->xdp_program, occupant, err))
+		return -1;
+	return occupant->shared ? occupant_read_shared(link, false, occupant, err) : 0;
+}
+
+int attach_check(const struct link *link, struct occupant *occupant, struct error *err)
 {
 	if (!link->ethernet)
 		return error_set(err, "%s is not an Ethernet interface", link->name);
 	if (attach_inspect(link, occupant, err))
 		return -1;
-	if (*occupant == OCCUPANT_FOREIGN)
-		return error_set(
-			err, "%s has another XDP program (id %u), which Halbach will not remove",
-			link->name, link->xdp_program);
-	if (*occupant == OCCUPANT_OTHER_LAYOUT)
+	if (occupant->kind == OCCUPANT_FOREIGN && occupant->shared)
+		return error_prefix(err, "%s", link->name);
+	if (occupant->kind == OCCUPANT_FOREIGN)
+		return error_set(err,
+				 "%s has another XDP program (id %u), which Halbach will not "
+				 "remove; to share the interface, load that with xdp-loader",
+				 link->name, link->xdp_program);
+	if (occupant->kind == OCCUPANT_OTHER_LAYOUT)
 		return error_set(
 			err,
 			"%s has a Halbach program with another map layout, which keeps forwarding; "
@@ -121,39 +150,139 @@ static int link_change_mode(struct link *link, int old_fd, int program_fd, enum 
 	return -1;
 }
 
-int attach_program(struct link *link, int program_fd, enum xdp_mode mode, struct error *err)
+/* libxdp has changed the link's program, whose id only the kernel knows. */
+static void link_refresh(struct link *link)
 {
-	enum occupant occupant;
-	int old_fd;
+	LIBBPF_OPTS(bpf_xdp_query_opts, query);
+
+	if (bpf_xdp_query((int)link->ifindex, 0, &query))
+		return;
+	link->xdp_program = query.drv_prog_id ?: query.skb_prog_id;
+	link->xdp_mode = query.skb_prog_id ? XDP_MODE_GENERIC : XDP_MODE_NATIVE;
+}
+
+static int link_join(struct link *link, const struct program *program, enum xdp_mode mode,
+		     struct error *err)
+{
+	int result = sharing_join(link->ifindex, mode == XDP_MODE_GENERIC, program, err);
+
+	if (result)
+		error_format_prefix(err, "%s cannot be shared in %s mode", link->name,
+				    xdp_mode_name(mode));
+	if (result && mode == XDP_MODE_AUTO)
+		result = sharing_join(link->ifindex, true, program, &(struct error){ "" });
+	link_refresh(link);
+	return result;
+}
+
+/* Takes all of Halbach's programs out of the dispatcher, but for the one with that id. */
+static int link_leave(struct link *link, uint32_t kept, struct error *err)
+{
+	for (;;) {
+		struct occupant oldest = { OCCUPANT_NONE };
+
+		if (link->xdp_program && occupant_read_shared(link, true, &oldest, err))
+			return -1;
+		if (!oldest.program || oldest.program == kept)
+			return 0;
+		if (sharing_leave(link->ifindex, link->xdp_mode == XDP_MODE_GENERIC, oldest.program,
+				  err))
+			return error_prefix(err, "%s", link->name);
+		link_refresh(link);
+	}
+}
+
+/* The new program joins before the old one leaves, so every packet meets one of them. */
+static int link_replace_shared(struct link *link, const struct program *program, enum xdp_mode mode,
+			       struct error *err)
+{
+	struct occupant newest;
+
+	if (mode != XDP_MODE_AUTO && mode != link->xdp_mode)
+		return error_set(err,
+				 "%s has libxdp's dispatcher in %s mode, which only unloading all "
+				 "its programs can change; set xdp.mode to auto",
+				 link->name, xdp_mode_name(link->xdp_mode));
+	return link_join(link, program, link->xdp_mode, err) ?: attach_inspect(link, &newest, err) ?: link_leave(link, newest.program, err);
+}
+
+/* libxdp cannot replace a program that is attached directly, so with one there is a gap. */
+static int link_begin_sharing(struct link *link, int old_fd, const struct program *program,
+			      enum xdp_mode mode, struct error *err)
+{
+	enum xdp_mode before = link->xdp_mode;
+	struct error ignored;
+
+	if (sharing_rehearse(program, err))
+		return error_prefix(err, "%s cannot be shared", link->name);
+	if (old_fd >= 0 && link_swap(link, old_fd, -1, before, err))
+		return -1;
+	if (!link_join(link, program, old_fd >= 0 ? mode ?: before : mode, err))
+		return 0;
+	if (old_fd >= 0)
+		link_swap(link, -1, old_fd, before, &ignored);
+	return -1;
+}
+
+int attach_program(struct link *link, const struct program *program, struct manner manner,
+		   struct error *err)
+{
+	int program_fd = program_xdp_fd(program);
+	struct occupant occupant;
+	int old_fd = -1;
 	int result;
 
 	*err = (struct error){ "" };
 	if (attach_check(link, &occupant, err))
 		return -1;
-	if (occupant == OCCUPANT_NONE)
-		return link_attach_afresh(link, program_fd, mode, err);
-	old_fd = link_open_program(link, err);
-	if (old_fd < 0)
+	if (occupant.shared)
+		return link_replace_shared(link, program, manner.mode, err);
+	if (occupant.program && (old_fd = link_open_program(link, occupant.program, err)) < 0)
 		return -1;
-	if (mode == XDP_MODE_AUTO || mode == link->xdp_mode)
+	if (manner.shared)
+		result = link_begin_sharing(link, old_fd, program, manner.mode, err);
+	else if (old_fd < 0)
+		result = link_attach_afresh(link, program_fd, manner.mode, err);
+	else if (manner.mode == XDP_MODE_AUTO || manner.mode == link->xdp_mode)
 		result = link_swap(link, old_fd, program_fd, link->xdp_mode, err);
 	else
-		result = link_change_mode(link, old_fd, program_fd, mode, err);
-	close(old_fd);
+		result = link_change_mode(link, old_fd, program_fd, manner.mode, err);
+	if (old_fd >= 0)
+		close(old_fd);
+	return result;
+}
+
+int attach_exit(struct link *link, struct error *err)
+{
+	static const struct bpf_insn code[] = {
+		{ BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_0, .imm = XDP_PASS },
+		{ .code = BPF_JMP | BPF_EXIT },
+	};
+	LIBBPF_OPTS(bpf_prog_load_opts, options, .prog_flags = BPF_F_XDP_HAS_FRAGS);
+	int fd = bpf_prog_load(BPF_PROG_TYPE_XDP, EXIT_NAME, "Dual BSD/GPL", code, ARRAY_SIZE(code),
+			       &options);
+	int result;
+
+	if (fd < 0)
+		return error_set(err, "cannot load a BPF program: %m");
+	result = link_swap(link, -1, fd, XDP_MODE_NATIVE, err);
+	close(fd);
 	return result;
 }
 
 int attach_remove(struct link *link, struct error *err)
 {
-	enum occupant occupant;
+	struct occupant occupant;
 	int result;
 	int fd;
 
 	if (attach_inspect(link, &occupant, err))
 		return -1;
-	if (occupant == OCCUPANT_NONE || occupant == OCCUPANT_FOREIGN)
+	if (occupant.kind == OCCUPANT_NONE || occupant.kind == OCCUPANT_FOREIGN)
 		return 0;
-	fd = link_open_program(link, err);
+	if (occupant.shared)
+		return link_leave(link, 0, err) ?: 1;
+	fd = link_open_program(link, occupant.program, err);
 	if (fd < 0)
 		return -1;
 	result = link_swap(link, fd, -1, link->xdp_mode, err);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "dataplane/directory_build.h"
+#include "dataplane/forks.h"
 #include "dataplane/inspect.h"
 #include "dataplane/members.h"
 #include "dataplane/objects.h"
@@ -123,6 +124,7 @@ static int dataplane_assign(struct dataplane *dataplane, struct plan *plan, stru
 	int result;
 
 	services_assign(program->services, plan);
+	forks_assign(program->forks, program->members, plan);
 	if (members_assign(program->members, plan))
 		return 0;
 	census = mem_alloc(1, sizeof(*census));

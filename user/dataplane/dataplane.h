@@ -25,6 +25,7 @@ struct dataplane {
 	struct staging staging;
 	bool unsettled; /* packets may still be using a path or member that has been replaced */
 	atomic_uint_fast64_t tables_swapped;
+	atomic_uint_fast64_t slow_path_losses; /* packets that the daemon could not send */
 	uint64_t syns_untracked;
 	int64_t flood_seen_ms;
 };

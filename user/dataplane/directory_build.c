@@ -8,12 +8,25 @@
 /* At most a quarter full, a cuckoo table nearly always builds at the first try. */
 #define SLOTS_PER_KEY 4
 #define KICKS_MAX 64
+/* What an offset of 23 bits can reach. With every peer as well, it is under two fifths full. */
+#define SLOTS_MAX (1 << 18)
+
+static size_t plan_count_peers(const struct plan *plan)
+{
+	size_t count = 0;
+
+	array_for_each(service, &plan->services)
+		array_for_each(member, &service->members)
+			count += !!(member->path.flags & HB_PATH_PEERS);
+	return count;
+}
 
 uint32_t directory_slots_needed(const struct plan *plan)
 {
+	size_t keys = MAX(plan->vips.count, plan->ports.count + plan_count_peers(plan));
 	uint32_t slots = HB_DIRECTORY_MIN_SLOTS;
 
-	while (slots < SLOTS_PER_KEY * MAX(plan->vips.count, plan->ports.count))
+	while (slots < SLOTS_PER_KEY * keys && slots < SLOTS_MAX)
 		slots *= 4;
 	return slots;
 }
@@ -63,6 +76,25 @@ static uint16_t port_service(const struct plan *plan, const struct plan_port *po
 	return service->id | (service->head.flags & tracks ? HB_DIRECTORY_TRACKED : 0);
 }
 
+static bool peers_insert(struct hb_directory *directory, uint64_t mask,
+			 const struct plan_service *service)
+{
+	uint64_t local = 0;
+
+	array_for_each(member, &service->members)
+		if (member->path.forward == HB_FORWARD_LOCAL)
+			local = member->id;
+	array_for_each(member, &service->members) {
+		uint64_t key = hb_peer_key(service->id, member->path.next_mac);
+
+		if (member->path.flags & HB_PATH_PEERS && member->path.resolved &&
+		    !hb_port_find(directory, mask, key) &&
+		    !port_insert(directory, mask, local << HB_PORT_SERVICE_SHIFT | key))
+			return false;
+	}
+	return true;
+}
+
 static bool directory_fill(struct hb_directory *directory, uint64_t mask, const struct plan *plan)
 {
 	array_for_each(vip, &plan->vips) {
@@ -89,6 +121,9 @@ static bool directory_fill(struct hb_directory *directory, uint64_t mask, const 
 					      hb_port_key(slot, port->protocol, htons(port->port))))
 			return false;
 	}
+	array_for_each(service, &plan->services)
+		if (!peers_insert(directory, mask, service))
+			return false;
 	return true;
 }
 

@@ -32,6 +32,9 @@ void diversion_close(struct diversion *diversion)
 int diversion_hook(const struct diversion *diversion, struct netlink *netlink, uint32_t ifindex,
 		   struct error *err)
 {
+	if (!tc_qdisc_allows_egress(netlink, ifindex))
+		return error_set(err, "its ingress qdisc takes no egress filter; use a clsact "
+				      "qdisc in its place");
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
 		int fd = bpf_program__fd(
 			bpf_object__find_program_by_name(diversion->object->obj, kinds[i].program));

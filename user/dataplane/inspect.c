@@ -22,7 +22,10 @@ static int inspect_sum(struct dataplane *dataplane, enum program_map map, uint32
 
 int inspect_counters(struct dataplane *dataplane, struct hb_counters *counters, struct error *err)
 {
-	return inspect_sum(dataplane, MAP_COUNTERS, 0, counters, sizeof(*counters), err);
+	if (inspect_sum(dataplane, MAP_COUNTERS, 0, counters, sizeof(*counters), err))
+		return -1;
+	counters->drops[HB_DROP_SLOW_PATH_FULL] += dataplane->slow_path_losses;
+	return 0;
 }
 
 int inspect_traffic(struct dataplane *dataplane, uint32_t member, struct hb_traffic *traffic,

@@ -42,6 +42,14 @@ uint32_t program_id(int program_fd)
 	return bpf_obj_get_info_by_fd(program_fd, &info, &size) ? 0 : info.id;
 }
 
+bool program_is_named(int program_fd, const char *name)
+{
+	struct bpf_prog_info info = { 0 };
+	uint32_t size = sizeof(info);
+
+	return !bpf_obj_get_info_by_fd(program_fd, &info, &size) && !strcmp(info.name, name);
+}
+
 uint32_t map_id(int map_fd)
 {
 	struct bpf_map_info info = { 0 };

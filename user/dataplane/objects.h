@@ -16,6 +16,7 @@ void objects_init(void);
 const char *objects_take_kernel_message(char *out, size_t size);
 
 uint32_t program_id(int program_fd);
+bool program_is_named(int program_fd, const char *name);
 uint32_t map_id(int map_fd);
 /* A descriptor of the program's map with that name, or -1 with errno set. `info` may be null. */
 int program_open_map(int program_fd, const char *name, struct bpf_map_info *info);

@@ -277,9 +277,6 @@ static int program_load_object(struct program *program, const struct program *pr
 		if (program->maps[map] < 0)
 			return error_set(err, "cannot open the map %s: %m", map_names[map]);
 	}
-	/* No instruction refers to it, so it would go with the daemon. */
-	if (bpf_prog_bind_map(program_xdp_fd(program), program->maps[MAP_SERVICES], NULL))
-		return error_set(err, "cannot bind the map %s: %m", map_names[MAP_SERVICES]);
 	return program_map_memory(program, err);
 }
 
@@ -308,4 +305,24 @@ int program_now(const struct program *program, uint32_t *now, struct error *err)
 		return error_set(err, "cannot read the flow table's clock: %m");
 	*now = run.retval;
 	return 0;
+}
+
+struct halbach_bpf *program_open_copy(const struct program *program, struct error *err)
+{
+	struct program copy = { .object = halbach_bpf__open() };
+
+	if (!copy.object) {
+		error_format(err, "cannot open the BPF object: %m");
+		return NULL;
+	}
+	copy.object->rodata_hb_root->root = program->root;
+	bpf_program__set_autoload(copy.object->progs.halbach, false);
+	bpf_program__set_autoload(copy.object->progs.halbach_clock, false);
+	for (int map = 0; map < MAP_COUNT; map++) {
+		if (program_inherit_map(&copy, map, program->maps[map], err)) {
+			halbach_bpf__destroy(copy.object);
+			return NULL;
+		}
+	}
+	return copy.object;
 }

@@ -58,6 +58,8 @@ struct program *program_adopt(uint32_t id, struct error *err);
 struct program *program_load(const struct program *previous, const struct program_sizes *sizes,
 			     struct error *err);
 void program_close(struct program *program);
+/* An object with the same maps and settings that is not loaded yet, or null. */
+struct halbach_bpf *program_open_copy(const struct program *program, struct error *err);
 
 int program_xdp_fd(const struct program *program);
 /* The flow table's clock. */

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "dataplane/receiver_change.h"
 
+#include <errno.h>
+#include <stdlib.h>
+
 #include "dataplane/receiver_sysctls.h"
 
 static int vips_add(struct receiver_host *host, const struct receiver *receiver, struct error *err)
@@ -48,7 +51,40 @@ static int program_attach(struct receiver_host *host, const struct receiver *fro
 	if (!receiver_exists(to) || receiver_equal(from, to))
 		return 0;
 	host->changed = true;
-	return tc_filter_set(&to->filter, to->program_fd, err);
+	if (tc_filter_set(&to->filter, to->program_fd, err))
+		return -1;
+	array_for_each(clamp, &to->clamps)
+		if (tc_qdisc_ensure(clamp->ifindex, &(bool){ false }, err) ||
+		    tc_filter_set(clamp, to->clamp_fd, err))
+			return -1;
+	return 0;
+}
+
+static int clamps_release(struct receiver_host *host, const struct receiver *from,
+			  const struct receiver *to, struct error *err)
+{
+	array_for_each(clamp, &from->clamps) {
+		if (receiver_clamps_on(to, clamp->ifindex))
+			continue;
+		if ((tc_filter_remove(clamp, err) && errno != ENOENT && errno != EINVAL) ||
+		    (clamp->ifindex != from->filter.ifindex &&
+		     tc_qdisc_release(host->netlink, clamp->ifindex, err)))
+			return -1;
+	}
+	return 0;
+}
+
+static int clamps_plan(const struct receiver_host *host, struct receiver *next, struct error *err)
+{
+	struct links links = receiver_host_reply_links(host, &next->config);
+	int result = 0;
+
+	array_for_each(link, &links)
+		if (!result && tc_qdisc_allows_egress(host->netlink, link->ifindex))
+			result = receiver_find_clamp(host->netlink, next, link->ifindex,
+						     array_push(&next->clamps), err);
+	free(links.items);
+	return result;
 }
 
 static int program_detach(struct receiver_host *host, const struct receiver *from,
@@ -69,7 +105,7 @@ static int receiver_move(struct receiver_host *host, const struct receiver *from
 {
 	if (program_attach(host, from, to, err) || receiver_sysctls_apply(host, to, err) ||
 	    vips_add(host, to, err) || vips_release(host, from, to, err) ||
-	    receiver_sysctls_release(host, from, to, err))
+	    receiver_sysctls_release(host, from, to, err) || clamps_release(host, from, to, err))
 		return -1;
 	return program_detach(host, from, to, err);
 }
@@ -118,8 +154,11 @@ int receiver_up(struct receiver_host *host, const struct receiver_config *config
 	array_unshare(&next.config.sources);
 	array_unshare(&next.config.ports);
 	next.state.made_qdisc = made_qdisc || host->own.state.made_qdisc;
-	if (receiver_sysctls_plan(host, &next, err) || receiver_load(&next, &host->own, err) ||
-	    receiver_replace(host, &next, err))
+	array_for_each(other, &host->others)
+		next.state.made_qdisc |= !receiver_exists(&host->own) &&
+					 receiver_clamps_on(other, host->link->ifindex);
+	if (receiver_sysctls_plan(host, &next, err) || clamps_plan(host, &next, err) ||
+	    receiver_load(&next, &host->own, err) || receiver_replace(host, &next, err))
 		result = -1;
 	if (result && made_qdisc)
 		tc_qdisc_release(host->netlink, host->link->ifindex, &ignored);

@@ -35,7 +35,7 @@ void receiver_config_normalise(struct receiver_config *config)
 
 bool receiver_config_equal(const struct receiver_config *left, const struct receiver_config *right)
 {
-	return list_equal(&left->vips, &right->vips) &&
+	return left->mtu == right->mtu && list_equal(&left->vips, &right->vips) &&
 	       list_equal(&left->sources, &right->sources) &&
 	       list_equal(&left->ports, &right->ports);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* What a receiver is told: its VIPs, the sources that it trusts, and its GUE ports. */
+/* What a receiver is told: its VIPs, the sources that it trusts, and its UDP ports. */
 #pragma once
 
 #include "util/addr.h"
@@ -16,6 +16,7 @@ struct receiver_config {
 	ARRAY(struct hb_addr) vips;
 	ARRAY(struct receiver_source) sources;
 	ARRAY(uint32_t) ports;
+	uint32_t mtu; /* 0 for the device's */
 };
 
 /* Sorts the lists and drops repeats. The two questions below need that. */

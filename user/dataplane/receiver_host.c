@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "dataplane/objects.h"
+#include "net/hops.h"
 
 int receiver_host_open(struct receiver_host *host, const char *device, struct error *err)
 {
@@ -12,12 +13,12 @@ int receiver_host_open(struct receiver_host *host, const char *device, struct er
 	if (!host->netlink || links_read(host->netlink, &host->links, err) ||
 	    addresses_read(host->netlink, &host->addresses, err))
 		return -1;
-	host->link = links_find(&host->links, device);
+	host->link = device ? links_find(&host->links, device) : NULL;
 	array_for_each(link, &host->links) {
 		struct receiver *receiver =
 			link == host->link ? &host->own : array_push(&host->others);
 
-		if (receiver_open(host->netlink, link->ifindex, receiver, err))
+		if (receiver_open(host->netlink, &host->links, link->ifindex, receiver, err))
 			return error_prefix(err, "%s", link->name);
 	}
 	return 0;
@@ -41,4 +42,26 @@ const struct address *receiver_host_address(const struct receiver_host *host, ui
 		if (address->ifindex == ifindex && addr_equal(&address->addr, addr))
 			return address;
 	return NULL;
+}
+
+struct links receiver_host_reply_links(const struct receiver_host *host,
+				       const struct receiver_config *config)
+{
+	struct hops ways[] = { hops_of_default_route(host->netlink, HB_IPV4),
+			       hops_of_default_route(host->netlink, HB_IPV6) };
+	struct links links = { 0 };
+
+	array_for_each(link, &host->links) {
+		bool wanted = link == host->link;
+
+		for (size_t i = 0; i < ARRAY_SIZE(ways); i++)
+			array_for_each(way, &ways[i])
+				wanted |= way->ifindex == link->ifindex;
+		/* With no sources there is no tunnel. */
+		if (wanted && link->ethernet && config->sources.count)
+			*array_push(&links) = *link;
+	}
+	free(ways[0].items);
+	free(ways[1].items);
+	return links;
 }

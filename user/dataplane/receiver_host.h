@@ -5,9 +5,6 @@
 #include "dataplane/receiver_program.h"
 #include "net/links.h"
 
-/* The same in every network namespace. */
-#define LOOPBACK_IFINDEX 1
-
 struct receiver_host {
 	struct netlink *netlink;
 	struct links links;
@@ -18,10 +15,13 @@ struct receiver_host {
 	bool changed;
 };
 
-/* Close it, also after a failure. */
+/* `device` may be null. Close it, also after a failure. */
 int receiver_host_open(struct receiver_host *host, const char *device, struct error *err);
 void receiver_host_close(struct receiver_host *host);
 
 /* The address as that interface has it, or null. */
 const struct address *receiver_host_address(const struct receiver_host *host, uint32_t ifindex,
 					    const struct hb_addr *addr);
+/* Where such a receiver clamps: its own device, and default routes'. The caller frees the list. */
+struct links receiver_host_reply_links(const struct receiver_host *host,
+				       const struct receiver_config *config);

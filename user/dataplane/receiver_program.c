@@ -4,24 +4,16 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <sodium.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 #include "dataplane/objects.h"
 #include "receiver.skel.h"
+#include "util/clock.h"
 
 static const struct tc_kind receiver_kind = { "halbach_rx", .egress = false };
-
-static int tag_read(struct receiver *receiver)
-{
-	struct bpf_prog_info info = { 0 };
-	uint32_t size = sizeof(info);
-	int result = bpf_obj_get_info_by_fd(receiver->program_fd, &info, &size);
-
-	memcpy(receiver->tag, info.tag, sizeof(receiver->tag));
-	return result;
-}
 
 static int state_read(struct receiver *receiver, struct error *err)
 {
@@ -39,6 +31,7 @@ static int state_read(struct receiver *receiver, struct error *err)
 				      "`halbach receiver down` with that version first");
 	for (size_t i = 0; i < RX_PORTS_MAX && state->gue_ports[i]; i++)
 		*array_push(&receiver->config.ports) = ntohs(state->gue_ports[i]);
+	receiver->config.mtu = state->mtu;
 	return 0;
 }
 
@@ -69,8 +62,32 @@ static int sources_read(struct receiver *receiver)
 	return close(fd);
 }
 
-int receiver_open(struct netlink *netlink, uint32_t ifindex, struct receiver *receiver,
-		  struct error *err)
+int receiver_find_clamp(struct netlink *netlink, const struct receiver *receiver, uint32_t ifindex,
+			struct tc_filter *clamp, struct error *err)
+{
+	const struct tc_kind kind = { "halbach_tx", .egress = true, receiver->filter.ifindex };
+
+	return tc_filter_find(netlink, ifindex, &kind, clamp, err);
+}
+
+static int clamps_read(struct netlink *netlink, const struct links *links,
+		       struct receiver *receiver, struct error *err)
+{
+	array_for_each(link, links) {
+		struct tc_filter clamp;
+
+		if (receiver_find_clamp(netlink, receiver, link->ifindex, &clamp, err))
+			return -1;
+		if (clamp.program_id && !receiver->clamps.count)
+			receiver->clamp_fd = bpf_prog_get_fd_by_id(clamp.program_id);
+		if (clamp.program_id)
+			*array_push(&receiver->clamps) = clamp;
+	}
+	return 0;
+}
+
+int receiver_open(struct netlink *netlink, const struct links *links, uint32_t ifindex,
+		  struct receiver *receiver, struct error *err)
 {
 	*receiver = (struct receiver){ .program_fd = -1 };
 	if (tc_filter_find(netlink, ifindex, &receiver_kind, &receiver->filter, err))
@@ -83,15 +100,25 @@ int receiver_open(struct netlink *netlink, uint32_t ifindex, struct receiver *re
 				 errno == EPERM ? " (run this as root)" : "");
 	if (state_read(receiver, err))
 		return -1;
-	if (tag_read(receiver) || vips_read(receiver) || sources_read(receiver))
+	if (vips_read(receiver) || sources_read(receiver))
 		return error_set(err, "cannot read its receiver: %m");
 	receiver_config_normalise(&receiver->config);
-	return 0;
+	return clamps_read(netlink, links, receiver, err);
 }
 
 static int key_add(const struct bpf_map *map, const void *key)
 {
-	return bpf_map_update_elem(bpf_map__fd(map), key, &(uint8_t){ 0 }, BPF_ANY);
+	return bpf_map_update_elem(bpf_map__fd(map), key, &(uint32_t){ 0 }, BPF_ANY);
+}
+
+static uint64_t code_digest(void)
+{
+	uint64_t digest[crypto_generichash_BYTES_MIN / sizeof(uint64_t)];
+	size_t size;
+	const void *code = receiver_bpf__elf_bytes(&size);
+
+	crypto_generichash((uint8_t *)digest, sizeof(digest), code, size, NULL, 0);
+	return digest[0];
 }
 
 static int maps_fill(const struct receiver_bpf *skeleton, struct receiver *receiver)
@@ -111,6 +138,9 @@ static int maps_fill(const struct receiver_bpf *skeleton, struct receiver *recei
 	}
 	receiver->state.magic = RX_MAGIC;
 	receiver->state.version = RX_VERSION;
+	receiver->state.code = code_digest();
+	receiver->state.ifindex = receiver->filter.ifindex;
+	receiver->state.mtu = config->mtu;
 	for (size_t i = 0; i < config->ports.count; i++)
 		receiver->state.gue_ports[i] = htons(config->ports.items[i]);
 	return bpf_map_update_elem(bpf_map__fd(skeleton->maps.rx_state), &(uint32_t){ 0 },
@@ -141,7 +171,10 @@ static int skeleton_load(struct receiver_bpf *skeleton, struct receiver *receive
 		return -1;
 	receiver->program_fd =
 		fcntl(bpf_program__fd(skeleton->progs.halbach_rx), F_DUPFD_CLOEXEC, 0);
-	return receiver_exists(receiver) ? tag_read(receiver) : -1;
+	if (receiver->clamps.count)
+		receiver->clamp_fd =
+			fcntl(bpf_program__fd(skeleton->progs.halbach_tx), F_DUPFD_CLOEXEC, 0);
+	return receiver_exists(receiver) && receiver->clamp_fd >= 0 ? 0 : -1;
 }
 
 int receiver_load(struct receiver *receiver, const struct receiver *before, struct error *err)
@@ -155,10 +188,21 @@ int receiver_load(struct receiver *receiver, const struct receiver *before, stru
 	return result;
 }
 
+bool receiver_clamps_on(const struct receiver *receiver, uint32_t ifindex)
+{
+	array_for_each(clamp, &receiver->clamps)
+		if (clamp->ifindex == ifindex)
+			return true;
+	return false;
+}
+
 bool receiver_equal(const struct receiver *left, const struct receiver *right)
 {
-	return !memcmp(left->tag, right->tag, sizeof(left->tag)) &&
-	       !memcmp(&left->state, &right->state, sizeof(left->state)) &&
+	bool same = left->clamps.count == right->clamps.count;
+
+	array_for_each(clamp, &left->clamps)
+		same &= receiver_clamps_on(right, clamp->ifindex);
+	return same && !memcmp(&left->state, &right->state, sizeof(left->state)) &&
 	       receiver_config_equal(&left->config, &right->config);
 }
 
@@ -177,10 +221,27 @@ int receiver_count(const struct receiver *receiver, uint64_t counts[RX_COUNTER_C
 	return result;
 }
 
+struct hb_addr receiver_sighting(const struct receiver *receiver, enum rx_counter counter,
+				 int64_t within_ms)
+{
+	int fd = program_open_map(receiver->program_fd, "rx_sightings", NULL);
+	struct rx_sighting sighting = { 0 };
+
+	if (fd >= 0) {
+		bpf_map_lookup_elem(fd, &(uint32_t){ counter }, &sighting);
+		close(fd);
+	}
+	return clock_ms() - (int64_t)(sighting.at_ns / 1000000) < within_ms ? sighting.address
+									    : (struct hb_addr){ 0 };
+}
+
 void receiver_close(struct receiver *receiver)
 {
 	if (receiver_exists(receiver))
 		close(receiver->program_fd);
+	if (receiver->clamp_fd > 0)
+		close(receiver->clamp_fd);
+	free(receiver->clamps.items);
 	receiver->program_fd = -1;
 	receiver_config_free(&receiver->config);
 }

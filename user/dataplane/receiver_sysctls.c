@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "dataplane/receiver_sysctls.h"
 
+#include <stdlib.h>
 #include <sys/param.h>
 
+#include "net/hops.h"
 #include "net/sysctl.h"
 
 enum {
@@ -43,32 +45,20 @@ static bool arp_announce_works(UNUSED const struct receiver_host *host, int effe
 	return effective == ARP_ANNOUNCE_OWN_ADDRESS;
 }
 
-/* Routes to one prefix come best first. One with several next hops names no device. */
-static void default_route_note(const struct nlmsghdr *message, void *context)
-{
-	const struct rtmsg *header = mnl_nlmsg_get_payload(message);
-	const struct nlattr *attributes[RTA_MAX + 1];
-	uint32_t *ifindex = context;
-
-	netlink_attributes(message, sizeof(*header), attributes, RTA_MAX);
-	if (!*ifindex && !header->rtm_dst_len && header->rtm_table == RT_TABLE_MAIN)
-		*ifindex = netlink_u32(attributes[RTA_OIF]);
-}
-
 /* Strict filtering lets clients in only by the device that their replies leave by. */
 static bool rp_filter_works(const struct receiver_host *host, int effective)
 {
-	struct rtmsg *header;
-	uint32_t way_out = 0;
+	struct hops ways;
+	bool works;
 
 	if (effective != RP_FILTER_STRICT)
 		return true;
-	header = mnl_nlmsg_get_payload(
-		netlink_begin(host->netlink, RTM_GETROUTE, NLM_F_DUMP, sizeof(*header)));
-	header->rtm_family = AF_INET;
-	/* A dump that a change interrupts is still good for one route. */
-	netlink_finish(host->netlink, default_route_note, &way_out);
-	return !way_out || way_out == host->link->ifindex;
+	ways = hops_of_default_route(host->netlink, HB_IPV4);
+	works = !ways.count;
+	array_for_each(way, &ways)
+		works |= way->ifindex == host->link->ifindex;
+	free(ways.items);
+	return works;
 }
 
 /*
@@ -169,4 +159,22 @@ int receiver_sysctls_release(struct receiver_host *host, const struct receiver *
 			return -1;
 	}
 	return 0;
+}
+
+size_t receiver_sysctls_review(const struct receiver_host *host,
+			       struct sysctl_wish wishes[RX_SYSCTLS_MAX])
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {
+		struct error ignored;
+		bool works;
+		int value;
+
+		if (!setting_read(host, &settings[i], &value, &works, &ignored) && !works)
+			wishes[count++] =
+				(struct sysctl_wish){ setting_device(host, &settings[i]),
+						      settings[i].name, settings[i].wanted };
+	}
+	return count;
 }

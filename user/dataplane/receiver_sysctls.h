@@ -12,3 +12,13 @@ int receiver_sysctls_apply(struct receiver_host *host, const struct receiver *re
 /* Puts back those that only `from` needed, unless someone has set them since. */
 int receiver_sysctls_release(struct receiver_host *host, const struct receiver *from,
 			     const struct receiver *to, struct error *err);
+
+struct sysctl_wish {
+	const char *device;
+	const char *name;
+	int value;
+};
+
+/* Lists those that do not work as they are now, and returns how many. */
+size_t receiver_sysctls_review(const struct receiver_host *host,
+			       struct sysctl_wish wishes[RX_SYSCTLS_MAX]);

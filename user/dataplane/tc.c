@@ -22,7 +22,8 @@ static bool attribute_starts_with(const struct nlattr *attribute, const char *pr
 /* Kinds that share a priority need handles of their own. */
 static uint32_t kind_handle(const struct tc_kind *kind)
 {
-	return 0x48420000 | kind->program[strlen(kind->program) - 1]; /* "HB" */
+	return 0x48000000 | (kind->instance ^ 0x4200) << 8 |
+	       kind->program[strlen(kind->program) - 1]; /* "HB" */
 }
 
 static enum bpf_tc_attach_point kind_point(const struct tc_kind *kind)
@@ -45,18 +46,18 @@ static void survey_note(const struct nlmsghdr *message, void *context)
 
 	survey->filters++;
 	netlink_attributes(message, sizeof(*header), attributes, TCA_MAX);
-	if (!filter->kind || filter->program_id || netlink_u32(attributes[TCA_CHAIN]))
+	if (!filter->kind.program || filter->program_id || netlink_u32(attributes[TCA_CHAIN]))
 		return;
 	if (!attribute_starts_with(attributes[TCA_KIND], "bpf") ||
 	    TC_H_MIN(header->tcm_info) != htons(ETH_P_ALL)) {
 		filter->priority += priority == filter->priority;
 		return;
 	}
-	if (header->tcm_handle != kind_handle(filter->kind))
+	if (header->tcm_handle != kind_handle(&filter->kind))
 		return;
 	netlink_nested(attributes[TCA_OPTIONS], options, TCA_BPF_MAX);
 	/* libbpf names a filter after its program: "name:[id]". */
-	if (attribute_starts_with(options[TCA_BPF_NAME], filter->kind->program)) {
+	if (attribute_starts_with(options[TCA_BPF_NAME], filter->kind.program)) {
 		filter->priority = priority;
 		filter->program_id = netlink_u32(options[TCA_BPF_ID]);
 	} else {
@@ -80,7 +81,7 @@ static int survey_run(struct netlink *netlink, uint32_t direction, struct survey
 int tc_filter_find(struct netlink *netlink, uint32_t ifindex, const struct tc_kind *kind,
 		   struct tc_filter *filter, struct error *err)
 {
-	*filter = (struct tc_filter){ .kind = kind, .ifindex = ifindex, .priority = 1 };
+	*filter = (struct tc_filter){ .kind = *kind, .ifindex = ifindex, .priority = 1 };
 	return survey_run(netlink, kind->egress ? TC_H_MIN_EGRESS : TC_H_MIN_INGRESS,
 			  &(struct survey){ .filter = filter }, err);
 }
@@ -88,9 +89,9 @@ int tc_filter_find(struct netlink *netlink, uint32_t ifindex, const struct tc_ki
 int tc_filter_set(const struct tc_filter *filter, int program_fd, struct error *err)
 {
 	LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = filter->ifindex,
-		    .attach_point = kind_point(filter->kind));
+		    .attach_point = kind_point(&filter->kind));
 	LIBBPF_OPTS(bpf_tc_opts, options, .prog_fd = program_fd, .flags = BPF_TC_F_REPLACE,
-		    .handle = kind_handle(filter->kind), .priority = filter->priority);
+		    .handle = kind_handle(&filter->kind), .priority = filter->priority);
 
 	return bpf_tc_attach(&hook, &options) ? error_set(err, "cannot add a tc filter: %m") : 0;
 }
@@ -98,8 +99,8 @@ int tc_filter_set(const struct tc_filter *filter, int program_fd, struct error *
 int tc_filter_remove(const struct tc_filter *filter, struct error *err)
 {
 	LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = filter->ifindex,
-		    .attach_point = kind_point(filter->kind));
-	LIBBPF_OPTS(bpf_tc_opts, options, .handle = kind_handle(filter->kind),
+		    .attach_point = kind_point(&filter->kind));
+	LIBBPF_OPTS(bpf_tc_opts, options, .handle = kind_handle(&filter->kind),
 		    .priority = filter->priority);
 
 	if (bpf_tc_detach(&hook, &options))
@@ -116,6 +117,25 @@ int tc_qdisc_ensure(uint32_t ifindex, bool *made, struct error *err)
 	else if (errno != EEXIST)
 		return error_set(err, "cannot add a clsact qdisc: %m");
 	return 0;
+}
+
+static void qdisc_note(const struct nlmsghdr *message, void *context)
+{
+	const struct tcmsg *header = mnl_nlmsg_get_payload(message);
+	const struct nlattr *attributes[TCA_MAX + 1];
+	uint32_t *ifindex = context;
+
+	netlink_attributes(message, sizeof(*header), attributes, TCA_MAX);
+	if ((uint32_t)header->tcm_ifindex == *ifindex &&
+	    attribute_starts_with(attributes[TCA_KIND], "ingress"))
+		*ifindex = 0;
+}
+
+bool tc_qdisc_allows_egress(struct netlink *netlink, uint32_t ifindex)
+{
+	netlink_begin(netlink, RTM_GETQDISC, NLM_F_DUMP, sizeof(struct tcmsg));
+	netlink_finish(netlink, qdisc_note, &ifindex);
+	return ifindex;
 }
 
 int tc_qdisc_release(struct netlink *netlink, uint32_t ifindex, struct error *err)

@@ -9,10 +9,11 @@
 struct tc_kind {
 	const char *program;
 	bool egress;
+	uint16_t instance; /* tells apart several of one program on one device */
 };
 
 struct tc_filter {
-	const struct tc_kind *kind;
+	struct tc_kind kind;
 	uint32_t ifindex;
 	uint32_t priority; /* where it is, or else the earliest place that it can take */
 	uint32_t program_id; /* 0 if there was none */
@@ -26,5 +27,7 @@ int tc_filter_remove(const struct tc_filter *filter, struct error *err);
 
 /* Gives the device a qdisc for filters. `made` is set only if it had none. */
 int tc_qdisc_ensure(uint32_t ifindex, bool *made, struct error *err);
+/* False if the device has the older `ingress` qdisc, which takes no egress filters. */
+bool tc_qdisc_allows_egress(struct netlink *netlink, uint32_t ifindex);
 /* Removes the qdisc unless it holds a filter, in either direction. */
 int tc_qdisc_release(struct netlink *netlink, uint32_t ifindex, struct error *err);

@@ -42,16 +42,17 @@ static void route_read(const struct nlmsghdr *message, void *context)
 		hop->source = (struct hb_addr){ 0 };
 }
 
-static void hop_route(struct netlink *netlink, struct hop *hop)
+static int route_ask(struct netlink *netlink, const struct hb_addr *destination, uint32_t flags,
+		     netlink_reader reader, void *context)
 {
 	struct nlmsghdr *message = netlink_begin(netlink, RTM_GETROUTE, 0, sizeof(struct rtmsg));
 	struct rtmsg *route = mnl_nlmsg_get_payload(message);
 
-	route->rtm_family = addr_af(&hop->destination);
-	route->rtm_dst_len = 8 * addr_size(&hop->destination);
-	mnl_attr_put(message, RTA_DST, addr_size(&hop->destination), hop->destination.word);
-	if (netlink_finish(netlink, route_read, hop))
-		hop->error = errno;
+	route->rtm_family = addr_af(destination);
+	route->rtm_dst_len = 8 * addr_size(destination);
+	route->rtm_flags = flags;
+	mnl_attr_put(message, RTA_DST, addr_size(destination), destination->word);
+	return netlink_finish(netlink, reader, context);
 }
 
 void hops_route(struct netlink *netlink, struct hops *hops, const struct hops *known)
@@ -62,12 +63,102 @@ void hops_route(struct netlink *netlink, struct hops *hops, const struct hops *k
 
 		if (earlier && !earlier->error)
 			*hop = *earlier;
-		else
-			hop_route(netlink, hop);
+		else if (route_ask(netlink, &hop->destination, 0, route_read, hop))
+			hop->error = errno;
 	}
 }
 
 const struct hop *hops_find(const struct hops *hops, const struct hb_addr *destination)
 {
 	return array_search(hops, destination, addr_order);
+}
+
+struct way_list {
+	struct hops *ways;
+	struct hop model;
+};
+
+static void ways_read(const struct nlmsghdr *message, void *context)
+{
+	const struct rtmsg *route = mnl_nlmsg_get_payload(message);
+	const struct nlattr *attributes[RTA_MAX + 1];
+	const struct way_list *list = context;
+	const struct rtnexthop *next;
+	int left;
+
+	netlink_attributes(message, sizeof(*route), attributes, RTA_MAX);
+	if (!attributes[RTA_MULTIPATH])
+		return;
+	next = mnl_attr_get_payload(attributes[RTA_MULTIPATH]);
+	left = mnl_attr_get_payload_len(attributes[RTA_MULTIPATH]);
+	for (; RTNH_OK(next, left); left -= RTNH_ALIGN(next->rtnh_len), next = RTNH_NEXT(next)) {
+		struct hop way = list->model;
+
+		netlink_sort((const char *)RTNH_DATA(next), (const char *)next + next->rtnh_len,
+			     attributes, RTA_MAX);
+		route_read_gateway(&way, route->rtm_family, attributes);
+		way.ifindex = next->rtnh_ifindex;
+		way.weight = next->rtnh_hops + 1;
+		if (!(next->rtnh_flags & (RTNH_F_DEAD | RTNH_F_LINKDOWN)))
+			*array_push(list->ways) = way;
+	}
+}
+
+void hops_route_ways(struct netlink *netlink, struct hops *ways, const struct hops *hops,
+		     const struct hops *known, const struct hops *known_hops)
+{
+	array_for_each(hop, hops) {
+		if (hop->error || !hop->routed)
+			continue;
+		if (known && hops_find(known_hops, &hop->destination)) {
+			struct hops earlier = hops_ways_to(known, &hop->destination);
+
+			array_for_each(way, &earlier)
+				*array_push(ways) = *way;
+		} else {
+			route_ask(netlink, &hop->destination, RTM_F_FIB_MATCH, ways_read,
+				  &(struct way_list){ ways, *hop });
+		}
+	}
+}
+
+struct hops hops_ways_to(const struct hops *ways, const struct hb_addr *destination)
+{
+	struct hops part = { array_search(ways, destination, addr_order), 0 };
+
+	while (part.items && part.items > ways->items && !addr_order(part.items - 1, destination))
+		part.items--;
+	while (part.items && part.items + part.count < ways->items + ways->count &&
+	       !addr_order(part.items + part.count, destination))
+		part.count++;
+	return part;
+}
+
+/* Routes to one prefix come best first. */
+static void default_route_read(const struct nlmsghdr *message, void *context)
+{
+	const struct rtmsg *route = mnl_nlmsg_get_payload(message);
+	const struct nlattr *attributes[RTA_MAX + 1];
+	struct hops *ways = context;
+
+	if (ways->count || route->rtm_dst_len || route->rtm_table != RT_TABLE_MAIN ||
+	    route->rtm_type != RTN_UNICAST)
+		return;
+	netlink_attributes(message, sizeof(*route), attributes, RTA_MAX);
+	if (attributes[RTA_OIF])
+		route_read(message, array_push(ways));
+	else
+		ways_read(message, &(struct way_list){ .ways = ways });
+}
+
+struct hops hops_of_default_route(struct netlink *netlink, enum hb_family family)
+{
+	struct rtmsg *header = mnl_nlmsg_get_payload(
+		netlink_begin(netlink, RTM_GETROUTE, NLM_F_DUMP, sizeof(*header)));
+	struct hops ways = { 0 };
+
+	header->rtm_family = family == HB_IPV6 ? AF_INET6 : AF_INET;
+	/* A dump that a change interrupts is still good for one route. */
+	netlink_finish(netlink, default_route_read, &ways);
+	return ways;
 }

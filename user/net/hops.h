@@ -10,6 +10,9 @@ struct hop {
 	bool local; /* the destination is this host */
 	bool routed; /* through a gateway, rather than on-link */
 	bool resolved;
+	bool confirmed; /* the neighbour has answered lately */
+	bool foreign; /* another program maintains its neighbour entry */
+	uint16_t weight; /* among the ways of a multipath route */
 	uint32_t ifindex;
 	uint32_t mtu; /* of the route, or 0 if it has none of its own */
 	struct hb_addr via; /* the gateway, or the destination itself */
@@ -27,3 +30,12 @@ struct hops {
  * lacks. */
 void hops_route(struct netlink *netlink, struct hops *hops, const struct hops *known);
 const struct hop *hops_find(const struct hops *hops, const struct hb_addr *destination);
+
+/* Lists the live next hops of each of `hops` whose route has several, but takes them from `known`
+ * for those in `known_hops`. Both may be null. */
+void hops_route_ways(struct netlink *netlink, struct hops *ways, const struct hops *hops,
+		     const struct hops *known, const struct hops *known_hops);
+/* The part of that list which is for one destination. */
+struct hops hops_ways_to(const struct hops *ways, const struct hb_addr *destination);
+/* The next hops of the main table's best default route in that family. The caller frees them. */
+struct hops hops_of_default_route(struct netlink *netlink, enum hb_family family);

@@ -1,14 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "net/links.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <net/if_arp.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "path.h"
+
 /* Marks the addresses that Halbach added (IFA_PROTO). */
 #define ADDRESS_PROTOCOL 104
-#define DUMP_TRIES 8
 
 static void link_read_xdp(struct link *link, const struct nlattr *nest)
 {
@@ -23,6 +25,29 @@ static void link_read_xdp(struct link *link, const struct nlattr *nest)
 		link->xdp_program = netlink_u32(xdp[IFLA_XDP_SKB_PROG_ID]);
 		link->xdp_mode = XDP_MODE_GENERIC;
 	}
+}
+
+static void link_read_kind(struct link *link, const struct nlattr *nest)
+{
+	static const struct {
+		const char *name;
+		enum link_kind kind;
+	} kinds[] = { { "vlan", LINK_VLAN },   { "bond", LINK_BOND },	 { "veth", LINK_VETH },
+		      { "ipip", LINK_TUNNEL }, { "sit", LINK_TUNNEL },	 { "ip6tnl", LINK_TUNNEL },
+		      { "gre", LINK_TUNNEL },  { "ip6gre", LINK_TUNNEL } };
+	const struct nlattr *info[IFLA_INFO_MAX + 1];
+	const struct nlattr *vlan[IFLA_VLAN_MAX + 1];
+
+	netlink_nested(nest, info, IFLA_INFO_MAX);
+	for (size_t i = 0; info[IFLA_INFO_KIND] && i < ARRAY_SIZE(kinds); i++)
+		if (!strcmp(mnl_attr_get_str(info[IFLA_INFO_KIND]), kinds[i].name))
+			link->kind = kinds[i].kind;
+	if (link->kind != LINK_VLAN)
+		return;
+	netlink_nested(info[IFLA_INFO_DATA], vlan, IFLA_VLAN_MAX);
+	link->tag = mnl_attr_get_u16(vlan[IFLA_VLAN_ID]);
+	if (link->tag && mnl_attr_get_u16(vlan[IFLA_VLAN_PROTOCOL]) == htons(ETH_P_8021AD))
+		link->tag |= HB_TAG_8021AD;
 }
 
 static void link_read(const struct nlmsghdr *message, void *context)
@@ -40,17 +65,20 @@ static void link_read(const struct nlmsghdr *message, void *context)
 	if (link->ethernet)
 		memcpy(link->mac, mnl_attr_get_payload(attributes[IFLA_ADDRESS]), ETH_ALEN);
 	link_read_xdp(link, attributes[IFLA_XDP]);
+	link_read_kind(link, attributes[IFLA_LINKINFO]);
+	link->master = netlink_u32(attributes[IFLA_MASTER]);
+	link->parent = netlink_u32(attributes[IFLA_LINK]);
+	link->parent_namespace = attributes[IFLA_LINK_NETNSID]
+					 ? (int)netlink_u32(attributes[IFLA_LINK_NETNSID])
+					 : -1;
 }
 
 int links_read(struct netlink *netlink, struct links *links, struct error *err)
 {
-	for (int try = 0; try < DUMP_TRIES; try++) {
-		links->count = 0;
-		netlink_begin(netlink, RTM_GETLINK, NLM_F_DUMP, sizeof(struct ifinfomsg));
-		if (!netlink_finish(netlink, link_read, links))
-			return 0;
-	}
-	return error_set(err, "cannot list the interfaces: %m");
+	return netlink_dump(netlink, RTM_GETLINK, sizeof(struct ifinfomsg), link_read, links,
+			    &links->count)
+		       ? error_set(err, "cannot list the interfaces: %m")
+		       : 0;
 }
 
 const struct link *links_find(const struct links *links, const char *name)
@@ -67,6 +95,25 @@ const struct link *links_find_index(const struct links *links, uint32_t ifindex)
 		if (link->ifindex == ifindex)
 			return link;
 	return NULL;
+}
+
+struct link *links_base(const struct links *links, const struct link *link, uint32_t *tags)
+{
+	uint32_t found = 0;
+
+	for (int depth = 0;
+	     depth < 2 && link && link->kind == LINK_VLAN && link->parent_namespace < 0; depth++) {
+		found = link->tag ? found << 16 | link->tag : found;
+		link = links_find_index(links, link->parent);
+	}
+	if (tags)
+		*tags = found;
+	return (struct link *)link;
+}
+
+bool link_is_port(const struct link *port, const struct link *base)
+{
+	return port == base || (base->kind == LINK_BOND && port->master == base->ifindex);
 }
 
 static void address_read(const struct nlmsghdr *message, void *context)
@@ -92,13 +139,10 @@ static void address_read(const struct nlmsghdr *message, void *context)
 
 int addresses_read(struct netlink *netlink, struct addresses *addresses, struct error *err)
 {
-	for (int try = 0; try < DUMP_TRIES; try++) {
-		addresses->count = 0;
-		netlink_begin(netlink, RTM_GETADDR, NLM_F_DUMP, sizeof(struct ifaddrmsg));
-		if (!netlink_finish(netlink, address_read, addresses))
-			return 0;
-	}
-	return error_set(err, "cannot list the host's addresses: %m");
+	return netlink_dump(netlink, RTM_GETADDR, sizeof(struct ifaddrmsg), address_read, addresses,
+			    &addresses->count)
+		       ? error_set(err, "cannot list the host's addresses: %m")
+		       : 0;
 }
 
 static struct nlmsghdr *address_request(struct netlink *netlink, uint16_t type, uint16_t flags,

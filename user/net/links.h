@@ -8,10 +8,21 @@
 #include "net/netlink.h"
 #include "util/addr.h"
 
+/* The same in every network namespace. */
+#define LOOPBACK_IFINDEX 1
+
 enum xdp_mode {
 	XDP_MODE_AUTO,
 	XDP_MODE_NATIVE,
 	XDP_MODE_GENERIC,
+};
+
+enum link_kind {
+	LINK_OTHER,
+	LINK_VLAN,
+	LINK_BOND,
+	LINK_VETH,
+	LINK_TUNNEL, /* one that can unwrap a balancer's packets */
 };
 
 struct link {
@@ -23,6 +34,11 @@ struct link {
 	bool up;
 	uint32_t xdp_program; /* its id, or 0 */
 	enum xdp_mode xdp_mode;
+	enum link_kind kind;
+	uint32_t master;
+	uint32_t parent; /* of a VLAN; or a veth's peer */
+	int parent_namespace; /* as this one numbers it, or -1 if it is this one */
+	uint16_t tag; /* of a VLAN, as in include/path.h */
 };
 
 struct links {
@@ -48,6 +64,10 @@ struct addresses {
 int links_read(struct netlink *netlink, struct links *links, struct error *err);
 const struct link *links_find(const struct links *links, const char *name);
 const struct link *links_find_index(const struct links *links, uint32_t ifindex);
+/* The device below up to two VLANs, which is where XDP runs. `link` and `tags` may be null. */
+struct link *links_base(const struct links *links, const struct link *link, uint32_t *tags);
+/* Whether frames for `base` come in on `port`: it is that device, or a member of that bond. */
+bool link_is_port(const struct link *port, const struct link *base);
 
 int addresses_read(struct netlink *netlink, struct addresses *addresses, struct error *err);
 /* Adds a single address, marked as ours. A multicast one joins its group. Repeating it succeeds. */

@@ -88,25 +88,47 @@ static void neighbour_request(struct netlink *netlink, const struct hb_addr *add
 	netlink_finish(netlink, NULL, NULL);
 }
 
-int neighbours_resolve(struct netlink *netlink, struct hops *hops, struct error *err)
+static int neighbours_fill(struct netlink *netlink, struct hops *hops, bool ask, struct error *err)
 {
+	static const struct neighbour unknown;
 	struct neighbours known = { 0 };
 
+	if (!hops->count)
+		return 0;
 	if (neighbours_read(netlink, &known, err))
 		return -1;
 	array_for_each(hop, hops) {
-		const struct neighbour *neighbour = neighbours_find(&known, hop);
+		const struct neighbour *neighbour = neighbours_find(&known, hop) ?: &unknown;
 
 		if (hop->error || hop->local)
 			continue;
-		hop->resolved = neighbour && neighbour->state & NUD_KNOWN;
+		hop->resolved = neighbour->state & NUD_KNOWN;
+		hop->confirmed = neighbour->state & (NUD_REACHABLE | NUD_PERMANENT);
+		hop->foreign = neighbour->foreign;
 		if (hop->resolved)
 			memcpy(hop->mac, neighbour->mac, ETH_ALEN);
-		else if (!neighbour || !(neighbour->foreign || neighbour->state & NUD_INCOMPLETE))
-			neighbour_request(netlink, &hop->via, hop->ifindex, NUD_NONE);
+		else if (ask && !(neighbour->state & NUD_INCOMPLETE))
+			neighbour_ask(netlink, hop);
 	}
 	free(known.items);
 	return 0;
+}
+
+int neighbours_resolve(struct netlink *netlink, struct hops *hops, struct error *err)
+{
+	return neighbours_fill(netlink, hops, true, err);
+}
+
+int neighbours_look(struct netlink *netlink, struct hops *hops, struct error *err)
+{
+	return neighbours_fill(netlink, hops, false, err);
+}
+
+void neighbour_ask(struct netlink *netlink, const struct hop *hop)
+{
+	if (!hop->foreign)
+		neighbour_request(netlink, &hop->via, hop->ifindex,
+				  hop->resolved ? NUD_PROBE : NUD_NONE);
 }
 
 int neighbours_confirm(struct netlink *netlink, const struct hops *hops, size_t round,

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define DUMP_TRIES 8
+
 struct netlink {
 	struct mnl_socket *socket;
 	uint32_t sequence;
@@ -80,8 +82,19 @@ int netlink_finish(struct netlink *netlink, netlink_reader reader, void *context
 	}
 }
 
-static void netlink_sort(const char *start, const char *end, const struct nlattr **table,
-			 uint16_t max)
+int netlink_dump(struct netlink *netlink, uint16_t type, size_t size, netlink_reader reader,
+		 void *context, size_t *count)
+{
+	for (int try = 0; try < DUMP_TRIES; try++) {
+		*count = 0;
+		netlink_begin(netlink, type, NLM_F_DUMP, size);
+		if (!netlink_finish(netlink, reader, context))
+			return 0;
+	}
+	return -1;
+}
+
+void netlink_sort(const char *start, const char *end, const struct nlattr **table, uint16_t max)
 {
 	for (size_t type = 0; type <= max; type++)
 		table[type] = NULL;

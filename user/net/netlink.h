@@ -20,11 +20,16 @@ void netlink_close(struct netlink *netlink);
 struct nlmsghdr *netlink_begin(struct netlink *netlink, uint16_t type, uint16_t flags, size_t size);
 /* Sends it and reads the whole answer. `reader` may be null. Returns 0, or -1 with errno set. */
 int netlink_finish(struct netlink *netlink, netlink_reader reader, void *context);
+/* Lists all of a kind. If a change interrupts that, it zeroes the reader's `count` and starts
+ * again. */
+int netlink_dump(struct netlink *netlink, uint16_t type, size_t size, netlink_reader reader,
+		 void *context, size_t *count);
 
 /* Sorts attributes by type into `table`, which has `max` + 1 entries. */
 void netlink_attributes(const struct nlmsghdr *message, size_t header_size,
 			const struct nlattr **table, uint16_t max);
 void netlink_nested(const struct nlattr *nest, const struct nlattr **table, uint16_t max);
+void netlink_sort(const char *start, const char *end, const struct nlattr **table, uint16_t max);
 
 static inline uint32_t netlink_u32(const struct nlattr *attribute)
 {

@@ -108,3 +108,12 @@ void mem_remove(void *item, const void *end, size_t size)
 
 	memmove(item, next, (const char *)end - next);
 }
+
+size_t mem_index(const void *key, const void *items, size_t count, size_t size)
+{
+	size_t index = 0;
+
+	while (index < count && memcmp(key, (const char *)items + index * size, size) != 0)
+		index++;
+	return index;
+}

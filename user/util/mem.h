@@ -30,6 +30,8 @@ void *mem_search(const void *key, const void *items, size_t count, size_t size,
 void *mem_insert(const void *key, void *items, size_t count, size_t size,
 		 int (*order)(const void *, const void *)) RETURNS_NONNULL;
 void mem_remove(void *item, const void *end, size_t size);
+/* The index of the first item with the same bytes as `key`, or `count`. */
+size_t mem_index(const void *key, const void *items, size_t count, size_t size);
 
 /* An array that is empty when zeroed. Free `items` to release it. */
 #define ARRAY(type)           \
@@ -54,5 +56,11 @@ void mem_remove(void *item, const void *end, size_t size);
 	((void)array_push(a), (typeof((a)->items))mem_insert(key, (a)->items, (a)->count - 1, \
 							     sizeof(*(a)->items), order))
 #define array_remove(a, item) mem_remove(item, (a)->items + (a)->count--, sizeof(*(a)->items))
+/* These three compare bytes, one item after another. */
+#define array_index(a, key) mem_index(key, (a)->items, (a)->count, sizeof(*(a)->items))
+#define array_has(a, key) (array_index(a, key) < (a)->count)
+/* The index of that item, which is appended if it is new. */
+#define array_intern(a, key) \
+	(array_has(a, key) ? array_index(a, key) : (*array_push(a) = *(key), (a)->count - 1))
 #define array_for_each(item, a) \
 	for (typeof(*(a)->items) *item = (a)->items; item && item < (a)->items + (a)->count; item++)

@@ -1,0 +1,171 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""Real drivers, VLANs and bonds. Each test wires a balancer of its own."""
+
+import itertools
+import json
+import os
+
+import pytest
+
+import stock
+from lab import FAR, LAN, VIP4, Balancer, Connection, run, wait_for
+from stock import assert_serves, follow_advice, problems, serve
+
+VIRTIO, E1000 = 0, 2
+NUMBERS = itertools.count(30)
+
+
+class Rig:
+    def __init__(self):
+        self.lab = stock.shared_lab()
+        number = next(NUMBERS)
+        self.host = Balancer(self.lab, f"balancer{number}", LAN, number)
+        self.lab.adopt(self.host)
+        self.port = f"port{number}"
+        self.nics = []
+
+    def add_nic(self, first, device="eth0"):
+        """Gives the host one of the guest's NICs, and the switch the one that it is wired to."""
+        run("modprobe", "-a", "virtio_net", "e1000", "8021q")
+        names = {each.get("address"): each["ifname"]
+                 for each in json.loads(run("ip", "-json", "link").stdout)}
+        self.nics = [(self.host, device), (self.lab.switch, self.port)]
+        for index, (namespace, name) in enumerate(self.nics, first):
+            run("ip", "link", "set", names[f"02:00:00:00:ee:0{index}"], "netns", namespace.netns,
+                "name", name, "up")
+
+    def add_veth(self, device="eth0", port=None):
+        port = port or self.port
+        self.lab.switch.ip(f"link add {port} type veth peer name {device} netns {self.host.netns}")
+        self.lab.switch.run("ethtool", "-K", port, "gro", "on", "tx", "off")
+
+    def add_vlan(self, *tags):
+        """Returns the names at both ends."""
+        names = "eth0", self.port
+        for tag in tags:
+            protocol = "802.1ad" if tag != tags[-1] else "802.1q"
+            for namespace, name in zip((self.host, self.lab.switch), names):
+                namespace.ip(f"link set {name} up", f"link add {name}.{tag} link {name} up "
+                             f"type vlan protocol {protocol} id {tag}")
+            names = [f"{name}.{tag}" for name in names]
+        return names
+
+    def connect(self, device, port, subnet):
+        self.lab.switch.ip(f"link set {port} master {subnet.name} up")
+        self.host.ip(f"link set {device} up", *(
+            f"address add {subnet.interface_address(family, self.host.number)} dev {device}"
+            for family in (4, 6)))
+        if subnet == LAN:
+            self.host.ip(*(f"route add default via {LAN.address(family, 1)}" for family in (4, 6)))
+            self.lab.route_vips([self.host])
+
+    def start(self, device):
+        stock.start(self.host, interfaces=device)
+        return self.host.api("GET", "/v1/status")["interfaces"][0]
+
+    def close(self):
+        stock.stop(self.host)
+        self.lab.route_vips([self.lab.balancer])
+        for namespace, name in self.nics:
+            for each in namespace.ip_json("link show type vlan"):
+                if each.get("link") == name:
+                    namespace.ip(f"link del {each['ifname']}")
+            namespace.ip(f"link set {name} netns 1 name spare{next(NUMBERS)}")
+
+
+@pytest.fixture
+def rig():
+    made = Rig()
+    yield made
+    made.close()
+
+
+def test_native_xdp_on_virtio_net_with_vlans(rig):
+    rig.add_nic(VIRTIO)
+    rig.connect(*rig.add_vlan(100), LAN)
+    rig.connect(*rig.add_vlan(5, 200), FAR)
+    assert rig.start("eth0.100")["mode"] == "native"
+    assert rig.host.xdp_program("eth0") and not rig.host.xdp_program("eth0.100")
+
+    for backend, family in ((rig.lab.far_backends[0], 6), (rig.lab.backends[0], 4)):
+        serve(rig.host, [backend], family)
+        assert_serves(rig.lab, backend)
+    near = LAN.address(4, 100)
+    rig.host.api("PUT", "/v1/services/near", {"vips": near, "ports": 1})
+    rig.lab.client.run("ping", "-c", 1, "-W", 20, near)
+    assert not problems(rig.host)
+
+
+def test_leaving_by_a_virtio_net_that_is_not_listed(rig):
+    rig.add_veth()
+    rig.connect("eth0", rig.port, LAN)
+    rig.port += "b"
+    rig.add_nic(VIRTIO, "eth1")
+    rig.connect("eth1", rig.port, FAR)
+    rig.start("eth0")
+
+    serve(rig.host, rig.lab.far_backends)
+    assert_serves(rig.lab, rig.lab.far_backends[0])
+
+
+def test_a_nic_that_strips_tags_is_named_and_works_once_it_does_not(rig):
+    rig.add_nic(E1000)
+    rig.connect(*rig.add_vlan(100), LAN)
+    rig.connect(*rig.add_vlan(200), FAR)
+    wait_for(lambda: rig.host.link()["operstate"] == "UP", "a carrier")
+    assert "does not support XDP in native mode" in rig.start("eth0.100")["reason"]
+
+    assert "ethtool -K eth0 rxvlan off" in rig.host.log()
+    [finding] = [each for each in problems(rig.host) if each["check"] == "vlan"]
+    follow_advice(rig.host, [finding])
+    serve(rig.host, rig.lab.far_backends)
+    assert_serves(rig.lab, rig.lab.far_backends[0], 20_000)
+    assert [each["check"] for each in problems(rig.host)] == ["generic"]
+
+
+def test_a_veth_whose_peer_keeps_tags_apart(rig):
+    rig.add_veth()
+    rig.connect(*rig.add_vlan(100), LAN)
+    rig.start("eth0.100")
+
+    [finding] = problems(rig.host)
+    assert finding["check"] == "vlan"
+    follow_advice(rig.host, [finding])
+    serve(rig.host, rig.lab.backends[:1])
+    assert_serves(rig.lab, rig.lab.backends[0], 20_000)
+    rig.lab.client.run("ping", "-c", 1, "-W", 20, VIP4)
+
+
+def test_a_flow_that_moves_to_a_bonds_other_member_and_another_cpu(rig):
+    lab, bond = rig.lab, rig.port
+    rig.host.ip("link add bond0 type bond mode balance-xor")
+    lab.switch.ip(f"link add {bond} type bond mode active-backup all_slaves_active 1")
+    for member in "ab":
+        rig.add_veth(f"eth{member}", bond + member)
+        rig.host.ip(f"link set eth{member} master bond0")
+        lab.switch.ip(f"link set {bond}{member} master {bond}")
+    rig.connect("bond0", bond, LAN)
+    assert rig.start("bond0")["mode"] == "native"
+    old, new = lab.backends[0], lab.far_backends[0]
+    serve(rig.host, [old])
+    cpus = os.sched_getaffinity(0)
+
+    def received(device):
+        return rig.host.ip_json(f"-stats link show {device}")[0]["stats64"]["rx"]["packets"]
+
+    try:
+        os.sched_setaffinity(0, {0})
+        with Connection(lab.client, VIP4) as connection:
+            for action, backend in (("add", new), ("drain", old)):
+                rig.host.cli("backend", action, "echo", backend.address[4])
+            lab.switch.ip(f"link set {bond} type bond active_slave {bond}b")
+            os.sched_setaffinity(0, {1})
+            before = received("ethb")
+            assert {connection.ask() for _ in range(20)} == {old.name}
+            assert received("ethb") >= before + 20
+    finally:
+        os.sched_setaffinity(0, cpus)
+    assert not problems(rig.host)
+    rig.host.run("ethtool", "-K", "bond0", "lro", "on")
+    [finding] = problems(rig.host)
+    assert (finding["check"], finding["fix"]) == ("lro", "ethtool -K bond0 lro off")

@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Keeps the next hops of multipath routes in `hb_forks`. */
+#pragma once
+
+#include "dataplane/plan.h"
+
+/*
+ * Gives each path's fork an entry that has its content, and writes only entries that no live path
+ * names. A path whose fork finds no room keeps to one next hop.
+ */
+void forks_assign(struct hb_fork *forks, const struct hb_member *members, struct plan *plan);

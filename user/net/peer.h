@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The other end of a veth, which is usually in another network namespace. */
+#pragma once
+
+#include "net/links.h"
+#include "net/offloads.h"
+
+struct peer {
+	struct link link;
+	struct offloads offloads;
+	char prefix[320]; /* what runs a command in its namespace: "ip netns exec NAME ", or "" */
+};
+
+/* False if it cannot be found. The calling thread visits the peer's namespace. */
+bool peer_find(struct netlink *netlink, const struct link *veth, struct peer *peer);
