@@ -91,6 +91,7 @@ __noinline int send_by_link(struct xdp_md *ctx, __u32 ifindex, __u32 tags, __u32
 {
 	const struct hb_fork *fork = fork_id ? array_at(&hb_forks, fork_id) : NULL;
 	void *frame = frame_holding(ctx, ETH_HLEN);
+	struct hb_replay *replay;
 
 	if (fork && frame) {
 		const struct hb_way *way = &fork->ways[fork->choices[entropy >> 24] % HB_FORK_WAYS];
@@ -99,7 +100,11 @@ __noinline int send_by_link(struct xdp_md *ctx, __u32 ifindex, __u32 tags, __u32
 		ifindex = way->ifindex;
 		tags = way->tags;
 	}
-	if (tags && vlan_push(ctx, vlan_expand(tags), tags >> 16 ? 2 : 1))
+	replay = frame_replay(ctx);
+	/* A packet socket takes no room for tags into account, so the VLAN's device adds them. */
+	if (replay)
+		replay->tags = tags;
+	else if (tags && vlan_push(ctx, vlan_expand(tags), tags >> 16 ? 2 : 1))
 		return DROP(NO_HEADROOM);
 	return send_out(ctx, ifindex);
 }

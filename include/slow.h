@@ -46,6 +46,6 @@ struct hb_replay {
 	__u64 magic;
 	__u32 ports;
 	__u32 protocol; /* not 0 for a piece of a packet whose flow is known */
-	__u32 egress; /* set by the program: the device to send the result by */
-	__u32 unused;
+	__u32 egress; /* set by the program, like `tags`: the way to send the result */
+	__u32 tags;
 };

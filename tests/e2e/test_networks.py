@@ -14,7 +14,8 @@ from lab import (BPF_OBJECT, ECHO_PORT, FAR, LAN, VIP, VIP4, Backend, Connection
                  start_echo, wait_for)
 from lab.addresses import SOCKET_FAMILY
 from scenario import (add_service, assert_unmoved, backend_field, events, held_flows, interface,
-                      kernel_counter, lossless_load, names, reached, refusal, spread, write_config)
+                      kernel_counter, lossless_load, names, reached, refusal, service, spread,
+                      write_config)
 
 IGNORE_LEARNT_MTU = socket.IPPROTO_IPV6, 23, 3  # IPV6_MTU_DISCOVER, IPV6_PMTUDISC_PROBE
 
@@ -67,14 +68,20 @@ def test_one_backend_on_link_and_one_through_another_interface(lab, family, list
     assert balancer.xdp_name("eth1") == ("halbach_frags" if listed else "halbach_exit")
     with lossless_load(lab):
         balancer.restart(signal.SIGKILL)
-    balancer.cli("detach")
-    assert not balancer.xdp_program("eth1")
+    assert balancer.cli("status")["exits"] == ["eth1"][listed:]
+    balancer.stop()
+    balancer.ip(f"route add {far.address[family]} via {lab.gateway.address[family]}")
+    balancer.start()
+    assert bool(balancer.xdp_program("eth1")) == listed
 
 
 @pytest.mark.lab(backends=0, far_backends=1)
-def test_a_way_out_without_native_xdp_is_named(lab, balancer):
+@pytest.mark.parametrize("listed", [[], ["br0"]], ids=["unlisted", "listed"])
+def test_a_way_out_without_native_xdp_is_named(lab, balancer, listed):
     balancer.ip("link add br0 up type bridge", f"address add {FAR.interface_address(4, 2)} dev br0",
                 f"route replace {FAR.address(4, 11)} dev br0")
+    write_config(balancer, {}, interfaces=["eth0", *listed])
+    balancer.cli("reload")
     add_service(balancer, lab.far_backends)
 
     assert "without native XDP" in backend_field(balancer, "reason")[FAR.address(4, 11)]
@@ -96,8 +103,9 @@ def test_flows_spread_over_a_multipath_route_and_leave_a_dead_gateway(lab, balan
         # Three in four, give or take six standard deviations.
         assert 248 < kernel_counter(second, counter) < 352
         second.ip("link set eth0 down")
-        balancer.ip(f"neighbour del {second.address[family]} dev eth0")
-        balancer.cli("reload")
+        wait_for(lambda: not any("lladdr" in each for each in balancer.ip_json(
+            f"neighbour show {second.address[family]}")), "the gateway to be missed", timeout=30)
+        balancer.cli("reload")  # returns once the news has been acted on
         assert_unmoved(flows)
 
 
@@ -191,6 +199,23 @@ def test_the_balancer_keeps_quiet_while_another_host_answers_for_the_vip(lab, ba
     wait_for(lambda: not balancer.cli("status")["warnings"], "the rival to be missed", timeout=30)
     lab.router.ip("neighbour flush dev eth0")
     assert reached(lab, vip) == {"backend1"}
+
+
+@pytest.mark.lab(backends=1, balancers=2)
+def test_of_two_balancers_that_take_an_on_link_vip_at_once_one_goes_on_answering(lab):
+    vip = LAN.address(4, 100)
+    lab.backends[0].receive([vip])
+    for balancer in lab.balancers:
+        write_config(balancer, {"echo": service(lab.backends, vips=[vip])})
+        balancer.launch()
+
+    def quiet():
+        return [bool(each.api("GET", "/v1/status")["warnings"]) for each in lab.balancers]
+
+    wait_for(lambda: any(quiet()), "one to give way", timeout=30)
+    for _ in range(10):
+        lab.router.ip("neighbour flush dev eth0")
+        assert spread(lab, vip, count=1) and sum(quiet()) == 1
 
 
 def test_sharing_that_this_kernel_cannot_do_is_explained_and_changes_nothing(lab, serving):

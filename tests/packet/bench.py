@@ -12,7 +12,7 @@ from lab.wait import PATIENCE
 
 from . import model
 from .frames import BACKENDS, BALANCER, ROUTER, backend, ethernet, forwarded, mac
-from .kernel import Xdp, XdpProgram
+from .kernel import Xdp, XdpProgram, attached_program
 from .layout import Maps
 
 
@@ -56,10 +56,17 @@ class Bench(Sandbox):
 
     def _follow_program(self):
         """A change may make the daemon load its program again."""
-        link = self.host.link()
-        if not self.program or self.program.id != link["xdp"]["prog"]["id"]:
-            self.program = XdpProgram(link["xdp"]["prog"]["id"], link["ifindex"])
+        with self.host.entered():
+            ifindex = socket.if_nametoindex("eth0")
+            attached = attached_program(ifindex)
+        if not self.program or self.program.id != attached:
+            self.program = XdpProgram(attached, ifindex)
             self.maps = Maps(self.program)
+
+    def change(self, action, name, *backends, **options):
+        """By the API, since starting a process is slow on an emulated machine."""
+        self.host.api("POST", f"/v1/backends/{action}",
+                      {"service": name, "backends": backends, **options})
 
     def cli(self, *words):
         answer = self.host.cli(*words)

@@ -55,6 +55,12 @@ def program_id(descriptor):
     return struct.unpack("<4xI", _info(descriptor, bytes(8)))[0]
 
 
+def attached_program(ifindex):
+    found = c_uint32()
+    checked(libbpf.bpf_xdp_query_id(ifindex, 0, byref(found)))
+    return found.value
+
+
 class _Object:
     descriptor = -1
 

@@ -32,8 +32,8 @@ def establish(bench, numbers):
 
 def replace_backend(bench, name, old, new):
     """Afterwards only a tracked flow gets to `old`."""
-    bench.cli("backend", "add", name, backend(new))
-    bench.cli("backend", "drain", name, backend(old))
+    bench.change("add", name, backend(new))
+    bench.change("drain", name, backend(old))
 
 
 def count_at(bench, numbers, host):

@@ -71,10 +71,11 @@ def test_every_reason_has_a_case():
 @pytest.mark.parametrize("reason", CASES)
 def test_drop(served, reason):
     frames = CASES[reason](4) + CASES[reason](6)
-    before = served.cli("stats")["drops"]
+    before = served.host.api("GET", "/v1/stats")["drops"]
     for frame in frames:
         served.assert_drops(frame, reason)
-    assert served.cli("stats")["drops"] == {**before, reason: before[reason] + len(frames)}
+    after = served.host.api("GET", "/v1/stats")["drops"]
+    assert after == {**before, reason: before[reason] + len(frames)}
 
 
 def test_no_headroom(bench):

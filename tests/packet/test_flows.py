@@ -28,8 +28,8 @@ class Tracked:
         return self.bench.destination(self.flow.frame(flags))
 
     def drain(self):
-        self.bench.cli("backend", "set", self.name, backend(NEW), "--weight", 100)
-        self.bench.cli("backend", "drain", self.name, backend(OLD))
+        self.bench.change("set", self.name, {"address": backend(NEW), "weight": 100})
+        self.bench.change("drain", self.name, backend(OLD))
 
     def begin(self, *flags):
         """Sends these packets to OLD, then drains it."""

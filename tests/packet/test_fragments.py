@@ -35,7 +35,7 @@ def test_fragments_in_order_follow_their_flow_without_the_daemon(bench, family):
     generator = random.Random(9)
     flows = [Flow.random(generator, family, "udp") for _ in range(8)]
     homes = [bench.destination(flow.frame()) for flow in flows]
-    bench.cli("backend", "drain", name, backend(homes[0]))
+    bench.change("drain", name, backend(homes[0]))
     with bench.host.paused(), bench.counting():
         for flow, home in zip(flows, homes):
             assert {bench.destination(ethernet(each)) for each in fragments(flow)} == {home}

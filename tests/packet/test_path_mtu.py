@@ -79,7 +79,7 @@ def test_error_follows_a_tracked_flow_without_refreshing_it(bench, family, proto
     [name] = bench.serve(service(pool(2)))
     flow = Flow.of(family, protocol)
     first = bench.destination(flow.frame(SYN))
-    bench.cli("backend", "drain", name, backend(first))
+    bench.change("drain", name, backend(first))
     bench.maps.age_all(20)
     [position] = bench.maps.occupied()
     before = bench.maps.entry(position)

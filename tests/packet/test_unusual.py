@@ -34,7 +34,7 @@ def test_a_packet_with_options_stays_with_its_flow(bench, family):
     [name] = bench.serve(service(pool(8)))
     ports = range(40000, 40016)
     homes = [bench.destination(Flow.of(family, "udp", port).frame()) for port in ports]
-    bench.cli("backend", "drain", name, backend(homes[0]))
+    bench.change("drain", name, backend(homes[0]))
     assert [bench.destination(ethernet(with_options(family, port))) for port in ports] == homes
 
 

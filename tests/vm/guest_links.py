@@ -4,15 +4,17 @@
 import itertools
 import json
 import os
+import socket
 
 import pytest
 
 import stock
-from lab import FAR, LAN, VIP4, Balancer, Connection, run, wait_for
+from lab import FAR, LAN, VIP4, Balancer, Connection, Datagrams, run, wait_for
 from stock import assert_serves, follow_advice, problems, serve
 
-VIRTIO, E1000 = 0, 2
+VIRTIO, E1000, VMXNET3 = 0, 2, 3
 NUMBERS = itertools.count(30)
+MAY_FRAGMENT = socket.IPPROTO_IP, 10, 0  # IP_MTU_DISCOVER, IP_PMTUDISC_DONT
 
 
 class Rig:
@@ -26,11 +28,11 @@ class Rig:
 
     def add_nic(self, first, device="eth0"):
         """Gives the host one of the guest's NICs, and the switch the one that it is wired to."""
-        run("modprobe", "-a", "virtio_net", "e1000", "8021q")
+        run("modprobe", "-a", "virtio_net", "e1000", "vmxnet3", "8021q")
         names = {each.get("address"): each["ifname"]
                  for each in json.loads(run("ip", "-json", "link").stdout)}
         self.nics = [(self.host, device), (self.lab.switch, self.port)]
-        for index, (namespace, name) in enumerate(self.nics, first):
+        for index, (namespace, name) in zip((first, first ^ 1), self.nics):
             run("ip", "link", "set", names[f"02:00:00:00:ee:0{index}"], "netns", namespace.netns,
                 "name", name, "up")
 
@@ -59,8 +61,8 @@ class Rig:
             self.host.ip(*(f"route add default via {LAN.address(family, 1)}" for family in (4, 6)))
             self.lab.route_vips([self.host])
 
-    def start(self, device):
-        stock.start(self.host, interfaces=device)
+    def start(self, device, **settings):
+        stock.start(self.host, interfaces=device, **settings)
         return self.host.api("GET", "/v1/status")["interfaces"][0]
 
     def close(self):
@@ -89,7 +91,11 @@ def test_native_xdp_on_virtio_net_with_vlans(rig):
 
     for backend, family in ((rig.lab.far_backends[0], 6), (rig.lab.backends[0], 4)):
         serve(rig.host, [backend], family)
+        rig.lab.client.ip("route flush cache")
         assert_serves(rig.lab, backend)
+        with Datagrams(rig.lab.client, VIP4, timeout=1) as flow:
+            flow.socket.setsockopt(*MAY_FRAGMENT)
+            flow.ask(3000)
     near = LAN.address(4, 100)
     rig.host.api("PUT", "/v1/services/near", {"vips": near, "ports": 1})
     rig.lab.client.run("ping", "-c", 1, "-W", 20, near)
@@ -166,6 +172,12 @@ def test_a_flow_that_moves_to_a_bonds_other_member_and_another_cpu(rig):
     finally:
         os.sched_setaffinity(0, cpus)
     assert not problems(rig.host)
-    rig.host.run("ethtool", "-K", "bond0", "lro", "on")
-    [finding] = problems(rig.host)
-    assert (finding["check"], finding["fix"]) == ("lro", "ethtool -K bond0 lro off")
+
+
+def test_the_doctor_finds_lro(rig):
+    rig.add_nic(VMXNET3)
+    rig.start("eth0", xdp="generic")
+    rig.host.run("ethtool", "-K", "eth0", "lro", "on")
+
+    follow_advice(rig.host, [each for each in problems(rig.host) if each["check"] == "lro"][:1])
+    assert "large-receive-offload: off" in rig.host.run("ethtool", "-k", "eth0").stdout

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* What stops packets on a balancer. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "cli/doctor.h"
@@ -17,6 +18,17 @@ struct exam {
 
 #define find(exam, check, subject, ...) \
 	finding_add((exam)->findings, (struct finding){ check, subject, .problem = __VA_ARGS__ })
+
+/* The daemon's messages end in their remedy, if they have one, after a semicolon. */
+static void find_reported(const struct exam *exam, const char *check, const char *subject,
+			  const char *message, char *otherwise)
+{
+	const char *end = strrchr(message, ';') ?: strchr(message, '\0');
+
+	find(exam, check, subject, mem_format("%.*s", (int)(end - message), message),
+	     .fix = mem_format("%s", *end ? end + 1 + (end[1] == ' ') : otherwise));
+	free(otherwise);
+}
 
 static void examine_veth(const struct exam *exam, const struct link *veth, bool inward, bool tagged)
 {
@@ -60,16 +72,17 @@ static void examine_link(const struct exam *exam, const struct link *link, bool 
 		find(exam, "link", link->name, mem_format("it is down"),
 		     .fix = mem_format("ip link set %s up", link->name));
 	array_for_each(port, &exam->host->links) {
-		struct offloads offloads = link_is_port(port, base) && inward
-						   ? offloads_read(port->name)
-						   : (struct offloads){ 0 };
+		/* A bond's own offloads only stand for its members'. */
+		struct offloads offloads =
+			link_is_port(port, base) && inward && port->kind != LINK_BOND
+				? offloads_read(port->name)
+				: (struct offloads){ 0 };
 
 		if (offloads.lro)
 			find(exam, "lro", port->name,
 			     mem_format("LRO merges packets into ones that are too big to forward"),
 			     .fix = mem_format("ethtool -K %s lro off", port->name));
-		if (tags && offloads.strips_tags && port->kind != LINK_VETH &&
-		    port->kind != LINK_BOND)
+		if (tags && offloads.strips_tags && port->kind != LINK_VETH)
 			find(exam, "vlan", port->name,
 			     mem_format("it takes VLAN tags off before XDP sees them, so answers "
 					"to ARP and ICMP go astray"),
@@ -94,8 +107,9 @@ static void examine_interface(struct exam *exam, const json_t *interface)
 	if (!strcmp(field_text(interface, "mode"), "generic"))
 		find(exam, "generic", name, mem_format("XDP runs in generic mode: %s", reason),
 		     .fix = mem_format("%sset xdp.mode to native, then: halbach reload",
-				       strstr(reason, "refused") ? "remove the driver's objection, "
-								 : ""));
+				       strstr(reason, "refused")
+					       ? "use a device and an MTU that the driver allows, "
+					       : ""));
 	if (link && link->mtu > exam->mtu)
 		exam->mtu = link->mtu;
 	examine_link(exam, link, true);
@@ -125,7 +139,7 @@ static void examine_mtu(const struct exam *exam, const json_t *service, const js
 				mtu),
 		     .fix = mem_format("raise that link's MTU, or give \"halbach receiver up\" its "
 				       "--mtu on the backend"),
-		     .note = true);
+		     .note = mtu >= IPV6_MIN_MTU || !service_has_ipv6(service));
 	else if (mtu < IPV6_MIN_MTU && service_has_ipv6(service))
 		find(exam, "mtu", link->name,
 		     mem_format("%s leaves %lld bytes for a packet, and IPv6 needs %d",
@@ -157,8 +171,8 @@ static void examine_backend(const struct exam *exam, const json_t *service, cons
 			     field_text(path, "next_hop"), link->name, link->name,
 			     field_text(path, "next_hop")));
 	else if (*obstacle)
-		find(exam, "route", address, mem_format("%s", obstacle),
-		     .fix = mem_format("see: ip route get %s", address));
+		find_reported(exam, "route", address, obstacle,
+			      mem_format("ip route replace %s via GATEWAY src ADDRESS", address));
 	else if (!strcmp(field_text(backend, "state"), "down"))
 		find(exam, "health", address,
 		     mem_format("it is down in %s: %s", field_text(service, "name"),
@@ -202,6 +216,6 @@ void doctor_examine_balancer(const struct receiver_host *host, const json_t *sta
 		examine_link(&exam, links_find(&host->links, name), false);
 	json_decref(exits);
 	json_array_foreach(json_object_get(status, "warnings"), i, item)
-		find(&exam, "status", "halbachd", mem_format("%s", json_string_value(item)),
-		     .fix = mem_format("%s", ""));
+		find_reported(&exam, "status", "halbachd", json_string_value(item),
+			      mem_format("%s", ""));
 }

@@ -57,6 +57,12 @@ static void print_interfaces(const json_t *status)
 			  json_is_true(json_object_get(interface, "shared")) ? ", shared" : "");
 		grid_cell(&grid, "%s", field_text(interface, "reason"));
 	}
+	json_array_foreach(json_object_get(status, "exits"), i, interface) {
+		grid_cell(&grid, "%s", json_string_value(interface));
+		grid_cell(&grid, "exit");
+		grid_cell(&grid, "native");
+		grid_cell(&grid, "packets only leave by it");
+	}
 	grid_finish(&grid);
 }
 

@@ -11,7 +11,7 @@ static void on_slow_path(UNUSED int fd, UNUSED short what, void *context)
 {
 	struct daemon *daemon = context;
 
-	if (slow_path_run(daemon->slow_path))
+	if (slow_path_run(daemon->slow_path, &daemon->report->survey.links))
 		timer_set(daemon->slow_timer, HELD_POLL_MS);
 }
 

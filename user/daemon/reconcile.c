@@ -40,6 +40,7 @@ int reconciler_open(struct reconciler *reconciler, struct store *store, struct m
 	    !interfaces_adopt(&reconciler->interfaces, &model->running,
 			      previous ? &previous->running : NULL, &links, &running, err))
 		reconciler->dataplane = dataplane_open(running, err);
+	exits_adopt(&reconciler->exits, &links, &reconciler->interfaces.claims);
 	free(links.items);
 	if (!reconciler->dataplane)
 		return -1;
@@ -90,8 +91,8 @@ static void pass_tend_links(struct pass *pass)
 
 	array_for_each(interface, &report->interfaces)
 		report->checking |= interface->state == INTERFACE_ATTACHED;
-	exits_close_unused(&pass->reconciler->exits, &report->survey, &pass->model->running,
-			   report->checking);
+	report->exits = exits_close_unused(&pass->reconciler->exits, &report->survey,
+					   &pass->model->running, report->checking);
 	if (hooks_sync(&pass->reconciler->hooks, pass->reconciler->netlink, pass->model,
 		       &report->survey, report->checking, &err)) {
 		report->checking = false;

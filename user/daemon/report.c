@@ -17,6 +17,7 @@ void report_free(struct report *report)
 	plan_free(&report->plan);
 	free(report->interfaces.items);
 	json_decref(report->problems);
+	json_decref(report->exits);
 	free(report);
 }
 
@@ -88,7 +89,9 @@ static void report_find_link_problems(struct report *report, const struct config
 			report_add_problem(
 				report, true,
 				mem_format("VIP %s: another host (%02x:%02x:%02x:%02x:%02x:%02x) "
-					   "answers %s for it, so this balancer keeps quiet",
+					   "answers %s for it, so this balancer keeps quiet; take "
+					   "the address off that host or, if it is a backend, run "
+					   "\"halbach doctor\" there",
 					   addr_text(&vip->destination).text, mac[0], mac[1],
 					   mac[2], mac[3], mac[4], mac[5],
 					   vip->destination.family == HB_IPV6

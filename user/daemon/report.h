@@ -10,6 +10,7 @@ struct report {
 	struct survey survey;
 	struct plan plan;
 	struct interface_list interfaces;
+	json_t *exits; /* the names of the links that have the program for exits */
 	bool checking; /* health checks can run */
 	json_t *problems; /* lines as keys; true for those that no interface or backend shows itself
 			   */

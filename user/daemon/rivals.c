@@ -1,12 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "daemon/rivals.h"
 
+#include <string.h>
+
 #include "net/neighbours.h"
 #include "util/clock.h"
 
 /* Each question holds a place in the kernel's neighbour table for some seconds. */
 #define ASKED_AT_ONCE 64
 #define ANSWER_WAIT_MS 200
+/* Long enough for the rival to have been asked again. */
+#define DISPUTE_MS 7000
 
 /* A VIP on lo has a local route, yet the host keeps quiet about it: it is a backend as well. */
 static bool vip_is_on_link(const struct survey *survey, const struct hop *vip,
@@ -40,6 +44,27 @@ static void on_link_list(struct survey *survey, const struct config *config)
 	array_sort_unique(&survey->on_link, addr_order);
 }
 
+/*
+ * A rival counts until the kernel has given up on it. Two balancers that both answer must not both
+ * fall silent, so the one with the lower MAC waits to see whether the other does.
+ */
+static void rivals_judge(struct survey *survey, const struct survey *previous)
+{
+	array_for_each(vip, &survey->on_link) {
+		const struct hop *earlier = hops_find(&previous->on_link, &vip->destination);
+		const struct link *link = links_find_index(&survey->links, vip->ifindex);
+
+		if (!earlier || !vip->resolved)
+			continue;
+		if (earlier->confirmed) {
+			vip->confirmed = true;
+		} else if (memcmp(link->mac, vip->mac, ETH_ALEN) < 0) {
+			survey->disputed_ms = previous->disputed_ms ?: clock_ms();
+			vip->confirmed &= clock_ms() - survey->disputed_ms > DISPUTE_MS;
+		}
+	}
+}
+
 int rivals_find(struct survey *survey, struct netlink *netlink, const struct config *config,
 		const struct survey *previous, struct error *err)
 {
@@ -59,12 +84,7 @@ int rivals_find(struct survey *survey, struct netlink *netlink, const struct con
 		if (neighbours_look(netlink, &survey->on_link, err))
 			return -1;
 	}
-	/* A rival counts until the kernel has given up on it, not only until it is asked again. */
-	array_for_each(vip, &survey->on_link) {
-		const struct hop *earlier = hops_find(&previous->on_link, &vip->destination);
-
-		vip->confirmed |= vip->resolved && earlier && earlier->confirmed;
-	}
+	rivals_judge(survey, previous);
 	return 0;
 }
 

@@ -38,7 +38,9 @@ static const char *route_obstacle(const struct survey *survey, const struct conf
 	if (obstacle || hop->local)
 		return obstacle;
 	if (service->forward == HB_FORWARD_L2)
-		return hop->routed ? "it is behind a gateway, and l2 needs it on-link" : NULL;
+		return hop->routed ? "it is behind a gateway, and l2 needs it on-link; set forward "
+				     "to gue"
+				   : NULL;
 	return survey_source(config, hop).family
 		       ? NULL
 		       : "this host has no address of its family to send from";
@@ -116,6 +118,10 @@ struct plan_path path_plan(struct plan *plan, const struct survey *survey,
 	path.device = link->ifindex;
 	path.ifindex = links_base(&survey->links, link, &path.tags)->ifindex;
 	path.mtu = hop->mtu ? MIN(hop->mtu, link->mtu) : link->mtu;
+	if (hop->mtu_learnt && hop->mtu < link->mtu) {
+		path.mtu = MAX(path.mtu, HEARSAY_FLOOR);
+		path.flags |= HB_PATH_HEARSAY;
+	}
 	path.port = service->tunnel_port;
 	path.resolved = hop->resolved;
 	path.source = survey_source(config, hop);

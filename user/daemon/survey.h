@@ -14,6 +14,7 @@ struct survey {
 	struct hops vips;
 	struct hops on_link; /* VIPs to answer ARP for; `confirmed` if another host does */
 	struct hearsays hearsays;
+	int64_t disputed_ms; /* since when a newcomer has answered for such a VIP too, or 0 */
 	ARRAY(uint32_t) dead_ends; /* devices that native XDP cannot send by */
 	struct hops decoys; /* one for each family, for checks of a VIP in the other than its
 			       backend's */

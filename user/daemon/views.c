@@ -248,11 +248,11 @@ json_t *view_status(struct view *view)
 		return NULL;
 	array_for_each(interface, &daemon->report->interfaces)
 		forwarding |= interface->state == INTERFACE_ATTACHED;
-	return json_pack("{sb sb ss so so so so so}", "running", true, "forwarding", forwarding,
+	return json_pack("{sb sb ss so sO so so so so}", "running", true, "forwarding", forwarding,
 			 "version", HALBACH_VERSION, "interfaces",
-			 interfaces_describe(daemon->report), "config", file_describe(daemon),
-			 "flows", flows_describe(daemon), "warnings",
-			 warnings_describe(daemon->report), "services", services);
+			 interfaces_describe(daemon->report), "exits", daemon->report->exits,
+			 "config", file_describe(daemon), "flows", flows_describe(daemon),
+			 "warnings", warnings_describe(daemon->report), "services", services);
 }
 
 #define REASON_NAME(constant, name, meaning) #name,

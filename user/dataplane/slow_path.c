@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "dataplane/slow_path.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/if_packet.h>
 #include <stdlib.h>
@@ -12,6 +13,7 @@
 #include "dataplane/objects.h"
 #include "dataplane/split.h"
 #include "util/clock.h"
+#include "util/log.h"
 
 #define HELD_MAX 2048
 #define HELD_BYTES_MAX (4 << 20)
@@ -32,10 +34,33 @@ struct slow_path {
 	int ring_fd;
 	int socket;
 	uint32_t tick;
+	const struct links *links;
+	int logged; /* the last errno that was */
 	ARRAY(struct held) held;
 	size_t held_bytes;
 	struct hb_replay replay; /* for the frames in hand */
 };
+
+static void loss_note(struct slow_path *slow)
+{
+	slow->dataplane->slow_path_losses++;
+	if (errno != slow->logged && errno != EAGAIN && errno != ENOBUFS) {
+		slow->logged = errno;
+		log_line("the slow path cannot send: %m");
+	}
+}
+
+static uint32_t egress_device(const struct links *links, const struct hb_replay *replay)
+{
+	array_for_each(link, links) {
+		uint32_t tags;
+		const struct link *base = links_base(links, link, &tags);
+
+		if (base && base->ifindex == replay->egress && tags == replay->tags)
+			return link->ifindex;
+	}
+	return 0;
+}
 
 /* Runs a frame through the program, which counts it or its drop, and sends what comes out. */
 static void frame_replay(void *context, const uint8_t *frame, size_t size)
@@ -55,15 +80,15 @@ static void frame_replay(void *context, const uint8_t *frame, size_t size)
 	data.replay = slow->replay;
 	memcpy(data.frame, frame, size);
 	if (bpf_prog_test_run_opts(program_xdp_fd(slow->dataplane->program), &run)) {
-		slow->dataplane->slow_path_losses++;
+		loss_note(slow);
 		return;
 	}
 	if (run.retval != XDP_TX || !data.replay.egress)
 		return;
-	link.sll_ifindex = (int)data.replay.egress;
+	link.sll_ifindex = (int)egress_device(slow->links, &data.replay);
 	if (sendto(slow->socket, data.frame, run.data_size_out - sizeof(data.replay), 0,
 		   (struct sockaddr *)&link, sizeof(link)) < 0)
-		slow->dataplane->slow_path_losses++;
+		loss_note(slow);
 }
 
 static void packet_replay(struct slow_path *slow, const struct hb_slow_packet *packet)
@@ -122,11 +147,12 @@ static int on_packet(void *context, void *record, UNUSED size_t size)
 	return 0;
 }
 
-bool slow_path_run(struct slow_path *slow)
+bool slow_path_run(struct slow_path *slow, const struct links *links)
 {
 	struct error ignored;
 	int64_t now;
 
+	slow->links = links;
 	pthread_mutex_lock(&slow->dataplane->lock);
 	program_now(slow->dataplane->program, &slow->tick, &ignored);
 	ring_buffer__consume(slow->ring);
@@ -158,8 +184,8 @@ void slow_path_close(struct slow_path *slow)
 {
 	if (!slow)
 		return;
-	while (slow->held.count)
-		held_release(slow, &slow->held.items[slow->held.count - 1]);
+	array_for_each(held, &slow->held)
+		free(held->packet);
 	ring_buffer__free(slow->ring);
 	close(slow->ring_fd);
 	close(slow->socket);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "dataplane/dataplane.h"
+#include "net/links.h"
 
 struct slow_path;
 
@@ -12,4 +13,4 @@ void slow_path_close(struct slow_path *slow);
 /* Readable when the program has handed something over. */
 int slow_path_fd(const struct slow_path *slow);
 /* Does what is due. Returns whether fragments are waiting, so that it must run again soon. */
-bool slow_path_run(struct slow_path *slow);
+bool slow_path_run(struct slow_path *slow, const struct links *links);

@@ -11,7 +11,6 @@
 
 /* Anyone can forge such an error, so it lowers the MTU only so far, and so long (RFC 1191, 8201).
  */
-#define IPV4_FLOOR 576
 #define IPV6_FLOOR 1280
 #define LIFETIME_MS (INT64_C(10) * 60 * 1000)
 #define ICMP_FILTER 1 /* <linux/icmp.h> clashes with libc's headers */
@@ -52,7 +51,7 @@ static bool hearsay_parse_ipv4(const uint8_t *packet, size_t size, struct hearsa
 	memcpy(&error, packet + start, sizeof(error));
 	hearsay->destination = addr_from_bytes(AF_INET, &error.quote.daddr);
 	hearsay->source = addr_from_bytes(AF_INET, &error.quote.saddr);
-	hearsay->mtu = MAX(ntohs(error.icmp.un.frag.mtu), IPV4_FLOOR);
+	hearsay->mtu = MAX(ntohs(error.icmp.un.frag.mtu), HEARSAY_FLOOR);
 	return error.icmp.type == ICMP_DEST_UNREACH && error.icmp.code == ICMP_FRAG_NEEDED &&
 	       protocol_is_tunnel(error.quote.protocol) &&
 	       hearsay->mtu < ntohs(error.quote.tot_len);

@@ -7,6 +7,8 @@
 
 #include "util/addr.h"
 
+#define HEARSAY_FLOOR 576
+
 struct hearsay {
 	struct hb_addr destination;
 	struct hb_addr source;

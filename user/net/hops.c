@@ -33,6 +33,10 @@ static void route_read(const struct nlmsghdr *message, void *context)
 		hop->error = ENETUNREACH;
 	hop->ifindex = netlink_u32(attributes[RTA_OIF]);
 	hop->mtu = netlink_u32(metrics[RTAX_MTU]);
+	hop->mtu_learnt =
+		hop->mtu && attributes[RTA_CACHEINFO] &&
+		((const struct rta_cacheinfo *)mnl_attr_get_payload(attributes[RTA_CACHEINFO]))
+			->rta_expires;
 	route_read_gateway(hop, route->rtm_family, attributes);
 	if (attributes[RTA_PREFSRC])
 		hop->source = addr_from_bytes(route->rtm_family,

@@ -15,6 +15,7 @@ struct hop {
 	uint16_t weight; /* among the ways of a multipath route */
 	uint32_t ifindex;
 	uint32_t mtu; /* of the route, or 0 if it has none of its own */
+	bool mtu_learnt; /* from an ICMP error about the host's own traffic */
 	struct hb_addr via; /* the gateway, or the destination itself */
 	struct hb_addr source; /* with family 0 if the host has none that is usable */
 	uint8_t mac[ETH_ALEN];
