@@ -7,18 +7,6 @@
 
 #include "frame.h"
 
-#define EXTENSIONS_MAX 8
-#define IP6_OFFSET 0xfff8
-#define IP6_MF 1
-
-/* The first eight bytes of an extension header. The last six are those of a fragment header. */
-struct extension {
-	__u8 next;
-	__u8 size; /* in units of 8 bytes, after the first */
-	__be16 fragment;
-	__be32 id;
-};
-
 struct headers {
 	__be32 source[4];
 	__be32 destination[4];
@@ -36,12 +24,6 @@ struct headers {
 static __always_inline bool headers_are_fragment(const struct headers *headers)
 {
 	return headers->offset || headers->more;
-}
-
-static __always_inline bool protocol_is_extension(__u8 protocol)
-{
-	return protocol == IPPROTO_HOPOPTS || protocol == IPPROTO_ROUTING ||
-	       protocol == IPPROTO_DSTOPTS || protocol == IPPROTO_FRAGMENT;
 }
 
 static __always_inline int headers_read_ipv4(struct xdp_md *ctx, struct headers *headers,

@@ -44,6 +44,24 @@ struct gue_header {
 	__be16 flags;
 };
 
+#define EXTENSIONS_MAX 8
+#define IP6_OFFSET 0xfff8
+#define IP6_MF 1
+
+/* The first eight bytes of an extension header. The last six are those of a fragment header. */
+struct extension {
+	__u8 next;
+	__u8 size; /* in units of 8 bytes, after the first */
+	__be16 fragment;
+	__be32 id;
+};
+
+static __always_inline bool protocol_is_extension(__u8 protocol)
+{
+	return protocol == IPPROTO_HOPOPTS || protocol == IPPROTO_ROUTING ||
+	       protocol == IPPROTO_DSTOPTS || protocol == IPPROTO_FRAGMENT;
+}
+
 static __always_inline __u32 ip_header_size(bool ipv6)
 {
 	return ipv6 ? sizeof(struct ipv6hdr) : sizeof(struct iphdr);

@@ -4,6 +4,8 @@
  * so that the stack sees the client's packet arrive on the same device.
  */
 #include "receiver_clamp.h"
+#include "receiver_hops.h"
+#include "receiver_owner.h"
 
 #include <linux/if_packet.h>
 #include <linux/pkt_cls.h>
@@ -30,6 +32,7 @@ struct tunnel {
 	enum wrapping wrapping;
 	__u32 overhead; /* bytes from the outer IP header to the inner one */
 	__u8 inner_protocol;
+	__u8 options; /* the size of GUE's */
 };
 
 struct gue_headers {
@@ -71,17 +74,6 @@ static __always_inline bool outer_is_in_transit(struct __sk_buff *skb,
 	return result != BPF_FIB_LKUP_RET_NOT_FWDED && result != BPF_FIB_LKUP_RET_FWD_DISABLED;
 }
 
-static __always_inline bool outer_is_trusted(const struct ip_packet *outer)
-{
-	struct rx_source_key key = {
-		.bits = RX_FAMILY_BITS + 8 * sizeof(key.word),
-		.family = outer->source.family,
-	};
-
-	__builtin_memcpy(key.word, outer->source.word, sizeof(key.word));
-	return bpf_map_lookup_elem(&rx_sources, &key);
-}
-
 static __always_inline bool outer_is_sound(const struct __sk_buff *skb,
 					   const struct ip_packet *outer)
 {
@@ -118,7 +110,8 @@ static __always_inline bool gue_parse(struct __sk_buff *skb, struct tunnel *tunn
 		tunnel->inner_protocol = first >> 4 == 6 ? IPPROTO_IPV6 : IPPROTO_IPIP;
 		return true;
 	}
-	tunnel->overhead += sizeof(headers) + 4 * first;
+	tunnel->options = 4 * (first & GUE_HLEN_MASK);
+	tunnel->overhead += sizeof(headers) + tunnel->options;
 	tunnel->inner_protocol = headers.gue.protocol;
 	return !(first & ~GUE_HLEN_MASK);
 }
@@ -160,6 +153,7 @@ static __always_inline bool tunnel_parse(struct __sk_buff *skb, struct tunnel *t
 
 	tunnel->overhead = tunnel->outer.header_size;
 	tunnel->inner_protocol = tunnel->outer.protocol;
+	tunnel->options = 0;
 	if ((tunnel->wrapping == WRAPPING_UDP && !gue_parse(skb, tunnel)) ||
 	    (tunnel->wrapping == WRAPPING_GRE && !gre_parse(skb, tunnel)))
 		return false;
@@ -215,27 +209,37 @@ static __always_inline enum rx_counter tunnel_unwrap(struct __sk_buff *skb,
 
 static __always_inline enum rx_counter tunnel_receive(struct __sk_buff *skb, struct tunnel *tunnel)
 {
+	bool ipv6 = ip_is_ipv6(&tunnel->outer);
+	struct hb_hops hops = { 0 };
 	__u32 *overhead;
+	__u32 most;
 
-	if (!outer_is_trusted(&tunnel->outer))
+	if (!address_is_trusted(&tunnel->outer.source))
 		return sighting_note(RX_UNTRUSTED_SOURCE, &tunnel->outer.source);
 	if (!outer_is_sound(skb, &tunnel->outer) || !tunnel_parse(skb, tunnel))
 		return RX_MALFORMED;
 	overhead = bpf_map_lookup_elem(&rx_vips, &tunnel->inner.destination);
 	if (!overhead)
 		return sighting_note(RX_UNKNOWN_VIP, &tunnel->inner.destination);
-	if (*overhead < tunnel->overhead)
-		*overhead = tunnel->overhead;
+	most = tunnel->overhead;
+	if (hops_read(skb, tunnel->options, ipv6, &hops))
+		most += hb_hops_size(HB_HOPS_MAX, ipv6) - tunnel->options;
+	else
+		hops.count = 0;
+	if (*overhead < most)
+		*overhead = most;
+	if (hops.next < hops.count &&
+	    !owner_takes(skb, &tunnel->inner, ETH_HLEN + tunnel->overhead))
+		return hops_pass_on(skb, hops.next, hops.count, ipv6) ?: tunnel_unwrap(skb, tunnel);
 	return tunnel_unwrap(skb, tunnel);
 }
 
 /* TC_ACT_UNSPEC lets the device's later filters have their say. */
-static __always_inline int receiver_finish(__u32 outcome)
+static __always_inline int receiver_finish(const struct __sk_buff *skb, __u32 outcome)
 {
-	__u64 *count = bpf_map_lookup_elem(&rx_counters, &outcome);
-
-	if (count)
-		++*count;
+	counter_add(outcome);
+	if (outcome == RX_PASSED_ON)
+		return bpf_redirect_neigh(skb->ifindex, NULL, 0, 0);
 	return outcome == RX_CONGESTED || outcome == RX_FAILED ? TC_ACT_SHOT : TC_ACT_UNSPEC;
 }
 
@@ -249,7 +253,7 @@ int halbach_rx(struct __sk_buff *skb)
 	tunnel.wrapping = tunnel_classify(skb, &tunnel.outer);
 	if (tunnel.wrapping == WRAPPING_NONE || outer_is_in_transit(skb, &tunnel.outer))
 		return TC_ACT_UNSPEC;
-	return receiver_finish(tunnel_receive(skb, &tunnel));
+	return receiver_finish(skb, tunnel_receive(skb, &tunnel));
 }
 
 SEC("tc")

@@ -33,6 +33,7 @@ struct ip_packet {
 	__u8 protocol;
 	__u8 ecn;
 	__u16 fragment; /* IPv4's offset and more-fragments bit */
+	__be16 id; /* IPv4's */
 	bool checksum_ok;
 };
 
@@ -52,6 +53,7 @@ static __always_inline void ipv4_describe(const union ip_header *header, struct 
 		.protocol = header->v4.protocol,
 		.ecn = ip_class(header, false) & ECN_MASK,
 		.fragment = bpf_ntohs(header->v4.frag_off) & (IP_OFFSET | IP_MF),
+		.id = header->v4.id,
 		.checksum_ok = !checksum_finish(checksum_sum(header, sizeof(header->v4))),
 	};
 }

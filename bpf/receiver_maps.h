@@ -42,6 +42,36 @@ struct {
 	__type(value, struct rx_sighting);
 } rx_sightings SEC(".maps");
 
+struct rx_datagram {
+	struct hb_addr source;
+	__u32 id;
+};
+
+/* Those whose first fragment was passed on. Only the keys matter. */
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 1024);
+	__type(key, struct rx_datagram);
+	__type(value, bool);
+} rx_passed SEC(".maps");
+
+static __always_inline bool address_is_trusted(const struct hb_addr *address)
+{
+	struct rx_source_key key = { .bits = RX_FAMILY_BITS + 8 * sizeof(key.word),
+				     .family = address->family };
+
+	__builtin_memcpy(key.word, address->word, sizeof(key.word));
+	return bpf_map_lookup_elem(&rx_sources, &key);
+}
+
+static __always_inline void counter_add(__u32 outcome)
+{
+	__u64 *count = bpf_map_lookup_elem(&rx_counters, &outcome);
+
+	if (count)
+		++*count;
+}
+
 static __always_inline const struct rx_state *state_get(void)
 {
 	return bpf_map_lookup_elem(&rx_state, &(__u32){ 0 });

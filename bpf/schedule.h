@@ -46,6 +46,27 @@ static __always_inline struct choice table_choose(__u32 service, const struct hb
 	return (struct choice){ slot, likely(slot < HB_TABLE_SLOTS) ? table->slots[slot] : 0 };
 }
 
+/* For any service and path. `id` is 0 if no member has been found. */
+static __always_inline int schedule_send_slowly(struct xdp_md *ctx, __u32 listed, __u32 slot,
+						__u32 id, __u32 kind, const struct datagram *inner,
+						__u32 extent)
+{
+	const struct hb_member *member;
+	__u32 word;
+
+	if (!id && listed & HB_DIRECTORY_HOPS && kind != HB_PACKET_SYN)
+		id = chain_first_hop(listed & HB_DIRECTORY_SERVICE, slot);
+	member = array_at(&hb_members, id);
+	if (!id || !member)
+		return DROP(NO_BACKEND);
+	word = READ_ONCE(member->word);
+	return send_fit(ctx, &member->path[word & HB_MEMBER_PATH], inner, extent)
+		       ?: send_generally(ctx, id,
+					 listed & HB_DIRECTORY_HOPS ? chain_request(word, slot)
+								    : word,
+					 inner->length, inner->entropy);
+}
+
 /* `listed` is the service as the directory has it. `extent` is the length with any trailer. */
 static __always_inline int schedule_and_send(struct xdp_md *ctx, __u32 listed,
 					     const struct hb_tuple *tuple, __u32 kind, __u32 length,
@@ -59,7 +80,8 @@ static __always_inline int schedule_and_send(struct xdp_md *ctx, __u32 listed,
 	__u32 word;
 	__u32 id;
 
-	if (likely(listed & HB_DIRECTORY_TRACKED && kind <= HB_PACKET_UDP)) {
+	if (likely((listed & ~HB_DIRECTORY_SERVICE) == HB_DIRECTORY_TRACKED &&
+		   kind <= HB_PACKET_UDP)) {
 		id = flow_peek(hash);
 		member = array_at(&hb_members, id);
 		if (likely(member)) {
@@ -73,6 +95,8 @@ static __always_inline int schedule_and_send(struct xdp_md *ctx, __u32 listed,
 	if (listed & HB_DIRECTORY_TRACKED &&
 	    !(kind == HB_PACKET_SYN && flow_can_skip_syn(hb_moved_index(service, choice.slot))))
 		id = flow_track(hash, id, service, kind, hb_moved_index(service, choice.slot));
+	if (unlikely(listed & HB_DIRECTORY_HOPS))
+		return schedule_send_slowly(ctx, listed, choice.slot, id, kind, &inner, extent);
 	member = array_at(&hb_members, id);
 	if (unlikely(!id || !member))
 		return DROP(NO_BACKEND);

@@ -2,8 +2,7 @@
 /* Sends a packet to a member: wraps it in a tunnel, or only readdresses its frame. */
 #pragma once
 
-#include "frame.h"
-#include "tunnel.h"
+#include "chain.h"
 #include "vlan.h"
 
 static __always_inline int send_l2(struct xdp_md *ctx, const struct hb_path *path, bool ipv6)
@@ -109,15 +108,24 @@ __noinline int send_by_link(struct xdp_md *ctx, __u32 ifindex, __u32 tags, __u32
 	return send_out(ctx, ifindex);
 }
 
-/* For any path. The packet fits. */
-__noinline int send_generally(struct xdp_md *ctx, __u32 id, __u32 word, __u32 length, __u32 entropy)
+static __always_inline int send_wrap(struct xdp_md *ctx, const struct hb_path *path,
+				     const struct datagram *inner)
+{
+	if (path->forward == HB_FORWARD_L2)
+		return send_l2(ctx, path, inner->ipv6);
+	return path->flags & HB_PATH_IPV6 ? send_tunnel(ctx, path, inner, path->forward, true)
+					  : send_tunnel(ctx, path, inner, path->forward, false);
+}
+
+/* For any path. The packet fits. `word` is the member's, or from chain_request(). */
+__noinline int send_generally(struct xdp_md *ctx, __u32 id, __u64 word, __u32 length, __u32 entropy)
 {
 	const struct ethhdr *eth = frame_holding(ctx, ETH_HLEN);
 	struct datagram inner = { .length = length, .entropy = entropy };
 	const struct hb_member *member;
 	const struct hb_path *path;
+	int verdict = VERDICT_UNUSUAL;
 	__u32 local;
-	int verdict;
 
 	if (!eth)
 		return DROP(MALFORMED);
@@ -126,18 +134,17 @@ __noinline int send_generally(struct xdp_md *ctx, __u32 id, __u32 word, __u32 le
 	if (!member)
 		return DROP(NO_ROUTE);
 	path = &member->path[word & HB_MEMBER_PATH];
-	local = path->flags & HB_PATH_PEERS ? send_find_local(ctx, word >> HB_MEMBER_SERVICE_SHIFT)
-					    : 0;
+	local = path->flags & HB_PATH_PEERS
+			? send_find_local(ctx, (__u32)word >> HB_MEMBER_SERVICE_SHIFT)
+			: 0;
 	if (local || path->forward == HB_FORWARD_LOCAL) {
 		send_count(local ?: id, length);
 		return XDP_PASS;
 	}
-	if (path->forward == HB_FORWARD_L2)
-		verdict = send_l2(ctx, path, inner.ipv6);
-	else if (path->flags & HB_PATH_IPV6)
-		verdict = send_tunnel(ctx, path, &inner, path->forward, true);
-	else
-		verdict = send_tunnel(ctx, path, &inner, path->forward, false);
+	if (word >> 32 && path->flags & HB_PATH_HOPS)
+		verdict = chain_wrap(ctx, id, word, &inner);
+	if (verdict == VERDICT_UNUSUAL)
+		verdict = send_wrap(ctx, path, &inner);
 	verdict = verdict ?: send_by_link(ctx, path->ifindex, path->tags, path->fork, entropy);
 	if (verdict < VERDICT_DROP_BASE)
 		send_count(id, length);

@@ -127,16 +127,10 @@ __noinline int unusual_choose(struct errand *errand)
 static __always_inline int unusual_send(struct xdp_md *ctx, const struct errand *errand)
 {
 	__u32 id = schedule_unusual(errand->service, errand->choice, errand->hash, errand->kind);
-	const struct hb_member *member = array_at(&hb_members, id);
-	const struct hb_path *path;
-	__u32 word;
+	const struct datagram inner = { errand->length, errand->hash, errand->headers.ipv6 };
 
-	if (!id || !member)
-		return DROP(NO_BACKEND);
-	word = READ_ONCE(member->word);
-	path = &member->path[word & HB_MEMBER_PATH];
-	return send_check_size(ctx, errand->length, path->mtu, path->flags, errand->headers.ipv6)
-		       ?: send_generally(ctx, id, word, errand->length, errand->hash);
+	return schedule_send_slowly(ctx, errand->service, errand->choice.slot, id, errand->kind,
+				    &inner, ~0U);
 }
 
 /* `ipv6` is a constant. */

@@ -13,6 +13,7 @@
 #define HB_DIRECTORY_MIN_SLOTS 1024
 /* Beside a service's id, if it tracks that protocol: such packets seldom need the table at all. */
 #define HB_DIRECTORY_TRACKED 0x8000
+#define HB_DIRECTORY_HOPS 0x4000 /* its packets of that protocol carry hops */
 #define HB_DIRECTORY_SERVICE 0x3fff
 
 struct hb_vip {

@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* The balancer's maps. A change here or in directory.h, flow.h, path.h or slow.h is a new layout.
+/* The balancer's maps. A change here or in directory.h, flow.h, hops.h, path.h or slow.h is a new
+ * layout.
  */
 #pragma once
 
 #include "address.h"
 #include "hash.h"
+#include "hops.h"
 #include "path.h"
 #include "reasons.h"
 
@@ -74,6 +76,7 @@ enum hb_service_flag {
 	HB_SERVICE_TRACK_TCP = 1,
 	HB_SERVICE_TRACK_UDP = 2,
 	HB_SERVICE_HASH_SOURCE = 4,
+	HB_SERVICE_HOPS = 8, /* second chance: chains follow the slots, always in a sized table */
 };
 
 /* The head of a service's table. */
@@ -108,6 +111,13 @@ struct hb_table {
 };
 
 #define HB_CHUNK_SIZE 1024
+
+/* How many member ids follow the head. */
+HB_INLINE __u32 hb_table_entries(const struct hb_service *service)
+{
+	return service->flags & HB_SERVICE_HOPS ? hb_chain_index(service->size, service->size)
+						: service->size;
+}
 
 HB_INLINE __u32 hb_table_slot(const struct hb_service *service, const struct hb_tuple *tuple)
 {

@@ -2,7 +2,7 @@
 /* How packets reach a backend. */
 #pragma once
 
-#include "hash.h"
+#include "hops.h"
 
 enum hb_forward {
 	HB_FORWARD_NONE, /* there is no way to the backend */
@@ -40,6 +40,7 @@ enum hb_path_flag {
 	HB_PATH_IPV6 = 1, /* the outer header is */
 	HB_PATH_HEARSAY = 2, /* the MTU is from an ICMP error */
 	HB_PATH_PEERS = 4, /* see hb_peer_key() */
+	HB_PATH_HOPS = 8, /* it is GUE, and its MTU leaves room for hops */
 };
 
 struct hb_path {
@@ -71,9 +72,13 @@ struct hb_fork {
 	struct hb_way ways[HB_FORK_WAYS];
 };
 
+/* The most that the path adds to a packet. */
 HB_INLINE __u32 hb_path_overhead(const struct hb_path *path)
 {
-	return hb_forward_is_tunnel(path->forward)
-		       ? hb_tunnel_size(path->forward, path->flags & HB_PATH_IPV6)
-		       : 0;
+	bool ipv6 = path->flags & HB_PATH_IPV6;
+
+	if (!hb_forward_is_tunnel(path->forward))
+		return 0;
+	return hb_tunnel_size(path->forward, ipv6) +
+	       (path->flags & HB_PATH_HOPS ? hb_hops_size(HB_HOPS_MAX, ipv6) : 0);
 }

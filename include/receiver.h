@@ -18,7 +18,9 @@
 	X(UNKNOWN_VIP, "unknown_vip", "left alone: the destination is not in --vip")       \
 	X(MALFORMED, "malformed", "left alone: a bad header, or a fragment")               \
 	X(CONGESTED, "congested", "dropped: marked CE on the way, but not ECN-capable")    \
-	X(FAILED, "failed", "dropped: the kernel could not remove the headers")
+	X(FAILED, "failed", "dropped: the kernel could not change the headers")            \
+	X(PASSED_ON, "passed_on", "sent to its next hop: the connection is not here")      \
+	X(UNTRUSTED_HOP, "untrusted_hop", "a hop was skipped: it is not in --from")
 
 enum rx_counter {
 #define X(id, name, meaning) RX_##id,
@@ -46,7 +48,7 @@ struct rx_state {
 	struct rx_sysctl sysctls[RX_SYSCTLS_MAX];
 };
 
-/* `rx_sightings`: for the two counters that have one, the last address that was not in the lists.
+/* `rx_sightings`: for the counters that have one, the last address that was not in the lists.
  */
 struct rx_sighting {
 	__u64 at_ns;

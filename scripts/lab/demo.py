@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""The tour that scripts/demo gives. Usage: python3 -m lab.demo play|keep|down NAME"""
+"""The tour that scripts/demo gives. Usage: python3 -m lab.demo play|keep|down NAME [fleet]"""
 
 import sys
-import textwrap
 from collections import Counter
 from contextlib import ExitStack, closing
 
-from . import (HALBACH, VIP4, VIP6, Backend, CommandError, Lab, WebSession, http_get,
+from . import (HALBACH, VIP4, VIP6, Backend, CommandError, Lab, WebSession, http_get, fleet_tour,
                interrupt_on_termination, remove_sandbox, sandbox_exists, wait_for)
+from .fleet import Fleet
+from .narration import TourFailed, heading, show, show_spread
 
 REQUESTS = 300
 LONG_CONNECTIONS = 60
@@ -16,28 +17,9 @@ LONG_CONNECTIONS = 60
 Sessions = dict[WebSession, str]
 
 
-class TourFailed(Exception):
-    """The balancer did not do what the tour says it does."""
-
-
-def heading(text: str) -> None:
-    print(f"\n\033[1m{text}\033[0m" if sys.stdout.isatty() else f"\n{text}")
-
-
-def show(text: str) -> None:
-    if text.strip():
-        print(textwrap.indent(text.rstrip(), "  "))
-
-
 def halbach(lab: Lab, command: str) -> None:
     show(f"balancer# halbach {command}")
     show(lab.balancer.halbach(*command.split()).stdout)
-
-
-def show_spread(title: str, spread: Counter[str]) -> None:
-    show(title)
-    for name, count in sorted(spread.items()):
-        show(f"  {name} {count:4} {'#' * round(60 * count / spread.total())}")
 
 
 def send_requests(lab: Lab, vip: str, expected: list[Backend]) -> None:
@@ -106,13 +88,15 @@ def tour(lab: Lab) -> None:
 def show_how_to_play(lab: Lab, take_down: str) -> None:
     heading("The lab is still up. Try:")
     cli = f"sudo {HALBACH} --socket {lab.balancer.control_socket}"
-    show(f"sudo ip netns exec {lab.client.netns} curl -s --noproxy '*' http://{VIP4}/\n"
+    ask, service = ((f"ping -c 1 {VIP4}", "echo") if isinstance(lab, Fleet)
+                    else (f"curl -s --noproxy '*' http://{VIP4}/", "web"))
+    show(f"sudo ip netns exec {lab.client.netns} {ask}\n"
          f"{cli} status\n"
-         f"{cli} backend enable web {lab.backends[0].address[4]}\n"
+         f"{cli} backend enable {service} {lab.backends[0].address[4]}\n"
          f"{take_down}")
 
 
-def main(action: str, name: str) -> str | None:
+def main(action: str, name: str, kind: str = "") -> str | None:
     """Returns the reason for a failure."""
     sandbox = f"halbach-{name}"
     take_down = "sudo scripts/demo --down" + (f" --name {name}" if name != "demo" else "")
@@ -125,8 +109,11 @@ def main(action: str, name: str) -> str | None:
         return f"scripts/demo: a lab is already up; take it down with: {take_down}"
 
     try:
-        with Lab(backends=3, name=sandbox) as lab:
-            tour(lab)
+        with Fleet(name=sandbox, second_chance=True) if kind else Lab(name=sandbox) as lab:
+            if isinstance(lab, Fleet):
+                fleet_tour.tour(lab)
+            else:
+                tour(lab)
             lab.keep = action == "keep"
     except KeyboardInterrupt:
         return "\nscripts/demo: interrupted; the lab is gone"

@@ -92,6 +92,7 @@ class Lab(Sandbox):
         self.router.ip(*(
             f"route replace {VIPS.cidr(family)} "
             + " ".join(f"nexthop via {balancer.address[family]}" for balancer in balancers)
+            if balancers else f"route replace blackhole {VIPS.cidr(family)}"
             for family in (4, 6)))
 
     def connect_balancer(self, balancer: Balancer) -> None:

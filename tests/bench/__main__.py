@@ -11,7 +11,7 @@ from pathlib import Path
 from chart import bar_chart
 from lab import interrupt_on_termination
 
-from . import checks, control, packets, tables, web
+from . import checks, control, hops, packets, tables, web
 from .feeder import BenchError, find_program
 
 MIB = 1 << 20
@@ -53,6 +53,12 @@ def report_variants(_):
     for name, ns in gross.items():
         if name != "empty":
             row(name, net_and_gross(gross, name), f"{(ns - gross['empty']) / first:.2f}×")
+
+
+def report_hops(_):
+    heading("The receiver's program", "GUE packet", "Net ns")
+    for name, ns in hops.measure().items():
+        row(name, f"{ns:.0f}")
 
 
 def report_scaling(_):

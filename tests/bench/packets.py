@@ -150,7 +150,8 @@ def variants():
     many = other_services(4094, lambda index: [routed_backend(index % 100)])
     settings = {"`ipip`, one service": {"ipv4": services()["ipv4"]},
                 "`ipip`, 4,096 services": {**services(), **many},
-                "`gue`": services(forward="gue"), "`l2`": services(forward="l2")}
+                "`gue`": services(forward="gue"), "`l2`": services(forward="l2"),
+                "`gue`, second chance": services(forward="gue", second_chance=True)}
     with ExitStack() as stack:
         rigs = {(name, copy): stack.enter_context(Rig(served))
                 for copy in range(DAEMONS_PER_VARIANT) for name, served in settings.items()}

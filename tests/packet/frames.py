@@ -94,6 +94,11 @@ def tunnel(forward, family, inner, *, to=BACKENDS[0], source=None, source_port=5
     return ip(*ends, **outer_fields) / UDP(sport=source_port, dport=port, chksum=0) / (gue + data)
 
 
+def hop_list(family, numbers, next_hop=0):
+    return bytes([0, family == 6, next_hop, len(numbers)]) + b"".join(
+        packed(backend(number, family)) for number in numbers)
+
+
 def forwarded(forward, family, packet, seen, *, to=BACKENDS[0], port=GUE_PORT):
     """The frame that the balancer should send. Only the entropy is taken from the frame `seen`."""
     inner = Ether(ethernet(packet)).payload

@@ -29,6 +29,7 @@ class Xdp(enum.IntEnum):
 class Tc(enum.IntEnum):
     CONTINUE = 0xffffffff
     SHOT = 2
+    REDIRECT = 7
 
 
 class _RunOptions(ctypes.Structure):
@@ -129,6 +130,11 @@ class Program(_Object):
         ids = (c_uint32 * self.MAPS_MAX)()
         request = self.INFO.pack(self.MAPS_MAX, ctypes.addressof(ids))
         return ids[:self.INFO.unpack(_info(self.descriptor, request))[0]]
+
+    @property
+    def duration(self):
+        """Of the last run, in ns."""
+        return self._options.duration
 
     def _run(self, frame):
         options = self._options

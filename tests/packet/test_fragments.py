@@ -26,8 +26,8 @@ def fragments(flow, size=3000, piece=1200):
         return [bytes(each) for each in fragment(packet, piece)]
     header = packet.copy()
     header.remove_payload()
-    return [bytes(each)
-            for each in fragment6(header / IPv6ExtHdrFragment(id=next(IDS)) / packet.payload, piece)]
+    whole = header / IPv6ExtHdrFragment(id=next(IDS)) / packet.payload
+    return [bytes(each) for each in fragment6(whole, piece)]
 
 
 def test_fragments_in_order_follow_their_flow_without_the_daemon(bench, family):

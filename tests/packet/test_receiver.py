@@ -1,58 +1,22 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """The receiver's tc program, as `halbach receiver up` sets it up."""
 
-import json
 import random
-from collections import Counter
-from contextlib import contextmanager
 
 import pytest
 from scapy.layers.inet import IPOption_Router_Alert, UDP
 from scapy.layers.l2 import ARP, Ether
 
-from lab import HALBACH, LAN, VIP4, VIP6, Backend, Sandbox
+from lab import LAN, VIP4
 
-from .bench import wire_up
 from .frames import (BACKENDS, BALANCER, CLIENT, ETH_HLEN, HEADER_SIZE, ROUTER, TUNNELS, Flow,
-                     ethernet, mac, overhead, patched, tunnel)
-from .kernel import SKB_CHECKSUM_COMPLETE, Tc, TcProgram, needing_kernel_support
+                     backend, ethernet, hop_list, mac, overhead, patched, tunnel)
+from .kernel import SKB_CHECKSUM_COMPLETE, Tc, needing_kernel_support
+from .receiver import SECOND_PORT, Receiver, arriving
 
 NOT_ECT, ECT_1, ECT_0, CE = range(4)
-SECOND_PORT = 7001
 
 tunnels = pytest.mark.parametrize("forward", TUNNELS)
-
-
-class Receiver(Sandbox):
-    def populate(self):
-        self.host = Backend(self, "backend", LAN, BACKENDS[0])
-        wire_up(self, self.host)
-        self.host.run(HALBACH, "receiver", "up", "--dev", "eth0", "--vip", VIP4, VIP6,
-                      "--from", "10.0.1.0/29", "2001:db8:1::/125",
-                      "--tunnel-port", 6080, SECOND_PORT)
-        [attached] = json.loads(self.host.run(
-            "tc", "-json", "filter", "show", "dev", "eth0", "ingress").stdout)[1:]
-        self.program = TcProgram(attached["options"]["prog"]["id"], self.host.link()["ifindex"])
-        self.names = list(json.loads(self.host.run(
-            HALBACH, "--json", "receiver", "status", "--dev", "eth0").stdout)["counters"])
-
-    def counters(self):
-        counts = self.program.maps["rx_counters"]
-        return Counter({name: counts.sums(index)[0] for index, name in enumerate(self.names)})
-
-    @contextmanager
-    def counting(self, name):
-        before = self.counters()
-        yield
-        assert self.counters() - before == Counter([name] if name else [])
-
-    def assert_unwraps(self, frame, inner, **how):
-        with self.counting("unwrapped"):
-            assert self.program.run(frame, **how) == (Tc.CONTINUE, arriving(inner))
-
-    def assert_leaves(self, frame, counter=None):
-        with self.counting(counter):
-            assert self.program.run(frame) == (Tc.CONTINUE, frame)
 
 
 @pytest.fixture(scope="module")
@@ -65,10 +29,6 @@ def shared_receiver():
 def receiver(shared_receiver):
     with shared_receiver.host.entered():
         yield shared_receiver
-
-
-def arriving(packet):
-    return ethernet(packet, BALANCER, BACKENDS[0])
 
 
 @tunnels
@@ -201,3 +161,30 @@ def test_mutated_frames_are_unwrapped_or_untouched(receiver, forward, family, ou
         assert result == frame or result == arriving(frame[start:])
         outcomes.add(result == frame)
     assert outcomes == {True, False}
+
+
+def with_hops(outer, inner, hops, next_hop=0, **where):
+    return tunnel("gue", outer, inner, gue_options=hop_list(outer, hops, next_hop), **where)
+
+
+def test_a_segment_of_no_local_connection_goes_to_the_next_trusted_hop(receiver, family, outer):
+    inner = Flow.of(family).packet()
+    for hops, start, taken in (([3, 4], 0, 0), ([3, 4], 1, 1), ([99, 4, 5], 0, 1)):
+        before = receiver.counters()
+        result = receiver.program.run(arriving(with_hops(outer, inner, hops, start)))
+        assert result == (Tc.REDIRECT, arriving(with_hops(
+            outer, inner, hops, taken + 1, source=backend(BACKENDS[0], outer), to=hops[taken])))
+        assert receiver.counters() - before == {
+            "passed_on": 1, **({"untrusted_hop": 1} if 99 in hops else {})}
+
+
+def test_what_cannot_or_need_not_go_on_is_unwrapped(receiver, family, outer):
+    segment = Flow.of(family).packet()
+    for inner in (Flow.of(family).packet(tcp_flags="S"), Flow.of(family, "udp").packet()):
+        receiver.assert_unwraps(arriving(with_hops(outer, inner, [3])), inner)
+    for hops, start in (([], 0), ([3], 1), ([3], 200), *([([3] * 30, 7)] if outer == 4 else [])):
+        receiver.assert_unwraps(arriving(with_hops(outer, segment, hops, start)), segment)
+    for lie in (b"\0\7\0\1", hop_list(outer, [3, 4])[:4]):
+        options = lie + hop_list(outer, [3])[4:]
+        receiver.assert_unwraps(arriving(tunnel("gue", outer, segment, gue_options=options)),
+                                segment)

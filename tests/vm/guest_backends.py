@@ -8,7 +8,7 @@ import signal
 import pytest
 
 import stock
-from lab import ROOT, VIP4, Connection
+from lab import ROOT, VIP4, Connection, wait_for
 from stock import assert_serves, follow_advice, problems, serve
 
 MODES = ["gue", "ipip", "gre", "fou", "l2"]
@@ -43,6 +43,20 @@ def test_a_large_upload(lab, balancer, index, forward, backend_family):
     lab.client.ip("route flush cache")
 
     assert_serves(lab, backend)
+
+
+@pytest.mark.parametrize("backend_family", [4, 6])
+def test_second_chance_ends_at_a_stock_backend(lab, balancer, backend_family):
+    receiver, plain = lab.backends
+    serve(balancer, [plain], backend_family, second_chance=True, tracking=False, table_size=251)
+    assert_serves(lab, plain, 20_000)
+    with Connection(lab.client, VIP4) as connection:
+        for action, backend in (("add", receiver), ("drain", plain)):
+            balancer.api("POST", f"/v1/backends/{action}",
+                         {"service": "echo", "backends": [backend.address[backend_family]]})
+        wait_for(lambda: balancer.api("GET", "/v1/backends")[0]["share"] == 1, "the receiver")
+
+        assert connection.ask() == plain.name
 
 
 def test_the_doctor_finds_rp_filter_on_a_tunnel_device(lab, balancer):

@@ -7,8 +7,9 @@
 #include "config/config.h"
 
 static const struct command *const families[] = {
-	status_commands, service_commands,  backend_commands, config_commands, inspect_commands,
-	events_commands, simulate_commands, detach_commands,  doctor_commands, receiver_commands,
+	status_commands,  service_commands, backend_commands,  config_commands,
+	inspect_commands, events_commands,  simulate_commands, fleet_commands,
+	detach_commands,  doctor_commands,  receiver_commands,
 };
 
 #define commands_for_each(command)                                       \

@@ -84,7 +84,7 @@ static enum exit_status backends_change_and_wait(struct invocation *call, const 
 		json_object_set(reply, "backends", final);
 		output_json(reply);
 	} else if (status == EXIT_DONE) {
-		puts(awaited == AWAIT_UP ? "up" : "no flows are left");
+		puts(awaited == AWAIT_UP ? "up" : "drained");
 	}
 	json_decref(final);
 	json_decref(reply);
@@ -159,11 +159,6 @@ static enum exit_status backend_list_run(struct invocation *call)
 	{                                                           \
 		"all", .help = "every service, in place of SERVICE" \
 	}
-#define TIMEOUT_FLAG                                                                           \
-	{                                                                                      \
-		"timeout", "TIME",                                                             \
-			.help = "give up waiting after this, with exit status 3 (default: 5m)" \
-	}
 #define TARGETS "SERVICE ADDRESS..."
 
 static const struct flag setting_flags[] = {
@@ -175,13 +170,13 @@ static const struct flag setting_flags[] = {
 };
 static const struct flag drain_flags[] = {
 	{ "wait", .help = "return once their flows have ended" },
-	TIMEOUT_FLAG,
+	WAIT_TIMEOUT_FLAG,
 	ALL_FLAG,
 	{ 0 },
 };
 static const struct flag enable_flags[] = {
 	{ "wait", .help = "return once they are up" },
-	TIMEOUT_FLAG,
+	WAIT_TIMEOUT_FLAG,
 	ALL_FLAG,
 	{ 0 },
 };

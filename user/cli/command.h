@@ -51,6 +51,7 @@ extern const struct command inspect_commands[];
 extern const struct command events_commands[];
 extern const struct command simulate_commands[];
 extern const struct command detach_commands[];
+extern const struct command fleet_commands[];
 extern const struct command doctor_commands[];
 extern const struct command receiver_commands[];
 

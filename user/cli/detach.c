@@ -6,6 +6,7 @@
 #include "dataplane/claim.h"
 #include "dataplane/diversion.h"
 #include "net/groups.h"
+#include "net/routes.h"
 
 /* A daemon that does not answer may simply have another socket. */
 static int links_are_unclaimed(const struct links *links, struct error *err)
@@ -26,6 +27,12 @@ static int links_are_unclaimed(const struct links *links, struct error *err)
 static int detach_links(struct netlink *netlink, struct links *links,
 			const struct addresses *addresses, json_t *changes, struct error *err)
 {
+	int withdrawn = routes_take_leave(netlink, 0, err);
+
+	if (withdrawn < 0)
+		return -1;
+	if (withdrawn)
+		json_array_append_new(changes, json_sprintf("%d routes withdrawn", withdrawn));
 	array_for_each(link, links) {
 		int removed = attach_remove(link, err);
 
@@ -67,7 +74,6 @@ static enum exit_status detach_run(struct invocation *call)
 }
 
 const struct command detach_commands[] = {
-	{ "detach", "", "Stop forwarding and take the program off; needs no daemon",
-	  .run = detach_run },
+	{ "detach", "", "Withdraw, and take the program off; needs no daemon", .run = detach_run },
 	{ 0 },
 };

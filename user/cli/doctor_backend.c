@@ -62,7 +62,7 @@ static void examine_sighting(const struct receiver_host *host, const struct rece
 			     enum rx_counter counter, json_t *findings)
 {
 	struct hb_addr address = receiver_sighting(receiver, counter, RECENT_MS);
-	bool source = counter == RX_UNTRUSTED_SOURCE;
+	bool source = counter != RX_UNKNOWN_VIP;
 	struct short_text text = addr_text(&address);
 	char *arguments;
 
@@ -73,9 +73,12 @@ static void examine_sighting(const struct receiver_host *host, const struct rece
 		findings,
 		(struct finding){
 			source ? "source" : "vip", text.text,
-			source ? mem_format("the receiver on %s does not trust this sender of "
-					    "tunnel packets; if it is a balancer, add it",
-					    host->link->name)
+			source ? mem_format("the receiver on %s does not trust this %s; if it is a "
+					    "balancer or a backend, add it",
+					    host->link->name,
+					    counter == RX_UNTRUSTED_HOP
+						    ? "hop"
+						    : "sender of tunnel packets")
 			       : mem_format("tunnel packets come for this address, which the "
 					    "receiver on %s does not have; if it is a VIP, add it",
 					    host->link->name),
@@ -117,6 +120,7 @@ static void examine_receiver(struct receiver_host *host, const struct receiver *
 		examine_sysctls(host, findings);
 	examine_clamps(host, receiver, findings);
 	examine_sighting(host, receiver, RX_UNTRUSTED_SOURCE, findings);
+	examine_sighting(host, receiver, RX_UNTRUSTED_HOP, findings);
 	examine_sighting(host, receiver, RX_UNKNOWN_VIP, findings);
 }
 

@@ -23,15 +23,23 @@ void hint_receiver(struct invocation *call, const char *service)
 				   : client_call(call, (struct api_call){ "GET", "services/*",
 									  .service = service });
 	long long port = field_number(reply, "tunnel_port");
+	const json_t *backend;
+	size_t i;
 
 	if (json_array_size(json_object_get(reply, "backends"))) {
 		printf("\nOn each new backend, with the name of its interface, run:\n  halbach "
 		       "receiver up --dev eth0");
 		print_each("vip", json_object_get(reply, "vips"));
 		print_each("from", json_object_get(reply, "sources"));
+		if (json_is_true(json_object_get(reply, "second_chance")))
+			json_array_foreach(json_object_get(reply, "backends"), i, backend)
+				printf(" --from %s", field_text(backend, "address"));
 		if (port != service_defaults()->tunnel_port)
 			printf(" --tunnel-port %lld", port);
 		putchar('\n');
+		if (json_is_true(json_object_get(reply, "second_chance")))
+			puts("Under second chance all backends must trust each other; a prefix "
+			     "covers those to come.");
 	}
 	json_decref(reply);
 }

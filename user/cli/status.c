@@ -73,8 +73,9 @@ static void print_service(const json_t *service)
 	char *ports = field_list(service, "ports");
 	char *vips = field_list(service, "vips");
 
-	printf("\nservice %s: %s; %s port %s; by %s; check %s; table %s\n",
+	printf("\nservice %s: %s; %s port %s; by %s%s; check %s; fingerprint %s\n",
 	       field_text(service, "name"), vips, protocols, ports, field_text(service, "forward"),
+	       json_is_true(json_object_get(service, "second_chance")) ? " with second chance" : "",
 	       field_text(json_object_get(service, "check"), "type"),
 	       field_text(service, "fingerprint"));
 	if (json_array_size(backends))
@@ -85,6 +86,22 @@ static void print_service(const json_t *service)
 	free(protocols);
 	free(ports);
 	free(vips);
+}
+
+void print_readiness(const json_t *readiness)
+{
+	const char *reason = field_text(readiness, "reason");
+	const json_t *vip;
+	size_t i;
+
+	printf("ready: %s%s", *reason ? "no: " : "yes", reason);
+	if (field_number(readiness, "table"))
+		printf("; routes go in table %lld", field_number(readiness, "table"));
+	putchar('\n');
+	json_array_foreach(json_object_get(readiness, "vips"), i, vip)
+		if (strcmp(field_text(vip, "reason"), reason) != 0)
+			printf("  %s: %s\n", field_text(vip, "address"),
+			       *field_text(vip, "reason") ? field_text(vip, "reason") : "ready");
 }
 
 static void print_status(const json_t *status)
@@ -101,6 +118,7 @@ static void print_status(const json_t *status)
 	       json_is_true(json_object_get(flows, "resizing"))
 		       ? "; flows are still moving over from the table before"
 		       : "");
+	print_readiness(json_object_get(status, "announce"));
 	printf("configuration: %s%s\n",
 	       *field_text(config, "file") ? field_text(config, "file") : "no file",
 	       json_is_true(json_object_get(config, "overlay"))

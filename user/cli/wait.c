@@ -23,6 +23,7 @@ struct progress {
 	long long flows;
 	long long packets;
 	long long flows_age_ms;
+	long long unseen_ms;
 	size_t not_up;
 	struct error text;
 };
@@ -79,6 +80,8 @@ static struct progress progress_of(const json_t *backends, enum awaited awaited)
 		progress.flows += field_number(backend, "flows");
 		progress.packets += field_number(backend, "packets");
 		progress.flows_age_ms = field_number(backend, "flows_age_ms");
+		progress.unseen_ms =
+			MAX(progress.unseen_ms, field_number(backend, "unseen_flows_ms"));
 		if (strcmp(state, "up") != 0 && strcmp(state, "removing") != 0 &&
 		    !progress.not_up++)
 			error_format(&progress.text, "%s is %s%s%s", field_text(backend, "address"),
@@ -88,6 +91,9 @@ static struct progress progress_of(const json_t *backends, enum awaited awaited)
 	if (awaited == AWAIT_DRAINED && progress.flows)
 		error_format(&progress.text, "%lld open flow%s left", progress.flows,
 			     progress.flows == 1 ? "" : "s");
+	else if (awaited == AWAIT_DRAINED && progress.unseen_ms)
+		error_format(&progress.text, "no flow is tracked, but under second chance some may "
+					     "come by a hop; they have until drain_timeout");
 	else if (awaited == AWAIT_DRAINED)
 		error_format(&progress.text, "no open flows, but packets were still arriving");
 	return progress;
@@ -124,7 +130,8 @@ static enum exit_status waiting_judge(struct waiting *waiting, const struct prog
 	if (waiting->awaited == AWAIT_UP && !progress->not_up)
 		return EXIT_DONE;
 	/* The count of flows must be newer than the last packet. */
-	if (waiting->awaited == AWAIT_DRAINED && !progress->flows && !arriving) {
+	if (waiting->awaited == AWAIT_DRAINED && !progress->flows && !progress->unseen_ms &&
+	    !arriving) {
 		if (now - waiting->quiet_since_ms >= MAX(QUIET_MS, progress->flows_age_ms))
 			return EXIT_DONE;
 		return now < waiting->deadline_ms + LAST_LOOK_MS ? EXIT_FAILED : EXIT_TIMED_OUT;
@@ -152,6 +159,8 @@ enum exit_status wait_for_backends(struct invocation *call, enum awaited awaited
 		if (!*final)
 			return EXIT_FAILED;
 		progress = progress_of(*final, awaited);
+		if (waiting.packets < 0 && !flag_given(call, "timeout"))
+			waiting.deadline_ms += progress.unseen_ms;
 		status = waiting_judge(&waiting, &progress);
 		if (status == EXIT_TIMED_OUT)
 			error_format(&call->err, "gave up waiting after %s: %s",

@@ -6,6 +6,12 @@
 
 #include "cli/command.h"
 
+#define WAIT_TIMEOUT_FLAG                                                                      \
+	{                                                                                      \
+		"timeout", "TIME",                                                             \
+			.help = "give up waiting after this, with exit status 3 (default: 5m)" \
+	}
+
 enum awaited {
 	AWAIT_DRAINED,
 	AWAIT_UP,

@@ -69,6 +69,7 @@ struct service {
 	uint32_t hash; /* enum hash_input */
 	uint32_t tracking; /* enum tracking */
 	uint32_t idle_ms[PROTOCOL_COUNT];
+	uint32_t second_chance;
 	uint32_t drain_timeout_ms;
 	uint32_t slow_start_ms;
 	uint32_t on_down; /* enum on_down */
@@ -90,6 +91,8 @@ struct config {
 	ARRAY(char) hash_key;
 	ARRAY(struct hb_addr) sources;
 	uint32_t answer_arp; /* enum answer_arp */
+	uint32_t announce_table; /* 0 for none */
+	uint32_t hold_down_ms;
 	ARRAY(struct service) services; /* by name */
 };
 

@@ -74,6 +74,9 @@ int service_read(struct service *service, const json_t *values, struct fault *fa
 	if (settings_read(service_settings, service, values, others, fault) ||
 	    backends_read(service, json_object_get(values, "backends"), fault))
 		return error_prefix(fault->err, "service \"%s\"", service->name);
+	if (service->second_chance && service->method.algorithm == TABLE_MAGLEV &&
+	    !json_object_get(values, "algorithm"))
+		service->method.algorithm = TABLE_RENDEZVOUS;
 	return 0;
 }
 

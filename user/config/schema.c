@@ -30,6 +30,8 @@ const struct setting config_settings[] = {
 	{ "source", .type = &value_addresses, GLOBAL(sources), .max = 2 },
 	{ "announce.arp", .type = &value_choice, GLOBAL(answer_arp), "auto",
 	  CHOICES("off", "auto", "on") },
+	{ "announce.table", .type = &value_number, GLOBAL(announce_table), "0", 0, INT32_MAX },
+	{ "announce.hold_down", .type = &value_duration, GLOBAL(hold_down_ms), "10s", 0, HOUR },
 	{ 0 },
 };
 
@@ -61,6 +63,8 @@ const struct setting service_settings[] = {
 	  SECOND, 12 * HOUR, .help = "forget a TCP flow after this much silence" },
 	{ "idle.udp", "idle-udp", &value_duration, SERVICE(idle_ms[PROTOCOL_UDP]), "2m",
 	  SECOND, 12 * HOUR, .help = "forget a UDP flow after this much silence" },
+	{ "second_chance", "second-chance", &value_choice, SERVICE(second_chance), "false", TRUTH,
+	  .help = "let backends pass on packets of connections that they do not have" },
 	{ "drain_timeout", "drain-timeout", &value_duration, SERVICE(drain_timeout_ms), "5m",
 	  0, 30 * 24 * HOUR, .help = "how long a removed backend keeps its flows" },
 	{ "slow_start", "slow-start", &value_duration, SERVICE(slow_start_ms), "0s", 0, 24 * HOUR,

@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "config/validate.h"
 
+#include <linux/rtnetlink.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "path.h"
 
 #define RING_POINTS_MAX 5000000
 
@@ -36,6 +39,11 @@ static int validate_globals(struct validation *check)
 			if (!strcmp(earlier->text, name->text))
 				return refuse(check, NULL, "interfaces",
 					      "interfaces: %s is listed twice", name->text);
+	if (config->announce_table >= RT_TABLE_DEFAULT && config->announce_table <= RT_TABLE_LOCAL)
+		return refuse(check, NULL, "announce",
+			      "announce: table: the host routes by table %u; use one of its own, "
+			      "such as 100",
+			      config->announce_table);
 	if (config->sources.count == 2 &&
 	    config->sources.items[0].family == config->sources.items[1].family)
 		return refuse(check, NULL, "source",
@@ -82,6 +90,31 @@ static int validate_size(struct validation *check, const struct service *service
 	return ring_check_size(&service->method, weight, check->err);
 }
 
+/* Why second chance could not keep its promise, or null. */
+static const char *second_chance_objection(const struct service *service)
+{
+	if (service->forward != HB_FORWARD_GUE)
+		return "only forward: gue can carry hops";
+	if (service->method.algorithm != TABLE_RENDEZVOUS)
+		return "only algorithm: rendezvous tells who had a slot before";
+	if (service->method.max_load)
+		return "max_load moves slots out of their ranking, so their owners could not be "
+		       "found";
+	if (service->slow_start_ms)
+		return "under slow_start each balancer ranks by its own clock, so owners could not "
+		       "be found";
+	if (!(service->protocols & 1U << PROTOCOL_TCP))
+		return "it needs tcp, since a backend cannot tell whether a UDP flow is its own";
+	array_for_each(backend, &service->backends) {
+		if (!backend->weight)
+			return "a backend of weight 0 has no rank, so its connections could not be "
+			       "found; drain it instead";
+		if (backend->address.family != service->backends.items->address.family)
+			return "a list of hops has one family, so the backends' addresses must too";
+	}
+	return NULL;
+}
+
 static int validate_service(struct validation *check, const struct service *service)
 {
 	if (!service->vips.count || !service->ports.count)
@@ -89,6 +122,9 @@ static int validate_service(struct validation *check, const struct service *serv
 			      service->vips.count ? "ports" : "vips");
 	if (validate_size(check, service))
 		return -1;
+	if (service->second_chance && second_chance_objection(service))
+		return refuse(check, service, "second_chance", "second_chance: %s",
+			      second_chance_objection(service));
 	*check->culprit = (struct culprit){ service, "check" };
 	if (check_validate(service, check->err))
 		return -1;

@@ -45,6 +45,9 @@ static const struct route routes[] = {
 	{ "POST", "/v1/config/reset", .edit = edit_reset },
 	{ "POST", "/v1/reload", .edit = edit_reload, .body = BODY_FILE,
 	  .parameters = " allow_empty dry_run name " },
+	{ "GET", "/v1/ready", .view = view_ready },
+	{ "POST", "/v1/withdraw", .edit = edit_withdraw },
+	{ "POST", "/v1/announce", .edit = edit_announce },
 	{ "POST", "/v1/detach", .edit = NULL },
 };
 

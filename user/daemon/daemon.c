@@ -213,6 +213,7 @@ int daemon_watch(struct daemon *daemon, struct error *err)
 	daemon->health_timer = daemon_event(daemon, -1, 0, on_health_timer);
 	daemon->step_timer = daemon_event(daemon, -1, 0, on_health_timer);
 	daemon->settle_timer = daemon_event(daemon, -1, 0, on_settled);
+	daemon->hold_timer = daemon_event(daemon, -1, 0, on_settled);
 	timer_set(daemon_event(daemon, -1, EV_PERSIST, on_sweep_timer), SWEEP_MS);
 	timer_set(daemon_event(daemon, -1, EV_PERSIST, on_resync_timer), RESYNC_MS);
 	event_add(daemon_event(daemon, daemon->monitor, EV_READ | EV_PERSIST, on_network_change),

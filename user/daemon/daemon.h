@@ -80,6 +80,7 @@ struct daemon {
 	struct event *settle_timer;
 	struct event *health_timer;
 	struct event *step_timer;
+	struct event *hold_timer;
 };
 
 /* Loads the state and the file, and publishes them. Close the daemon after a failure too. */

@@ -183,6 +183,8 @@ void daemon_take(struct daemon *daemon, struct model *model, struct report *repo
 	report_free(daemon->report);
 	daemon->model = model;
 	daemon->report = report;
+	if (report->readiness.due_ms)
+		timer_set(daemon->hold_timer, MAX(report->readiness.due_ms - clock_ms(), 0) + 1);
 	if (model->next_step_at)
 		timer_set(daemon->step_timer, MAX(model->next_step_at - clock_wall_ms(), 0) + 1);
 }

@@ -36,6 +36,9 @@ int edit_reload(struct edit *edit);
 int edit_resume(struct edit *edit);
 int edit_reset(struct edit *edit);
 
+int edit_withdraw(struct edit *edit);
+int edit_announce(struct edit *edit);
+
 static inline const char *edit_text(const struct edit *edit, const char *key)
 {
 	return json_string_value(json_object_get(edit->request, key));

@@ -83,3 +83,24 @@ int edit_reset(struct edit *edit)
 	edit->model->file->references++;
 	return model_rebase(edit->model, edit->model->file, NULL, edit->err);
 }
+
+static int edit_set_withdrawn(struct edit *edit, bool withdrawn)
+{
+	if (edit->model->withdrawn != withdrawn)
+		json_array_append_new(
+			edit->changes,
+			json_string(withdrawn ? "withdrawn from the fleet; it keeps forwarding"
+					      : "no longer withdrawn"));
+	edit->model->withdrawn = withdrawn;
+	return 0;
+}
+
+int edit_withdraw(struct edit *edit)
+{
+	return edit_set_withdrawn(edit, true);
+}
+
+int edit_announce(struct edit *edit)
+{
+	return edit_set_withdrawn(edit, false);
+}

@@ -59,6 +59,7 @@ struct model {
 	struct config_file *file;
 	ARRAY(struct drain) drains; /* by service, then address */
 	int64_t next_step_at; /* of any slow start, or 0 */
+	bool withdrawn; /* by command */
 	struct config running; /* the file with what commands changed */
 	ARRAY(struct pool)
 	pools; /* once settled, one for each running service, in the same order */

@@ -40,6 +40,7 @@ static void plan_add_service(struct plan *plan, const struct model *model,
 		};
 	paths_mark_peers(planned);
 	selection_apply(planned, service, &model->pools.items[index]);
+	selection_rank(planned, service, &model->pools.items[index]);
 }
 
 static void plan_add_ports(struct plan *plan, const struct service *service, struct plan_port port)
@@ -87,7 +88,7 @@ static uint16_t plan_add_link(struct plan *plan, const struct links *links, uint
 	return array_intern(&plan->links, &planned) + 1;
 }
 
-static void plan_add_vips(struct plan *plan, const struct survey *survey)
+static void plan_add_vips(struct plan *plan, const struct survey *survey, bool withdrawn)
 {
 	array_for_each(hop, &survey->vips) {
 		const struct hop *on_link = hops_find(&survey->on_link, &hop->destination);
@@ -95,7 +96,7 @@ static void plan_add_vips(struct plan *plan, const struct survey *survey)
 
 		vip->address = hop->destination;
 		vip->local = hop->local;
-		if (on_link && !on_link->confirmed)
+		if (on_link && !on_link->confirmed && !withdrawn)
 			vip->link = plan_add_link(plan, &survey->links, on_link->ifindex);
 	}
 }
@@ -106,7 +107,7 @@ void plan_make(struct plan *plan, const struct model *model, const struct survey
 
 	table_key_derive(model->running.hash_key.items, &key);
 	*plan = (struct plan){ .flows = model->running.flows };
-	plan_add_vips(plan, survey);
+	plan_add_vips(plan, survey, model->withdrawn);
 	for (size_t i = 0; i < model->running.services.count; i++) {
 		plan_add_service(plan, model, survey, i);
 		plan_add_claims(plan, &model->running.services.items[i], i);

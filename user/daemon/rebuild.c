@@ -18,17 +18,29 @@ struct build {
 static void build_make(struct build *build, const struct config *config,
 		       const struct plan_service *service)
 {
+	uint8_t *standings = mem_alloc(service->members.count, sizeof(*standings));
+	bool hops = service->head.flags & HB_SERVICE_HOPS;
+
 	build->backends = mem_alloc(service->members.count, sizeof(*build->backends));
-	for (size_t i = 0; i < service->members.count; i++)
-		build->backends[i] = (struct table_backend){ service->members.items[i].address,
-							     service->members.items[i].weight };
+	for (size_t i = 0; i < service->members.count; i++) {
+		const struct plan_member *member = &service->members.items[i];
+
+		build->backends[i] =
+			(struct table_backend){ member->address,
+						hops ? member->rank_weight : member->weight };
+		standings[i] = member->standing;
+	}
 	build->spec = (struct table_spec){ .method = service->method,
 					   .size = service->head.size,
 					   .backends = build->backends,
 					   .count = service->members.count };
 	table_key_derive(config->hash_key.items, &build->spec.key);
-	build->slots = mem_alloc(service->head.size, sizeof(*build->slots));
-	table_build(&build->spec, build->slots);
+	build->slots = mem_alloc(hb_table_entries(&service->head), sizeof(*build->slots));
+	if (hops)
+		chains_build(&build->spec, standings, build->slots);
+	else
+		table_build(&build->spec, build->slots);
+	free(standings);
 }
 
 static void build_free(struct build *build)
@@ -40,11 +52,14 @@ static void build_free(struct build *build)
 
 static void build_measure(const struct build *build, struct plan_service *service)
 {
+	struct table_spec whole = build->spec;
+
+	whole.size = hb_table_entries(&service->head);
 	for (uint32_t slot = 0; slot < build->spec.size; slot++)
 		if (build->slots[slot] != TABLE_NO_BACKEND)
 			service->members.items[build->slots[slot]].slots++;
 	/* Balancers that hash differently disagree even with the same table. */
-	service->head.fingerprint = table_fingerprint(&build->spec, build->slots) ^
+	service->head.fingerprint = table_fingerprint(&whole, build->slots) ^
 				    hb_hash_finish(service->head.flags & HB_SERVICE_HASH_SOURCE);
 }
 
@@ -55,14 +70,20 @@ static void measures_copy(struct plan_service *to, const struct plan_service *fr
 		to->members.items[i].slots = from->members.items[i].slots;
 }
 
+static int member_inputs_order(const struct plan_member *a, const struct plan_member *b)
+{
+	int order = addr_order(a, b) ?: (int)(a->weight - b->weight);
+
+	return order ?: (int)(a->rank_weight - b->rank_weight) ?: a->standing - b->standing;
+}
+
 /* By everything that a table is built from. */
 static int inputs_order(const struct plan_service *a, const struct plan_service *b)
 {
 	int order = (int)(a->members.count - b->members.count) ?: memcmp(&a->method, &b->method, sizeof(a->method)) ?: memcmp(&a->head, &b->head, offsetof(struct hb_service, fingerprint));
 
 	for (size_t i = 0; !order && i < a->members.count; i++)
-		order = addr_order(&a->members.items[i], &b->members.items[i])
-				?: (int)(a->members.items[i].weight - b->members.items[i].weight);
+		order = member_inputs_order(&a->members.items[i], &b->members.items[i]);
 	return order;
 }
 

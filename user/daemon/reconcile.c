@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "daemon/announce.h"
 #include "daemon/planner.h"
 #include "daemon/rebuild.h"
 #include "daemon/rivals.h"
@@ -116,6 +117,7 @@ static void pass_finish_report(struct pass *pass)
 		report_join_groups(report, pass->reconciler, interface,
 				   interface->state == INTERFACE_ATTACHED);
 	pass_tend_links(pass);
+	announce_sync(pass);
 	report_find_problems(report, &pass->model->running);
 	if (dataplane_defers_resize(pass->reconciler->dataplane, &report->plan))
 		report_add_problem(report, true,
@@ -185,6 +187,8 @@ static int pass_commit(struct pass *pass)
 	    dataplane_retire(dataplane, &report->plan, &pass->err))
 		return -1;
 	reconciler->in_doubt = false;
+	if (pass->detach)
+		announce_take_leave(pass);
 	if (pass->detach &&
 	    interfaces_detach(&reconciler->interfaces, &report->survey.links, &pass->err))
 		return -1;

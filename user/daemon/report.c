@@ -16,6 +16,7 @@ void report_free(struct report *report)
 	survey_free(&report->survey);
 	plan_free(&report->plan);
 	free(report->interfaces.items);
+	free(report->readiness.vips.items);
 	json_decref(report->problems);
 	json_decref(report->exits);
 	free(report);

@@ -3,13 +3,14 @@
 #pragma once
 
 #include "daemon/interfaces.h"
-#include "dataplane/plan.h"
+#include "daemon/readiness.h"
 
 /* It never changes once the pass has ended. */
 struct report {
 	struct survey survey;
 	struct plan plan;
 	struct interface_list interfaces;
+	struct readiness readiness;
 	json_t *exits; /* the names of the links that have the program for exits */
 	bool checking; /* health checks can run */
 	json_t *problems; /* lines as keys; true for those that no interface or backend shows itself

@@ -7,6 +7,9 @@
 
 static const char *local_obstacle(const struct survey *survey, const struct service *service)
 {
+	if (service->second_chance)
+		return "it is this host, which gets its packets without hops; remove it, or turn "
+		       "second_chance off";
 	array_for_each(vip, &service->vips)
 		if (!hops_find(&survey->vips, vip)->local)
 			return "it is this host, which lacks a VIP of the service; run \"halbach "

@@ -131,3 +131,32 @@ void selection_apply(struct plan_service *planned, const struct service *service
 	}
 	free(roles);
 }
+
+void selection_rank(struct plan_service *planned, const struct service *service,
+		    const struct pool *pool)
+{
+	const struct plan_member *members = planned->members.items;
+
+	/* A list of hops has one family. Only a replacement of all backends can mix them, for a
+	 * while. */
+	if (!service->second_chance || !members ||
+	    members->address.family != members[planned->members.count - 1].address.family)
+		return;
+	planned->head.flags |= HB_SERVICE_HOPS;
+	for (size_t i = 0; i < pool->members.count; i++) {
+		const struct member *member = &pool->members.items[i];
+		struct plan_member *ranked = &planned->members.items[i];
+		bool answers = member->health == HEALTH_UP || member->health == HEALTH_DRAINING;
+
+		ranked->path.flags |= HB_PATH_HOPS;
+		ranked->rank_weight =
+			ranked->keeps ? member->backend.weight * TABLE_WEIGHT_SCALE : 0;
+		ranked->standing = answers ? STANDING_KEEPS : STANDING_DOUBTFUL;
+		if (ranked->weight)
+			ranked->standing = STANDING_TAKES;
+		/* Its entries may be mere guesses, of flows that it only passed on. As a hop it
+		 * still gets its own. */
+		if (ranked->keeps != KEEPS_ALL)
+			ranked->keeps = 0;
+	}
+}

@@ -10,3 +10,6 @@
  * must be set. */
 void selection_apply(struct plan_service *planned, const struct service *service,
 		     const struct pool *pool);
+/* After that, under second chance: says who is a hop. */
+void selection_rank(struct plan_service *planned, const struct service *service,
+		    const struct pool *pool);

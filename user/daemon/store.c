@@ -162,6 +162,7 @@ static int store_decode(struct store *store, json_t *state, struct model **model
 	if (!file)
 		return -1;
 	*model = model_new(file);
+	(*model)->withdrawn = json_is_true(json_object_get(state, "withdrawn"));
 	return overlay_apply(&(*model)->running, overlay, err) ?: members_load(*model, state, err) ?: model_settle(*model, err);
 }
 
@@ -261,13 +262,14 @@ int store_save(struct store *store, const struct model *model, struct error *err
 {
 	const struct config_file *file = model->file;
 	struct short_text copy = file->path ? copy_name(&file->text) : (struct short_text){ "" };
-	json_t *state = json_pack(
-		"{si so so so so so}", "format", STORE_FORMAT, "interfaces",
-		interfaces_encode(&model->running), "drains", drains_encode(model), "file",
-		file->path ? json_pack("{ss ss}", "path", file->path, "copy", copy.text)
-			   : json_null(),
-		"overlay", overlay_between(&file->config, &model->running), "members",
-		members_encode(model));
+	json_t *state =
+		json_pack("{si sb so so so so so}", "format", STORE_FORMAT, "withdrawn",
+			  model->withdrawn, "interfaces", interfaces_encode(&model->running),
+			  "drains", drains_encode(model), "file",
+			  file->path ? json_pack("{ss ss}", "path", file->path, "copy", copy.text)
+				     : json_null(),
+			  "overlay", overlay_between(&file->config, &model->running), "members",
+			  members_encode(model));
 
 	store->pending = (struct version){ json_dumps(state, JSON_INDENT(1)), copy };
 	json_decref(state);

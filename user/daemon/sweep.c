@@ -8,14 +8,15 @@
 #define CHEAP_SWEEP_MS 25
 #define ASKED_SWEEP_REST 4
 
-/* It ends at its deadline, or as soon as the flow table has nothing left of the backend. */
-static bool removal_moves_on(const struct member *member, const struct plan_member *planned,
-			     const struct census *census)
+/* It ends at its deadline, or as soon as no flow is left. Those that come by a hop are not seen. */
+static bool removal_moves_on(const struct service *service, const struct member *member,
+			     const struct plan_member *planned, const struct census *census)
 {
 	if (member->relief)
 		return !planned->weight;
 	return member->remove_at <= clock_wall_ms() ||
-	       !(census->open[planned->id] + census->closed[planned->id]);
+	       !(service->second_chance || census->open[planned->id] ||
+		 census->closed[planned->id]);
 }
 
 static void removals_finish(struct daemon *daemon)
@@ -31,7 +32,9 @@ static void removals_finish(struct daemon *daemon)
 			const struct plan_member *planned =
 				&daemon->report->plan.services.items[i].members.items[j];
 
-			if (member->removing && removal_moves_on(member, planned, daemon->census))
+			if (member->removing &&
+			    removal_moves_on(&daemon->model->running.services.items[i], member,
+					     planned, daemon->census))
 				json_array_append_new(
 					finished,
 					json_pack("[ss]", pool->name,

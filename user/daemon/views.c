@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "config/changes.h"
 #include "config/form.h"
@@ -55,6 +56,14 @@ static json_t *member_reason(const struct daemon *daemon, size_t pool, const str
 	return json_sprintf("%s%s%s", standing, *standing && *trouble ? "; " : "", trouble);
 }
 
+/* Flows that reach a backend by a hop are not seen here, so they are given all of drain_timeout. */
+static json_int_t unseen_flows_ms(const struct service *service, const struct member *member)
+{
+	return service->second_chance && member->held_back
+		       ? MAX(member->since + service->drain_timeout_ms - clock_wall_ms(), 0)
+		       : 0;
+}
+
 static json_t *path_describe(const struct daemon *daemon, const struct service *service,
 			     const struct plan_member *planned)
 {
@@ -83,7 +92,7 @@ static int backends_append(struct view *view, size_t index, json_t *list)
 			return -1;
 		json_array_append_new(
 			list,
-			json_pack("{ss ss ss so sI si sb sf sI sI sI sI so}", "service",
+			json_pack("{ss ss ss so sI si sb sf sI sI sI sI sI so}", "service",
 				  service->name, "address",
 				  addr_text(&member->backend.address).text, "state",
 				  member_state_names[member->state], "reason",
@@ -92,7 +101,8 @@ static int backends_append(struct view *view, size_t index, json_t *list)
 				  member->backend.weight, "backup", member->backend.backup, "share",
 				  (double)planned->slots / service->table_size, "flows",
 				  (json_int_t)daemon->census->open[planned->id], "flows_age_ms",
-				  (json_int_t)(clock_ms() - daemon->census_ms), "packets",
+				  (json_int_t)(clock_ms() - daemon->census_ms), "unseen_flows_ms",
+				  unseen_flows_ms(service, member), "packets",
 				  (json_int_t)traffic.packets, "bytes", (json_int_t)traffic.bytes,
 				  "path", path_describe(daemon, service, planned)));
 		planned++;
@@ -238,6 +248,24 @@ static json_t *flows_describe(const struct daemon *daemon)
 			 (json_int_t)daemon->census->entries, "resizing", capacity.resizing);
 }
 
+json_t *view_ready(struct view *view)
+{
+	const struct readiness *readiness = &view->daemon->report->readiness;
+	const struct model *model = view->daemon->model;
+	json_t *vips = json_array();
+
+	array_for_each(vip, &readiness->vips)
+		json_array_append_new(vips, json_pack("{ss sb ss}", "address",
+						      addr_text(&vip->address).text, "ready",
+						      vip->state == VIP_READY, "reason",
+						      vip_reasons[vip->state]));
+	return json_pack("{sb ss sb so? so}", "ready", readiness->state == VIP_READY, "reason",
+			 vip_reasons[readiness->state], "withdrawn", model->withdrawn, "table",
+			 model->running.announce_table ? json_integer(model->running.announce_table)
+						       : NULL,
+			 "vips", vips);
+}
+
 json_t *view_status(struct view *view)
 {
 	const struct daemon *daemon = view->daemon;
@@ -248,11 +276,12 @@ json_t *view_status(struct view *view)
 		return NULL;
 	array_for_each(interface, &daemon->report->interfaces)
 		forwarding |= interface->state == INTERFACE_ATTACHED;
-	return json_pack("{sb sb ss so sO so so so so}", "running", true, "forwarding", forwarding,
-			 "version", HALBACH_VERSION, "interfaces",
-			 interfaces_describe(daemon->report), "exits", daemon->report->exits,
-			 "config", file_describe(daemon), "flows", flows_describe(daemon),
-			 "warnings", warnings_describe(daemon->report), "services", services);
+	return json_pack("{sb so sb ss so sO so so so so}", "running", true, "announce",
+			 view_ready(view), "forwarding", forwarding, "version", HALBACH_VERSION,
+			 "interfaces", interfaces_describe(daemon->report), "exits",
+			 daemon->report->exits, "config", file_describe(daemon), "flows",
+			 flows_describe(daemon), "warnings", warnings_describe(daemon->report),
+			 "services", services);
 }
 
 #define REASON_NAME(constant, name, meaning) #name,

@@ -17,6 +17,7 @@ typedef json_t *(*view_function)(struct view *view);
 
 json_t *view_status(struct view *view);
 json_t *view_stats(struct view *view);
+json_t *view_ready(struct view *view);
 json_t *view_services(struct view *view);
 json_t *view_service(struct view *view);
 json_t *view_backends(struct view *view);

@@ -73,7 +73,10 @@ static uint16_t port_service(const struct plan *plan, const struct plan_port *po
 	uint32_t tracks =
 		port->protocol == IPPROTO_UDP ? HB_SERVICE_TRACK_UDP : HB_SERVICE_TRACK_TCP;
 
-	return service->id | (service->head.flags & tracks ? HB_DIRECTORY_TRACKED : 0);
+	return service->id | (service->head.flags & tracks ? HB_DIRECTORY_TRACKED : 0) |
+	       (service->head.flags & HB_SERVICE_HOPS && port->protocol == IPPROTO_TCP
+			? HB_DIRECTORY_HOPS
+			: 0);
 }
 
 static bool peers_insert(struct hb_directory *directory, uint64_t mask,

@@ -49,21 +49,19 @@ struct hb_path path_build(const struct plan_member *member, const struct hb_path
 {
 	const struct plan_path *way = &member->path;
 	bool ipv6 = member->address.family == HB_IPV6;
-	uint32_t overhead =
-		hb_forward_is_tunnel(way->forward) ? hb_tunnel_size(way->forward, ipv6) : 0;
 	struct ethhdr eth = { .h_proto = htons(ipv6 ? ETH_P_IPV6 : ETH_P_IP) };
-	struct hb_path path = { 0 };
+	struct hb_path path = { .forward = way->forward,
+				.flags = way->flags | (ipv6 ? HB_PATH_IPV6 : 0) };
+	uint32_t overhead = hb_path_overhead(&path);
 
 	if (!way->forward || way->mtu <= overhead ||
 	    (!way->resolved && (live->ifindex != way->ifindex || live->tags != way->tags)))
-		return path;
-	path.flags = way->flags | (ipv6 ? HB_PATH_IPV6 : 0);
+		return (struct hb_path){ 0 };
 	path.ifindex = way->ifindex;
 	path.tags = way->tags;
 	path.fork = way->fork_id;
 	path.mtu = MIN(way->mtu, IP_MAXPACKET) - overhead;
 	path.port = htons(way->port);
-	path.forward = way->forward;
 	path.express = path_is_express(&path) ? path.forward : HB_FORWARD_NONE;
 	memcpy(eth.h_dest, way->resolved ? way->next_mac : live->header, ETH_ALEN);
 	memcpy(eth.h_source, way->own_mac, ETH_ALEN);

@@ -6,7 +6,7 @@
 
 #include "directory.h"
 #include "layout.h"
-#include "table/table.h"
+#include "table/chains.h"
 #include "util/mem.h"
 
 struct plan_path {
@@ -16,7 +16,7 @@ struct plan_path {
 	__u32 device; /* that the route names */
 	__u32 fork; /* 1 + an index into the plan's, or 0 */
 	__u8 fork_id; /* set by dataplane_begin() */
-	__u8 flags; /* HB_PATH_HEARSAY and HB_PATH_PEERS */
+	__u8 flags; /* enum hb_path_flag, but for the family */
 	__u32 mtu; /* of the outer packet */
 	__u16 port;
 	bool resolved; /* without `next_mac`, the last one known stays in use */
@@ -29,6 +29,8 @@ struct plan_member {
 	struct hb_addr address;
 	__u32 weight; /* 0 if it takes no new flows */
 	__u32 keeps; /* HB_MEMBER_KEEPS_* */
+	__u32 rank_weight; /* under second chance, its full weight; 0 if it is no hop */
+	__u8 standing; /* likewise: enum standing */
 	struct plan_path path;
 	__u32 health; /* kept for the next daemon, like `since` */
 	__s64 since;

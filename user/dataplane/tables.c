@@ -72,8 +72,9 @@ void table_close(struct table_view *view)
 }
 
 /* Gives its descriptor, or -1. */
-static int table_create(uint32_t size, struct table_view *view, struct error *err)
+static int table_create(const struct hb_service *head, struct table_view *view, struct error *err)
 {
+	uint32_t size = hb_table_entries(head);
 	bool sized = size != HB_TABLE_SLOTS;
 	size_t element = sized ? HB_CHUNK_SIZE : sizeof(struct hb_table);
 	size_t elements = howmany(sizeof(struct hb_service) + size * sizeof(*view->slots), element);
@@ -96,7 +97,7 @@ static void table_fill(const struct table_view *view, const struct plan_service 
 	for (size_t i = 0; i < count; i++)
 		ids[i] = service->members.items[i].id;
 	*view->head = service->head;
-	for (uint32_t slot = 0, size = service->head.size; slot < size; slot++)
+	for (uint32_t slot = 0, size = hb_table_entries(&service->head); slot < size; slot++)
 		view->slots[slot] = ids[MIN(indexes[slot], count)];
 	free(ids);
 }
@@ -142,7 +143,7 @@ int table_stage(const struct program *program, const struct plan_service *servic
 
 	if (table_open_known(program, service->id, &old, err))
 		return -1;
-	fd = table_create(service->head.size, &new, err);
+	fd = table_create(&service->head, &new, err);
 	if (fd < 0) {
 		table_close(&old);
 		return -1;

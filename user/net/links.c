@@ -9,8 +9,7 @@
 
 #include "path.h"
 
-/* Marks the addresses that Halbach added (IFA_PROTO). */
-#define ADDRESS_PROTOCOL 104
+#define LOWER_UP (1 << 16) /* <linux/if.h> clashes with libc's headers */
 
 static void link_read_xdp(struct link *link, const struct nlattr *nest)
 {
@@ -59,6 +58,7 @@ static void link_read(const struct nlmsghdr *message, void *context)
 	netlink_attributes(message, sizeof(*header), attributes, IFLA_MAX);
 	link->ifindex = header->ifi_index;
 	link->up = header->ifi_flags & IFF_UP;
+	link->carrier = header->ifi_flags & LOWER_UP;
 	link->ethernet = header->ifi_type == ARPHRD_ETHER && attributes[IFLA_ADDRESS];
 	link->mtu = netlink_u32(attributes[IFLA_MTU]);
 	snprintf(link->name, sizeof(link->name), "%s", mnl_attr_get_str(attributes[IFLA_IFNAME]));
@@ -133,7 +133,7 @@ static void address_read(const struct nlmsghdr *message, void *context)
 		.ifindex = header->ifa_index,
 		.global = header->ifa_scope == RT_SCOPE_UNIVERSE,
 		.ours = attributes[IFA_PROTO] &&
-			mnl_attr_get_u8(attributes[IFA_PROTO]) == ADDRESS_PROTOCOL,
+			mnl_attr_get_u8(attributes[IFA_PROTO]) == OUR_PROTOCOL,
 	};
 }
 
@@ -168,7 +168,7 @@ int address_add(struct netlink *netlink, uint32_t ifindex, const struct hb_addr 
 		mnl_attr_put_u32(message, IFA_FLAGS,
 				 IFA_F_NODAD | IFA_F_NOPREFIXROUTE |
 					 (addr_is_ipv6_multicast(addr) ? IFA_F_MCAUTOJOIN : 0));
-	mnl_attr_put_u8(message, IFA_PROTO, ADDRESS_PROTOCOL);
+	mnl_attr_put_u8(message, IFA_PROTO, OUR_PROTOCOL);
 	/* A link that goes down loses the address but stays in the group: that is EADDRINUSE. */
 	if (netlink_finish(netlink, NULL, NULL) && errno != EEXIST && errno != EADDRINUSE)
 		return error_set(err, "cannot add the address %s: %m", addr_text(addr).text);

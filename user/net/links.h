@@ -32,6 +32,7 @@ struct link {
 	uint32_t mtu;
 	bool ethernet;
 	bool up;
+	bool carrier;
 	uint32_t xdp_program; /* its id, or 0 */
 	enum xdp_mode xdp_mode;
 	enum link_kind kind;

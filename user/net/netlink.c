@@ -82,6 +82,12 @@ int netlink_finish(struct netlink *netlink, netlink_reader reader, void *context
 	}
 }
 
+void netlink_set_strict(struct netlink *netlink, bool strict)
+{
+	mnl_socket_setsockopt(netlink->socket, NETLINK_GET_STRICT_CHK, &(int){ strict },
+			      sizeof(int));
+}
+
 int netlink_dump(struct netlink *netlink, uint16_t type, size_t size, netlink_reader reader,
 		 void *context, size_t *count)
 {

@@ -10,6 +10,9 @@
 
 struct netlink;
 
+/* Marks the addresses and routes that Halbach added. */
+#define OUR_PROTOCOL 104
+
 /* Called for each message of an answer. */
 typedef void (*netlink_reader)(const struct nlmsghdr *message, void *context);
 
@@ -24,6 +27,9 @@ int netlink_finish(struct netlink *netlink, netlink_reader reader, void *context
  * again. */
 int netlink_dump(struct netlink *netlink, uint16_t type, size_t size, netlink_reader reader,
 		 void *context, size_t *count);
+
+/* While it is set, the kernel applies the filters in a request to list. */
+void netlink_set_strict(struct netlink *netlink, bool strict);
 
 /* Sorts attributes by type into `table`, which has `max` + 1 entries. */
 void netlink_attributes(const struct nlmsghdr *message, size_t header_size,

@@ -100,6 +100,8 @@ size_t rendezvous_rank(const struct rendezvous *rendezvous, uint32_t key, uint16
 		struct entry entry = { contender, draw_of(contender, key) };
 		size_t at = count;
 
+		if (count == wanted && entry.draw >= best[count - 1].draw)
+			continue;
 		for (; at && entry_beats(entry, best[at - 1]); at--)
 			best[at] = best[at - 1];
 		best[at] = entry;

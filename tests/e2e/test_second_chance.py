@@ -1,0 +1,119 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""Second chance with one balancer that tracks nothing, so that only hops can find a connection."""
+
+import json
+import socket
+import time
+
+import pytest
+
+from checking import add_checked, wait_all, wait_state
+from lab import ECHO_PORT, HALBACH, VIP, VIP4, Connection
+from scenario import (add_service, add_service_command, addresses, assert_unmoved, backend_field,
+                      held_flows, is_answered, kernel_counter, named, refusal)
+
+UNTRACKED = {"second_chance": "true", "tracking": "false"}
+
+
+def total(lab, counter):
+    return sum(json.loads(each.run(HALBACH, "--json", "receiver", "status", "--dev", "eth0").stdout)
+               ["counters"][counter] for each in lab.backends)
+
+
+@pytest.mark.lab(backends=8)
+def test_all_but_one_weighted_backend_drain_at_once_and_then_that_too(lab, balancer, family):
+    add_service(balancer, lab.backends, family=family, **UNTRACKED)
+    balancer.cli("backend", "set", "echo", *addresses(lab.backends[:3], family), "--weight", 300)
+    assert balancer.cli("service", "list")[0]["algorithm"] == "rendezvous"
+    with held_flows(lab, 200) as flows:
+        assert total(lab, "passed_on") == 0
+        for drained in (lab.backends[:7], lab.backends):
+            balancer.cli("backend", "drain", "echo", *addresses(drained, family))
+            assert_unmoved(flows)
+        next(iter(flows)).upload(bytes(1_000_000))
+    assert not is_answered(lab)
+    assert balancer.cli("stats")["events"]["too_big_sent"] == 0
+
+
+def test_a_dead_backend_swallows_nobody_elses_packets(lab, balancer):
+    add_checked(balancer, lab.backends, **UNTRACKED)
+    wait_all(balancer)
+    dead = lab.backends[0]
+    dead.ip("link set eth0 down")
+    wait_state(balancer, dead, "down")
+    with held_flows(lab) as flows:
+        balancer.cli("backend", "drain", "echo", lab.backends[1].address[4])
+        assert_unmoved(flows)
+
+
+def test_the_ack_of_a_syn_cookie_stays(lab, balancer, family):
+    for backend in lab.backends:
+        backend.sysctl({"net.ipv4.tcp_syncookies": 2})
+    add_service(balancer, lab.backends, **UNTRACKED)
+    with held_flows(lab, 30, vips=[VIP[family]]):
+        assert total(lab, "passed_on") == 0
+    assert sum(kernel_counter(each, "TcpExtSyncookiesRecv") for each in lab.backends) == 30
+
+
+def test_an_icmp_error_follows_the_hops(lab, balancer, family):
+    add_service(balancer, lab.backends, **UNTRACKED)
+    with Connection(lab.client, VIP[family]) as connection:
+        owner = connection.ask()
+        balancer.cli("backend", "drain", "echo", named(lab, owner).address[4])
+        lab.router.ip(f"route add {lab.client.address[family]} dev eth1 mtu lock 1280")
+        assert connection.download(200_000) == owner
+
+
+def test_a_fragmented_segment_follows_the_hops(lab, balancer):
+    add_service(balancer, lab.backends, **UNTRACKED)
+    with Connection(lab.client, VIP4) as connection:
+        owner = connection.ask()
+        connection.socket.setsockopt(socket.IPPROTO_IP, 10, 0)  # IP_PMTUDISC_DONT
+        balancer.cli("backend", "drain", "echo", named(lab, owner).address[4])
+        lab.router.ip(f"route replace {VIP4} via {balancer.address[4]} mtu lock 700")
+        assert connection.upload(bytes(20_000)) == owner
+    assert kernel_counter(named(lab, owner), "IpReasmOKs") > 0
+
+
+def test_a_connection_that_nobody_has_is_reset(lab, balancer):
+    add_service(balancer, lab.backends, **UNTRACKED)
+    with Connection(lab.client, VIP4) as connection:
+        balancer.cli("backend", "remove", "echo", named(lab, connection.ask()).address[4], "--now")
+        with pytest.raises(ConnectionResetError):
+            connection.ask()
+    assert total(lab, "passed_on") == 1
+
+
+def test_a_drain_is_not_done_merely_because_no_flow_is_tracked(lab, balancer):
+    add_service(balancer, lab.backends, drain_timeout="4s", **UNTRACKED)
+    drain = "backend", "drain", "echo", lab.backends[0].address[4], "--wait"
+    began = time.monotonic()
+    result = balancer.halbach(*drain, "--timeout", "1500ms", check=False)
+    assert result.returncode == 3 and "by a hop" in result.stderr
+    balancer.halbach(*drain)
+    assert time.monotonic() - began >= 4
+
+
+def test_a_removed_backend_stays_a_hop_until_its_timeout(lab, balancer):
+    add_service(balancer, lab.backends, **UNTRACKED)
+    with held_flows(lab) as flows:
+        balancer.cli("backend", "remove", "echo", lab.backends[0].address[4])
+        time.sleep(2.5)  # two sweeps
+        assert_unmoved(flows)
+    assert backend_field(balancer, "state")[lab.backends[0].address[4]] == "removing"
+
+
+@pytest.mark.lab(backends=0)
+def test_settings_that_cannot_keep_the_promise_are_refused(balancer):
+    for settings, reason in (
+            ({"forward": "ipip"}, "only forward: gue"), ({"algorithm": "maglev"}, "rendezvous"),
+            ({"algorithm": "ring"}, "rendezvous"), ({"max_load": 1.1}, "max_load"),
+            ({"slow_start": "1m"}, "slow_start"), ({"protocols": ["udp"]}, "UDP"),
+            ({"backends": ["10.0.1.11", "2001:db8:1::12"]}, "one family")):
+        assert reason in refusal(balancer, *add_service_command(**UNTRACKED, **settings))
+    hint = balancer.halbach("service", "add", "echo", "--vip", VIP4, "--port", ECHO_PORT,
+                            "--second-chance", "true", "--backend", "10.0.1.11").stdout
+    assert "--from 10.0.1.2 --from 10.0.1.11" in hint
+    assert "drain it" in refusal(balancer, "backend", "set", "echo", "10.0.1.11", "--weight", 0)
+    balancer.restart()
+    assert balancer.cli("service", "list")[0]["second_chance"]
