@@ -35,19 +35,18 @@ __noinline int chain_first_hop(__u32 service, __u32 slot)
 }
 
 /* Writes one address at `offset` in the frame. */
-__noinline int chain_write_hop(struct xdp_md *ctx, __u32 offset, __u32 id, int ipv6)
+static __always_inline void chain_write_hop(struct xdp_md *ctx, __u32 offset, __u32 id, bool ipv6)
 {
 	const struct hb_member *member = array_at(&hb_members, id);
 	void *at = frame_start(ctx) + (offset & 0xff);
 
 	/* The inner packet follows, so there is always that much. */
 	if (!member || at + sizeof(member->address.word) > frame_end(ctx))
-		return -1;
+		return;
 	if (ipv6)
 		header_copy(at, member->address.word, sizeof(member->address.word));
 	else
 		*(__be32 *)at = member->address.word[0];
-	return 0;
 }
 
 /* `ipv6`, the outer family, is a constant. The first stop, `id`, is left out of the hops. */

@@ -145,7 +145,10 @@ __noinline int send_generally(struct xdp_md *ctx, __u32 id, __u64 word, __u32 le
 		verdict = chain_wrap(ctx, id, word, &inner);
 	if (verdict == VERDICT_UNUSUAL)
 		verdict = send_wrap(ctx, path, &inner);
-	verdict = verdict ?: send_by_link(ctx, path->ifindex, path->tags, path->fork, entropy);
+	if (verdict == VERDICT_NONE)
+		verdict = path->tags || path->fork ? send_by_link(ctx, path->ifindex, path->tags,
+								  path->fork, entropy)
+						   : send_out(ctx, path->ifindex);
 	if (verdict < VERDICT_DROP_BASE)
 		send_count(id, length);
 	return verdict;

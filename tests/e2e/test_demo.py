@@ -66,3 +66,10 @@ def test_an_interrupted_demo_cleans_up(name, how, moment):
 
         assert "interrupted" in demo.communicate(timeout=60)[1]
     assert traces(name) == []
+
+
+def test_the_fleet_demo(name):
+    shown = run(DEMO, "fleet", "--name", name, timeout=300).stdout
+
+    assert shown.count("2000 connections answer, 0 broken") == 4 and "balancer4" in shown
+    assert traces(name) == []
