@@ -7,12 +7,14 @@ CLANG ?= clang
 BPFTOOL ?= $(lastword bpftool $(wildcard /usr/sbin/bpftool /usr/lib/linux-tools/*/bpftool))
 PKG_CONFIG ?= pkg-config
 
-LIBRARIES := libbpf libxdp libmnl libsodium jansson yaml-0.1 libevent libcurl libpcap
+LIBRARIES := libbpf libxdp libmnl libsodium jansson yaml-0.1 libevent libcurl libpcap \
+	libsystemd ncursesw
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes -Wformat=2 -Wvla
 
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 USER_FLAGS := -std=gnu11 -pthread -D_GNU_SOURCE -DHALBACH_VERSION='"$(VERSION)"' $(WARNINGS) \
-	-Iinclude -Iuser -isystem $(BUILD)/skeletons $(shell $(PKG_CONFIG) --cflags $(LIBRARIES))
+	-Iinclude -Iuser -isystem $(BUILD)/skeletons \
+	$(filter -I%,$(shell $(PKG_CONFIG) --cflags $(LIBRARIES)))
 USER_LIBS := -pthread -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lm
 # v3 has compare-and-swap; Linux 6.1 does not load v4.
 BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -fno-strict-aliasing -Wall -Wextra -Werror \

@@ -43,10 +43,10 @@ __noinline int tagged_open(struct xdp_md *ctx, struct tags *tags)
 	return VERDICT_NONE;
 }
 
-/* The fast path's second copy, for frames that have lost their tags. */
-__noinline int untagged_handle(struct xdp_md *ctx)
+/* The fast path's second copy, for frames that have lost their tags or are being watched. */
+__noinline int side_handle_plain(struct xdp_md *ctx)
 {
-	return plain_handle(ctx);
+	return plain_handle(ctx, true);
 }
 
 /* The one exit of every packet that is dropped. */
@@ -67,22 +67,29 @@ static __always_inline int verdict_apply(__u32 verdict)
 __noinline int side_handle(struct xdp_md *ctx, int verdict)
 {
 	struct tags tags = { 0 };
+	bool watched = false;
 
 	/* Only the daemon reads this map, but it lasts only if the program names it. */
 	asm volatile("" : : "r"(&hb_services));
+	if (verdict == VERDICT_WATCHED) {
+		watched = watch_begin(ctx);
+		verdict = side_handle_plain(ctx);
+	}
 	if (verdict == VERDICT_TAGGED)
-		verdict = tagged_open(ctx, &tags) ?: untagged_handle(ctx);
+		verdict = tagged_open(ctx, &tags) ?: side_handle_plain(ctx);
 	if (verdict == VERDICT_UNUSUAL || verdict >= VERDICT_OVERSIZE)
 		verdict = unusual_handle(ctx, verdict, vlan_condense(&tags));
 	if (tags.count && (verdict == XDP_PASS || verdict == VERDICT_REPLY) &&
 	    vlan_push(ctx, tags.bytes, tags.count))
 		verdict = DROP(NO_HEADROOM);
+	if (watched)
+		watch_end(verdict);
 	return verdict_apply(verdict);
 }
 
 static __always_inline int frame_handle(struct xdp_md *ctx)
 {
-	__u32 verdict = plain_handle(ctx);
+	__u32 verdict = watch_is_on() ? VERDICT_WATCHED : plain_handle(ctx, false);
 
 	return likely(verdict <= XDP_REDIRECT) ? (int)verdict : side_handle(ctx, (int)verdict);
 }

@@ -2,6 +2,7 @@
 /* The balancer's maps, its clock and its counters. Sizes of 1 are set by the daemon. */
 #pragma once
 
+#include "capture.h"
 #include "directory.h"
 #include "flow.h"
 #include "packet.h"
@@ -62,6 +63,14 @@ struct {
 	__uint(max_entries, 4096);
 } hb_slow SEC(".maps");
 
+ARRAY_MAP(sizeof(struct hb_capture), 1, BPF_F_MMAPABLE) hb_capture SEC(".maps");
+PERCPU_MAP(sizeof(struct hb_captured), 1) hb_watched SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 4096);
+} hb_captured SEC(".maps");
+
 ARRAY_MAP(sizeof(struct hb_service_record), HB_SERVICE_IDS, BPF_F_MMAPABLE)
 hb_services SEC(".maps");
 
@@ -112,6 +121,7 @@ enum verdict {
 	VERDICT_NONE = XDP_ABORTED, /* a step has succeeded, and leaves the verdict to the next */
 	VERDICT_REPLY = XDP_REDIRECT + 1, /* back to the sender, on the VLAN that it came by */
 	VERDICT_TAKEN, /* the slow path has it */
+	VERDICT_WATCHED, /* nothing has been done yet, since a capture is running */
 	VERDICT_TAGGED,
 	VERDICT_UNUSUAL,
 	VERDICT_DROP_BASE = HB_COUNTERS_MAX, /* plus the reason */

@@ -52,12 +52,13 @@ static __always_inline int plain_handle_transport(struct xdp_md *ctx, const stru
 	return schedule_and_send(ctx, service, &tuple,
 				 protocol == IPPROTO_TCP ? tcp_kind(transport[TCP_FLAGS_OFFSET])
 							 : HB_PACKET_UDP,
-				 length, extent);
+				 length, extent, target->watched);
 }
 
-static __always_inline int plain_handle_ip(struct xdp_md *ctx, void *ip, const void *end, bool ipv6)
+static __always_inline int plain_handle_ip(struct xdp_md *ctx, void *ip, const void *end,
+					   bool watched, bool ipv6)
 {
-	struct target target;
+	struct target target = { .watched = watched };
 
 	if (unlikely(ip + ip_header_size(ipv6) > end))
 		return XDP_PASS;
@@ -74,7 +75,7 @@ static __always_inline int plain_handle_ip(struct xdp_md *ctx, void *ip, const v
 	return VERDICT_UNUSUAL;
 }
 
-static __always_inline int plain_handle(struct xdp_md *ctx)
+static __always_inline int plain_handle(struct xdp_md *ctx, bool watched)
 {
 	struct ethhdr *eth = frame_start(ctx);
 	const void *end = frame_end(ctx);
@@ -84,9 +85,9 @@ static __always_inline int plain_handle(struct xdp_md *ctx)
 		return XDP_PASS;
 	type = frame_type(eth);
 	if (likely(type == bpf_htons(ETH_P_IP)))
-		return plain_handle_ip(ctx, eth + 1, end, false);
+		return plain_handle_ip(ctx, eth + 1, end, watched, false);
 	if (likely(type == bpf_htons(ETH_P_IPV6)))
-		return plain_handle_ip(ctx, eth + 1, end, true);
+		return plain_handle_ip(ctx, eth + 1, end, watched, true);
 	if (vlan_is_type(type))
 		return VERDICT_TAGGED;
 	return type == bpf_htons(ETH_P_ARP) ? VERDICT_UNUSUAL : XDP_PASS;

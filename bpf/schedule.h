@@ -4,6 +4,7 @@
 
 #include "send.h"
 #include "track.h"
+#include "watch.h"
 
 struct choice {
 	__u32 slot;
@@ -56,6 +57,7 @@ static __always_inline int schedule_send_slowly(struct xdp_md *ctx, __u32 listed
 
 	if (!id && listed & HB_DIRECTORY_HOPS && kind != HB_PACKET_SYN)
 		id = chain_first_hop(listed & HB_DIRECTORY_SERVICE, slot);
+	watch_note(listed, id);
 	member = array_at(&hb_members, id);
 	if (!id || !member)
 		return DROP(NO_BACKEND);
@@ -70,7 +72,7 @@ static __always_inline int schedule_send_slowly(struct xdp_md *ctx, __u32 listed
 /* `listed` is the service as the directory has it. `extent` is the length with any trailer. */
 static __always_inline int schedule_and_send(struct xdp_md *ctx, __u32 listed,
 					     const struct hb_tuple *tuple, __u32 kind, __u32 length,
-					     __u32 extent)
+					     __u32 extent, bool watched)
 {
 	__u64 hash = hb_hash_tuple(&root.secret, tuple);
 	const struct datagram inner = { .length = length, .entropy = hash, .ipv6 = tuple->ipv6 };
@@ -98,10 +100,15 @@ static __always_inline int schedule_and_send(struct xdp_md *ctx, __u32 listed,
 	if (unlikely(listed & HB_DIRECTORY_HOPS))
 		return schedule_send_slowly(ctx, listed, choice.slot, id, kind, &inner, extent);
 	member = array_at(&hb_members, id);
-	if (unlikely(!id || !member))
+	if (unlikely(!id || !member)) {
+		if (watched)
+			watch_note(listed, 0);
 		return DROP(NO_BACKEND);
+	}
 	word = READ_ONCE(member->word);
 send:
+	if (watched)
+		watch_note(listed, id);
 	return send_to_member(ctx, id, member, word, &inner, extent);
 }
 

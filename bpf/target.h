@@ -9,6 +9,7 @@ struct target {
 	const struct hb_vip *vip;
 	__u64 mask;
 	__u64 slot;
+	bool watched; /* a constant: a capture may be running */
 };
 
 static __always_inline bool target_find(struct target *target, const __be32 *address, bool ipv6)

@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* The balancer's maps. A change here or in directory.h, flow.h, hops.h, path.h or slow.h is a new
- * layout.
- */
+/* The balancer's maps. A change to one, here or in the other headers, is a new layout. */
 #pragma once
 
 #include "address.h"

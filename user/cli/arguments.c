@@ -4,63 +4,23 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/commands.h"
 #include "config/config.h"
-
-static const struct command *const families[] = {
-	status_commands,  service_commands, backend_commands,  config_commands,
-	inspect_commands, events_commands,  simulate_commands, fleet_commands,
-	detach_commands,  doctor_commands,  receiver_commands,
-};
-
-#define commands_for_each(command)                                       \
-	for (size_t family = 0; family < ARRAY_SIZE(families); family++) \
-		for (const struct command *command = families[family]; command->name; command++)
-
-static const struct flag common_flags[] = {
-	{ "json", .help = "print JSON" },
-	{ "socket", "PATH",
-	  .help = "the daemon's socket (default: $HALBACH_SOCKET, or the usual one)" },
-	{ "help", .help = "show help" },
-	{ "version", .help = "show the version" },
-	{ 0 },
-};
 
 struct parser {
 	char **words;
 	char name[64]; /* the words of the command so far */
 	const struct command *command;
-	ARRAY(struct flag) flags;
+	struct flags flags;
 	const char *open_list; /* the list flag that came last */
 	struct invocation *call;
 };
 
-static void parser_add_flags(struct parser *parser, const struct flag *flags)
-{
-	for (; flags && flags->name; flags++)
-		*array_push(&parser->flags) = *flags;
-}
-
 static void parser_choose(struct parser *parser, const struct command *command)
 {
 	parser->command = command;
-	parser->flags.count = 0;
-	parser_add_flags(parser, command->flags);
-	for (const struct setting *setting = service_settings;
-	     command->takes_settings && setting->key; setting++)
-		*array_push(&parser->flags) =
-			(struct flag){ setting->flag, "", setting->help,
-				       .list = setting->type->shape == SHAPE_LIST ||
-					       setting->type->shape == SHAPE_SET };
-	parser_add_flags(parser, common_flags);
-}
-
-/* Whether the command's name is `start`, or begins with that word. */
-static bool command_begins(const struct command *command, const char *start)
-{
-	size_t length = strlen(start);
-
-	return !length || (!strncmp(command->name, start, length) &&
-			   (!command->name[length] || command->name[length] == ' '));
+	free(parser->flags.items);
+	parser->flags = command_flags(command);
 }
 
 static int parser_take_name(struct parser *parser, const char *word)
@@ -160,21 +120,14 @@ static int parser_take(struct parser *parser, const char *word)
 
 static void help_print_flag(const struct flag *flag)
 {
-	struct short_text value = { "" };
-	const char *initial = NULL;
+	const struct setting *setting = flag_setting(flag);
 	char left[128];
 
-	snprintf(value.text, sizeof(value.text), "%s", flag->value ?: "");
-	for (const struct setting *setting = service_settings;
-	     flag->value && !*flag->value && setting->key; setting++) {
-		if (setting->flag == flag->name) {
-			value = setting_placeholder(setting);
-			initial = setting->initial;
-		}
-	}
-	snprintf(left, sizeof(left), "--%s %s%s", flag->name, value.text, flag->list ? "..." : "");
+	snprintf(left, sizeof(left), "--%s %s%s", flag->name, setting ? setting_placeholder(setting).text : flag->value ?: "", flag->list ? "..." : "");
 	printf("  %-30s %s", left, flag->help);
-	printf(initial ? " (default: %s)\n" : "\n", initial);
+	if (setting && setting->initial)
+		printf(" (default: %s)", setting->initial);
+	putchar('\n');
 }
 
 static void help_print(const struct parser *parser)
@@ -225,7 +178,7 @@ static enum parsed parser_run(struct parser *parser)
 			return PARSED_MISUSE;
 		}
 	}
-	parser_add_flags(parser, common_flags);
+	parser_choose(parser, NULL);
 	while (*parser->words)
 		if (parser_take(parser, *parser->words++))
 			return PARSED_MISUSE;

@@ -52,6 +52,8 @@ extern const struct command events_commands[];
 extern const struct command simulate_commands[];
 extern const struct command detach_commands[];
 extern const struct command fleet_commands[];
+extern const struct command top_commands[];
+extern const struct command capture_commands[];
 extern const struct command doctor_commands[];
 extern const struct command receiver_commands[];
 

@@ -52,24 +52,19 @@ static enum exit_status table_run(struct invocation *call)
 
 static void print_which(const json_t *answer)
 {
-	const char *by_table = field_text(answer, "table_backend");
-	const char *service = field_text(answer, "service");
 	const char *reason = field_text(answer, "reason");
+	const json_t *line;
+	size_t i;
 
-	if (!strcmp(reason, "flow"))
-		printf("%s, in service %s: the flow is tracked there; a new one would take slot "
-		       "%lld, which has %s\n",
-		       field_text(answer, "backend"), service, field_number(answer, "slot"),
-		       *by_table ? by_table : "no backend");
-	else if (!strcmp(reason, "table"))
-		printf("%s, in service %s: the flow is not tracked, and hashes to slot %lld\n",
-		       by_table, service, field_number(answer, "slot"));
-	else if (!strcmp(reason, "no_backend"))
-		printf("dropped: no backend of service %s takes new flows\n", service);
-	else if (!strcmp(reason, "no_service"))
-		puts("dropped: no service has that protocol and port on the VIP");
+	if (*field_text(answer, "backend"))
+		printf("%s, in service %s\n", field_text(answer, "backend"),
+		       field_text(answer, "service"));
+	else if (strcmp(reason, "host") != 0)
+		printf("dropped as %s\n", reason);
 	else
-		puts("passed to this host's stack: no service claims it");
+		puts("passed to this host");
+	json_array_foreach(json_object_get(answer, "explanation"), i, line)
+		printf("  %s\n", json_string_value(line));
 }
 
 static enum exit_status which_run(struct invocation *call)

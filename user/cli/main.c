@@ -1,19 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include <stdio.h>
+#include <string.h>
 
 #include "cli/arguments.h"
-#include "cli/output.h"
+#include "cli/completion.h"
 #include "dataplane/objects.h"
 #include "util/paths.h"
+#include "util/text.h"
 
 static enum exit_status run(char **words, struct invocation *call)
 {
 	const struct command *command;
-	enum parsed parsed = arguments_parse(words, &command, call);
+	enum parsed parsed;
 
+	call->socket = default_socket();
+	if (*words && !strcmp(*words, "--complete")) {
+		completion_print(words + 1, call);
+		return EXIT_DONE;
+	}
+	parsed = arguments_parse(words, &command, call);
 	if (parsed != PARSED_COMMAND)
 		return parsed == PARSED_HELP ? EXIT_DONE : EXIT_MISUSE;
-	call->socket = flag_text(call, "socket") ?: default_socket();
+	call->socket = flag_text(call, "socket") ?: call->socket;
 	call->json = flag_given(call, "json");
 	return command->run(call);
 }

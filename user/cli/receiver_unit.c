@@ -28,6 +28,12 @@
 	"# The device may appear late.\n"                                                  \
 	"Restart=on-failure\n"                                                             \
 	"RestartSec=5\n"                                                                   \
+	"CapabilityBoundingSet=CAP_NET_ADMIN CAP_SYS_ADMIN\n"                              \
+	"NoNewPrivileges=yes\n"                                                            \
+	"ProtectSystem=full\n"                                                             \
+	"ProtectHome=read-only\n"                                                          \
+	"RestrictAddressFamilies=AF_NETLINK\n"                                             \
+	"SystemCallFilter=@system-service bpf\n"                                           \
 	"\n"                                                                               \
 	"[Install]\n"                                                                      \
 	"WantedBy=multi-user.target\n"

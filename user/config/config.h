@@ -90,6 +90,7 @@ struct config {
 	uint32_t flows;
 	ARRAY(char) hash_key;
 	ARRAY(struct hb_addr) sources;
+	ARRAY(char) metrics; /* where to listen */
 	uint32_t answer_arp; /* enum answer_arp */
 	uint32_t announce_table; /* 0 for none */
 	uint32_t hold_down_ms;

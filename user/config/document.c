@@ -4,9 +4,10 @@
 #include <string.h>
 #include <yaml.h>
 
-/* Both count what aliases expand to, which stops alias bombs. Cycles cannot be written. */
+/* These count what aliases expand to, which stops alias bombs. Cycles cannot be written. */
 #define DEPTH_MAX 16
 #define NODES_MAX 1000000
+#define BYTES_MAX (4LL * INPUT_MAX)
 
 struct origin {
 	json_t *node; /* holds a reference, so that no other node can get its address */
@@ -19,8 +20,9 @@ struct parse {
 	const struct buffer *text;
 	yaml_parser_t parser;
 	yaml_event_t event;
-	json_t *anchors; /* name: [node, the number of nodes in it] */
+	json_t *anchors; /* name: [node, the number of nodes in it, their bytes] */
 	size_t nodes;
+	json_int_t bytes;
 	struct error *err;
 };
 
@@ -141,6 +143,11 @@ static int parse_alias(struct parse *parse, json_t **node)
 		return parse_fail(parse, parse->event.start_mark,
 				  "no anchor \"%.64s\" ends before this alias", name);
 	parse->nodes += json_integer_value(json_array_get(anchor, 1));
+	parse->bytes += json_integer_value(json_array_get(anchor, 2));
+	if (parse->bytes > BYTES_MAX)
+		return parse_fail(parse, parse->event.start_mark,
+				  "more than the limit of %d MiB of text, with aliases expanded",
+				  (int)(BYTES_MAX >> 20));
 	/* A node of its own, so that it has its own place in the file. */
 	*node = json_copy(json_array_get(anchor, 0));
 	return 0;
@@ -167,6 +174,7 @@ static int parse_begin(struct parse *parse, json_t **node, const yaml_char_t **a
 		if (memchr(event->data.scalar.value, '\0', event->data.scalar.length))
 			return parse_fail(parse, event->start_mark,
 					  "text may not hold a NUL character");
+		parse->bytes += (json_int_t)event->data.scalar.length;
 		*node = json_string_nocheck((const char *)event->data.scalar.value);
 		return 0;
 	}
@@ -179,6 +187,7 @@ static int parse_node(struct parse *parse, int depth, const yaml_mark_t *key_at,
 	yaml_mark_t at = parse->event.start_mark;
 	const yaml_char_t *anchor = NULL;
 	size_t nodes_before = parse->nodes++;
+	json_int_t bytes_before = parse->bytes;
 	char name[128];
 
 	if (depth > DEPTH_MAX)
@@ -197,9 +206,10 @@ static int parse_node(struct parse *parse, int depth, const yaml_mark_t *key_at,
 	    (type == YAML_MAPPING_START_EVENT && parse_mapping(parse, depth, *node)))
 		return -1;
 	if (*name)
-		json_object_set_new(
-			parse->anchors, name,
-			json_pack("[OI]", *node, (json_int_t)(parse->nodes - nodes_before)));
+		json_object_set_new(parse->anchors, name,
+				    json_pack("[OII]", *node,
+					      (json_int_t)(parse->nodes - nodes_before),
+					      parse->bytes - bytes_before));
 	return 0;
 }
 

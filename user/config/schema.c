@@ -28,6 +28,7 @@ const struct setting config_settings[] = {
 	{ "flows", .type = &value_number, GLOBAL(flows), "2000000", 16, 100000000 },
 	{ "hash_key", .type = &value_text, GLOBAL(hash_key), "halbach", 1, 1024, .secret = true },
 	{ "source", .type = &value_addresses, GLOBAL(sources), .max = 2 },
+	{ "metrics", .type = &value_endpoint, GLOBAL(metrics) },
 	{ "announce.arp", .type = &value_choice, GLOBAL(answer_arp), "auto",
 	  CHOICES("off", "auto", "on") },
 	{ "announce.table", .type = &value_number, GLOBAL(announce_table), "0", 0, INT32_MAX },

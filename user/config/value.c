@@ -293,6 +293,17 @@ static int question_check(UNUSED const struct setting *setting, const char *text
 	return check_question_parse(text, &(struct check_bytes){ 0 }, err);
 }
 
+static int endpoint_check(UNUSED const struct setting *setting, const char *text, UNUSED void *item,
+			  struct error *err)
+{
+	struct hb_addr address;
+	uint16_t port;
+
+	if (addr_parse_endpoint(text, &address, &port, err))
+		return -1;
+	return port ? 0 : error_set(err, "the port may not be 0");
+}
+
 const struct value_type value_number = { SHAPE_SINGLE, 0, "N", number_read, number_show };
 const struct value_type value_prime = { SHAPE_SINGLE, 0, "PRIME", prime_read, number_show };
 const struct value_type value_duration = { SHAPE_SINGLE, 0, "TIME", duration_read, duration_show };
@@ -314,3 +325,5 @@ const struct value_type value_file = { SHAPE_TEXT, 1, "FILE", file_check, text_s
 const struct value_type value_bytes = { SHAPE_TEXT, 1, "TEXT", bytes_check, text_show };
 const struct value_type value_question = { SHAPE_TEXT, 1, "QUERY", question_check, text_show };
 const struct value_type value_load = { SHAPE_SINGLE, 0, "X|off", load_read, load_show };
+const struct value_type value_endpoint = { SHAPE_TEXT, 1, "ADDRESS:PORT", endpoint_check,
+					   text_show };

@@ -60,3 +60,4 @@ extern const struct value_type value_file;
 extern const struct value_type value_bytes;
 extern const struct value_type value_question;
 extern const struct value_type value_load;
+extern const struct value_type value_endpoint;

@@ -4,7 +4,7 @@
 #include <fnmatch.h>
 #include <string.h>
 
-#include "daemon/views.h"
+#define BODY_VALUES_MAX 250000
 
 enum body {
 	BODY_NONE,
@@ -25,7 +25,7 @@ struct route {
 static const struct route routes[] = {
 	{ "GET", "/v1/status", .view = view_status },
 	{ "GET", "/v1/stats", .view = view_stats },
-	{ "GET", "/v1/events", .view = view_events, .parameters = " after " },
+	{ "GET", "/v1/events", .view = view_events, .parameters = " after since " },
 	{ "GET", "/v1/which", .view = view_which, .parameters = " protocol from to " },
 	{ "GET", "/v1/services", .view = view_services },
 	{ "GET", "/v1/services/*", .view = view_service },
@@ -104,17 +104,30 @@ static int arguments_read(const struct route *route, const struct http_request *
 	return 0;
 }
 
+/* A little more than the number of values, which take far more memory than their text. */
+static size_t body_count_values(const struct http_request *request)
+{
+	size_t count = 0;
+
+	for (const char *at = request->body; at < request->body + request->body_size; at++)
+		count += *at == ',' || *at == '[' || *at == '{';
+	return count;
+}
+
 static int body_read_json(const struct route *route, const struct http_request *request,
 			  json_t *arguments, struct error *err)
 {
 	json_error_t syntax;
-	json_t *body =
-		json_loadb(request->body, request->body_size, JSON_REJECT_DUPLICATES, &syntax);
 	const char *text;
+	json_t *body;
 	json_t *list;
 	int result;
 	int flag;
 
+	if (body_count_values(request) > BODY_VALUES_MAX)
+		return error_set(err, "the body has more than the limit of %d values",
+				 BODY_VALUES_MAX);
+	body = json_loadb(request->body, request->body_size, JSON_REJECT_DUPLICATES, &syntax);
 	if (!body)
 		return error_set(err, "the body is not JSON: line %d: %s", syntax.line,
 				 syntax.text);
@@ -168,51 +181,63 @@ static void api_answer_change(void *exchange, enum change_outcome outcome, const
 	http_answer(exchange, statuses[outcome], reply);
 }
 
-static enum http_status api_serve(struct daemon *daemon, const struct route *route,
-				  const struct http_request *request, json_t *arguments,
-				  struct error *err)
+enum http_status api_read(const struct http_request *request, struct order *order,
+			  struct error *err)
 {
-	struct view view = {
-		.daemon = daemon, .arguments = arguments, .status = STATUS_INTERNAL, .err = err
-	};
+	const struct route *route;
+	enum http_status status = route_find(request, &route, err);
+
+	*order = (struct order){ .arguments = json_object() };
+	if (status != STATUS_OK)
+		return status;
+	order->view = route->view;
+	order->edit = route->edit;
+	if (arguments_read(route, request, order->arguments, err) ||
+	    (route->body &&
+	     (route->body == BODY_FILE ? body_read_file(request, order->arguments, err)
+				       : body_read_json(route, request, order->arguments, err))))
+		return STATUS_BAD_REQUEST;
+	return STATUS_OK;
+}
+
+static enum http_status api_serve(struct daemon *daemon, const struct order *order,
+				  struct evhttp_request *exchange, struct error *err)
+{
+	struct view view = { .daemon = daemon,
+			     .arguments = order->arguments,
+			     .status = STATUS_INTERNAL,
+			     .err = err };
 	json_t *reply;
 
-	if (arguments_read(route, request, arguments, err))
-		return STATUS_BAD_REQUEST;
-	if (route->view) {
-		reply = route->view(&view);
-		if (!reply)
-			return view.status;
-		http_answer(request->exchange, STATUS_OK, reply);
-		json_decref(reply);
+	if (!order->view) {
+		daemon_submit(daemon, (struct change){
+					      .edit = order->edit,
+					      .request = json_incref(order->arguments),
+					      .dry_run = json_is_true(
+						      json_object_get(order->arguments, "dry_run")),
+					      .detach = !order->edit,
+					      .done = api_answer_change,
+					      .context = exchange,
+				      });
 		return STATUS_OK;
 	}
-	if (route->body &&
-	    (route->body == BODY_FILE ? body_read_file(request, arguments, err)
-				      : body_read_json(route, request, arguments, err)))
-		return STATUS_BAD_REQUEST;
-	daemon_submit(daemon,
-		      (struct change){
-			      .edit = route->edit,
-			      .request = json_incref(arguments),
-			      .dry_run = json_is_true(json_object_get(arguments, "dry_run")),
-			      .detach = !route->edit,
-			      .done = api_answer_change,
-			      .context = request->exchange,
-		      });
+	reply = order->view(&view);
+	if (!reply)
+		return view.status;
+	http_answer(exchange, STATUS_OK, reply);
+	json_decref(reply);
 	return STATUS_OK;
 }
 
 void api_handle(void *context, const struct http_request *request)
 {
-	json_t *arguments = json_object();
-	const struct route *route;
+	struct order order;
 	struct error err;
-	enum http_status status = route_find(request, &route, &err);
+	enum http_status status = api_read(request, &order, &err);
 
 	if (status == STATUS_OK)
-		status = api_serve(context, route, request, arguments, &err);
+		status = api_serve(context, &order, request->exchange, &err);
 	if (status != STATUS_OK)
 		api_refuse(request, status, &err);
-	json_decref(arguments);
+	json_decref(order.arguments);
 }

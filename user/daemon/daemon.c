@@ -7,14 +7,17 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include "daemon/events.h"
+#include "daemon/metrics.h"
 #include "net/monitor.h"
 #include "util/clock.h"
 #include "util/loop.h"
 
 #define SWEEP_MS 1000
+#define JOB_MS_MAX (INT64_C(10) * 60 * 1000)
 #define RESYNC_MS 5000
 /* Some changes of a route, such as a learnt MTU, come with no event. */
 #define RESYNCS_PER_ROUTE_LOOKUP 6
@@ -103,6 +106,9 @@ static void on_sweep_timer(UNUSED int fd, UNUSED short what, void *context)
 {
 	struct daemon *daemon = context;
 
+	/* The loop is alive, and the worker is not stuck. */
+	if (!worker_is_busy(daemon->worker) || clock_ms() - daemon->job_began_ms < JOB_MS_MAX)
+		sd_notify(false, "WATCHDOG=1");
 	daemon->sweep_due |= daemon->last_sweep_ms * SWEEP_REST <=
 			     MAX(SWEEP_MS, clock_ms() - daemon->swept_at_ms);
 	daemon_dispatch(daemon);
@@ -201,6 +207,7 @@ int daemon_watch(struct daemon *daemon, struct error *err)
 
 	TAILQ_INIT(&daemon->queue);
 	TAILQ_INIT(&daemon->batch);
+	daemon->exporter = (struct exporter){ daemon->base, metrics_write, .context = daemon };
 	daemon->census = mem_alloc(1, sizeof(*daemon->census));
 	daemon->next_census = mem_alloc(1, sizeof(*daemon->next_census));
 	daemon->monitor = monitor_open(err);
@@ -229,6 +236,7 @@ void daemon_close(struct daemon *daemon)
 	daemon->stopping = true;
 	worker_close(daemon->worker);
 	watch_close(&daemon->watch);
+	exporter_move(&daemon->exporter, NULL, &(struct error){ "" });
 	array_for_each(event, &daemon->events)
 		event_free(*event);
 	free(daemon->events.items);

@@ -8,6 +8,7 @@
 #include <sys/queue.h>
 
 #include "daemon/edit.h"
+#include "daemon/exporter.h"
 #include "daemon/reconcile.h"
 #include "daemon/watch.h"
 #include "daemon/worker.h"
@@ -31,12 +32,19 @@ struct change {
 	void *context;
 
 	bool alone; /* it has a pass to itself */
+	int64_t submitted_ms;
 	json_t *changes;
 	json_t *warnings;
 	TAILQ_ENTRY(change) link;
 };
 
 TAILQ_HEAD(changes, change);
+
+struct timing {
+	uint64_t count;
+	int64_t ms; /* of them all */
+	uint64_t failures;
+};
 
 struct daemon {
 	struct event_base *base;
@@ -71,6 +79,10 @@ struct daemon {
 	int64_t last_sweep_ms;
 	int sweep_result;
 	bool sweep_due;
+
+	struct exporter exporter;
+	struct timing swaps;
+	struct timing reloads;
 
 	int monitor;
 	struct hearsays hearsays;

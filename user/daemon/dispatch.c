@@ -21,6 +21,7 @@ void daemon_submit(struct daemon *daemon, struct change change)
 	struct change *queued = mem_copy(&change, 1, sizeof(change));
 
 	queued->alone = change.dry_run || change.detach;
+	queued->submitted_ms = clock_ms();
 	TAILQ_INSERT_TAIL(&daemon->queue, queued, link);
 	daemon_dispatch(daemon);
 }
@@ -42,6 +43,12 @@ static void change_answer(struct change *change, enum change_outcome outcome, js
 	free(change);
 }
 
+static void timing_add(struct timing *timing, int64_t began_ms)
+{
+	timing->count++;
+	timing->ms += clock_ms() - began_ms;
+}
+
 static bool change_reloads(const struct change *change)
 {
 	return change->edit == edit_reload && !change->dry_run;
@@ -52,6 +59,7 @@ static void change_refuse(struct daemon *daemon, struct change *change, enum cha
 {
 	if (change_reloads(change)) {
 		daemon->file_error = *err;
+		daemon->reloads.failures++;
 		event_note("change", NULL, "reload refused: %s", err->text);
 	}
 	change_answer(change, outcome, json_pack("{ss}", "error", err->text));
@@ -63,6 +71,7 @@ static void change_accept(struct daemon *daemon, struct change *change)
 
 	if (change_reloads(change)) {
 		daemon->file_error = (struct error){ "" };
+		timing_add(&daemon->reloads, change->submitted_ms);
 		event_note("change", NULL, "reloaded %s", daemon->options->path);
 	}
 	for (size_t i = 0; i < count && i < LOGGED_LINES_MAX && !change->dry_run; i++)
@@ -174,6 +183,10 @@ static void problems_note(const json_t *before, const json_t *after, json_t *war
 void daemon_take(struct daemon *daemon, struct model *model, struct report *report,
 		 json_t *warnings)
 {
+	struct error err;
+
+	if (exporter_move(&daemon->exporter, model->running.metrics.items, &err))
+		report_add_problem(report, true, mem_format("%s", err.text));
 	watch_sync(&daemon->watch, model, report);
 	if (daemon->model && daemon->model != model) {
 		watch_note_changes(&daemon->watch, daemon->model, model);
@@ -211,6 +224,9 @@ static void pass_done(void *context)
 
 	if (!change)
 		daemon->last_pass_ms = clock_ms() - daemon->job_began_ms;
+	if (pass->swapped && !pass->result)
+		timing_add(&daemon->swaps, daemon->job_began_ms);
+	daemon->swaps.failures += pass->swap_failed;
 	if (change && change->detach && !pass->result)
 		detach_describe(daemon->report, change->changes);
 	if (pass->result || pass->dry_run) {

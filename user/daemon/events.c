@@ -42,15 +42,21 @@ void event_note(const char *kind, json_t *fields, const char *format, ...)
 	json_decref(event);
 }
 
-json_t *events_after(uint64_t id)
+json_t *events_after(uint64_t id, uint64_t since)
 {
 	json_t *list = json_array();
 
 	pthread_mutex_lock(&lock);
-	for (uint64_t back = EVENTS_KEPT; back-- > 0;)
-		if (last_id > back && last_id - back > id && ring[(last_id - back) % EVENTS_KEPT])
-			json_array_append_new(
-				list, json_loads(ring[(last_id - back) % EVENTS_KEPT], 0, NULL));
+	for (uint64_t back = EVENTS_KEPT; back-- > 0;) {
+		const char *text = last_id > back && last_id - back > id
+					   ? ring[(last_id - back) % EVENTS_KEPT]
+					   : NULL;
+		json_t *event = text ? json_loads(text, 0, NULL) : NULL;
+
+		if (event && (uint64_t)json_integer_value(json_object_get(event, "time")) >= since)
+			json_array_append(list, event);
+		json_decref(event);
+	}
 	pthread_mutex_unlock(&lock);
 	return list;
 }

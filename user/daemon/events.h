@@ -10,7 +10,7 @@
 
 /* Takes over `fields`, which may be null. */
 void event_note(const char *kind, json_t *fields, const char *format, ...) PRINTF(3, 4);
-/* Those with a higher id, oldest first: [{"id", "time", "kind", "text",
- * fields...}]. */
-json_t *events_after(uint64_t id);
+/* Those with a higher id, from that second on, oldest first: [{"id", "time", "kind", "text", ...}].
+ */
+json_t *events_after(uint64_t id, uint64_t since);
 void events_clear(void);

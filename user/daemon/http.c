@@ -5,7 +5,6 @@
 #include <event2/buffer.h>
 #include <event2/http.h>
 #include <event2/keyvalq_struct.h>
-#include <event2/listener.h>
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,15 +13,15 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "daemon/gate.h"
 #include "util/file.h"
-#include "util/loop.h"
 
 #define HEADERS_MAX 16384
 #define STALL_SECONDS 30
-#define ACCEPT_PAUSE_MS 100
+#define DESCRIPTOR_PERCENT 70
 
 struct http_server {
-	struct evhttp *http;
+	struct gate *gate;
 	char *path; /* set once the socket is this server's */
 	int lock;
 	http_handler handler;
@@ -97,19 +96,6 @@ void http_answer(struct evhttp_request *exchange, enum http_status status, const
 	evhttp_send_reply(exchange, status, NULL, NULL);
 }
 
-static void on_accept_pause_end(UNUSED int fd, UNUSED short what, void *listener)
-{
-	evconnlistener_enable(listener);
-}
-
-/* With no descriptor to spare, the socket would stay readable and the loop would spin. */
-static void on_accept_error(struct evconnlistener *listener, UNUSED void *context)
-{
-	evconnlistener_disable(listener);
-	event_base_once(evconnlistener_get_base(listener), -1, EV_TIMEOUT, on_accept_pause_end,
-			listener, &(struct timeval){ 0, ACCEPT_PAUSE_MS * 1000L });
-}
-
 /* With the lock, a socket that is already there can only be a dead daemon's. */
 static int server_claim_path(struct http_server *server, const char *path, struct error *err)
 {
@@ -136,8 +122,8 @@ static int server_bind(struct http_server *server, struct event_base *base, cons
 		       gid_t group, struct error *err)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	struct evconnlistener *listener;
 	mode_t mask;
+	int fd;
 
 	if (strlen(path) >= sizeof(address.sun_path))
 		return error_set(err, "the socket's path is longer than the limit of %zu bytes",
@@ -146,14 +132,11 @@ static int server_bind(struct http_server *server, struct event_base *base, cons
 		return -1;
 	memcpy(address.sun_path, path, strlen(path));
 	mask = umask(0177);
-	listener = evconnlistener_new_bind(base, NULL, NULL,
-					   LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, SOMAXCONN,
-					   (struct sockaddr *)&address, sizeof(address));
+	fd = gate_listen((struct sockaddr *)&address, sizeof(address));
 	umask(mask);
-	if (!listener)
+	if (fd < 0)
 		return error_set(err, "cannot listen on %s: %m", path);
-	evhttp_bind_listener(server->http, listener);
-	evconnlistener_set_error_cb(listener, on_accept_error);
+	server->gate = gate_open(base, fd, DESCRIPTOR_PERCENT);
 	if (group != (gid_t)-1 && (chown(path, -1, group) || chmod(path, 0660)))
 		return error_set(err, "cannot open %s to its group: %m", path);
 	return 0;
@@ -163,27 +146,28 @@ struct http_server *http_listen(struct event_base *base, const char *path, gid_t
 				http_handler handler, void *context, struct error *err)
 {
 	struct http_server *server = mem_alloc(1, sizeof(*server));
+	struct evhttp *http;
 
-	*server = (struct http_server){
-		.http = evhttp_new(base), .lock = -1, .handler = handler, .context = context
-	};
-	evhttp_set_allowed_methods(server->http, EVHTTP_REQ_GET | EVHTTP_REQ_POST | EVHTTP_REQ_PUT |
-							 EVHTTP_REQ_PATCH | EVHTTP_REQ_DELETE);
-	evhttp_set_max_body_size(server->http, INPUT_MAX);
-	evhttp_set_max_headers_size(server->http, HEADERS_MAX);
-	evhttp_set_timeout(server->http, STALL_SECONDS);
-	evhttp_set_gencb(server->http, on_request, server);
-	if (!server_bind(server, base, path, group, err))
-		return server;
-	http_close(server);
-	return NULL;
+	*server = (struct http_server){ .lock = -1, .handler = handler, .context = context };
+	if (server_bind(server, base, path, group, err)) {
+		http_close(server);
+		return NULL;
+	}
+	http = server->gate->http;
+	evhttp_set_allowed_methods(http, EVHTTP_REQ_GET | EVHTTP_REQ_POST | EVHTTP_REQ_PUT |
+						 EVHTTP_REQ_PATCH | EVHTTP_REQ_DELETE);
+	evhttp_set_max_body_size(http, INPUT_MAX);
+	evhttp_set_max_headers_size(http, HEADERS_MAX);
+	evhttp_set_timeout(http, STALL_SECONDS);
+	evhttp_set_gencb(http, on_request, server);
+	return server;
 }
 
 void http_close(struct http_server *server)
 {
 	if (!server)
 		return;
-	evhttp_free(server->http);
+	gate_close(server->gate);
 	if (server->path)
 		unlink(server->path);
 	if (server->lock >= 0)

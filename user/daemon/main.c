@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sodium.h>
 #include <sys/resource.h>
+#include <systemd/sd-daemon.h>
 
 #include "daemon/api.h"
 #include "daemon/daemon.h"
@@ -110,7 +111,9 @@ static int serve(const struct options *options, struct error *err)
 			: -1;
 	if (!result) {
 		log_line("ready");
+		sd_notify(false, "READY=1");
 		event_base_dispatch(daemon.base);
+		sd_notify(false, "STOPPING=1");
 		log_line("stopping; what is attached keeps forwarding");
 	}
 	daemon_close(&daemon);

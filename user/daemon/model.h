@@ -40,6 +40,7 @@ struct member {
 	enum member_state state;
 	enum health health;
 	int64_t awaited_ms; /* while starting, only a check that began after this counts */
+	uint32_t health_changes; /* since the daemon started */
 	uint32_t ramp; /* from 1 to RAMP_STEPS */
 };
 

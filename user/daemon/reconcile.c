@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "daemon/announce.h"
+#include "daemon/exporter.h"
 #include "daemon/planner.h"
 #include "daemon/rebuild.h"
 #include "daemon/rivals.h"
@@ -152,6 +153,10 @@ static int pass_plan(struct pass *pass)
 		    service_check_ca_file(service, earlier, &pass->err))
 			return -1;
 	}
+	/* At start, forwarding comes first: a port that is taken is only reported. */
+	if (pass->published &&
+	    exporter_check(config->metrics.items, previous->metrics.items, &pass->err))
+		return -1;
 	survey->hearsays = pass->hearsays;
 	array_unshare(&survey->hearsays);
 	if (!pass->dry_run && interfaces_are_wanted(&pass->reconciler->interfaces))
@@ -180,7 +185,9 @@ static int pass_commit(struct pass *pass)
 	struct report *report = pass->report;
 
 	reconciler->in_doubt = true;
-	if (dataplane_commit(dataplane, &report->plan, &pass->err) ||
+	pass->swapped = dataplane->staging.installs.count;
+	pass->swap_failed = dataplane_commit(dataplane, &report->plan, &pass->err);
+	if (pass->swap_failed ||
 	    interfaces_sync(&reconciler->interfaces, &pass->model->running,
 			    pass_previous_config(pass), &report->survey.links, dataplane->program,
 			    &pass->err) ||
@@ -210,6 +217,12 @@ static int pass_store_and_commit(struct pass *pass)
 	return 0;
 }
 
+static int pass_publish(struct pass *pass)
+{
+	pass->swap_failed = pass_build(pass);
+	return pass->swap_failed ? -1 : pass_store_and_commit(pass);
+}
+
 static void pass_try(struct pass *pass)
 {
 	struct reconciler *reconciler = pass->reconciler;
@@ -221,7 +234,7 @@ static void pass_try(struct pass *pass)
 		pass->moves = rebuild_compare(&pass->previous->running, &pass->published->plan,
 					      &pass->model->running, &pass->report->plan);
 	else if (!pass->result)
-		pass->result = pass_build(pass) ?: pass_store_and_commit(pass);
+		pass->result = pass_publish(pass);
 	dataplane_abandon(reconciler->dataplane);
 	if (pass->result || pass->dry_run) {
 		report_free(pass->report);

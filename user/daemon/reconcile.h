@@ -37,6 +37,8 @@ struct pass {
 	/* Of `model`; or after a failure, if not null, of `previous`, which was put back. */
 	struct report *report;
 	json_t *moves; /* of a dry run */
+	bool swapped; /* some table */
+	bool swap_failed;
 };
 
 /* Takes over what runs on the model's interfaces, with the health and the MTUs found there. */

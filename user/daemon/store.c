@@ -24,8 +24,10 @@ struct version {
 struct store {
 	char *directory;
 	char *path;
+	char *spare_path;
 	int lock;
 	struct version confirmed;
+	bool from_later_release;
 	struct version pending;
 };
 
@@ -41,6 +43,7 @@ struct store *store_open(const char *directory, struct error *err)
 		store = mem_alloc(1, sizeof(*store));
 		*store = (struct store){ .directory = mem_format("%s", directory),
 					 .path = mem_format("%s/state.json", directory),
+					 .spare_path = mem_format("%s/spare.json", directory),
 					 .lock = lock };
 	} else if (errno == EWOULDBLOCK) {
 		error_format(err, "another halbachd is using the state directory %s", directory);
@@ -58,6 +61,7 @@ void store_close(struct store *store)
 	free(store->pending.text);
 	free(store->directory);
 	free(store->path);
+	free(store->spare_path);
 	free(store);
 }
 
@@ -75,24 +79,41 @@ static struct short_text copy_name(const struct buffer *text)
 	return name;
 }
 
+static int copy_read(const char *path, const char *name, struct buffer *text, struct error *err)
+{
+	if (file_read(path, INPUT_MAX, text, err))
+		return -1;
+	if (!strcmp(copy_name(text).text, name))
+		return 0;
+	free(text->data);
+	return error_set(err, "%s is damaged", path);
+}
+
+/* The file itself stands in for a damaged copy, if it is still the same. */
 static struct config_file *store_load_file(struct store *store, json_t *stored,
 					   const json_t *interfaces, struct error *err)
 {
 	struct buffer text = { 0 };
 	const char *path = NULL;
+	struct error ignored;
 	const char *copy;
 	char *copy_path;
 	int result;
 
 	if (json_is_null(stored))
 		return config_file_parse(NULL, text, interfaces, err);
-	if (json_unpack(stored, "{ss ss}", "path", &path, "copy", &copy)) {
+	if (json_unpack(stored, "{ss ss}", "path", &path, "copy", &copy) || strchr(copy, '/')) {
 		error_format(err, "\"file\" is damaged");
 		return NULL;
 	}
 	snprintf(store->confirmed.copy.text, sizeof(store->confirmed.copy.text), "%s", copy);
 	copy_path = mem_format("%s/%s", store->directory, copy);
-	result = file_read(copy_path, INPUT_MAX, &text, err);
+	result = copy_read(copy_path, copy, &text, err);
+	if (result && !copy_read(path, copy, &text, &ignored)) {
+		log_line("%s; restoring it from %s", err->text, path);
+		file_replace(copy_path, text.data, text.size, PRIVATE_FILE, &ignored);
+		result = 0;
+	}
 	free(copy_path);
 	return result ? NULL : config_file_parse(path, text, interfaces, err);
 }
@@ -150,7 +171,8 @@ static int store_decode(struct store *store, json_t *state, struct model **model
 	json_t *members = json_object_get(state, "members");
 	struct config_file *file;
 
-	if (format > STORE_FORMAT)
+	store->from_later_release = format > STORE_FORMAT;
+	if (store->from_later_release)
 		return error_set(
 			err, "it has format %lld, from a later release; this one reads format %d",
 			format, STORE_FORMAT);
@@ -166,28 +188,46 @@ static int store_decode(struct store *store, json_t *state, struct model **model
 	return overlay_apply(&(*model)->running, overlay, err) ?: members_load(*model, state, err) ?: model_settle(*model, err);
 }
 
-int store_load(struct store *store, struct model **model, struct error *err)
+static int store_read(struct store *store, const char *path, struct model **model,
+		      struct error *err)
 {
 	struct buffer text;
 	json_error_t syntax;
 	json_t *state;
 	int result;
 
-	*model = NULL;
-	if (file_read(store->path, STATE_MAX, &text, err))
-		return errno == ENOENT ? 0 : -1;
+	if (file_read(path, STATE_MAX, &text, err))
+		return -1;
+	free(store->confirmed.text);
 	store->confirmed.text = text.data;
 	state = json_loadb(text.data, text.size, JSON_REJECT_DUPLICATES, &syntax);
 	result = state ? store_decode(store, state, model, err)
 		       : error_set(err, "it is damaged: %s", syntax.text);
 	json_decref(state);
-	if (!result)
-		return 0;
-	model_free(*model);
+	if (result) {
+		model_free(*model);
+		*model = NULL;
+	}
+	return result;
+}
+
+int store_load(struct store *store, struct model **model, struct error *err)
+{
+	struct error ignored;
+
 	*model = NULL;
-	return error_prefix(
-		err, "cannot use %s (restore it, or move it away to start from the file alone)",
-		store->path);
+	if ((access(store->path, F_OK) && errno == ENOENT) ||
+	    !store_read(store, store->path, model, err))
+		return 0;
+	if (store->from_later_release || store_read(store, store->spare_path, model, &ignored))
+		return error_prefix(
+			err,
+			"cannot use %s (restore it, or move it away to start from the file alone)",
+			store->path);
+	log_line("%s: %s; restoring it from %s", store->path, err->text, store->spare_path);
+	file_replace(store->path, store->confirmed.text, strlen(store->confirmed.text),
+		     PRIVATE_FILE, &ignored);
+	return 0;
 }
 
 static json_t *interfaces_encode(const struct config *config)
@@ -250,7 +290,10 @@ static int store_write_copy(const struct store *store, const struct config_file 
 
 static int store_write(const struct store *store, const struct version *version, struct error *err)
 {
-	return file_replace(store->path, version->text, strlen(version->text), PRIVATE_FILE, err);
+	size_t size = strlen(version->text);
+
+	return file_replace(store->spare_path, version->text, size, PRIVATE_FILE, err)
+		       ?: file_replace(store->path, version->text, size, PRIVATE_FILE, err);
 }
 
 static bool store_differs(const struct store *store)

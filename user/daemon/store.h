@@ -2,6 +2,7 @@
 /*
  * The state directory. `state.json` has the overlay and the backends that are drained or on their
  * way out, and names a copy of the last good file. Replacing it is what commits a change.
+ * `spare.json` has the same, in case that is damaged.
  */
 #pragma once
 

@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "config/changes.h"
@@ -335,5 +336,18 @@ json_t *view_overlay(struct view *view)
 
 json_t *view_events(struct view *view)
 {
-	return events_after(strtoull(view_argument(view, "after") ?: "0", NULL, 10));
+	static const char *const keys[] = { "after", "since" };
+	uint64_t bounds[ARRAY_SIZE(keys)];
+
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
+		const char *text = view_argument(view, keys[i]) ?: "0";
+
+		bounds[i] = strtoull(text, NULL, 10);
+		if (!*text || text[strspn(text, "0123456789")]) {
+			view->status = STATUS_BAD_REQUEST;
+			error_format(view->err, "%s must be a whole number", keys[i]);
+			return NULL;
+		}
+	}
+	return events_after(bounds[0], bounds[1]);
 }

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "dataplane/inspect.h"
+#include "daemon/explain.h"
 
 static json_t *address_json(const struct hb_addr *address)
 {
@@ -111,14 +111,19 @@ static json_t *question_answer(struct view *view, const struct question *questio
 		reason = "flow";
 	else
 		reason = choice.backend.family ? "table" : "no_backend";
-	return json_pack("{ss so ss si so}", "service", service->name, "backend",
+	return json_pack("{ss so ss si so so}", "service", service->name, "backend",
 			 address_json(&choice.backend), "reason", reason, "slot", choice.slot,
-			 "table_backend", address_json(&choice.by_table));
+			 "table_backend", address_json(&choice.by_table), "explanation",
+			 explain_choice(view->daemon,
+					service - view->daemon->report->plan.services.items,
+					question->protocol == IPPROTO_TCP, &choice));
 }
 
 json_t *view_which(struct view *view)
 {
 	const struct plan *plan = &view->daemon->report->plan;
+	const char *explanation =
+		"the destination is a VIP, but no service has that protocol and port";
 	const struct plan_service *service;
 	const struct plan_vip *vip;
 	struct question question;
@@ -131,6 +136,12 @@ json_t *view_which(struct view *view)
 	service = question_service(plan, vip, &question);
 	if (service)
 		return question_answer(view, &question, service);
-	return json_pack("{sn sn ss}", "service", "backend", "reason",
-			 vip && !vip->local ? "no_service" : "host");
+	if (!vip)
+		explanation =
+			"the destination is not a VIP, so the packet goes to this host's stack";
+	else if (vip->local)
+		explanation = "no service has that protocol and port, and the VIP is also this "
+			      "host's address";
+	return json_pack("{sn sn ss s[s]}", "service", "backend", "reason",
+			 vip && !vip->local ? "no_service" : "host", "explanation", explanation);
 }

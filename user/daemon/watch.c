@@ -102,9 +102,15 @@ void watch_apply(const struct watch *watch, struct model *copy)
 {
 	const struct watched *watched = watch->members.items;
 
-	array_for_each(pool, &copy->pools)
-		array_for_each(member, &pool->members)
-			member->health = member_health(member, watched++);
+	array_for_each(pool, &copy->pools) {
+		array_for_each(member, &pool->members) {
+			enum health health = member_health(member, watched++);
+
+			member->health_changes +=
+				health != member->health && member->health != HEALTH_STARTING;
+			member->health = health;
+		}
+	}
 }
 
 struct error watch_reason(const struct watch *watch, size_t pool, size_t member)

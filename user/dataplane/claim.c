@@ -21,7 +21,9 @@ int claims_open(struct claims *claims, struct error *err)
 		return error_set(err, "cannot identify the network namespace: %m");
 	claims->namespace = namespace.st_ino;
 	claims->fd = open(LOCK_PATH, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-	return claims->fd < 0 ? error_set(err, "cannot open %s: %m", LOCK_PATH) : 0;
+	return claims->fd < 0 ? error_set(err, "cannot open %s: %m%s", LOCK_PATH,
+					  geteuid() ? " (this needs root)" : "")
+			      : 0;
 }
 
 void claims_close(struct claims *claims)
@@ -63,4 +65,11 @@ void claim_release(const struct claims *claims, uint32_t ifindex)
 	struct flock lock = claim_range(claims, ifindex, F_UNLCK);
 
 	fcntl(claims->fd, F_OFD_SETLK, &lock);
+}
+
+bool claim_take_map(const struct claims *claims, uint32_t id)
+{
+	struct flock lock = claim_range(&(struct claims){ .namespace = 0 }, id, F_WRLCK);
+
+	return !fcntl(claims->fd, F_OFD_SETLK, &lock);
 }

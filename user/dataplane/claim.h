@@ -16,3 +16,5 @@ int claim_take(const struct claims *claims, const struct link *link, struct erro
 /* Fails if another process has the claim. */
 int claim_test(const struct claims *claims, const struct link *link, struct error *err);
 void claim_release(const struct claims *claims, uint32_t ifindex);
+/* The same for a map, whose id is no namespace's. False if another process has it. */
+bool claim_take_map(const struct claims *claims, uint32_t id);

@@ -2,9 +2,11 @@
 #include "dataplane/inspect.h"
 
 #include <netinet/in.h>
+#include <sys/param.h>
 
 #include "dataplane/members.h"
 #include "dataplane/objects.h"
+#include "util/addr.h"
 
 #define OPEN_TRIES 4
 
@@ -63,6 +65,19 @@ int inspect_table(struct dataplane *dataplane, uint32_t service, struct table_co
 	return result;
 }
 
+static void flow_list_hops(const struct program *program, const uint16_t *chain,
+			   struct flow_choice *choice)
+{
+	for (size_t i = 0; i < HB_CHAIN_SIZE && choice->hop_count < HB_HOPS_MAX; i++) {
+		const struct hb_addr *stop = &program->members[chain[i]].address;
+
+		if (!choice->backend.family)
+			choice->backend = *stop;
+		else if (stop->family && !addr_equal(stop, &choice->backend))
+			choice->hops[choice->hop_count++] = *stop;
+	}
+}
+
 static int flow_choose(const struct program *program, uint32_t service,
 		       const struct hb_tuple *tuple, struct flow_choice *choice, struct error *err)
 {
@@ -79,6 +94,12 @@ static int flow_choose(const struct program *program, uint32_t service,
 	choice->tracked = view.head->flags & HB_SERVICE_TRACK_TCP << kind &&
 			  hb_flow_holds(entry, member, service, kind, now);
 	choice->backend = choice->tracked ? member->address : choice->by_table;
+	choice->closed = hb_flow_state(entry) == HB_FLOW_CLOSED;
+	choice->idle_ms = MAX(hb_flow_age(entry, now), 0) * HB_TICK_MS;
+	choice->hop_count = 0;
+	if (view.head->flags & HB_SERVICE_HOPS && kind == HB_PACKET_TCP)
+		flow_list_hops(program, &view.slots[hb_chain_index(view.head->size, choice->slot)],
+			       choice);
 	table_close(&view);
 	return 0;
 }

@@ -15,6 +15,10 @@ struct flow_choice {
 	struct hb_addr by_table;
 	uint32_t slot;
 	bool tracked; /* its entry decides, rather than the table */
+	bool closed; /* if so */
+	uint32_t idle_ms; /* likewise; rounded down to ticks */
+	struct hb_addr hops[HB_HOPS_MAX];
+	size_t hop_count;
 };
 
 struct flow_capacity {

@@ -8,6 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "capture.h"
 #include "dataplane/objects.h"
 #include "directory.h"
 #include "halbach.skel.h"
@@ -25,6 +26,7 @@ static const char *const map_names[MAP_COUNT] = {
 	[MAP_OLD_FLOWS] = "hb_old_flows", [MAP_DIRECTORY] = "hb_directory",
 	[MAP_FORKS] = "hb_forks",	  [MAP_DATAGRAMS] = "hb_datagrams",
 	[MAP_SLOW] = "hb_slow",		  [MAP_SLOW_RATE] = "hb_slow_rate",
+	[MAP_CAPTURE] = "hb_capture",	  [MAP_CAPTURED] = "hb_captured",
 };
 
 static const char *privilege_hint(void)
@@ -182,6 +184,8 @@ static struct bpf_map *object_map(const struct halbach_bpf *object, enum program
 		[MAP_DATAGRAMS] = object->maps.hb_datagrams,
 		[MAP_SLOW] = object->maps.hb_slow,
 		[MAP_SLOW_RATE] = object->maps.hb_slow_rate,
+		[MAP_CAPTURE] = object->maps.hb_capture,
+		[MAP_CAPTURED] = object->maps.hb_captured,
 		[MAP_FLOWS] = object->maps.hb_flows,
 		[MAP_OLD_FLOWS] = object->maps.hb_old_flows,
 		[MAP_DIRECTORY] = object->maps.hb_directory,
@@ -261,6 +265,7 @@ static int program_load_object(struct program *program, const struct program *pr
 	program->root.serial = randombytes_random();
 	bpf_map__set_max_entries(object->maps.hb_datagrams, HB_DATAGRAMS_MAX);
 	bpf_map__set_max_entries(object->maps.hb_slow, HB_SLOW_RING_SIZE);
+	bpf_map__set_max_entries(object->maps.hb_captured, HB_CAPTURE_RING_SIZE);
 	if (previous ? program_inherit(program, previous, sizes->keep_old_flows, err)
 		     : program_create_flows(program, err))
 		return -1;

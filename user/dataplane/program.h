@@ -20,6 +20,8 @@ enum program_map {
 	MAP_DATAGRAMS,
 	MAP_SLOW,
 	MAP_SLOW_RATE,
+	MAP_CAPTURE,
+	MAP_CAPTURED,
 	/* These depend on its sizes. */
 	MAP_FLOWS,
 	MAP_OLD_FLOWS,

@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* `halbach capture`: what tcpdump cannot see, since XDP comes before it. */
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/command.h"
+#include "cli/pcapng.h"
+#include "dataplane/attach.h"
+#include "dataplane/tap.h"
+#include "util/clock.h"
+
+#define DEFAULT_RATE "1000"
+#define RATE_MAX 100000
+#define REASON_NAME(constant, name, meaning) #name,
+
+struct capture {
+	struct tap_filter filter;
+	uint32_t wanted; /* packets */
+	uint32_t duration_ms; /* or 0 */
+	uint32_t written;
+	int64_t boot_us; /* since 1970 */
+	struct pcapng out;
+};
+
+static volatile sig_atomic_t interrupted;
+
+static void on_signal(UNUSED int number)
+{
+	interrupted = true;
+}
+
+static char *fate_text(const struct tapped *tapped)
+{
+	static const char *const fates[] = { [HB_FATE_FORWARDED] = "forwarded",
+					     [HB_FATE_ANSWERED] = "answered",
+					     [HB_FATE_PASSED] = "local",
+					     [HB_FATE_SLOW_PATH] = "slow_path",
+					     [HB_FATE_DROPPED] = HB_DROPS(REASON_NAME) };
+	uint32_t fate = tapped->packet->fate;
+
+	return mem_format("%s%s%s%s%s%s", fate >= HB_FATE_DROPPED ? "dropped reason=" : "",
+			  fate < ARRAY_SIZE(fates) ? fates[fate] : "unknown",
+			  *tapped->service ? " service=" : "", tapped->service,
+			  tapped->backend.family ? " backend=" : "",
+			  tapped->backend.family ? addr_text(&tapped->backend).text : "");
+}
+
+static void capture_take(void *context, const struct tapped *tapped)
+{
+	const struct hb_captured *packet = tapped->packet;
+	struct capture *capture = context;
+	char *comment;
+
+	if (capture->written == capture->wanted)
+		return;
+	comment = fate_text(tapped);
+	pcapng_write(
+		&capture->out,
+		&(struct pcapng_packet){ packet->ifindex, capture->boot_us + packet->time_ns / 1000,
+					 packet->frame, tapped->size, packet->length, comment });
+	capture->written++;
+	free(comment);
+}
+
+static int capture_parse(struct invocation *call, struct capture *capture)
+{
+	struct tap_filter *filter = &capture->filter;
+	struct error *err = &call->err;
+
+	filter->service = flag_text(call, "service");
+	filter->drops_only = flag_given(call, "drops");
+	if (flag_given(call, "client") &&
+	    addr_parse_prefix(flag_text(call, "client"), &filter->client, &filter->client_bits,
+			      err))
+		return error_prefix(err, "--client");
+	if (number_parse(flag_text(call, "rate") ?: DEFAULT_RATE, 1, RATE_MAX, &filter->rate, err))
+		return error_prefix(err, "--rate");
+	if (flag_given(call, "count") &&
+	    number_parse(flag_text(call, "count"), 1, UINT32_MAX, &capture->wanted, err))
+		return error_prefix(err, "--count");
+	if (duration_parse(flag_text(call, "duration") ?: "0", &capture->duration_ms, err))
+		return error_prefix(err, "--duration");
+	if (!flag_given(call, "output") && isatty(STDOUT_FILENO))
+		return error_set(
+			err,
+			"pcapng is not for a terminal; give --output FILE, or add: | tshark -r -");
+	return 0;
+}
+
+/* Its id, or 0. All interfaces of one daemon lead to the same maps. */
+static uint32_t balancer_find(const char *device, struct error *err)
+{
+	struct netlink *netlink = netlink_open(err);
+	struct occupant occupant = { OCCUPANT_NONE };
+	struct links links = { 0 };
+	int result = netlink ? links_read(netlink, &links, err) : -1;
+
+	array_for_each(link, &links)
+		if (!result && occupant.kind != OCCUPANT_BALANCER &&
+		    (!device || !strcmp(link->name, device)))
+			result = attach_inspect(links_base(&links, link, NULL) ?: link, &occupant,
+						err);
+	if (!result && occupant.kind != OCCUPANT_BALANCER)
+		error_format(err, "no balancer is attached to %.64s", device ?: "any interface");
+	free(links.items);
+	netlink_close(netlink);
+	return occupant.kind == OCCUPANT_BALANCER ? occupant.program : 0;
+}
+
+/* Clients' packets are nobody else's business. */
+static FILE *output_open(const char *path, struct error *err)
+{
+	int fd = strcmp(path, "-") ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)
+				   : dup(STDOUT_FILENO);
+	FILE *file = fd < 0 ? NULL : fdopen(fd, "w");
+
+	if (!file)
+		error_format(err, "%s: %m", path);
+	return file;
+}
+
+static int capture_loop(struct capture *capture, struct tap *tap, struct error *err)
+{
+	int64_t began = clock_ms();
+	uint64_t missed;
+
+	capture->boot_us = (clock_wall_ms() - began) * 1000;
+	signal(SIGINT, on_signal);
+	signal(SIGTERM, on_signal);
+	signal(SIGPIPE, on_signal);
+	pcapng_begin(&capture->out);
+	fprintf(stderr, "capturing up to %u packets a second\n", capture->filter.rate);
+	while (!fflush(capture->out.file) && !interrupted && capture->written < capture->wanted &&
+	       (!capture->duration_ms || clock_ms() - began < capture->duration_ms))
+		tap_poll(tap);
+	missed = tap_close(tap);
+	fprintf(stderr, "%u packets captured, %llu left out by the rate limit\n", capture->written,
+		(unsigned long long)missed);
+	/* A reader that has had enough is no failure. */
+	return (ferror(capture->out.file) | fclose(capture->out.file)) && !interrupted
+		       ? error_set(err, "cannot write the capture: %m")
+		       : 0;
+}
+
+static enum exit_status capture_run(struct invocation *call)
+{
+	struct capture capture = { .wanted = UINT32_MAX };
+	struct tap *tap;
+	uint32_t program;
+	int result;
+
+	if (capture_parse(call, &capture))
+		return EXIT_MISUSE;
+	program = balancer_find(flag_text(call, "interface"), &call->err);
+	tap = program ? tap_open(program, &capture.filter, capture_take, &capture, &call->err)
+		      : NULL;
+	if (!tap)
+		return EXIT_FAILED;
+	capture.out.file = output_open(flag_text(call, "output") ?: "-", &call->err);
+	if (!capture.out.file) {
+		capture.wanted = 0;
+		tap_close(tap);
+		return EXIT_FAILED;
+	}
+	result = capture_loop(&capture, tap, &call->err);
+	free(capture.out.ifindexes.items);
+	return result ? EXIT_FAILED : EXIT_DONE;
+}
+
+static const struct flag capture_flags[] = {
+	{ "output", "FILE", .help = "write there, rather than to standard output" },
+	{ "service", "NAME", .help = "only that service's packets" },
+	{ "client", "CIDR", .help = "only packets from there" },
+	{ "drops", .help = "only those that are dropped" },
+	{ "count", "N", .help = "stop after that many" },
+	{ "duration", "TIME", .help = "stop after that long" },
+	{ "rate", "N", .help = "at most that many a second (default: " DEFAULT_RATE ")" },
+	{ "interface", "DEV", .help = "on a host with several daemons: one of the wanted one's" },
+	{ 0 },
+};
+
+const struct command capture_commands[] = {
+	{ "capture", "", "Write packets for VIPs as pcapng, each with its fate",
+	  .flags = capture_flags, .run = capture_run },
+	{ 0 },
+};

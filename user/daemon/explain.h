@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Says in words how `which` came to its answer. */
+#pragma once
+
+#include "daemon/daemon.h"
+#include "dataplane/inspect.h"
+
+/* A line for each step. `service` is an index into the model's and the plan's. */
+json_t *explain_choice(const struct daemon *daemon, size_t service, bool tcp,
+		       const struct flow_choice *choice);

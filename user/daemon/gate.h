@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * An HTTP server that stops accepting while more than a share of the process's descriptors is in
+ * use. So stalled clients cannot starve health checks, and a failing accept cannot spin the loop.
+ */
+#pragma once
+
+#include <event2/http.h>
+#include <sys/socket.h>
+
+struct gate {
+	struct evhttp *http;
+	struct evconnlistener *listener;
+	struct event *timer;
+	unsigned int percent;
+};
+
+/* A listening socket, or -1 with errno set. */
+int gate_listen(const struct sockaddr *address, socklen_t size);
+/* Takes over the socket. */
+struct gate *gate_open(struct event_base *base, int fd, unsigned int percent);
+void gate_close(struct gate *gate);
