@@ -47,6 +47,12 @@ static __always_inline struct choice table_choose(__u32 service, const struct hb
 	return (struct choice){ slot, likely(slot < HB_TABLE_SLOTS) ? table->slots[slot] : 0 };
 }
 
+/* With hops only a SYN shows where a connection is, so an entry is never a guess. */
+static __always_inline __u32 schedule_kind(__u32 listed, __u32 kind)
+{
+	return listed & HB_DIRECTORY_HOPS && kind != HB_PACKET_SYN ? kind | HB_PACKET_UNSURE : kind;
+}
+
 /* For any service and path. `id` is 0 if no member has been found. */
 static __always_inline int schedule_send_slowly(struct xdp_md *ctx, __u32 listed, __u32 slot,
 						__u32 id, __u32 kind, const struct datagram *inner,
@@ -95,8 +101,10 @@ static __always_inline int schedule_and_send(struct xdp_md *ctx, __u32 listed,
 	choice = table_choose(service, tuple);
 	id = choice.member;
 	if (listed & HB_DIRECTORY_TRACKED &&
-	    !(kind == HB_PACKET_SYN && flow_can_skip_syn(hb_moved_index(service, choice.slot))))
-		id = flow_track(hash, id, service, kind, hb_moved_index(service, choice.slot));
+	    !(kind == HB_PACKET_SYN && !(listed & HB_DIRECTORY_HOPS) &&
+	      flow_can_skip_syn(hb_moved_index(service, choice.slot))))
+		id = flow_track(hash, id, service, schedule_kind(listed, kind),
+				hb_moved_index(service, choice.slot));
 	if (unlikely(listed & HB_DIRECTORY_HOPS))
 		return schedule_send_slowly(ctx, listed, choice.slot, id, kind, &inner, extent);
 	member = array_at(&hb_members, id);
@@ -122,5 +130,6 @@ static __always_inline __u32 schedule_unusual(__u32 listed, struct choice choice
 		return choice.member;
 	if (kind & HB_PACKET_FOLLOWER)
 		return flow_look_up(hash, service, kind & HB_PACKET_UDP) ?: choice.member;
-	return flow_track(hash, choice.member, service, kind, hb_moved_index(service, choice.slot));
+	return flow_track(hash, choice.member, service, schedule_kind(listed, kind),
+			  hb_moved_index(service, choice.slot));
 }

@@ -193,9 +193,8 @@ static __always_inline bool flow_can_skip_syn(__u32 mark_index)
 		return false;
 	if (counters->syn_window != (__u32)(clock >> WINDOW_SHIFT)) {
 		/* A flood that goes on is known from the window's start. */
-		counters->flooded =
-			counters->syn_count > FLOOD_SYNS &&
-			counters->syn_window + 1 == (__u32)(clock >> WINDOW_SHIFT);
+		counters->flooded = counters->syn_count > FLOOD_SYNS &&
+				    counters->syn_window + 1 == (__u32)(clock >> WINDOW_SHIFT);
 		counters->syn_window = clock >> WINDOW_SHIFT;
 		counters->syn_count = 0;
 	}
@@ -209,7 +208,7 @@ static __always_inline bool flow_can_skip_syn(__u32 mark_index)
 
 /*
  * What a flow's entry becomes after a packet, given what it was (or 0) and the table's choice.
- * It lacks the fingerprint, and is 0 if the packet has nowhere to go.
+ * It lacks the fingerprint, and is 0 if there is to be no entry.
  */
 static __always_inline __u32 flow_advance(__u64 entry, __u32 choice, __u32 service, __u32 kind,
 					  __u32 mark_index, __u32 now)
@@ -218,7 +217,9 @@ static __always_inline __u32 flow_advance(__u64 entry, __u32 choice, __u32 servi
 	__u32 *until = moved_mark(mark_index);
 
 	if (!member || !until || !hb_flow_holds(entry, member, service, kind, now))
-		return choice ? hb_flow_pack(0, choice, now, flow_first_state(kind)) : 0;
+		return choice && !(kind & HB_PACKET_UNSURE)
+			       ? hb_flow_pack(0, choice, now, flow_first_state(kind))
+			       : 0;
 	if (hb_flow_member(entry) != choice && !(kind & HB_PACKET_UDP) &&
 	    *until <= now + member->idle[0])
 		*until = now + member->idle[0] + HB_TICK_SLACK;
@@ -259,7 +260,7 @@ __noinline int flow_track(__u64 hash, __u32 choice, __u32 service, __u32 kind, _
 	__u64 next = flow_advance(place.entry, choice, service, kind, mark_index, now);
 
 	if (!next)
-		return 0;
+		return choice;
 	next |= hash << 32;
 	/* A failed swap means that another CPU or the daemon's sweep was first, and may stand. */
 	if (!current && flow_insert(hb_hash_reduce(hash, root.buckets), next, now)) {

@@ -47,6 +47,8 @@ enum hb_packet_kind {
 	HB_PACKET_SYN = 2,
 	HB_PACKET_CLOSE = 4,
 	HB_PACKET_FOLLOWER = 8, /* it goes where its flow does, and leaves no trace */
+	HB_PACKET_UNSURE =
+		16, /* it makes no entry, since a hop may take it from the table's choice */
 };
 
 HB_INLINE __u64 hb_flow_pack(__u32 fingerprint, __u32 member, __u32 now, __u32 state)

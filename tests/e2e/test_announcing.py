@@ -93,6 +93,16 @@ def test_a_shortage_withdraws_and_recovery_is_held_down(lab):
         True, False, True]
 
 
+def test_a_new_service_that_awaits_its_first_checks_withdraws_nothing(lab):
+    balancer = lab.balancer
+    announcing(balancer, service(lab.backends))
+    balancer.api("PUT", "/v1/services/new", checked(
+        [lab.backends[0], "192.0.2.200"], ports=[1], min_healthy=2, on_shortage="withdraw",
+        check={"port": 7000, "timeout": "1m", "interval": "1h"}))
+    wait_state(balancer, lab.backends[0], "up", "new")
+    assert routes(balancer) == BOTH
+
+
 def test_by_default_a_shortage_keeps_the_routes(lab):
     announcing(lab.balancer, checked(lab.backends))
     lab.balancer.cli("ready", "--wait")

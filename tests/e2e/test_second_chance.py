@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from checking import add_checked, wait_all, wait_state
+from checking import add_checked, fail_checks, wait_all, wait_state
 from lab import ECHO_PORT, HALBACH, VIP, VIP4, Connection
 from scenario import (add_service, add_service_command, addresses, assert_unmoved, backend_field,
                       held_flows, is_answered, kernel_counter, named, refusal)
@@ -43,6 +43,28 @@ def test_a_dead_backend_swallows_nobody_elses_packets(lab, balancer):
     wait_state(balancer, dead, "down")
     with held_flows(lab) as flows:
         balancer.cli("backend", "drain", "echo", lab.backends[1].address[4])
+        assert_unmoved(flows)
+
+
+@pytest.mark.lab(backends=4)
+def test_tracked_connections_stay_with_a_backend_that_only_fails_its_check(lab, balancer):
+    add_checked(balancer, lab.backends, second_chance=True)
+    wait_all(balancer)
+    dead, ailing = lab.backends[:2]
+    dead.ip("link set eth0 down")
+    wait_state(balancer, dead, "down")
+    with held_flows(lab) as flows:
+        fail_checks(ailing)
+        wait_state(balancer, ailing, "down")
+        assert_unmoved(flows)
+
+
+@pytest.mark.lab(backends=8)
+def test_connections_outlive_the_return_of_half_the_pool(lab, balancer):
+    add_service(balancer, lab.backends, **UNTRACKED)
+    balancer.cli("backend", "drain", "echo", *addresses(lab.backends[:4]))
+    with held_flows(lab, 200) as flows:
+        balancer.cli("backend", "enable", "echo", *addresses(lab.backends[:4]))
         assert_unmoved(flows)
 
 
@@ -115,5 +137,6 @@ def test_settings_that_cannot_keep_the_promise_are_refused(balancer):
                             "--second-chance", "true", "--backend", "10.0.1.11").stdout
     assert "--from 10.0.1.2 --from 10.0.1.11" in hint
     assert "drain it" in refusal(balancer, "backend", "set", "echo", "10.0.1.11", "--weight", 0)
+    assert "out of its rank" in refusal(balancer, "backend", "set", "echo", "10.0.1.11", "--backup")
     balancer.restart()
     assert balancer.cli("service", "list")[0]["second_chance"]

@@ -26,7 +26,7 @@ def test_the_list_on_the_wire(bench, family, outer):
     error = error_about(flow, ICMP(type=3, code=4) if family == 4 else ICMPv6PacketTooBig())
     largest = MTU - overhead("gue", outer) - len(hop_list(outer, BACKENDS[:7]))
     first, *hops = stops(bench.run(flow.frame(SYN)).frame, outer)
-    assert len({first, *hops}) == 3
+    assert len({first, *hops}) == 8
     for packet in (flow.packet(SYN), flow.packet(ACK, size=largest), error):
         sent = bench.send(packet).frame
         assert sent == ethernet(tunnel("gue", outer, packet, to=first, **entropy_of(sent),
@@ -43,8 +43,9 @@ def test_it_matches_glbs_layout():
 def test_a_tracked_flow_starts_at_its_backend_and_lists_the_tables_choice(bench):
     [name] = bench.serve(service(pool(8), second_chance=True, table_size=251))
     flow = Flow.random(random.Random(1), 4)
-    first, second, third = stops(bench.run(flow.frame(SYN)).frame, 4)
+    first, second, third, *_ = stops(bench.run(flow.frame(SYN)).frame, 4)
     bench.change("drain", name, backend(first))
     assert stops(bench.run(flow.frame()).frame, 4)[:3] == [first, second, third]
     bench.maps.clear_flows()
     assert stops(bench.run(flow.frame()).frame, 4)[:3] == [second, first, third]
+    assert not bench.maps.occupied()

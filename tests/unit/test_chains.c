@@ -65,18 +65,19 @@ static double lost(size_t before, size_t drained, size_t added)
 	return (double)missing / SIZE;
 }
 
-static void drains_and_two_additions_lose_nothing(UNUSED void **state)
+static void drains_and_seven_additions_lose_nothing(UNUSED void **state)
 {
 	assert_true(lost(8, 3, 1) == 0);
-	assert_true(lost(100, 90, 2) == 0);
+	assert_true(lost(100, 90, 6) == 0);
+	assert_true(lost(10, 0, 7) == 0);
 	assert_true(lost(20, 20, 0) == 0);
 }
 
-static void faster_growth_loses_the_cube_of_the_newcomers_share(UNUSED void **state)
+static void faster_growth_loses_the_eighth_power_of_the_newcomers_share(UNUSED void **state)
 {
-	assert_in_range(lost(100, 0, 10) * 1e5, 10, 130);
-	assert_in_range(lost(100, 0, 25) * 1e5, 550, 950);
-	assert_in_range(lost(100, 0, 100) * 1e5, 11000, 14000);
+	assert_in_range(lost(100, 0, 25) * 1e5, 0, 10);
+	assert_in_range(lost(100, 0, 50) * 1e5, 0, 40);
+	assert_in_range(lost(100, 0, 100) * 1e5, 200, 500);
 }
 
 static void the_doubtful_come_last(UNUSED void **state)
@@ -92,7 +93,8 @@ static void the_doubtful_come_last(UNUSED void **state)
 		size_t at = mem_index(&(uint16_t){ 0 }, chain, HB_CHAIN_SIZE, sizeof(*chain));
 
 		listed += at < HB_CHAIN_SIZE;
-		assert_true(at == HB_CHAIN_SIZE || chain[at + 1] == TABLE_NO_BACKEND);
+		assert_true(at == HB_CHAIN_SIZE || at == HB_HOPS_MAX ||
+			    chain[at + 1] == TABLE_NO_BACKEND);
 	}
 	assert_true(listed > 0);
 	free(entries);
@@ -101,8 +103,8 @@ static void the_doubtful_come_last(UNUSED void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(drains_and_two_additions_lose_nothing),
-		cmocka_unit_test(faster_growth_loses_the_cube_of_the_newcomers_share),
+		cmocka_unit_test(drains_and_seven_additions_lose_nothing),
+		cmocka_unit_test(faster_growth_loses_the_eighth_power_of_the_newcomers_share),
 		cmocka_unit_test(the_doubtful_come_last),
 	};
 

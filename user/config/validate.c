@@ -109,6 +109,9 @@ static const char *second_chance_objection(const struct service *service)
 		if (!backend->weight)
 			return "a backend of weight 0 has no rank, so its connections could not be "
 			       "found; drain it instead";
+		if (backend->backup)
+			return "a backup serves out of its rank, so its connections could not be "
+			       "found";
 		if (backend->address.family != service->backends.items->address.family)
 			return "a list of hops has one family, so the backends' addresses must too";
 	}

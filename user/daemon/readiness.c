@@ -24,16 +24,17 @@ static enum vip_state service_state(const struct service *service, const struct 
 				    const struct plan_service *planned, bool was_ready)
 {
 	enum vip_state state = pool->members.count ? VIP_UNREACHABLE : VIP_EMPTY;
+	bool starting = false;
 
-	if (planned->shortage && service->on_shortage == ON_SHORTAGE_WITHDRAW)
-		return VIP_SHORTAGE;
 	for (size_t i = 0; i < pool->members.count; i++) {
-		if (!was_ready && pool->members.items[i].state == MEMBER_STARTING)
-			return VIP_STARTING;
+		starting |= pool->members.items[i].state == MEMBER_STARTING;
 		if (planned->members.items[i].live_path.forward)
 			state = VIP_READY;
 	}
-	return state;
+	if (starting)
+		return was_ready ? state : VIP_STARTING;
+	return planned->shortage && service->on_shortage == ON_SHORTAGE_WITHDRAW ? VIP_SHORTAGE
+										 : state;
 }
 
 static void vips_judge_services(struct readiness *readiness, const struct readiness *before,

@@ -154,9 +154,5 @@ void selection_rank(struct plan_service *planned, const struct service *service,
 		ranked->standing = answers ? STANDING_KEEPS : STANDING_DOUBTFUL;
 		if (ranked->weight)
 			ranked->standing = STANDING_TAKES;
-		/* Its entries may be mere guesses, of flows that it only passed on. As a hop it
-		 * still gets its own. */
-		if (ranked->keeps != KEEPS_ALL)
-			ranked->keeps = 0;
 	}
 }

@@ -6,22 +6,16 @@
 
 #include "util/mem.h"
 
-/* The owner is among them after two newcomers have outranked it. */
-#define TAKERS 3
-
 /* The best-ranked are the likeliest owners, so those make the list; the doubtful go last. */
 static void chain_fill(uint16_t *chain, const uint16_t *ranked, size_t count,
 		       const uint8_t *standings)
 {
 	uint16_t hops[HB_HOPS_MAX];
 	size_t length = 0;
-	size_t takers = 0;
 
-	for (size_t i = 0; i < count && takers < TAKERS && length < HB_HOPS_MAX; i++) {
-		takers += standings[ranked[i]] == STANDING_TAKES;
+	for (size_t i = 0; i < count && length < HB_HOPS_MAX; i++)
 		if (ranked[i] != chain[0])
 			hops[length++] = ranked[i];
-	}
 	for (int doubtful = 0; doubtful < 2; doubtful++)
 		for (size_t i = 0; i < length; i++)
 			if ((standings[hops[i]] == STANDING_DOUBTFUL) == doubtful)
