@@ -1,6 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 VERSION := 0.1.0
 BUILD ?= build
+PREFIX ?= /usr/local
+SBINDIR ?= $(PREFIX)/sbin
+UNITDIR ?= $(PREFIX)/lib/systemd/system
+ZSHDIR ?= $(PREFIX)/share/zsh/site-functions
+FUZZ_SECONDS ?= 3
 
 CLANG ?= clang
 # Ubuntu's bpftool is a wrapper that fails unless the running kernel's tools are installed.
@@ -12,6 +17,7 @@ LIBRARIES := libbpf libxdp libmnl libsodium jansson yaml-0.1 libevent libcurl li
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes -Wformat=2 -Wvla
 
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
+LDFLAGS ?= -Wl,-z,relro,-z,now
 USER_FLAGS := -std=gnu11 -pthread -D_GNU_SOURCE -DHALBACH_VERSION='"$(VERSION)"' $(WARNINGS) \
 	-Iinclude -Iuser -isystem $(BUILD)/skeletons \
 	$(filter -I%,$(shell $(PKG_CONFIG) --cflags $(LIBRARIES)))
@@ -29,7 +35,12 @@ SHARED_SOURCES := $(filter-out $(DAEMON_SOURCES) $(CLI_SOURCES),$(wildcard user/
 SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/skeletons/%.skel.h,$(wildcard bpf/*.bpf.c))
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
 
-.PHONY: all unit bench bench-programs skeletons clean print-user-flags print-bpf-flags
+MANUALS := $(patsubst docs/man/%.scd,$(BUILD)/man/%,$(wildcard docs/man/*.scd))
+FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/*.c))
+FUZZED_SOURCES := $(wildcard user/config/*.c user/util/*.c user/daemon/edit_*.c) \
+	$(addprefix user/,daemon/api.c daemon/model.c daemon/store.c health/matcher.c health/messages.c)
+
+.PHONY: all install uninstall deb fuzz unit bench bench-programs skeletons clean print-user-flags print-bpf-flags
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -64,6 +75,51 @@ skeletons: $(SKELETONS)
 $(BUILD)/skeletons/%.skel.h: $(BUILD)/%.bpf.o
 	@mkdir -p $(@D)
 	$(BPFTOOL) gen skeleton $< name $*_bpf > $@
+
+$(BUILD)/man/%: docs/man/%.scd
+	@mkdir -p $(@D)
+	scdoc <$< >$@
+
+share = $(DESTDIR)$(PREFIX)/share
+install: all $(MANUALS)
+	install -D -t $(DESTDIR)$(SBINDIR) $(BUILD)/halbachd $(BUILD)/halbach
+	install -Dm 644 -t $(DESTDIR)$(PREFIX)/lib/halbach $(BUILD)/halbach.bpf.o
+	sed 's|@SBINDIR@|$(SBINDIR)|' scripts/package/halbachd.service | \
+		install -Dm 644 /dev/stdin $(DESTDIR)$(UNITDIR)/halbachd.service
+	install -Dm 644 scripts/package/sysusers.conf $(DESTDIR)$(PREFIX)/lib/sysusers.d/halbach.conf
+	install -Dm 644 scripts/package/completion.bash $(share)/bash-completion/completions/halbach
+	install -Dm 644 scripts/package/completion.zsh $(DESTDIR)$(ZSHDIR)/_halbach
+	install -Dm 644 -t $(share)/man/man8 $(filter %.8,$(MANUALS))
+	install -Dm 644 -t $(share)/man/man5 $(filter %.5,$(MANUALS))
+	install -Dm 644 -t $(share)/doc/halbach CHANGELOG.md docs/*.md docs/*.svg
+	install -Dm 644 -t $(share)/doc/halbach/examples docs/examples/*
+
+uninstall:
+	$(RM) -r $(DESTDIR)$(SBINDIR)/halbachd $(DESTDIR)$(SBINDIR)/halbach \
+		$(DESTDIR)$(PREFIX)/lib/halbach $(DESTDIR)$(UNITDIR)/halbachd.service \
+		$(DESTDIR)$(PREFIX)/lib/sysusers.d/halbach.conf $(DESTDIR)$(ZSHDIR)/_halbach \
+		$(share)/bash-completion/completions/halbach $(share)/doc/halbach \
+		$(share)/man/man8/halbach.8 $(share)/man/man8/halbachd.8 $(share)/man/man5/halbach.yaml.5
+
+deb: all $(MANUALS)
+	$(RM) -r $(BUILD)/deb $(BUILD)/halbach_*.deb
+	$(MAKE) install DESTDIR=$(BUILD)/deb PREFIX=/usr ZSHDIR=/usr/share/zsh/vendor-completions \
+		UNITDIR=$(shell $(PKG_CONFIG) --variable=systemdsystemunitdir systemd | grep . || \
+			echo /lib/systemd/system)
+	scripts/package/deb $(BUILD)/deb $(VERSION) $(BUILD)
+
+$(BUILD)/fuzzed/%.o: %.c Makefile
+	@mkdir -p $(@D)
+	$(CLANG) $(USER_FLAGS) $(SANITIZE) -fsanitize=fuzzer-no-link -MD -MP -c -o $@ $<
+
+$(BUILD)/fuzz/%: $(BUILD)/fuzzed/tests/fuzz/%.o $(call objects,fuzzed,$(FUZZED_SOURCES)) \
+		$(call objects,plain,$(filter-out %/main.c $(FUZZED_SOURCES),$(DAEMON_SOURCES))) \
+		$(BUILD)/plain/libhalbach.a
+	@mkdir -p $(@D)
+	$(CLANG) $(SANITIZE) -fsanitize=fuzzer -o $@ $^ $(USER_LIBS)
+
+fuzz: $(FUZZERS)
+	@tests/fuzz/run $(BUILD) $(FUZZ_SECONDS)
 
 $(BUILD)/unit/%: $(BUILD)/sanitized/tests/unit/%.o $(BUILD)/sanitized/libhalbach.a
 	@mkdir -p $(@D)

@@ -2,14 +2,12 @@
 """Sharing an interface through libxdp's dispatcher."""
 
 import signal
-from concurrent.futures import ThreadPoolExecutor
-from threading import Event
 
 import pytest
 
 import stock
 from lab import VIP4, CommandError, Datagrams, run
-from stock import assert_serves, serve
+from stock import assert_serves, lossless, serve
 
 LIBXDP = tuple(map(int, run("pkg-config", "--modversion", "libxdp").stdout.split(".")))
 CAN_SHARE = stock.KERNEL == "6.1" or LIBXDP >= (1, 5, 5)
@@ -33,14 +31,6 @@ def members(balancer):
     return [line.split()[2] for line in lines if "=>" in line]
 
 
-def keep_asking(lab, done):
-    with Datagrams(lab.client, VIP4, timeout=1) as flow:
-        for _ in range(10_000):
-            flow.ask()
-            if done.wait(0.02):
-                return
-
-
 @needs_sharing
 def test_behind_xdp_filter_through_a_crash(lab):
     balancer, backend = lab.balancer, lab.backends[0]
@@ -52,14 +42,8 @@ def test_behind_xdp_filter_through_a_crash(lab):
     assert interface["shared"] and interface["mode"] == "native"
     assert_serves(lab, backend)
 
-    done = Event()
-    with ThreadPoolExecutor(1) as pool:
-        asking = pool.submit(keep_asking, lab, done)
-        try:
-            balancer.restart(signal.SIGKILL)
-        finally:
-            done.set()
-        asking.result()
+    with lossless(lab):
+        balancer.restart(signal.SIGKILL)
     assert members(balancer) == [theirs, "halbach_frags"]
 
     balancer.run("xdp-filter", "port", "--mode", "src", 4444)

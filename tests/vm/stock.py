@@ -5,6 +5,9 @@ import functools
 import json
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from threading import Event
 
 from lab import ECHO_PORT, HALBACH, VIP, Connection, Datagrams, Lab, run, wait_for
 
@@ -53,6 +56,27 @@ def assert_serves(lab, backend, size=200_000):
             assert flow.ask() == backend.name
         with Connection(lab.client, vip, timeout=3) as connection:
             assert connection.upload(os.urandom(size)) == backend.name
+
+
+@contextmanager
+def lossless(lab):
+    """A light load that leaves an emulated machine time for other work."""
+    done = Event()
+
+    def keep_asking():
+        with Datagrams(lab.client, VIP[4], timeout=1) as flow:
+            for _ in range(10_000):
+                flow.ask()
+                if done.wait(0.02):
+                    return
+
+    with ThreadPoolExecutor(1) as pool:
+        asking = pool.submit(keep_asking)
+        try:
+            yield
+        finally:
+            done.set()
+        asking.result()
 
 
 def problems(host, *options):

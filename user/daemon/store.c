@@ -211,22 +211,37 @@ static int store_read(struct store *store, const char *path, struct model **mode
 	return result;
 }
 
+/* Failing to is no reason not to run. */
+static void store_mend(const struct store *store, const char *path)
+{
+	struct buffer text = { 0 };
+	struct error ignored;
+
+	if (file_read(path, STATE_MAX, &text, &ignored) ||
+	    strcmp(text.data, store->confirmed.text) != 0)
+		file_replace(path, store->confirmed.text, strlen(store->confirmed.text),
+			     PRIVATE_FILE, &ignored);
+	free(text.data);
+}
+
 int store_load(struct store *store, struct model **model, struct error *err)
 {
 	struct error ignored;
 
 	*model = NULL;
-	if ((access(store->path, F_OK) && errno == ENOENT) ||
-	    !store_read(store, store->path, model, err))
+	if (access(store->path, F_OK) && errno == ENOENT)
 		return 0;
+	if (!store_read(store, store->path, model, err)) {
+		store_mend(store, store->spare_path);
+		return 0;
+	}
 	if (store->from_later_release || store_read(store, store->spare_path, model, &ignored))
 		return error_prefix(
 			err,
 			"cannot use %s (restore it, or move it away to start from the file alone)",
 			store->path);
 	log_line("%s: %s; restoring it from %s", store->path, err->text, store->spare_path);
-	file_replace(store->path, store->confirmed.text, strlen(store->confirmed.text),
-		     PRIVATE_FILE, &ignored);
+	store_mend(store, store->path);
 	return 0;
 }
 

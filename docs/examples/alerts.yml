@@ -1,0 +1,74 @@
+# Prometheus rules. They expect the job "halbach" to be one fleet.
+groups:
+  - name: halbach
+    rules:
+      - alert: HalbachDaemonDown
+        expr: up{job="halbach"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} may still forward, but checks no backend"
+      - alert: HalbachNotAttached
+        expr: halbach_interface_attached == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not forward on {{ $labels.interface }}"
+      - alert: HalbachNotReady
+        expr: halbach_ready + halbach_withdrawn == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is not ready; halbach ready says why"
+      - alert: HalbachShortage
+        expr: halbach_service_shortage == 1
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.service }} has too few healthy backends"
+      - alert: HalbachBackendDown
+        expr: halbach_backend_state{state="down"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.backend }} is down in {{ $labels.service }}"
+      - alert: HalbachBackendFlapping
+        expr: increase(halbach_backend_health_changes_total[15m]) > 6
+        labels: {severity: warning}
+        annotations:
+          summary: "The health of {{ $labels.backend }} keeps changing"
+      - alert: HalbachFleetDisagrees
+        expr: count by (service) (count by (service, fingerprint) (halbach_service_info)) > 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Balancers have different tables for {{ $labels.service }}"
+      - alert: HalbachDropping
+        expr: rate(halbach_drops_total{reason=~"no_backend|no_route|no_headroom|slow_path_full"}[5m]) > 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} drops packets as {{ $labels.reason }}"
+      - alert: HalbachFlowsRefused
+        expr: rate(halbach_flows_refused_total[5m]) > 10
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The flow table of {{ $labels.instance }} is too small"
+      - alert: HalbachGenericMode
+        expr: halbach_interface_xdp_mode{mode="generic"} == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.interface }} of {{ $labels.instance }} runs XDP in the slow mode"
+      - alert: HalbachFileRefused
+        expr: halbach_config_stale == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} runs its last good file; halbach status says why"
+      - alert: HalbachSwapFailed
+        expr: increase(halbach_swap_failures_total[10m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} could not install a change"

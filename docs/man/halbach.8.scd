@@ -1,0 +1,90 @@
+halbach(8)
+
+# NAME
+
+halbach - control the Halbach load balancer, or ready a backend
+
+# SYNOPSIS
+
+*halbach* [*--socket* _PATH_] [*--json*] _COMMAND_
+
+# DESCRIPTION
+
+When a change returns, it is forwarding and stored. Repeating it succeeds. *--help* lists a command's
+options, *--json* prints for programs, and *--version* the version. The socket is *$HALBACH_SOCKET*,
+or _/run/halbach/control.sock_.
+
+# CHANGING
+
+*service add* _NAME_ *--vip* _ADDRESS_ *--port* _PORT_ [*--backend* _ADDRESS_]..., *service set* _NAME_, *service remove* _NAME_
+	Each setting of *halbach.yaml*(5) is an option, such as *--forward l2* or *--check-path /up*.
+
+*backend add*, *backend set* _SERVICE_ _ADDRESS_... [*--weight* _N_] [*--backup* | *--primary*]
+	In these and the next two, *--all* may replace _SERVICE_.
+
+*backend drain*, *backend enable* _SERVICE_ _ADDRESS_... [*--wait* [*--timeout* _TIME_]]
+	Stop and resume new flows. *--wait* returns once its flows have ended, or it is up.
+
+*backend remove* _SERVICE_ _ADDRESS_... [*--now*]
+	Its flows stay until *drain_timeout*, unless *--now* is given.
+
+*backend replace* _SERVICE_ *--file* _FILE_ [*--allow-empty*]
+	Replace all backends at once, from lines of "_ADDRESS_ [_WEIGHT_]", or a YAML or JSON list.
+
+*reload* [*--dry-run* [_FILE_]] [*--allow-empty*]
+	Read the file again, or show what that would change.
+
+*config show*, *config diff*, *config reset*
+	Print what runs; print what commands have changed; drop that.
+
+*config check* _FILE_ [*--interface* _DEV_]
+	Validate a file, with no daemon or privilege.
+
+*withdraw*, *announce*
+	Take this balancer out of the fleet, and put it back. It keeps forwarding.
+
+*detach*
+	Withdraw, and remove all that was added to the host. It needs no daemon.
+
+# LOOKING
+
+*status*, *service list*, *backend list* [_SERVICE_], *stats*, *table* _SERVICE_
+	State, counters, and a table as the kernel has it. *status* is the default.
+
+*top* [*--interval* _TIME_]
+	Live rates, shares and states.
+
+*which* *tcp*|*udp* _SOURCE_:_PORT_ _VIP_:_PORT_
+	Where a flow goes, and why.
+
+*events* [*--since* _TIME_] [*--follow*]
+	Recent changes. _TIME_ is a duration like 10m, or a local time like 14:30.
+
+*capture* [*--output* _FILE_] [*--service* _NAME_] [*--client* _CIDR_] [*--drops*] [*--count* _N_] [*--duration* _TIME_] [*--rate* _N_] [*--interface* _DEV_]
+	Write the packets for VIPs as pcapng, each with its fate as its comment. It needs root.
+
+*doctor* [*--vip* _VIP_]...
+	On a balancer or a backend: name what stops packets, and the fix.
+
+*ready* [*--wait* [*--timeout* _TIME_]]
+	Succeed if this balancer should get traffic.
+
+*simulate*
+	Compare the hashing algorithms, with no daemon or privilege.
+
+# ON A BACKEND
+
+*receiver up* *--dev* _DEV_ *--vip* _VIP_... [*--from* _CIDR_]... [*--tunnel-port* _N_]... [*--mtu* _N_] [*--save*]
+	Take the VIPs, keep quiet about them in ARP, and unwrap tunnel packets from those sources. *--save*
+	writes a systemd unit that does so at boot.
+
+*receiver status*, *receiver down* *--dev* _DEV_
+	Show its counters; remove all that it added.
+
+# EXIT STATUS
+
+0 for done, 1 for failed, 2 for misuse, 3 if a wait timed out.
+
+# SEE ALSO
+
+*halbachd*(8), *halbach.yaml*(5), and the manual in _share/doc/halbach_.

@@ -1,0 +1,106 @@
+halbach.yaml(5)
+
+# NAME
+
+halbach.yaml - configuration of the Halbach load balancer
+
+# DESCRIPTION
+
+Only *interfaces*, and a service's *vips* and *ports*, are required. A list of one may be a plain value.
+Durations have a unit, as in 500ms or 1h30m. Below, *a.b* means the key *b* inside *a*, and the default
+follows in brackets. A file with any error is refused whole.
+
+```
+interfaces: [eth0]
+services:
+  web:
+    vips: [192.0.2.10, "2001:db8:f::10"]
+    ports: [80, 443]
+    backends:
+      - 10.0.1.11
+      - {address: 10.0.1.12, weight: 200}
+```
+
+# GLOBAL SETTINGS
+
+*interfaces*
+	Where clients' packets arrive.
+
+*xdp.mode* [auto], *xdp.shared* [false]
+	native, generic or auto; and whether to attach through libxdp's dispatcher.
+
+*flows* [2000000]
+	The flow table's rated capacity, at 32 bytes a flow.
+
+*hash_key*
+	Any text. Balancers that share VIPs need the same. One is built in.
+
+*source*
+	The outer source address for each family, in place of the route's.
+
+*metrics*
+	The address and port on which to serve Prometheus.
+
+*announce.arp* [auto]
+	Answer ARP for on-link VIPs unless another host does; or on, or off.
+
+*announce.table*, *announce.hold_down* [10s]
+	The kernel table in which to keep a route for each VIP that is ready, and how long one stays out
+	after a fault.
+
+# SERVICES
+
+*vips*, *ports*, *protocols* [tcp]
+	Addresses; ports, ranges or any; tcp and udp.
+
+*forward* [gue], *tunnel_port* [6080]
+	gue, fou, gre, ipip or l2; and the backends' UDP port for the first two.
+
+*algorithm* [maglev], *table_size* [65537], *ring_points* [160], *max_load* [off]
+	maglev, rendezvous or ring; a prime; a ring's points for weight 100; a cap on a backend's share, as a
+	multiple of the fair one.
+
+*hash* [5-tuple]
+	Or source, for one backend for each client address.
+
+*tracking* [true], *idle.tcp* [3h], *idle.udp* [2m]
+	Keep flows on their backend through changes (true, false or tcp), until so much silence.
+
+*second_chance* [false]
+	Let backends pass on packets of connections that they do not have. It implies rendezvous.
+
+*drain_timeout* [5m], *slow_start* [0s]
+	How long a removed backend keeps its flows, and a new one's share takes to rise.
+
+*on_down* [keep]
+	Or move: what becomes of the TCP flows of a backend that is down.
+
+*min_healthy* [1], *on_shortage* [all]
+	With fewer, a count or a percentage, backups serve. If that is not enough: all, drop or withdraw.
+
+*backends*
+	Addresses, or mappings of *address*, *weight* [100], *state* (up or draining) and *backup* [false].
+
+# HEALTH CHECKS
+
+*check.type* [auto]
+	tcp, http, https, dns, udp, ping or none. A service without TCP must choose.
+
+*check.port*, *check.via* [vip]
+	By default the first port, at the VIP and through the tunnel; or direct.
+
+*check.interval* [1s], *check.timeout* [1s], *check.rise* [2], *check.fall* [3]
+	The pace, and how many results in a row change a backend's health.
+
+*check.path* [/], *check.host*, *check.status* [200-399], *check.drain_status*
+	For HTTP: the request, and the statuses that pass or ask for a drain.
+
+*check.verify* [true], *check.ca_file*
+	For HTTPS.
+
+*check.send*, *check.expect*, *check.query*
+	What to send and what the answer must contain, as text or hex:0a0b; and a DNS question.
+
+# SEE ALSO
+
+*halbachd*(8), *halbach*(8), and the manual in _share/doc/halbach_.

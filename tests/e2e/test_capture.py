@@ -1,0 +1,106 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""`halbach capture`, read back with tshark."""
+
+import signal
+import struct
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+
+from lab import ECHO_PORT, HALBACH, OUTSIDE, VIP, VIP4, Connection, Datagrams, run, wait_for
+from packet.kernel import XdpProgram
+from scenario import add_service, is_answered, named, refusal
+
+
+def start(balancer, *options):
+    log = balancer.directory / "capture.log"
+    log.unlink(missing_ok=True)
+    process = balancer.spawn(HALBACH, "capture", "--output", balancer.directory / "out.pcapng",
+                             *options, log=log.name)
+    wait_for(lambda: "capturing" in log.read_text(), "the capture to begin")
+    return process
+
+
+@contextmanager
+def capturing(balancer, *options, fields=()):
+    """Gives a list that is then filled with each packet's comment and fields."""
+    process, packets = start(balancer, *options), []
+    yield packets
+    process.send_signal(signal.SIGINT)
+    assert process.wait(30) == 0
+    shown = run("tshark", "-n", "-r", balancer.directory / "out.pcapng", "-T", "fields",
+                *(f"-e{field}" for field in ("frame.comment", *fields))).stdout
+    packets += [tuple(line.split("\t")) for line in shown.splitlines()]
+
+
+def send(lab, count, port=ECHO_PORT, source="", vip=VIP4):
+    with Datagrams(lab.client, vip, port, source_address=source) as flow:
+        for _ in range(count):
+            flow.socket.send(b"x")
+    # What was sent before this has been dealt with.
+    lab.client.run("ping", "-c", 1, "-W", 10, lab.balancer.address[4])
+
+
+def test_each_packet_is_as_it_came_and_has_its_fate(lab, serving, family):
+    add_service(serving, [], "empty", ports=[2])
+    fields = "frame.interface_name", "udp.dstport", "frame.len", "frame.time_epoch"
+    with capturing(serving, fields=fields) as packets, Datagrams(lab.client, VIP[family]) as flow:
+        backend = named(lab, flow.ask(1000)).address[4]
+        for port in (1, 2):
+            send(lab, 1, port, vip=VIP[family])
+        lab.client.run("ping", "-c", 1, VIP[family])
+    assert [packet[:3] for packet in packets] == [
+        (f"forwarded service=echo backend={backend}", "eth0", str(ECHO_PORT)),
+        ("dropped reason=no_service", "eth0", "1"),
+        ("dropped reason=no_backend service=empty", "eth0", "2"), ("answered", "eth0", "")]
+    output = (serving.directory / "out.pcapng").stat()
+    assert int(packets[0][3]) == 1000 + {4: 42, 6: 62}[family]
+    assert abs(float(packets[0][4]) - output.st_mtime) < 60 and output.st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize("options, ports", [
+    (["--service", "other"], ["2", "2"]), (["--drops"], ["1", "1"]),
+    (["--client", "198.51.100.8/29"], ["1", "2", "7000"]),
+    (["--client", "198.51.100.9", "--drops"], ["1"]), (["--client", "2001:db8::/32"], [])])
+def test_filters(lab, serving, options, ports):
+    add_service(serving, lab.backends, "other", ports=[2], forward="gre")
+    lab.client.ip(f"address add {OUTSIDE.interface_address(4, 9)} dev eth0")
+    with capturing(serving, *options, fields=["udp.dstport"]) as packets:
+        for number in (2, 9):
+            for port in (1, 2, ECHO_PORT):
+                send(lab, 1, port, OUTSIDE.address(4, number))
+    assert [port for _, port in packets] == ports
+
+
+def test_the_rate_is_bounded_and_the_rest_is_counted(lab, serving):
+    with capturing(serving, "--rate", 1) as packets:
+        send(lab, 200, 1)
+    assert 32 <= len(packets) < 100
+    assert f"{200 - len(packets)} left out" in (serving.directory / "capture.log").read_text()
+
+
+def test_a_pipe_with_no_daemon(lab, serving):
+    serving.stop()
+    with subprocess.Popen(["ip", "netns", "exec", serving.netns, HALBACH, "capture", "--count", "1"],
+                          stdout=subprocess.PIPE, stderr=subprocess.PIPE) as capture:
+        capture.stderr.readline()
+        with Connection(lab.client, VIP4):
+            shown = subprocess.run(["tshark", "-n", "-r", "-"], stdin=capture.stdout, timeout=60,
+                                   capture_output=True, text=True).stdout
+    assert capture.returncode == 0 and "[SYN]" in shown and len(shown.splitlines()) == 1
+
+
+def test_it_is_off_again_when_the_command_dies(lab, serving):
+    def lease():
+        value = XdpProgram(serving.xdp_program(), 0).maps["hb_capture"].value(0)
+        return struct.unpack_from("<Q", value)[0]
+
+    assert not lease()
+    process = start(serving)
+    assert lease() and "another capture" in refusal(serving, "capture", "--output", "/dev/null")
+    process.kill()
+    wait_for(lambda: is_answered(lab) and not lease(), "the capture to lapse")
+    assert "no service" in refusal(serving, "capture", "--service", "x", "--output", "/dev/null")
+    serving.halbach("capture", "--duration", "100ms", "--output", "/dev/null")
+    assert not lease()
