@@ -151,4 +151,4 @@ print-bpf-flags:
 clean:
 	$(RM) -r $(BUILD)
 
--include $(wildcard $(BUILD)/*.d $(BUILD)/*/*/*/*.d)
+-include $(wildcard $(BUILD)/*.d $(BUILD)/*/user/*/*.d $(BUILD)/*/tests/*/*.d)

@@ -82,8 +82,8 @@ def test_the_rate_is_bounded_and_the_rest_is_counted(lab, serving):
 
 def test_a_pipe_with_no_daemon(lab, serving):
     serving.stop()
-    with subprocess.Popen(["ip", "netns", "exec", serving.netns, HALBACH, "capture", "--count", "1"],
-                          stdout=subprocess.PIPE, stderr=subprocess.PIPE) as capture:
+    command = ["ip", "netns", "exec", serving.netns, HALBACH, "capture", "--count", "1"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as capture:
         capture.stderr.readline()
         with Connection(lab.client, VIP4):
             shown = subprocess.run(["tshark", "-n", "-r", "-"], stdin=capture.stdout, timeout=60,

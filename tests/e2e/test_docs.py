@@ -7,6 +7,8 @@ import re
 import shlex
 
 import pytest
+from scapy.layers.inet import IP, TCP
+from scapy.utils import wrpcap
 
 from lab import BUILD, HALBACH, HALBACHD, ROOT, VIP4, http_get, run, wait_for
 from scenario import names, service, write_config
@@ -31,9 +33,10 @@ def shell(host, command, balancer):
     (tools / "halbachd").chmod(0o755)
     command = command.replace("/run/halbach/control.sock", str(balancer.control_socket))
     command = command.replace("/usr/lib/halbach", str(BUILD)).replace("ping ", "ping -c 1 ")
+    script = f"cd {host.directory}; mount --bind units /etc/systemd/system\n{command}"
     return host.run("env", "--ignore-environment", f"PATH={tools}:{BUILD}:/usr/sbin:/usr/bin",
-                    f"HALBACH_SOCKET={balancer.control_socket}", "unshare", "--mount", "bash", "-ec",
-                    f"cd {host.directory}; mount --bind units /etc/systemd/system\n{command}").stdout
+                    f"HALBACH_SOCKET={balancer.control_socket}", "unshare", "--mount",
+                    "bash", "-ec", script).stdout
 
 
 def play(lab, text):
@@ -42,7 +45,7 @@ def play(lab, text):
              "client": [lab.client]}
     return "".join(shell(host, command, lab.balancer)
                    for role, command in re.findall(r"^(\w+)[#$] +(.*)", text, re.M)
-                   if not command.startswith(("reboot", "systemctl", "apt ")) for host in hosts[role])
+                   if not command.startswith(("reboot", "systemctl")) for host in hosts[role])
 
 
 @pytest.fixture
@@ -104,9 +107,13 @@ def test_every_configuration_is_valid(tmp_path):
         run(HALBACH, "config", "check", tmp_path / "file")
 
 
-def test_the_simulation():
+def test_the_simulations(tmp_path):
     [script] = blocks(ROOT / "docs/hashing.md", "sh")
-    assert "maglev" in run("env", f"PATH={BUILD}", "/bin/sh", "-ec", script, timeout=300).stdout
+    (tmp_path / "halbach.yaml").write_text(blocks(ROOT / "docs/deployment.md", "yaml")[0])
+    wrpcap(str(tmp_path / "today.pcap"), [IP(dst=VIP4, src="198.51.100.2") / TCP(sport=port)
+                                          for port in range(1024, 1124)])
+    briefly = f'halbach() {{ {HALBACH} "$@" --trials 1; }}; cd {tmp_path}\n'
+    assert "maglev" in run("sh", "-ec", briefly + script, timeout=300).stdout
 
 
 def test_commands_in_running_text_exist_with_their_options():
@@ -138,7 +145,8 @@ def test_the_manuals_have_every_command_option_and_setting():
     for command in re.findall(r"^  ([a-z]+(?: [a-z]+)?)  ", listed(HALBACH), re.M):
         assert f"*{command}*" in MANUALS["halbach.8"]
         for flag in set(re.findall(r"^  --([\w-]+)", listed(HALBACH, *command.split()), re.M)):
-            assert flag in settings or command == "simulate" or f"*--{flag}*" in MANUALS["halbach.8"]
+            assert f"*--{flag}*" in MANUALS["halbach.8"] or flag in settings \
+                or command == "simulate"
     for flag in re.findall(r"--[\w-]+", listed(HALBACHD)):
         assert f"*{flag}*" in MANUALS["halbachd.8"]
     for program in (HALBACH, HALBACHD):

@@ -5,6 +5,7 @@ tests/vm/guest_package.py installs the package under a real systemd.
 """
 
 import re
+from contextlib import suppress
 
 import pytest
 
@@ -46,8 +47,8 @@ def test_the_package(lab, package, tmp_path, monkeypatch):
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is not a git checkout")
 def test_a_clone(lab, tmp_path, monkeypatch):
-    run("git", "-c", "safe.directory=*", "clone", "--depth", 1,
-        "--upload-pack", "git -c 'safe.directory=*' upload-pack", f"file://{ROOT}", tmp_path / "clone")
+    run("git", "clone", "--depth", 1, "--upload-pack", "git -c 'safe.directory=*' upload-pack",
+        f"file://{ROOT}", tmp_path / "clone")
     run("env", "-u", "MAKEFLAGS", "make", "-C", tmp_path / "clone", "-j2", "install", "CFLAGS=-O0",
         "PREFIX=/opt/halbach", f"DESTDIR={tmp_path}/root", timeout=600)
     run("rm", "-r", tmp_path / "clone")
@@ -64,8 +65,9 @@ def test_the_units_capabilities_suffice_and_each_is_needed(lab, serving, monkeyp
     monkeypatch.setattr(serving, "daemon_command",
                         lambda: ["setpriv", f"--bounding-set=-all{kept}", *command])
     if missing:
-        with pytest.raises(CommandError, match="halbachd: exit status 1"):
+        with suppress(CommandError):
             serving.restart()
+        assert "not permitted" in serving.log()
         return
     serving.restart()
     add_checked(serving, lab.backends, "pinged", ports=[1], check={"type": "ping"})

@@ -12,7 +12,6 @@ from stock import assert_serves, lossless
 
 BOOT = """
 mount -t tmpfs tmpfs /run
-mount -t sysfs sysfs /sys
 mount -t cgroup2 cgroup2 /sys/fs/cgroup
 mount -t bpf bpf /sys/fs/bpf
 # None of the host's own units or packages: reading them takes long under emulation.
