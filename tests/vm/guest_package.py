@@ -31,8 +31,14 @@ class Machine:
                              "--propagation", "private", "sh", "-ec", BOOT, log="systemd.log")
         children = Path(f"/proc/{starter.pid}/task/{starter.pid}/children")
         self.starter, self.pid = starter, wait_for(children.read_text, "process 1").strip()
-        wait_for(lambda: self.run("systemctl is-active multi-user.target", False).returncode == 0,
-                 "systemd")
+
+        def booted():
+            assert starter.poll() is None, (host.directory / "systemd.log").read_text()
+            result = self.run("systemctl is-active multi-user.target", False)
+            print(result.stderr)
+            return result.returncode == 0
+
+        wait_for(booted, "systemd", timeout=6)
 
     def run(self, command, check=True):
         return run("nsenter", "--target", self.pid, "--all", "sh", "-ec", command, check=check)

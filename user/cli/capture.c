@@ -94,7 +94,7 @@ static int capture_parse(struct invocation *call, struct capture *capture)
 static uint32_t balancer_find(const char *device, struct error *err)
 {
 	struct netlink *netlink = netlink_open(err);
-	struct occupant occupant = { OCCUPANT_NONE };
+	struct occupant occupant = { .kind = OCCUPANT_NONE };
 	struct links links = { 0 };
 	int result = netlink ? links_read(netlink, &links, err) : -1;
 

@@ -66,7 +66,7 @@ static void examine_link(const struct exam *exam, const struct link *link, bool 
 	uint32_t tags;
 	const struct link *base = links_base(&exam->host->links, link, &tags);
 
-	if (!base)
+	if (!link || !base)
 		return;
 	if (!link->up)
 		find(exam, "link", link->name, mem_format("it is down"),

@@ -5,6 +5,6 @@
 #include "daemon/daemon.h"
 #include "dataplane/inspect.h"
 
-/* A line for each step. `service` is an index into the model's and the plan's. */
-json_t *explain_choice(const struct daemon *daemon, size_t service, bool tcp,
+/* A line for each step. `index` is the service's, in the model and the plan. */
+json_t *explain_choice(const struct daemon *daemon, size_t index, bool tcp,
 		       const struct flow_choice *choice);

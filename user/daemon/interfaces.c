@@ -86,7 +86,7 @@ int interfaces_adopt(struct interfaces *interfaces, const struct config *config,
 	*program = 0;
 	array_for_each(name, &config->interfaces) {
 		const struct link *link = link_for(links, name->text);
-		struct occupant occupant = { OCCUPANT_NONE };
+		struct occupant occupant = { .kind = OCCUPANT_NONE };
 
 		if (!link) {
 			error_format(err, "there is no interface %s", name->text);

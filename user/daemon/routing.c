@@ -79,7 +79,7 @@ static void path_add_fork(struct plan_path *path, struct plan *plan, const struc
 			  const struct hb_addr *backend)
 {
 	struct hops ways = hops_ways_to(&survey->ways, backend);
-	uint32_t weights[HB_FORK_WAYS];
+	uint32_t weights[HB_FORK_WAYS] = { 0 };
 	struct hb_fork fork = { 0 };
 	uint32_t total = 0;
 	size_t count = 0;

@@ -59,7 +59,7 @@ static int occupant_read_shared(const struct link *link, bool oldest, struct occ
 	int count = sharing_list(link->ifindex, ids, err);
 
 	if (count > 0)
-		*occupant = (struct occupant){ OCCUPANT_NONE };
+		*occupant = (struct occupant){ .kind = OCCUPANT_NONE };
 	for (int i = 0; i < count; i++) {
 		struct occupant member;
 
@@ -75,7 +75,7 @@ static int occupant_read_shared(const struct link *link, bool oldest, struct occ
 
 int attach_inspect(const struct link *link, struct occupant *occupant, struct error *err)
 {
-	*occupant = (struct occupant){ OCCUPANT_NONE };
+	*occupant = (struct occupant){ .kind = OCCUPANT_NONE };
 	if (link->xdp_program && occupant_read(link, link->xdp_program, occupant, err))
 		return -1;
 	return occupant->shared ? occupant_read_shared(link, false, occupant, err) : 0;
@@ -179,7 +179,7 @@ static int link_join(struct link *link, const struct program *program, enum xdp_
 static int link_leave(struct link *link, uint32_t kept, struct error *err)
 {
 	for (;;) {
-		struct occupant oldest = { OCCUPANT_NONE };
+		struct occupant oldest = { .kind = OCCUPANT_NONE };
 
 		if (link->xdp_program && occupant_read_shared(link, true, &oldest, err))
 			return -1;
