@@ -40,6 +40,7 @@ BAD_FILES = {
     "backends-past-limit": (VALID + f"    backends: [{TOO_MANY_BACKENDS}]\n", [4, 5, 8], ["4096"]),
     "unknown-mode": (VALID + "    forward: nat\n", [8], ["nat", "gue"]),
     "tab": (VALID + "\tforward: l2\n", [8], ["tab"]),
+    "no-break-space": (VALID + "    forward:\u00a0l2\n    hash: source\n", [8, 9], ["no-break"]),
     "alias-cycle": (VALID + "    backends: &loop [*loop]\n", [8], []),
 }
 

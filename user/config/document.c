@@ -35,13 +35,15 @@ static int parse_locate(struct parse *parse, yaml_mark_t at)
 #define parse_fail(parse, at, ...) \
 	(error_format((parse)->err, __VA_ARGS__), parse_locate(parse, at))
 
-/* libyaml's messages for two common slips do not point at the cause. */
+/* libyaml's messages for three common slips do not point at the cause. */
 static const char *parse_hint(const struct parse *parse, size_t line)
 {
 	const char *start = parse->text->data;
 	const char *newline;
 	size_t length;
 
+	if (strstr(start, "\u00a0"))
+		return " (the file has no-break spaces; make them plain ones)";
 	for (; line && (newline = strchr(start, '\n')); line--)
 		start = newline + 1;
 	length = strcspn(start, "\n");
