@@ -85,8 +85,10 @@ static __always_inline int chain_wrap_in(struct xdp_md *ctx, const struct hb_cha
 	return VERDICT_NONE;
 }
 
-/* `request` is from chain_request(). It gives VERDICT_UNUSUAL, having done nothing, if there is no
- * chain. */
+/*
+ * `request` is from chain_request(). It gives VERDICT_UNUSUAL, having done nothing, if there is no
+ * chain.
+ */
 __noinline int chain_wrap(struct xdp_md *ctx, __u32 id, __u64 request, const struct datagram *inner)
 {
 	const struct hb_chain *chain =

@@ -26,8 +26,10 @@ static __always_inline void *frame_holding(const struct xdp_md *ctx, __u32 size)
 	__builtin_assume(start != NULL);
 	if (likely(start + size <= frame_end(ctx)))
 		return start;
-	/* Keeps this a branch. As a select it may be tested twice, which the verifier cannot
-	 * follow. */
+	/*
+	 * Keeps this a branch. As a select it may be tested twice, which the verifier cannot
+	 * follow.
+	 */
 	asm volatile("");
 	return NULL;
 }

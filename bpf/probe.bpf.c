@@ -18,8 +18,7 @@ struct {
 	__uint(max_entries, HB_PROBES_MAX);
 } hb_probes SEC(".maps");
 
-/* A copy of an IP header and of the eight bytes after it, which need not be in
- * the skb's head. */
+/* A copy of an IP header and of the eight bytes after it, which need not be in the skb's head. */
 struct headers {
 	union {
 		struct iphdr ip4;
@@ -97,8 +96,7 @@ static __always_inline long address_rewrite(struct __sk_buff *skb, __u8 protocol
 	if (!ipv6)
 		failed |= bpf_l3_csum_replace(skb, ETH_HLEN + offsetof(struct iphdr, check), 0,
 					      change, 0);
-	/* For the NIC's sum, the kernel assumes that a header checksum offsets the
-	 * new address. */
+	/* For the NIC's sum, the kernel assumes that a header checksum offsets the new address. */
 	return failed | bpf_skb_store_bytes(skb, ETH_HLEN + address_offset(source, ipv6), to,
 					    ipv6 ? 16 : 4, ipv6 ? BPF_F_RECOMPUTE_CSUM : 0);
 }
@@ -152,8 +150,7 @@ static __always_inline int probe_send(struct __sk_buff *skb, bool ipv6)
 						   : bpf_redirect(probe->path.ifindex, 0);
 }
 
-/* An error, such as a closed UDP port, reaches the socket only if it quotes the
- * decoy. */
+/* An error, such as a closed UDP port, reaches the socket only if it quotes the decoy. */
 static __always_inline const struct hb_probe *probe_receive_error(struct __sk_buff *skb, bool ipv6)
 {
 	const __u32 icmp = ETH_HLEN + ip_header_size(ipv6);

@@ -164,13 +164,15 @@ __noinline int unusual_begin(struct xdp_md *ctx, struct errand *errand, __u32 ta
 						     : unusual_begin_ip(ctx, errand, tags, false);
 }
 
-/* `verdict` is the fast path's: VERDICT_UNUSUAL, or VERDICT_OVERSIZE for a packet it has scheduled.
+/*
+ * `verdict` is the fast path's: VERDICT_UNUSUAL, or VERDICT_OVERSIZE for a packet it has scheduled.
  */
 __noinline int unusual_handle(struct xdp_md *ctx, int verdict, __u32 tags)
 {
 	struct errand errand = { 0 };
-	int early = unusual_begin(ctx, &errand, tags) ?: unusual_read(ctx, &errand, tags) ?: unusual_choose(&errand);
+	int early = unusual_begin(ctx, &errand, tags) ?: unusual_read(ctx, &errand, tags);
 
+	early = early ?: unusual_choose(&errand);
 	if (early != VERDICT_NONE)
 		return early >= VERDICT_DROP_BASE ? target_unclaimed(errand.local, early) : early;
 	if (verdict == VERDICT_UNUSUAL)

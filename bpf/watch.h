@@ -79,7 +79,8 @@ static __always_inline __u32 watch_fate(__u32 verdict)
 	return verdict == XDP_PASS ? HB_FATE_PASSED : HB_FATE_FORWARDED;
 }
 
-/* Hands the copy over, if it is wanted and the rate allows. The stack's own traffic is tcpdump's.
+/*
+ * Hands the copy over, if it is wanted and the rate allows. The stack's own traffic is tcpdump's.
  */
 __noinline int watch_end(__u32 verdict)
 {

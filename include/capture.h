@@ -9,8 +9,10 @@
 
 /* `hb_capture`: set by the command. */
 struct hb_capture {
-	/* Of CLOCK_MONOTONIC, or 0 when off. The command renews it, so a capture ends with its
-	 * command. */
+	/*
+	 * Of CLOCK_MONOTONIC, or 0 when off. The command renews it, so a capture ends with its
+	 * command.
+	 */
 	__u64 until_ns;
 	__u64 interval_ns; /* the mean time between copies */
 	__u64 next_ns; /* when the copies made so far will have been paid for */

@@ -30,8 +30,8 @@ struct hb_vip {
 #define HB_LINK_PORTS 16
 
 struct hb_link {
-	__u32 ports[HB_LINK_PORTS]; /* the devices that its frames come in on: several under a bond
-				     */
+	/* The devices that its frames come in on: several under a bond. */
+	__u32 ports[HB_LINK_PORTS];
 	__u32 tags; /* as in struct hb_path */
 	__u8 mac[6];
 	__u16 unused[3];

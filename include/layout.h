@@ -24,8 +24,8 @@ struct hb_root {
 	__u32 buckets; /* of the flow table; 0 until a daemon has loaded the program */
 	__u32 old_buckets; /* of the table that flows are leaving after a resize, or 0 */
 	__u32 directory_mask; /* hb_directory_mask() */
-	__u32 flows_id; /* a map keeps its name when it becomes the old one, so these tell them
-			   apart */
+	/* A map keeps its name when it becomes the old one, so these tell them apart. */
+	__u32 flows_id;
 	struct hb_key secret;
 	__u32 old_flows_id;
 	__u32 serial; /* random; the copies that share an interface have their original's */

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* `hb_probes`: the health checks under way that go to a VIP by way of one
- * backend. */
+/* `hb_probes`: the health checks under way that go to a VIP by way of one backend. */
 #pragma once
 
 #include "layout.h"
@@ -21,8 +20,8 @@ struct hb_probe_key {
 struct hb_probe {
 	__be32 decoy[4];
 	__be32 vip[4];
-	__u64 expires_ns; /* so that a killed daemon's entries cannot catch other
-			     connections */
+	/* So that a killed daemon's entries cannot catch other connections. */
+	__u64 expires_ns;
 	struct hb_path path;
 	__be16 port; /* the remote one; 0 for ping */
 	__u16 unused[3];

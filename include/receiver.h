@@ -48,8 +48,7 @@ struct rx_state {
 	struct rx_sysctl sysctls[RX_SYSCTLS_MAX];
 };
 
-/* `rx_sightings`: for the counters that have one, the last address that was not in the lists.
- */
+/* `rx_sightings`: for the counters that have one, the last address that was not in the lists. */
 struct rx_sighting {
 	__u64 at_ns;
 	struct hb_addr address;

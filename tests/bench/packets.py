@@ -8,7 +8,7 @@ from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
-from lab import OUTSIDE, VIP, family_of
+from lab import HALBACH, OUTSIDE, VIP, family_of
 from packet.frames import ACK, ETH_HLEN, FIN, SYN, Flow, packed
 from packet.kernel import Xdp, XdpProgram, on_one_cpu
 from packet.layout import TICK_SECONDS, Maps
@@ -22,6 +22,7 @@ MILLION = 1_000_000
 PEER_UNTRACKED_PORT = 81
 SLOWEST_ADMISSION = 100_000  # new flows a second
 DAEMONS_PER_VARIANT = 3
+CAPTURED = "`ipip`, while `capture` runs"
 
 
 def establish(feeders):
@@ -151,10 +152,13 @@ def variants():
     settings = {"`ipip`, one service": {"ipv4": services()["ipv4"]},
                 "`ipip`, 4,096 services": {**services(), **many},
                 "`gue`": services(forward="gue"), "`l2`": services(forward="l2"),
-                "`gue`, second chance": services(forward="gue", second_chance=True)}
+                "`gue`, second chance": services(forward="gue", second_chance=True),
+                CAPTURED: services()}
     with ExitStack() as stack:
         rigs = {(name, copy): stack.enter_context(Rig(served))
                 for copy in range(DAEMONS_PER_VARIANT) for name, served in settings.items()}
+        for copy in range(DAEMONS_PER_VARIANT):
+            rigs[CAPTURED, copy].host.spawn(HALBACH, "capture", "--output", "/dev/null", log="tap")
         stack.enter_context(on_one_cpu())
         feeders = {key: Located(rig, Feeder(rig.program, rig.ifindex, Traffic()))
                    for key, rig in rigs.items()}

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Addresses, prefixes, endpoints and durations. Each must print as text that reads back the same.
+/*
+ * Addresses, prefixes, endpoints and durations. Each must print as text that reads back the same.
  */
 #include "fuzz.h"
 #include "util/addr.h"

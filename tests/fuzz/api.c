@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Lines of "METHOD PATH BODY", as changes to a model. Whatever they lead to must survive being
- * stored. */
+/*
+ * Lines of "METHOD PATH BODY", as changes to a model. Whatever they lead to must survive being
+ * stored.
+ */
 #include "config/overlay.h"
 #include "daemon/api.h"
 #include "fuzz.h"

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Configuration files and lists of backends. One that is accepted must print as one that means the
- * same. */
+/*
+ * Configuration files and lists of backends. One that is accepted must print as one that means the
+ * same.
+ */
 #include "config/backend_list.h"
 #include "config/form.h"
 #include "fuzz.h"

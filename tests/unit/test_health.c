@@ -4,7 +4,8 @@
 #include "health/messages.h"
 #include "unit.h"
 
-/* Results are p(ass), f(ail), d(rain) and ?; healths are s(tarting), U(p), D(own) and (draini)N(g).
+/*
+ * Results are p(ass), f(ail), d(rain) and ?; healths are s(tarting), U(p), D(own) and (draini)N(g).
  */
 static void assert_course(const char *results, const char *expected)
 {

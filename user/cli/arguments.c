@@ -121,9 +121,12 @@ static int parser_take(struct parser *parser, const char *word)
 static void help_print_flag(const struct flag *flag)
 {
 	const struct setting *setting = flag_setting(flag);
+	struct short_text value =
+		setting ? setting_placeholder(setting) : (struct short_text){ "" };
 	char left[128];
 
-	snprintf(left, sizeof(left), "--%s %s%s", flag->name, setting ? setting_placeholder(setting).text : flag->value ?: "", flag->list ? "..." : "");
+	snprintf(left, sizeof(left), "--%s %s%s%s", flag->name, flag->value ?: "", value.text,
+		 flag->list ? "..." : "");
 	printf("  %-30s %s", left, flag->help);
 	if (setting && setting->initial)
 		printf(" (default: %s)", setting->initial);

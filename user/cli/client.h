@@ -12,8 +12,10 @@ struct api_call {
 	json_t *query; /* strings by name; the call takes it over, like `body` */
 	json_t *body;
 	const struct buffer *raw; /* in place of `body` */
-	/* If it is given and no daemon listens, this is set. Otherwise one that is starting is
-	 * awaited. */
+	/*
+	 * If it is given and no daemon listens, this is set. Otherwise one that is starting is
+	 * awaited.
+	 */
 	bool *absent;
 };
 

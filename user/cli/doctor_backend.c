@@ -124,7 +124,8 @@ static void examine_receiver(struct receiver_host *host, const struct receiver *
 	examine_sighting(host, receiver, RX_UNKNOWN_VIP, findings);
 }
 
-/* No route leads back through such a device. Even loose filtering drops all if it has no address.
+/*
+ * No route leads back through such a device. Even loose filtering drops all if it has no address.
  */
 static void examine_tunnel_device(const struct receiver_host *host, const struct link *link,
 				  json_t *findings)

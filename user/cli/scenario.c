@@ -115,7 +115,12 @@ static int read_methods(struct reading *reading)
 	struct numbers algorithms = { 0 };
 	struct numbers points = { 0 };
 	struct numbers caps = { 0 };
-	int result = flag_numbers(reading, "algorithm", &algorithm, TABLE_MODULO, &algorithms) ?: flag_numbers(reading, "ring-points", setting_find(service_settings, "ring_points"), own->ring_points, &points) ?: flag_numbers(reading, "max-load", setting_find(service_settings, "max_load"), own->max_load, &caps);
+	int result = -(flag_numbers(reading, "algorithm", &algorithm, TABLE_MODULO, &algorithms) ||
+		       flag_numbers(reading, "ring-points",
+				    setting_find(service_settings, "ring_points"), own->ring_points,
+				    &points) ||
+		       flag_numbers(reading, "max-load", setting_find(service_settings, "max_load"),
+				    own->max_load, &caps));
 
 	if (!flag_given(reading->call, "ring-points") && own->ring_points != 1)
 		*array_push(&points) = 1;

@@ -13,8 +13,7 @@
 #define DEFAULT_TIMEOUT "5m"
 #define POLL_MS 100
 #define PROGRESS_MS 1000
-/* Half-closed and untracked flows are not counted as open, but their packets
- * show. */
+/* Half-closed and untracked flows are not counted as open, but their packets show. */
 #define QUIET_MS 1000
 /* A quiet spell that has begun may run this far past the deadline. */
 #define LAST_LOOK_MS 2000

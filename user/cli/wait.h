@@ -17,11 +17,9 @@ enum awaited {
 	AWAIT_UP,
 };
 
-/* Reads `--timeout`, so that a bad one is refused before anything is changed.
- */
+/* Reads `--timeout`, so that a bad one is refused before anything is changed. */
 int wait_timeout(struct invocation *call, uint32_t *ms);
-/* `service` may be null for all. On success `*final` has the backends as they
- * ended. */
+/* `service` may be null for all. On success `*final` has the backends as they ended. */
 enum exit_status wait_for_backends(struct invocation *call, enum awaited awaited,
 				   const char *service, const json_t *addresses,
 				   uint32_t timeout_ms, json_t **final);

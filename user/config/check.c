@@ -44,8 +44,7 @@ struct check check_resolve(const struct service *service)
 	return check;
 }
 
-/* A check that is switched off keeps its keys, for when it is switched on
- * again. */
+/* A check that is switched off keeps its keys, for when it is switched on again. */
 static bool key_is_unused(size_t use, enum check_type type)
 {
 	return type != CHECK_NONE && !(uses[use].types >> type & 1);
@@ -91,7 +90,20 @@ static int bytes_order(const void *a, size_t a_size, const void *b, size_t b_siz
 
 int check_order(const struct check *a, const struct check *b)
 {
-	return memcmp(a, b, offsetof(struct check, status)) ?: LIST_ORDER(status) ?: LIST_ORDER(drain_status) ?: LIST_ORDER(path) ?: LIST_ORDER(host) ?: LIST_ORDER(ca_file) ?: LIST_ORDER(send) ?: LIST_ORDER(expect) ?: LIST_ORDER(query);
+	const int orders[] = { memcmp(a, b, offsetof(struct check, status)),
+			       LIST_ORDER(status),
+			       LIST_ORDER(drain_status),
+			       LIST_ORDER(path),
+			       LIST_ORDER(host),
+			       LIST_ORDER(ca_file),
+			       LIST_ORDER(send),
+			       LIST_ORDER(expect),
+			       LIST_ORDER(query) };
+
+	for (size_t i = 0; i < ARRAY_SIZE(orders); i++)
+		if (orders[i])
+			return orders[i];
+	return 0;
 }
 
 int check_bytes_parse(const char *text, struct check_bytes *bytes, struct error *err)

@@ -145,8 +145,9 @@ static int claim_order(const void *left, const void *right)
 {
 	const struct claim *a = left;
 	const struct claim *b = right;
+	int order = addr_order(a, b) ?: (int)(a->protocol - b->protocol);
 
-	return addr_order(a, b) ?: (int)(a->protocol - b->protocol) ?: a->ports.first - b->ports.first ?: strcmp(a->service->name, b->service->name);
+	return order ?: a->ports.first - b->ports.first ?: strcmp(a->service->name, b->service->name);
 }
 
 /* `b` follows `a` in order. A port that is listed may share a VIP with `any`, and wins. */

@@ -14,8 +14,7 @@ static bool hop_leads_out(const struct hop *hop)
 	return !hop->error && !hop->local && hop->routed && hop->source.family;
 }
 
-/* An address of the VIP's family whose packets reach a link's egress hook, or
- * null. */
+/* An address of the VIP's family whose packets reach a link's egress hook, or null. */
 static const struct hop *decoy_for(const struct survey *survey, const struct hb_addr *vip,
 				   const struct hb_addr *backend)
 {

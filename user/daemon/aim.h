@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Which probes check a backend of a service, and the addresses that their
- * sockets use. */
+/* Which probes check a backend of a service, and the addresses that their sockets use. */
 #pragma once
 
 #include "daemon/survey.h"
@@ -10,8 +9,8 @@
 
 struct aim {
 	struct probe_target targets[PROBES_PER_MEMBER]; /* without their path and obstacle */
-	uint32_t ifindexes[PROBES_PER_MEMBER]; /* by which each socket's packets
-						  leave; 0 if direct */
+	/* By which each socket's packets leave; 0 if direct. */
+	uint32_t ifindexes[PROBES_PER_MEMBER];
 	size_t count;
 	enum hb_family unreachable; /* of VIPs that this host cannot send to, or 0 */
 };

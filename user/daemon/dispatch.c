@@ -238,7 +238,8 @@ static void pass_done(void *context)
 	}
 	if (pass->report)
 		daemon_take(daemon, daemon->candidate ?: daemon->model, pass->report, warnings);
-	/* The health that went with it is lost. If that alone failed, the next resync tries again.
+	/*
+	 * The health that went with it is lost. If that alone failed, the next resync tries again.
 	 */
 	daemon->health_due |= daemon->health_in_pass && pass->result && change;
 	daemon->candidate = NULL;

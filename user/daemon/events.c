@@ -15,8 +15,7 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 /* As JSON text, which takes a fifth of the memory of a tree. */
 static char *ring[EVENTS_KEPT];
-/* Ids begin at the time in microseconds, so that they go on rising after a
- * restart. */
+/* Ids begin at the time in microseconds, so that they go on rising after a restart. */
 static uint64_t last_id;
 
 void event_note(const char *kind, json_t *fields, const char *format, ...)

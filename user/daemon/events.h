@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* What has happened lately. Each event is also one line of the log. Any thread
- * may add one. */
+/* What has happened lately. Each event is also one line of the log. Any thread may add one. */
 #pragma once
 
 #include <jansson.h>
@@ -10,7 +9,8 @@
 
 /* Takes over `fields`, which may be null. */
 void event_note(const char *kind, json_t *fields, const char *format, ...) PRINTF(3, 4);
-/* Those with a higher id, from that second on, oldest first: [{"id", "time", "kind", "text", ...}].
+/*
+ * Those with a higher id, from that second on, oldest first: [{"id", "time", "kind", "text", ...}].
  */
 json_t *events_after(uint64_t id, uint64_t since);
 void events_clear(void);

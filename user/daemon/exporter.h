@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* The listener for Prometheus. It is open to the network, so it serves one page and takes no input.
+/*
+ * The listener for Prometheus. It is open to the network, so it serves one page and takes no input.
  */
 #pragma once
 

@@ -32,8 +32,7 @@ static void hooks_gather(struct hooks *hooks, const struct model *model,
 			  links_find(&survey->links, model->running.interfaces.items[i].text));
 }
 
-/* Filters that are left behind do nothing, so a failure here is no reason to
- * stop. */
+/* Filters that are left behind do nothing, so a failure here is no reason to stop. */
 static void hooks_remove_others(const struct hooks *hooks, struct netlink *netlink,
 				const struct hooks *kept)
 {

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Keeps the health checks' filters on the links that checks leave by and
- * answers come in on. */
+/* Keeps the health checks' filters on the links that checks leave by and answers come in on. */
 #pragma once
 
 #include "daemon/survey.h"

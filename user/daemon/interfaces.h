@@ -46,7 +46,8 @@ int interfaces_check(const struct interfaces *interfaces, const struct config *c
 int interfaces_adopt(struct interfaces *interfaces, const struct config *config,
 		     const struct config *previous, const struct links *links, uint32_t *program,
 		     struct error *err);
-/* Attaches and detaches. Only a failure of something that `previous` did not ask for is an error.
+/*
+ * Attaches and detaches. Only a failure of something that `previous` did not ask for is an error.
  */
 int interfaces_sync(struct interfaces *interfaces, const struct config *config,
 		    const struct config *previous, struct links *links,

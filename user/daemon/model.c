@@ -14,6 +14,16 @@
 
 const char *const member_state_names[] = { "starting", "up", "down", "draining", "removing" };
 
+static void config_file_release(struct config_file *file)
+{
+	if (--file->references)
+		return;
+	config_free(&file->config);
+	free(file->text.data);
+	free(file->path);
+	free(file);
+}
+
 struct config_file *config_file_parse(const char *path, struct buffer text,
 				      const json_t *interfaces, struct error *err)
 {
@@ -28,16 +38,6 @@ struct config_file *config_file_parse(const char *path, struct buffer text,
 		return file;
 	config_file_release(file);
 	return NULL;
-}
-
-void config_file_release(struct config_file *file)
-{
-	if (--file->references)
-		return;
-	config_free(&file->config);
-	free(file->text.data);
-	free(file->path);
-	free(file);
 }
 
 struct model *model_new(struct config_file *file)

@@ -62,8 +62,8 @@ struct model {
 	int64_t next_step_at; /* of any slow start, or 0 */
 	bool withdrawn; /* by command */
 	struct config running; /* the file with what commands changed */
-	ARRAY(struct pool)
-	pools; /* once settled, one for each running service, in the same order */
+	/* Once settled, one for each running service, in the same order. */
+	ARRAY(struct pool) pools;
 };
 
 /* What the command line says about the file. */
@@ -78,7 +78,6 @@ extern const char *const member_state_names[];
 /* Takes over `text`. With no path it is the configuration that the command line alone gives. */
 struct config_file *config_file_parse(const char *path, struct buffer text,
 				      const json_t *interfaces, struct error *err);
-void config_file_release(struct config_file *file);
 
 /* Takes over the reference to `file`. */
 struct model *model_new(struct config_file *file);

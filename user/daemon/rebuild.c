@@ -80,8 +80,10 @@ static int member_inputs_order(const struct plan_member *a, const struct plan_me
 /* By everything that a table is built from. */
 static int inputs_order(const struct plan_service *a, const struct plan_service *b)
 {
-	int order = (int)(a->members.count - b->members.count) ?: memcmp(&a->method, &b->method, sizeof(a->method)) ?: memcmp(&a->head, &b->head, offsetof(struct hb_service, fingerprint));
+	int order = (int)(a->members.count - b->members.count)
+			    ?: memcmp(&a->method, &b->method, sizeof(a->method));
 
+	order = order ?: memcmp(&a->head, &b->head, offsetof(struct hb_service, fingerprint));
 	for (size_t i = 0; !order && i < a->members.count; i++)
 		order = member_inputs_order(&a->members.items[i], &b->members.items[i]);
 	return order;
@@ -100,8 +102,10 @@ int rebuild_stage(struct dataplane *dataplane, const struct config *config, stru
 	struct build build = { 0 };
 	int result = 0;
 
-	/* A member keeps its id for as long as it is in every plan, so equal inputs are an equal
-	 * map. */
+	/*
+	 * A member keeps its id for as long as it is in every plan, so equal inputs are an equal
+	 * map.
+	 */
 	array_for_each(service, &plan->services) {
 		const struct plan_service *old =
 			published ? array_search(&published->services, service->name, text_order)

@@ -13,8 +13,8 @@ struct report {
 	struct readiness readiness;
 	json_t *exits; /* the names of the links that have the program for exits */
 	bool checking; /* health checks can run */
-	json_t *problems; /* lines as keys; true for those that no interface or backend shows itself
-			   */
+	/* Lines as keys; true for those that no interface or backend shows itself. */
+	json_t *problems;
 };
 
 void report_free(struct report *report);

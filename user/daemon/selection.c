@@ -58,8 +58,7 @@ static enum role member_role(const struct member *member, const struct plan_memb
 	return member->backend.backup ? ROLE_BACKUP : ROLE_PRIMARY;
 }
 
-/* Newcomers do not count towards a percentage, or adding many would cause a
- * shortage. */
+/* Newcomers do not count towards a percentage, or adding many would cause a shortage. */
 static size_t healthy_needed(const struct service *service, const struct tally *tally)
 {
 	uint32_t amount = service->min_healthy & ~QUORUM_PERCENT;
@@ -137,8 +136,10 @@ void selection_rank(struct plan_service *planned, const struct service *service,
 {
 	const struct plan_member *members = planned->members.items;
 
-	/* A list of hops has one family. Only a replacement of all backends can mix them, for a
-	 * while. */
+	/*
+	 * A list of hops has one family. Only a replacement of all backends can mix them, for a
+	 * while.
+	 */
 	if (!service->second_chance || !members ||
 	    members->address.family != members[planned->members.count - 1].address.family)
 		return;

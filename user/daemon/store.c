@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "config/overlay.h"
+#include "daemon/state.h"
 #include "util/log.h"
 
 #define STATE_MAX (64U << 20)
@@ -118,57 +118,9 @@ static struct config_file *store_load_file(struct store *store, json_t *stored,
 	return result ? NULL : config_file_parse(path, text, interfaces, err);
 }
 
-/* An item that names a backend in a service. */
-static int item_load(json_t *item, const char **service, struct hb_addr *address, json_int_t *since,
-		     struct error *err)
-{
-	const char *text;
-
-	if (json_unpack(item, "{ss ss sI}", "service", service, "address", &text, "since", since) ||
-	    strlen(*service) >= SERVICE_NAME_SIZE)
-		return error_set(err, "a backend's entry is damaged");
-	return addr_parse_unicast(text, address, err);
-}
-
-static int members_load(struct model *model, const json_t *state, struct error *err)
-{
-	struct hb_addr address;
-	const char *service;
-	json_int_t since;
-	json_t *item;
-	size_t i;
-
-	json_array_foreach(json_object_get(state, "drains"), i, item) {
-		if (item_load(item, &service, &address, &since, err))
-			return -1;
-		model_drain(model, service, &address, since);
-	}
-	/* First the configured backends, or they would all be taken for newcomers. */
-	if (model_settle(model, err))
-		return -1;
-	json_array_foreach(json_object_get(state, "members"), i, item) {
-		struct member *member;
-
-		if (item_load(item, &service, &address, &since, err))
-			return -1;
-		member = model_add_member(model, service, &address);
-		member->since = since;
-		member->backend.weight =
-			json_integer_value(json_object_get(item, "weight")) & UINT16_MAX;
-		member->backend.backup = json_is_true(json_object_get(item, "backup"));
-		member->remove_at = json_integer_value(json_object_get(item, "remove_at"));
-		member->removing = member->remove_at;
-		member->relief = json_is_true(json_object_get(item, "relief"));
-		member->state = member->removing ? MEMBER_REMOVING : member->state;
-	}
-	return 0;
-}
-
 static int store_decode(struct store *store, json_t *state, struct model **model, struct error *err)
 {
 	json_int_t format = json_integer_value(json_object_get(state, "format"));
-	json_t *overlay = json_object_get(state, "overlay");
-	json_t *members = json_object_get(state, "members");
 	struct config_file *file;
 
 	store->from_later_release = format > STORE_FORMAT;
@@ -176,16 +128,14 @@ static int store_decode(struct store *store, json_t *state, struct model **model
 		return error_set(
 			err, "it has format %lld, from a later release; this one reads format %d",
 			format, STORE_FORMAT);
-	if (format < 1 || !json_is_object(overlay) || !json_is_array(members) ||
-	    !json_is_array(json_object_get(state, "drains")))
+	if (format < 1)
 		return error_set(err, "it is damaged");
 	file = store_load_file(store, json_object_get(state, "file"),
 			       json_object_get(state, "interfaces"), err);
 	if (!file)
 		return -1;
 	*model = model_new(file);
-	(*model)->withdrawn = json_is_true(json_object_get(state, "withdrawn"));
-	return overlay_apply(&(*model)->running, overlay, err) ?: members_load(*model, state, err) ?: model_settle(*model, err);
+	return state_decode(*model, state, err);
 }
 
 static int store_read(struct store *store, const char *path, struct model **model,
@@ -245,54 +195,6 @@ int store_load(struct store *store, struct model **model, struct error *err)
 	return 0;
 }
 
-static json_t *interfaces_encode(const struct config *config)
-{
-	json_t *list = json_array();
-
-	array_for_each(name, &config->interfaces)
-		json_array_append_new(list, json_string(name->text));
-	return list;
-}
-
-static json_t *item_encode(const char *service, const struct hb_addr *address, json_int_t since)
-{
-	return json_pack("{ss ss sI}", "service", service, "address", addr_text(address).text,
-			 "since", since);
-}
-
-static json_t *drains_encode(const struct model *model)
-{
-	json_t *list = json_array();
-
-	array_for_each(drain, &model->drains)
-		json_array_append_new(list,
-				      item_encode(drain->service, &drain->address, drain->since));
-	return list;
-}
-
-static json_t *members_encode(const struct model *model)
-{
-	json_t *list = json_array();
-
-	array_for_each(pool, &model->pools) {
-		array_for_each(member, &pool->members) {
-			json_t *item;
-
-			if (!member->removing && !member->relief)
-				continue;
-			item = item_encode(pool->name, &member->backend.address, member->since);
-			json_object_update_new(
-				item,
-				json_pack("{si sb sI sb}", "weight", member->backend.weight,
-					  "backup", member->backend.backup, "remove_at",
-					  (json_int_t)(member->removing ? member->remove_at : 0),
-					  "relief", member->relief));
-			json_array_append_new(list, item);
-		}
-	}
-	return list;
-}
-
 static int store_write_copy(const struct store *store, const struct config_file *file,
 			    struct error *err)
 {
@@ -320,16 +222,15 @@ int store_save(struct store *store, const struct model *model, struct error *err
 {
 	const struct config_file *file = model->file;
 	struct short_text copy = file->path ? copy_name(&file->text) : (struct short_text){ "" };
-	json_t *state =
-		json_pack("{si sb so so so so so}", "format", STORE_FORMAT, "withdrawn",
-			  model->withdrawn, "interfaces", interfaces_encode(&model->running),
-			  "drains", drains_encode(model), "file",
-			  file->path ? json_pack("{ss ss}", "path", file->path, "copy", copy.text)
-				     : json_null(),
-			  "overlay", overlay_between(&file->config, &model->running), "members",
-			  members_encode(model));
+	json_t *state = state_encode(model);
 
-	store->pending = (struct version){ json_dumps(state, JSON_INDENT(1)), copy };
+	json_object_set_new(state, "format", json_integer(STORE_FORMAT));
+	json_object_set_new(state, "file",
+			    file->path ? json_pack("{ss ss}", "path", file->path, "copy", copy.text)
+				       : json_null());
+	store->pending = (struct version){
+		json_object_get(state, "file") ? json_dumps(state, JSON_INDENT(1)) : NULL, copy
+	};
 	json_decref(state);
 	if (!store->pending.text)
 		return error_set(err, "cannot store the state: the file's path must be UTF-8");

@@ -16,8 +16,8 @@ struct survey {
 	struct hearsays hearsays;
 	int64_t disputed_ms; /* since when a newcomer has answered for such a VIP too, or 0 */
 	ARRAY(uint32_t) dead_ends; /* devices that native XDP cannot send by */
-	struct hops decoys; /* one for each family, for checks of a VIP in the other than its
-			       backend's */
+	/* One for each family, for checks of a VIP in the other than its backend's. */
+	struct hops decoys;
 };
 
 /* Waits briefly for the next hops that `previous` lacks, so that a new backend loses no packet. */

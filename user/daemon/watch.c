@@ -11,9 +11,8 @@ static const char *const health_names[] = { "starting", "up", "down", "draining"
 
 struct wishes {
 	ARRAY(struct probe_wish) list;
-	ARRAY(size_t)
-	places; /* of each: its member's index times PROBES_PER_MEMBER, plus its own
-		 */
+	/* Of each: its member's index times PROBES_PER_MEMBER, plus its own. */
+	ARRAY(size_t) places;
 };
 
 static void watch_add_member(struct watch *watch, struct wishes *wishes, const struct model *model,
@@ -36,7 +35,8 @@ static void watch_add_member(struct watch *watch, struct wishes *wishes, const s
 		/* A check leaves by the route's own device, which adds any VLAN tag. */
 		wish->target.path = planned->live_path;
 		wish->target.path.ifindex = planned->path.device;
-		/* Also for a direct check: however well the backend is, its packets would be lost.
+		/*
+		 * Also for a direct check: however well the backend is, its packets would be lost.
 		 */
 		if (!planned->live_path.forward)
 			wish->target.obstacle = path_obstacle(&report->survey, &model->running,
@@ -57,8 +57,7 @@ void watch_sync(struct watch *watch, const struct model *model, const struct rep
 		for (size_t index = 0; index < model->pools.items[pool].members.count; index++)
 			watch_add_member(watch, &wishes, model, report, pool, index);
 	}
-	/* Without its filters a check would miss the VIP, so health stands as it is.
-	 */
+	/* Without its filters a check would miss the VIP, so health stands as it is. */
 	if (!report->checking)
 		wishes.list.count = 0;
 	checker_sync(watch->checker, wishes.list.items, wishes.list.count);
@@ -159,8 +158,7 @@ void watch_note_changes(const struct watch *watch, const struct model *before,
 			const struct member *member = &new->members.items[i];
 			const struct member *earlier = pool_find(old, &member->backend.address);
 
-			/* Only a command makes a backend start again, and that has its own line.
-			 */
+			/* Only a command makes a backend start again, and that has its own line. */
 			if (!earlier || earlier->health == member->health ||
 			    member->health == HEALTH_STARTING)
 				continue;

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Between the model and the checker: what is to be probed, and what the probes
- * have found. */
+/* Between the model and the checker: what is to be probed, and what the probes have found. */
 #pragma once
 
 #include "daemon/aim.h"
@@ -22,10 +21,8 @@ void watch_close(struct watch *watch);
 
 /* Gives a copy of the watched model the health that the probes have found. */
 void watch_apply(const struct watch *watch, struct model *copy);
-/* What is wrong, by the last checks: "connection refused (tcp 192.0.2.10:80)",
- * or "". */
+/* What is wrong, by the last checks: "connection refused (tcp 192.0.2.10:80)", or "". */
 struct error watch_reason(const struct watch *watch, size_t pool, size_t member);
-/* Notes an event for each member whose health differs between the two. `after`
- * is watched. */
+/* Notes an event for each member whose health differs between the two. `after` is watched. */
 void watch_note_changes(const struct watch *watch, const struct model *before,
 			const struct model *after);

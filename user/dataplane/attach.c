@@ -203,7 +203,9 @@ static int link_replace_shared(struct link *link, const struct program *program,
 				 "%s has libxdp's dispatcher in %s mode, which only unloading all "
 				 "its programs can change; set xdp.mode to auto",
 				 link->name, xdp_mode_name(link->xdp_mode));
-	return link_join(link, program, link->xdp_mode, err) ?: attach_inspect(link, &newest, err) ?: link_leave(link, newest.program, err);
+	if (link_join(link, program, link->xdp_mode, err) || attach_inspect(link, &newest, err))
+		return -1;
+	return link_leave(link, newest.program, err);
 }
 
 /* libxdp cannot replace a program that is attached directly, so with one there is a gap. */

@@ -161,7 +161,9 @@ static int dataplane_stage_directory(struct dataplane *dataplane, const struct p
 
 int dataplane_begin(struct dataplane *dataplane, struct plan *plan, struct error *err)
 {
-	return dataplane_fit_program(dataplane, plan, err) ?: dataplane_assign(dataplane, plan, err) ?: dataplane_stage_directory(dataplane, plan, err);
+	if (dataplane_fit_program(dataplane, plan, err) || dataplane_assign(dataplane, plan, err))
+		return -1;
+	return dataplane_stage_directory(dataplane, plan, err);
 }
 
 int dataplane_stage(struct dataplane *dataplane, const struct plan_service *service,
@@ -215,8 +217,10 @@ int dataplane_commit(struct dataplane *dataplane, struct plan *plan, struct erro
 		dataplane->unsettled = true;
 		directory_release(&dataplane->directory, &dataplane->directory_fd);
 	}
-	/* SYNs to the slots just marked are tracked from now on; let the earlier ones get their ACK
-	 * in. */
+	/*
+	 * SYNs to the slots just marked are tracked from now on; let the earlier ones get their ACK
+	 * in.
+	 */
 	if (dataplane->staging.slots_move && dataplane_is_flooded(dataplane))
 		clock_sleep_ms(HANDSHAKE_MS);
 	array_for_each(service, &plan->services)

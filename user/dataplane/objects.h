@@ -8,10 +8,12 @@
 
 #include "util/error.h"
 
-/* Mutes libbpf unless HALBACH_DEBUG is set. It keeps the kernel's last word for the function below.
+/*
+ * Mutes libbpf unless HALBACH_DEBUG is set. It keeps the kernel's last word for the function below.
  */
 void objects_init(void);
-/* What the driver said about this thread's last failed netlink request, or "". Reading clears it.
+/*
+ * What the driver said about this thread's last failed netlink request, or "". Reading clears it.
  */
 const char *objects_take_kernel_message(char *out, size_t size);
 

@@ -31,7 +31,8 @@ int receiver_load(struct receiver *receiver, const struct receiver *before, stru
 bool receiver_equal(const struct receiver *left, const struct receiver *right);
 int receiver_count(const struct receiver *receiver, uint64_t counts[RX_COUNTER_COUNT],
 		   struct error *err);
-/* The address that was last counted so, if that was in the last `within_ms`; else one of family 0.
+/*
+ * The address that was last counted so, if that was in the last `within_ms`; else one of family 0.
  */
 struct hb_addr receiver_sighting(const struct receiver *receiver, enum rx_counter counter,
 				 int64_t within_ms);

@@ -36,8 +36,10 @@ int table_open(const struct program *program, uint32_t service, struct table_vie
 	       struct error *err);
 void table_close(struct table_view *view);
 
-/* `indexes` has, for each of hb_table_entries(), an index into the service's members, or one past
- * them for none. */
+/*
+ * `indexes` has, for each of hb_table_entries(), an index into the service's members, or one past
+ * them for none.
+ */
 int table_stage(const struct program *program, const struct plan_service *service,
 		const uint16_t *indexes, struct staging *staging, struct error *err);
 int table_stage_removal(const struct program *program, uint32_t service, struct staging *staging,

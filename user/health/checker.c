@@ -99,7 +99,8 @@ static void probe_judge(struct probe *probe, const struct attempt *attempt)
 		checker->hooks.changed(checker->hooks.context);
 }
 
-/* Checks that overlap are judged in the order in which they began, or "in a row" would mean little.
+/*
+ * Checks that overlap are judged in the order in which they began, or "in a row" would mean little.
  */
 static void attempt_conclude(struct attempt *attempt, enum outcome outcome)
 {
@@ -202,8 +203,7 @@ static void probe_attempt(struct probe *probe)
 		exchange_start(attempt);
 }
 
-/* One for each turn of the loop, since a handshake takes milliseconds of CPU.
- */
+/* One for each turn of the loop, since a handshake takes milliseconds of CPU. */
 static void on_tls_turn(UNUSED int fd, UNUSED short what, void *context)
 {
 	struct checker *checker = context;
@@ -284,8 +284,7 @@ static int target_order(const struct probe_target *a, const struct probe_target 
 		       ?: check_order(&a->check, &b->check);
 }
 
-/* Of equal wishes, one that already has a verdict comes first, and founds the
- * probe. */
+/* Of equal wishes, one that already has a verdict comes first, and founds the probe. */
 static int wish_order(const void *left, const void *right)
 {
 	const struct probe_wish *a = *(struct probe_wish *const *)left;

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Runs the probes, on the event loop: each distinct one once, spread over its
- * interval. */
+/* Runs the probes, on the event loop: each distinct one once, spread over its interval. */
 #pragma once
 
 #include <event2/event.h>
@@ -19,8 +18,8 @@ struct probe_target {
 	uint32_t forward;
 	uint32_t tunnel_port;
 	uint32_t stream; /* DNS goes over TCP */
-	struct check check; /* its texts must last until the next checker_sync() has
-			       returned */
+	/* Its texts must last until the next checker_sync() has returned. */
+	struct check check;
 
 	struct hb_addr source;
 	struct hb_addr decoy;
@@ -34,8 +33,8 @@ struct probe {
 	char reason[REASON_SIZE]; /* of the last result that was no pass */
 	bool unsure; /* the last result was the balancer's own fault */
 	int64_t passed_ms; /* when the last check that passed began */
-	int64_t awaited_ms; /* the checker reports the first pass that begins after
-			       this */
+	/* The checker reports the first pass that begins after this. */
+	int64_t awaited_ms;
 
 	struct checker *checker;
 	struct event *timer;
@@ -50,8 +49,8 @@ struct probe {
 struct probe_wish {
 	struct probe_target target;
 	enum health health; /* what a new probe starts from */
-	int64_t awaited_ms; /* or 0; a check then starts at once, unless one has
-			       passed since */
+	/* Or 0; a check then starts at once, unless one has passed since. */
+	int64_t awaited_ms;
 	struct probe *probe; /* set by checker_sync() */
 };
 
@@ -73,8 +72,7 @@ struct checker_counts {
 
 struct checker *checker_open(struct event_base *base, const struct checker_hooks *hooks);
 void checker_close(struct checker *checker);
-/* From now on exactly these run. Those that already do keep their state and
- * their pace. */
+/* From now on exactly these run. Those that already do keep their state and their pace. */
 void checker_sync(struct checker *checker, struct probe_wish *wishes, size_t count);
 struct checker_counts checker_count(const struct checker *checker);
 /* "tcp 192.0.2.10:80" */

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* The checks that send at most one message and read one answer: tcp, udp, dns
- * and ping. */
+/* The checks that send at most one message and read one answer: tcp, udp, dns and ping. */
 #include "health/attempt.h"
 
 #include <errno.h>

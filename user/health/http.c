@@ -215,8 +215,7 @@ static void transfer_secure(const struct attempt *attempt)
 	curl_easy_setopt(attempt->curl, CURLOPT_SSL_VERIFYHOST, 2L * check->verify);
 	/* A resumed session would not show the certificate. */
 	curl_easy_setopt(attempt->curl, CURLOPT_SSL_SESSIONID_CACHE, 0L);
-	/* With a directory of authorities set, libcurl reads their bundle again for
-	 * every check. */
+	/* With a directory of authorities set, libcurl reads their bundle again for every check. */
 	curl_easy_setopt(attempt->curl, CURLOPT_CAPATH, NULL);
 	curl_easy_setopt(attempt->curl, CURLOPT_CA_CACHE_TIMEOUT, AUTHORITIES_CACHED_SECONDS);
 	if (check->ca_file.count)

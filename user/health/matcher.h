@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Looks for `expect` in an answer that comes in pieces, without keeping the
- * answer. */
+/* Looks for `expect` in an answer that comes in pieces, without keeping the answer. */
 #pragma once
 
 #include "config/check.h"

@@ -10,8 +10,7 @@ bool verdict_note(struct verdict *verdict, enum outcome outcome, uint32_t rise, 
 	verdict->passes = outcome == OUTCOME_PASS ? verdict->passes + (verdict->passes < rise) : 0;
 	verdict->failures =
 		outcome == OUTCOME_FAIL ? verdict->failures + (verdict->failures < fall) : 0;
-	/* Waiting for a rise guards against flapping, which a newcomer has not shown.
-	 */
+	/* Waiting for a rise guards against flapping, which a newcomer has not shown. */
 	if (verdict->passes >= (verdict->has_passed ? rise : 1))
 		verdict->health = HEALTH_UP;
 	else if (verdict->failures >= fall)

@@ -9,7 +9,8 @@
 
 #include "util/clock.h"
 
-/* Anyone can forge such an error, so it lowers the MTU only so far, and so long (RFC 1191, 8201).
+/*
+ * Anyone can forge such an error, so it lowers the MTU only so far, and so long (RFC 1191, 8201).
  */
 #define IPV6_FLOOR 1280
 #define LIFETIME_MS (INT64_C(10) * 60 * 1000)

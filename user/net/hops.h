@@ -27,13 +27,17 @@ struct hops {
 	size_t count;
 };
 
-/* Sorts the hops, drops repeated ones, and looks up the routes that `known`, which may be null,
- * lacks. */
+/*
+ * Sorts the hops, drops repeated ones, and looks up the routes that `known`, which may be null,
+ * lacks.
+ */
 void hops_route(struct netlink *netlink, struct hops *hops, const struct hops *known);
 const struct hop *hops_find(const struct hops *hops, const struct hb_addr *destination);
 
-/* Lists the live next hops of each of `hops` whose route has several, but takes them from `known`
- * for those in `known_hops`. Both may be null. */
+/*
+ * Lists the live next hops of each of `hops` whose route has several, but takes them from `known`
+ * for those in `known_hops`. Both may be null.
+ */
 void hops_route_ways(struct netlink *netlink, struct hops *ways, const struct hops *hops,
 		     const struct hops *known, const struct hops *known_hops);
 /* The part of that list which is for one destination. */

@@ -23,8 +23,10 @@ void netlink_close(struct netlink *netlink);
 struct nlmsghdr *netlink_begin(struct netlink *netlink, uint16_t type, uint16_t flags, size_t size);
 /* Sends it and reads the whole answer. `reader` may be null. Returns 0, or -1 with errno set. */
 int netlink_finish(struct netlink *netlink, netlink_reader reader, void *context);
-/* Lists all of a kind. If a change interrupts that, it zeroes the reader's `count` and starts
- * again. */
+/*
+ * Lists all of a kind. If a change interrupts that, it zeroes the reader's `count` and starts
+ * again.
+ */
 int netlink_dump(struct netlink *netlink, uint16_t type, size_t size, netlink_reader reader,
 		 void *context, size_t *count);
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* The routes that a routing daemon learns VIPs from: blackholes, in a table that nothing routes by.
+/*
+ * The routes that a routing daemon learns VIPs from: blackholes, in a table that nothing routes by.
  */
 #pragma once
 

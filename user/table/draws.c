@@ -54,8 +54,10 @@ draws_avx2(struct tile *tile, const struct contender *contenders, uint32_t count
 							  _mm256_set1_epi32(DRAW_MULTIPLIER));
 			__m256i lower = _mm256_min_epu32(draw, best[v]);
 
-			/* Indexes only rise, so the last one that lowered the minimum is the
-			 * greatest. */
+			/*
+			 * Indexes only rise, so the last one that lowered the minimum is the
+			 * greatest.
+			 */
 			winners[v] = _mm256_max_epu32(
 				winners[v],
 				_mm256_andnot_si256(_mm256_cmpeq_epi32(lower, best[v]), index));

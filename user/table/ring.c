@@ -8,7 +8,7 @@
 
 #define LABEL_MASK UINT64_C(0xffff)
 
-uint32_t ring_point_count(uint32_t weight, uint32_t default_points)
+static uint32_t ring_point_count(uint32_t weight, uint32_t default_points)
 {
 	return weight ? MAX(((uint64_t)weight * default_points + TABLE_DEFAULT_WEIGHT / 2) /
 				    TABLE_DEFAULT_WEIGHT,

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Karger's ring: each backend has points on a circle, and a key belongs to the next one clockwise.
+/*
+ * Karger's ring: each backend has points on a circle, and a key belongs to the next one clockwise.
  */
 #pragma once
 
@@ -11,9 +12,9 @@ struct ring {
 	size_t count;
 };
 
-/* A backend's points are the first of one sequence, so a change of weight only adds or drops some.
+/*
+ * A backend's points are the first of one sequence, so a change of weight only adds or drops some.
  */
-uint32_t ring_point_count(uint32_t weight, uint32_t default_points);
 void ring_init(struct ring *ring, const struct candidates *candidates, uint32_t default_points);
 /* With `room`, which is by label, it passes over the backends that have none. */
 uint16_t ring_find(const struct ring *ring, uint64_t position, const uint32_t *room);
