@@ -3,6 +3,7 @@
 #include "daemon/daemon.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -163,6 +164,8 @@ static void on_resync_timer(int fd, short what, void *context)
 
 	daemon->confirm_due = true;
 	hearsays_expire(&daemon->hearsays);
+	/* A large answer leaves holes among long-lived blocks, which free() does not give back. */
+	malloc_trim(0);
 	daemon->routes_changed |= ++daemon->resyncs % RESYNCS_PER_ROUTE_LOOKUP == 0;
 	on_health_timer(fd, what, daemon);
 }
