@@ -38,7 +38,8 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/te
 MANUALS := $(patsubst docs/man/%.scd,$(BUILD)/man/%,$(wildcard docs/man/*.scd))
 FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/*.c))
 FUZZED_SOURCES := $(wildcard user/config/*.c user/util/*.c user/daemon/edit_*.c) \
-	$(addprefix user/,daemon/api.c daemon/model.c daemon/store.c health/matcher.c health/messages.c)
+	$(addprefix user/,daemon/api.c daemon/model.c daemon/state.c daemon/store.c) \
+	$(addprefix user/,health/matcher.c health/messages.c)
 
 .PHONY: all install uninstall deb fuzz unit bench bench-programs skeletons clean print-user-flags print-bpf-flags
 .SECONDARY:

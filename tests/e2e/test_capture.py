@@ -104,3 +104,20 @@ def test_it_is_off_again_when_the_command_dies(lab, serving):
     assert "no service" in refusal(serving, "capture", "--service", "x", "--output", "/dev/null")
     serving.halbach("capture", "--duration", "100ms", "--output", "/dev/null")
     assert not lease()
+
+
+def test_a_stalled_reader_does_not_keep_it_from_ending(lab, serving):
+    command = ["ip", "netns", "exec", serving.netns, HALBACH, "capture", "--rate", "100000"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as capture:
+        capture.stderr.readline()
+        send(lab, 3000, 1)
+        capture.terminate()
+        assert capture.wait(30) == 0
+
+
+@pytest.mark.parametrize("words, cause", [(["service", "remove", "echo"], "has been removed"),
+                                          (["detach"], "has been detached")])
+def test_it_ends_when_there_is_nothing_left_to_see(serving, words, cause):
+    process = start(serving, "--service", "echo")
+    serving.cli(*words)
+    assert process.wait(30) == 1 and cause in (serving.directory / "capture.log").read_text()

@@ -15,7 +15,7 @@ from lab import ROOT, Connection, run, start_echo, wait_for
 from scenario import assert_dropped, fingerprint, held_flows, refusal, service, write_config
 
 EXAMPLES = ROOT / "docs/examples"
-SECRET = "correct horse battery"
+SECRET = "correcthorse"
 
 
 def fetch(host, port, path, method="GET"):
@@ -94,6 +94,8 @@ def test_the_listener_follows_the_file_and_a_taken_port_stops_no_start(lab, expo
     exporting.cli("reload")
     assert scrape(exporting)["ready"]
     start_echo(exporting, [9466])
+    configure(metrics="10.9.9.9:9465")
+    assert "cannot listen" in refusal(exporting, "reload") and scrape(exporting)
     configure(metrics="127.0.0.1:9466")
     assert "cannot listen on 127.0.0.1:9466" in refusal(exporting, "reload")
     exporting.restart()
@@ -106,8 +108,12 @@ def test_the_listener_follows_the_file_and_a_taken_port_stops_no_start(lab, expo
 
 def test_the_hash_key_shows_nowhere_and_stored_state_is_private(lab, exporting):
     shown = [fetch(exporting, 9465, "/metrics")[1]]
-    for key in (SECRET + "!", SECRET * 100, [SECRET]):
-        write_config(exporting, {"echo": service(lab.backends)}, hash_key=key)
+    write_config(exporting, {"echo": service(lab.backends)})
+    rest = exporting.config_file.read_text()
+    for line in (f"hash_key: {SECRET}!", f"hash_key: {SECRET * 100}", f"hash_key: [{SECRET}]",
+                 f"hash_key: *{SECRET}", f"xdp: {{hash_key:{SECRET}}}",
+                 f"xdp: auto\n  hash_key {SECRET}"):
+        exporting.config_file.write_text(f"{line}\n{rest}")
         for words in (["reload", "--dry-run"], ["reload"], ["config", "diff"], ["status"],
                       ["--json", "status"], ["events"], ["--json", "doctor"]):
             result = exporting.halbach(*words, check=False)

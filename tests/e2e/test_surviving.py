@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from checking import check_counts, checked, health_events, wait_for_checks
-from lab import HALBACH, CommandError, run, wait_for
+from lab import HALBACH, CommandError, Connection, run, wait_for
 from scenario import backend_field, lossless_load, refusal, service, write_config
 
 HEAD = "interfaces: eth0\n"
@@ -61,12 +61,13 @@ def test_a_hostile_file_is_refused_within_512_mib_and_10_s_of_cpu(tmp_path, make
     assert result.returncode == 1 and limit in result.stderr, result
 
 
-def test_hostile_bodies_are_refused_within_256_mib(lab, serving):
-    def memory(field):
-        status = Path(f"/proc/{serving.daemon.pid}/status").read_text()
-        return int(status.partition(f"{field}:")[2].split()[0]) << 10
+def memory(balancer, field):
+    status = Path(f"/proc/{balancer.daemon.pid}/status").read_text()
+    return int(status.partition(f"{field}:")[2].split()[0]) << 10
 
-    cap = memory("VmSize") + (256 << 20)
+
+def test_hostile_bodies_are_refused_within_256_mib(lab, serving):
+    cap = memory(serving, "VmSize") + (256 << 20)
     resource.prlimit(serving.daemon.pid, resource.RLIMIT_AS, (cap, cap))
     for body, cause in (("[" * 100_000, "depth"), ("[" + "{}," * 5_000_000, "250000 values"),
                         (json.dumps({"backends": addresses(200_000)}), "4096")):
@@ -80,8 +81,8 @@ def test_hostile_bodies_are_refused_within_256_mib(lab, serving):
     assert len(serving.cli("service", "list")) == 1
 
 
-@pytest.mark.parametrize("damage", [b"", b"\0" * 300, b'{"format": 1, "overl', b"[]"],
-                         ids=["empty", "zeros", "cut", "other"])
+@pytest.mark.parametrize("damage", [b"", b"\0" * 300, b'{"format": 1, "overl', b"[]", None],
+                         ids=["empty", "zeros", "cut", "other", "deleted"])
 def test_damaged_state_loses_no_change_and_stops_no_packet(lab, serving, damage):
     serving.cli("backend", "set", "echo", "10.0.1.11", "--weight", 7)
     with lossless_load(lab):
@@ -89,7 +90,7 @@ def test_damaged_state_loses_no_change_and_stops_no_packet(lab, serving, damage)
             serving.kill()
             [path] = serving.state_directory.glob(pattern)
             whole = path.read_bytes()
-            path.write_bytes(damage)
+            path.unlink() if damage is None else path.write_bytes(damage)
             serving.start()
             assert backend_field(serving, "weight")["10.0.1.11"] == 7
             assert path.read_bytes() == whole
@@ -155,6 +156,13 @@ def test_1000_stalled_clients_hold_nothing_up(lab, watching, family, limit):
         wait_for_checks(watching, "passed", 20)
         assert not check_counts(watching)["inconclusive"]
     wait_for(lambda: descriptors(watching) < before + 10, "their descriptors to be closed")
+
+
+def test_a_client_that_asks_without_reading_is_not_buffered(watching):
+    with Connection(watching, "127.0.0.1", 9465, timeout=1) as greedy:
+        with pytest.raises(OSError):
+            greedy.socket.sendall(b"GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n" * 2_000_000)
+        assert memory(watching, "RssAnon") < 32 << 20
 
 
 def test_with_no_descriptor_left_nothing_is_lost_and_all_recovers(lab, watching):

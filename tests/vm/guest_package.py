@@ -65,7 +65,7 @@ def test_install_reload_upgrade_and_remove(machine):
 
     machine.run(install)
     assert (machine.unit("UnitFileState"), machine.unit("ActiveState")) == ("enabled", "inactive")
-    machine.run(f"mkdir -p /etc/halbach; echo '{config}' >/etc/halbach/halbach.yaml; "
+    machine.run(f"echo '{config}' >/etc/halbach/halbach.yaml; "
                 "systemctl start halbachd; halbach ready --wait; systemctl reload halbachd")
     assert_serves(lab, lab.backends[0], 20_000)
     assert machine.run("stat -c '%a %G' /run/halbach/control.sock /var/lib/halbach").stdout == \
@@ -79,6 +79,11 @@ def test_install_reload_upgrade_and_remove(machine):
     with lossless(lab):
         machine.run(install)
     assert machine.unit("MainPID") not in (daemon, "0") and lab.balancer.xdp_program() != program
+
+    machine.run("dpkg --remove halbach")
+    assert not lab.balancer.xdp_program()
+    machine.run(install)
+    assert lab.balancer.xdp_program()
 
     receiver = "halbach-receiver-eth0"
     machine.run("halbach receiver up --dev eth0 --vip 192.0.2.77 --from 10.0.1.0/24 --save; "

@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* `halbach capture`: what tcpdump cannot see, since XDP comes before it. */
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 #include "cli/command.h"
@@ -14,10 +17,12 @@
 
 #define DEFAULT_RATE "1000"
 #define RATE_MAX 100000
+#define LOOK_MS 1000
 #define REASON_NAME(constant, name, meaning) #name,
 
 struct capture {
 	struct tap_filter filter;
+	const char *device;
 	uint32_t wanted; /* packets */
 	uint32_t duration_ms; /* or 0 */
 	uint32_t written;
@@ -27,9 +32,22 @@ struct capture {
 
 static volatile sig_atomic_t interrupted;
 
+/* From then on an alarm keeps coming, so that no write waits for a reader that has stalled. */
 static void on_signal(UNUSED int number)
 {
 	interrupted = true;
+	alarm(1);
+}
+
+static void signals_catch(uint32_t duration_ms)
+{
+	static const int numbers[] = { SIGINT, SIGTERM, SIGPIPE, SIGALRM };
+	const struct itimerval timer = { .it_value = { duration_ms / 1000,
+						       duration_ms % 1000 * 1000L } };
+
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+		sigaction(numbers[i], &(struct sigaction){ .sa_handler = on_signal }, NULL);
+	setitimer(ITIMER_REAL, &timer, NULL);
 }
 
 static char *fate_text(const struct tapped *tapped)
@@ -54,7 +72,7 @@ static void capture_take(void *context, const struct tapped *tapped)
 	struct capture *capture = context;
 	char *comment;
 
-	if (capture->written == capture->wanted)
+	if (capture->written == capture->wanted || ferror(capture->out.file))
 		return;
 	comment = fate_text(tapped);
 	pcapng_write(
@@ -116,7 +134,10 @@ static FILE *output_open(const char *path, struct error *err)
 	int fd = strcmp(path, "-") ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)
 				   : dup(STDOUT_FILENO);
 	FILE *file = fd < 0 ? NULL : fdopen(fd, "w");
+	struct stat status;
 
+	if (file && !fstat(fd, &status) && S_ISREG(status.st_mode))
+		fchmod(fd, 0600);
 	if (!file)
 		error_format(err, "%s: %m", path);
 	return file;
@@ -124,37 +145,54 @@ static FILE *output_open(const char *path, struct error *err)
 
 static int capture_loop(struct capture *capture, struct tap *tap, struct error *err)
 {
-	int64_t began = clock_ms();
-	uint64_t missed;
+	int64_t looked = clock_ms();
 
-	capture->boot_us = (clock_wall_ms() - began) * 1000;
-	signal(SIGINT, on_signal);
-	signal(SIGTERM, on_signal);
-	signal(SIGPIPE, on_signal);
+	while (!fflush(capture->out.file) && !interrupted && capture->written < capture->wanted) {
+		if (tap_poll(tap, err))
+			return -1;
+		if (clock_ms() - looked < LOOK_MS)
+			continue;
+		looked = clock_ms();
+		if (!tap_is_on(tap, balancer_find(capture->device, err)))
+			return error_set(err, "the balancer has been detached");
+	}
+	return 0;
+}
+
+/* Closes the tap and the file. */
+static int capture_write(struct capture *capture, struct tap *tap, struct error *err)
+{
+	unsigned long long missed;
+	int result;
+
+	capture->boot_us = (clock_wall_ms() - clock_ms()) * 1000;
+	signals_catch(capture->duration_ms);
 	pcapng_begin(&capture->out);
 	fprintf(stderr, "capturing up to %u packets a second\n", capture->filter.rate);
-	while (!fflush(capture->out.file) && !interrupted && capture->written < capture->wanted &&
-	       (!capture->duration_ms || clock_ms() - began < capture->duration_ms))
-		tap_poll(tap);
+	result = capture_loop(capture, tap, err);
+	if (tap_has_lapsed(tap))
+		fputs("warning: nothing was copied or counted while this command was held up\n",
+		      stderr);
 	missed = tap_close(tap);
-	fprintf(stderr, "%u packets captured, %llu left out by the rate limit\n", capture->written,
-		(unsigned long long)missed);
+	fprintf(stderr, "%u packets captured, %llu left out by the rate limit or a slow reader\n",
+		capture->written, missed);
 	/* A reader that has had enough is no failure. */
-	return (ferror(capture->out.file) | fclose(capture->out.file)) && !interrupted
-		       ? error_set(err, "cannot write the capture: %m")
-		       : 0;
+	if ((ferror(capture->out.file) | fclose(capture->out.file)) && errno != EPIPE &&
+	    errno != EINTR)
+		return error_set(err, "cannot write the capture: %m");
+	return result;
 }
 
 static enum exit_status capture_run(struct invocation *call)
 {
-	struct capture capture = { .wanted = UINT32_MAX };
+	struct capture capture = { .device = flag_text(call, "interface"), .wanted = UINT32_MAX };
 	struct tap *tap;
 	uint32_t program;
 	int result;
 
 	if (capture_parse(call, &capture))
 		return EXIT_MISUSE;
-	program = balancer_find(flag_text(call, "interface"), &call->err);
+	program = balancer_find(capture.device, &call->err);
 	tap = program ? tap_open(program, &capture.filter, capture_take, &capture, &call->err)
 		      : NULL;
 	if (!tap)
@@ -165,7 +203,7 @@ static enum exit_status capture_run(struct invocation *call)
 		tap_close(tap);
 		return EXIT_FAILED;
 	}
-	result = capture_loop(&capture, tap, &call->err);
+	result = capture_write(&capture, tap, &call->err);
 	free(capture.out.ifindexes.items);
 	return result ? EXIT_FAILED : EXIT_DONE;
 }

@@ -15,6 +15,7 @@ struct line {
 	struct flags flags;
 	const struct flag *open; /* it awaits its value */
 	const char *service;
+	bool all; /* services */
 	const char *typed;
 	json_t *offered;
 };
@@ -36,6 +37,7 @@ static void line_take(struct line *line, const char *word, struct invocation *ca
 		call->socket = strcmp(line->open->name, "socket") ? call->socket : word;
 		line->open = NULL;
 	} else if (!strncmp(word, "--", 2)) {
+		line->all |= !strcmp(word, "--all");
 		array_for_each(flag, &line->flags)
 			if (flag->value && !strcmp(flag->name, word + 2))
 				line->open = flag;
@@ -52,18 +54,19 @@ static void line_take(struct line *line, const char *word, struct invocation *ca
 	}
 }
 
-static void offer_from_daemon(const struct line *line, struct invocation *call, const char *service)
+static void offer_from_daemon(const struct line *line, struct invocation *call, bool backends)
 {
+	const char *service = backends && !line->all ? line->service : NULL;
 	bool absent;
 	json_t *list = client_call(
-		call, (struct api_call){ "GET", service ? "backends" : "services",
+		call, (struct api_call){ "GET", backends ? "backends" : "services",
 					 .query = json_pack("{ss*}", "service", service),
 					 .absent = &absent });
 	const json_t *item;
 	size_t i;
 
 	json_array_foreach(list, i, item) {
-		const char *word = field_text(item, service ? "address" : "name");
+		const char *word = field_text(item, backends ? "address" : "name");
 
 		offer(line, "", word, strlen(word));
 	}
@@ -83,7 +86,7 @@ static void offer_values(const struct line *line, struct invocation *call)
 	if (devices)
 		if_freenameindex(devices);
 	if (!strcmp(line->open->name, "service"))
-		offer_from_daemon(line, call, NULL);
+		offer_from_daemon(line, call, false);
 }
 
 static void offer_commands(const struct line *line)
@@ -118,7 +121,7 @@ void completion_print(char **words, struct invocation *call)
 	} else if (strstr(line.command->operands, "SERVICE") ||
 		   strstr(line.command->operands, "NAME")) {
 		if (!line.service || strstr(line.command->operands, "ADDRESS"))
-			offer_from_daemon(&line, call, line.service);
+			offer_from_daemon(&line, call, line.service || line.all);
 	}
 	json_object_foreach(line.offered, word, unused)
 		puts(word);

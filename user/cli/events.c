@@ -58,10 +58,11 @@ static int since_parse(const char *text, long long *since, struct error *err)
 			return 0;
 		}
 	}
-	return error_set(err,
-			 "--since: \"%.64s\" is not a duration like 10m, or a time like 14:30 or "
-			 "\"2030-01-31 14:30\"",
-			 text);
+	return error_set(
+		err,
+		"--since: \"%.64s\" is not a duration like 10m or 48h, or a time like 14:30 or "
+		"\"2030-01-31 14:30\"",
+		text);
 }
 
 static json_t *events_fetch(struct invocation *call, long long since, long long after)

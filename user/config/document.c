@@ -143,7 +143,8 @@ static int parse_alias(struct parse *parse, json_t **node)
 
 	if (!anchor)
 		return parse_fail(parse, parse->event.start_mark,
-				  "no anchor \"%.64s\" ends before this alias", name);
+				  "no anchor of this name ends before it (put text that begins "
+				  "with * in quotes)");
 	parse->nodes += json_integer_value(json_array_get(anchor, 1));
 	parse->bytes += json_integer_value(json_array_get(anchor, 2));
 	if (parse->bytes > BYTES_MAX)

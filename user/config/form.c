@@ -114,6 +114,18 @@ static struct blame culprit_blame(const struct culprit *culprit, const json_t *r
 	return (struct blame){ json_object_get(object, culprit->key) ?: object, true };
 }
 
+/* After a slip of the pen the key may be part of some other text, which a message then quotes. */
+static void error_hide_key(struct error *err)
+{
+	char *quote = strchr(err->text, '"');
+	char *key = quote ? strstr(quote, "hash_key") : NULL;
+	const char *after = key ? key + strlen("hash_key") : NULL;
+
+	if (after && *after != '"')
+		snprintf(key, sizeof(err->text) - (key - err->text),
+			 "hash_key...\": write \"hash_key: TEXT\" on a line of its own");
+}
+
 int config_parse(struct config *config, const char *name, const struct buffer *text,
 		 struct error *err)
 {
@@ -128,6 +140,8 @@ int config_parse(struct config *config, const char *name, const struct buffer *t
 		fault.blame = culprit_blame(&culprit, document.root);
 		result = document_blame(&document, &fault.blame, err);
 	}
+	if (result)
+		error_hide_key(err);
 	document_free(&document);
 	return result;
 }

@@ -16,40 +16,41 @@
 /* A page is served again for this many times as long as it took to make. */
 #define PAGE_REST 5
 
-static uint16_t endpoint_read(const char *endpoint, struct sockaddr_in6 *address)
+static struct sockaddr_in6 endpoint_read(const char *endpoint)
 {
+	struct sockaddr_in6 address = { 0 };
 	struct hb_addr addr;
 	struct error never;
 	uint16_t port;
 
 	addr_parse_endpoint(endpoint, &addr, &port, &never);
-	*address = (struct sockaddr_in6){ .sin6_family = addr_af(&addr), .sin6_port = htons(port) };
-	memcpy(addr.family == HB_IPV6 ? (void *)&address->sin6_addr
-				      : &((struct sockaddr_in *)address)->sin_addr,
+	address.sin6_family = addr_af(&addr);
+	address.sin6_port = htons(port);
+	memcpy(addr.family == HB_IPV6 ? (void *)&address.sin6_addr
+				      : &((struct sockaddr_in *)&address)->sin_addr,
 	       addr.word, addr_size(&addr));
-	return port;
+	return address;
 }
 
-static int endpoint_listen(const char *endpoint, struct error *err)
+static int endpoint_listen(const char *endpoint, struct sockaddr_in6 address, struct error *err)
 {
-	struct sockaddr_in6 address;
-	int fd;
+	int fd = gate_listen((struct sockaddr *)&address, sizeof(address));
 
-	endpoint_read(endpoint, &address);
-	fd = gate_listen((struct sockaddr *)&address, sizeof(address));
 	return fd < 0 ? error_set(err, "metrics: cannot listen on %s: %m", endpoint) : fd;
 }
 
 int exporter_check(const char *endpoint, const char *present, struct error *err)
 {
-	struct sockaddr_in6 unused;
+	struct sockaddr_in6 address;
 	int fd;
 
-	/* On its own port the listener would be in its own way. */
-	if (!endpoint ||
-	    (present && endpoint_read(endpoint, &unused) == endpoint_read(present, &unused)))
+	if (!endpoint || (present && !strcmp(endpoint, present)))
 		return 0;
-	fd = endpoint_listen(endpoint, err);
+	address = endpoint_read(endpoint);
+	/* On its own port the listener would be in its own way. */
+	if (present && address.sin6_port == endpoint_read(present).sin6_port)
+		address.sin6_port = 0;
+	fd = endpoint_listen(endpoint, address, err);
 	return fd < 0 ? -1 : close(fd);
 }
 
@@ -84,7 +85,7 @@ static void on_request(struct evhttp_request *exchange, void *context)
 
 static void exporter_open(struct exporter *exporter, int fd)
 {
-	exporter->gate = gate_open(exporter->base, fd, DESCRIPTOR_PERCENT);
+	exporter->gate = gate_open(exporter->base, fd, DESCRIPTOR_PERCENT, (size_t)2 * HEADERS_MAX);
 	evhttp_set_allowed_methods(exporter->gate->http, EVHTTP_REQ_GET);
 	evhttp_set_max_body_size(exporter->gate->http, 0);
 	evhttp_set_max_headers_size(exporter->gate->http, HEADERS_MAX);
@@ -113,7 +114,7 @@ int exporter_move(struct exporter *exporter, const char *endpoint, struct error 
 	exporter_close(exporter);
 	if (!endpoint)
 		return 0;
-	fd = endpoint_listen(endpoint, err);
+	fd = endpoint_listen(endpoint, endpoint_read(endpoint), err);
 	if (fd < 0)
 		return -1;
 	exporter->endpoint = mem_format("%s", endpoint);

@@ -2,6 +2,7 @@
 #include "daemon/gate.h"
 
 #include <errno.h>
+#include <event2/bufferevent.h>
 #include <event2/listener.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -48,13 +49,17 @@ static void on_look(UNUSED int fd, UNUSED short what, void *context)
 		evconnlistener_enable(gate->listener);
 }
 
-static struct bufferevent *on_connection(UNUSED struct event_base *base, void *context)
+static struct bufferevent *on_connection(struct event_base *base, void *context)
 {
+	struct bufferevent *stream = bufferevent_socket_new(base, -1, 0);
 	const struct gate *gate = context;
 
 	if (!gate_has_room(gate))
 		evconnlistener_disable(gate->listener);
-	return NULL; /* the usual kind */
+	/* libevent would go on reading from a client that sends requests and reads no answer. */
+	if (stream)
+		bufferevent_setwatermark(stream, EV_READ, 0, gate->backlog);
+	return stream;
 }
 
 static void on_accept_error(struct evconnlistener *listener, UNUSED void *http)
@@ -62,7 +67,7 @@ static void on_accept_error(struct evconnlistener *listener, UNUSED void *http)
 	evconnlistener_disable(listener);
 }
 
-struct gate *gate_open(struct event_base *base, int fd, unsigned int percent)
+struct gate *gate_open(struct event_base *base, int fd, unsigned int percent, size_t backlog)
 {
 	struct gate *gate = mem_alloc(1, sizeof(*gate));
 
@@ -70,7 +75,7 @@ struct gate *gate_open(struct event_base *base, int fd, unsigned int percent)
 			       evconnlistener_new(base, NULL, NULL,
 						  LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0,
 						  fd),
-			       event_new(base, -1, EV_PERSIST, on_look, gate), percent };
+			       event_new(base, -1, EV_PERSIST, on_look, gate), percent, backlog };
 	evhttp_bind_listener(gate->http, gate->listener);
 	evhttp_set_bevcb(gate->http, on_connection, gate);
 	evconnlistener_set_error_cb(gate->listener, on_accept_error);

@@ -13,10 +13,11 @@ struct gate {
 	struct evconnlistener *listener;
 	struct event *timer;
 	unsigned int percent;
+	size_t backlog;
 };
 
 /* A listening socket, or -1 with errno set. */
 int gate_listen(const struct sockaddr *address, socklen_t size);
-/* Takes over the socket. */
-struct gate *gate_open(struct event_base *base, int fd, unsigned int percent);
+/* Takes over the socket. No more than `backlog` bytes are read ahead from a client. */
+struct gate *gate_open(struct event_base *base, int fd, unsigned int percent, size_t backlog);
 void gate_close(struct gate *gate);

@@ -136,7 +136,7 @@ static int server_bind(struct http_server *server, struct event_base *base, cons
 	umask(mask);
 	if (fd < 0)
 		return error_set(err, "cannot listen on %s: %m", path);
-	server->gate = gate_open(base, fd, DESCRIPTOR_PERCENT);
+	server->gate = gate_open(base, fd, DESCRIPTOR_PERCENT, INPUT_MAX + HEADERS_MAX);
 	if (group != (gid_t)-1 && (chown(path, -1, group) || chmod(path, 0660)))
 		return error_set(err, "cannot open %s to its group: %m", path);
 	return 0;

@@ -179,17 +179,17 @@ int store_load(struct store *store, struct model **model, struct error *err)
 	struct error ignored;
 
 	*model = NULL;
-	if (access(store->path, F_OK) && errno == ENOENT)
+	if (access(store->path, F_OK) && access(store->spare_path, F_OK) && errno == ENOENT)
 		return 0;
 	if (!store_read(store, store->path, model, err)) {
 		store_mend(store, store->spare_path);
 		return 0;
 	}
 	if (store->from_later_release || store_read(store, store->spare_path, model, &ignored))
-		return error_prefix(
-			err,
-			"cannot use %s (restore it, or move it away to start from the file alone)",
-			store->path);
+		return error_prefix(err,
+				    "cannot use %s (restore it, or move the directory away to "
+				    "start from the file alone)",
+				    store->path);
 	log_line("%s: %s; restoring it from %s", store->path, err->text, store->spare_path);
 	store_mend(store, store->path);
 	return 0;
@@ -266,8 +266,10 @@ void store_undo(struct store *store)
 {
 	struct error err;
 
-	if (!store->confirmed.text)
+	if (!store->confirmed.text) {
+		unlink(store->spare_path);
 		unlink(store->path);
+	}
 	if (store->confirmed.text && store_differs(store) &&
 	    store_write(store, &store->confirmed, &err))
 		log_line("%s", err.text);

@@ -24,6 +24,8 @@ struct tap {
 	struct ring_buffer *ring;
 	tap_taker take;
 	void *context;
+	const char *service;
+	bool lapsed;
 };
 
 static int on_packet(void *context, void *record, size_t size)
@@ -77,10 +79,13 @@ static int tap_start(struct tap *tap, uint32_t program, const struct tap_filter 
 	return 0;
 }
 
-static void tap_renew(const struct tap *tap)
+static void tap_renew(struct tap *tap)
 {
-	__atomic_store_n(&tap->capture->until_ns, (clock_ms() + LEASE_MS) * NS_PER_MS,
-			 __ATOMIC_RELEASE);
+	uint64_t now = clock_ms() * NS_PER_MS;
+
+	tap->lapsed |=
+		__atomic_exchange_n(&tap->capture->until_ns, now + (uint64_t)LEASE_MS * NS_PER_MS,
+				    __ATOMIC_RELEASE) < now;
 }
 
 struct tap *tap_open(uint32_t program, const struct tap_filter *filter, tap_taker take,
@@ -94,14 +99,40 @@ struct tap *tap_open(uint32_t program, const struct tap_filter *filter, tap_take
 	}
 	tap->take = take;
 	tap->context = context;
+	tap->service = filter->service;
 	tap_renew(tap);
+	tap->lapsed = false;
 	return tap;
 }
 
-void tap_poll(struct tap *tap)
+int tap_poll(struct tap *tap, struct error *err)
 {
+	/* Its id may go to another. */
+	if (tap->service &&
+	    strcmp(tap->program->services[tap->capture->service].name, tap->service) != 0)
+		return error_set(err, "service \"%s\" has been removed", tap->service);
 	tap_renew(tap);
 	ring_buffer__poll(tap->ring, POLL_MS);
+	return 0;
+}
+
+bool tap_has_lapsed(const struct tap *tap)
+{
+	return tap->lapsed;
+}
+
+bool tap_is_on(const struct tap *tap, uint32_t program)
+{
+	int program_fd = bpf_prog_get_fd_by_id(program);
+	int fd = program_fd < 0 ? -1 : program_open_map(program_fd, "hb_capture", NULL);
+	/* A program that has just been replaced has passed its maps on. */
+	bool same = program && (fd < 0 || map_id(fd) == map_id(tap->program->maps[MAP_CAPTURE]));
+
+	if (fd >= 0)
+		close(fd);
+	if (program_fd >= 0)
+		close(program_fd);
+	return same;
 }
 
 uint64_t tap_close(struct tap *tap)

@@ -28,6 +28,10 @@ struct tap;
 struct tap *tap_open(uint32_t program, const struct tap_filter *filter, tap_taker take,
 		     void *context, struct error *err);
 /* Waits a moment for packets. Unless this is called again within two seconds, copying stops. */
-void tap_poll(struct tap *tap);
+int tap_poll(struct tap *tap, struct error *err);
+/* Whether copying has ever stopped for that reason. */
+bool tap_has_lapsed(const struct tap *tap);
+/* Whether it would see the packets of the program with that id. */
+bool tap_is_on(const struct tap *tap, uint32_t program);
 /* Returns how many packets matched but were left out. */
 uint64_t tap_close(struct tap *tap);
