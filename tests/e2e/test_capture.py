@@ -38,6 +38,9 @@ def send(lab, count, port=ECHO_PORT, source="", vip=VIP4):
     with Datagrams(lab.client, vip, port, source_address=source) as flow:
         for _ in range(count):
             flow.socket.send(b"x")
+        # Had the socket closed before the echo came, the client would send an ICMP error too.
+        for _ in range(count if port == ECHO_PORT else 0):
+            flow.socket.recv(100)
     # What was sent before this has been dealt with.
     lab.client.run("ping", "-c", 1, "-W", 10, lab.balancer.address[4])
 

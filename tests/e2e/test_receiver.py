@@ -234,7 +234,8 @@ def test_status_shows_the_configuration_and_the_counters(lab, machine):
         "device": "eth0", "state": "up", "vips": [VIP4], "missing_vips": [],
         "from": ["10.0.0.0/8", "10.0.1.0/24"], "tunnel_ports": [7001, 7002], "saved": False,
         "unit": None, "counters": {"unwrapped": 1, "untrusted_source": 1, "unknown_vip": 1,
-                                   "malformed": 1, "congested": 0, "failed": 0}}
+                                   "malformed": 1, "congested": 0, "failed": 0,
+                                   "passed_on": 0, "untrusted_hop": 0}}
     text = " ".join(machine.receiver("status --dev eth0").stdout.split())
     for part in ("eth0: up", VIP4, "10.0.0.0/8, 10.0.1.0/24", "7001, 7002", "untrusted_source 1"):
         assert part in text

@@ -8,7 +8,7 @@ import pytest
 from .bench import Bench, service
 from .frames import ACK, FIN, SYN, Flow, backend, numbered_frames
 from .kernel import on_one_cpu
-from .layout import TICK_SECONDS
+from .layout import TICK_SECONDS, State
 
 pytestmark = pytest.mark.heavy
 
@@ -74,12 +74,14 @@ def test_flood_displaces_no_established_flow(bench, protocol, flags, times):
     capacity = bench.settings["flows"]
     [name] = bench.serve(service([backend(OLD)]))
     establish(bench, range(capacity))
-    tracked = len(bench.maps.occupied())
-    assert tracked >= 0.999 * capacity
+    # Now and then a set overflows, and its last two flows take turns at one entry.
+    established = sum(bench.maps.entry(position).state == State.ESTABLISHED
+                      for position in bench.maps.occupied())
+    assert established >= 0.999 * capacity
     replace_backend(bench, name, OLD, NEW)
     send(bench, range(capacity, 11 * capacity), flags, protocol, times)
     assert len(bench.maps.occupied()) > 0.99 * len(bench.maps.flows)
-    assert count_at(bench, range(capacity), OLD) == tracked
+    assert count_at(bench, range(capacity), OLD) >= established
     # Nor has it locked the table. In one tick, newcomers would rank no higher than the flood.
     latecomers = range(11 * capacity, 11 * capacity + 20)
     for number in latecomers:

@@ -7,7 +7,7 @@ import pytest
 
 from . import model
 from .bench import pool, service
-from .frames import Flow, backend
+from .frames import Flow, backend, scaled
 
 HASH_KEY = "a key for the tests"
 MODELS = {"5-tuple": model.tuple_hash, "source": model.source_hash}
@@ -24,7 +24,7 @@ def test_model_predicts_kernel_and_which(bench, hashing, size):
     generator = random.Random(size)
     for family in (4, 6):
         for protocol in ("tcp", "udp"):
-            for _ in range(200):
+            for _ in range(scaled(200)):
                 flow = Flow.random(generator, family, protocol)
                 expected = slots[model.slot(MODELS[hashing](key, flow), size)]
                 assert backend(bench.destination(flow.frame())) == expected

@@ -92,7 +92,7 @@ TEST(bad_input_gets_file_line_and_cause)
 		{ WEB "---\nflows: 100\n", "f.yaml:6:1: a second YAML document" },
 		{ WEB "# caf\xe9\nflows: 100\n", "f.yaml:5:" },
 		{ "hash_key: \"a\\0b\"\n", "NUL" },
-		{ "a: &a [*a]\n", "no anchor \"a\"" },
+		{ "a: &a [*a]\n", "no anchor of this name" },
 		{ "a: [[[[[[[[[[[[[[[[[[[[1]]]]]]]]]]]]]]]]]]]]\n", "limit of 16 levels" },
 		{ "a: &a [x,x,x,x,x,x,x,x,x,x]\nb: &b [*a,*a,*a,*a,*a,*a,*a,*a,*a,*a]\n"
 		  "c: &c [*b,*b,*b,*b,*b,*b,*b,*b,*b,*b]\nd: &d [*c,*c,*c,*c,*c,*c,*c,*c,*c,*c]\n"

@@ -13,16 +13,14 @@ from lab import ROOT, run
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64",
                                 reason="the guest is x86-64, and runs the host's programs")
 
-SUITES = {"networks": sorted(ROOT.glob("tests/vm/guest_*.py")),
-          "packets": [ROOT / "tests/packet", "-m", "not heavy"]}
+SUITES = [ROOT / "tests/packet", *sorted(ROOT.glob("tests/vm/guest_*.py"))]
 
 
 @pytest.mark.parametrize("kernel", ["6.1", "6.12"])
-@pytest.mark.parametrize("suite", SUITES)
-def test_in_guest(suite, kernel):
+def test_in_guest(kernel):
     # Plugins are slow to import under emulation, and none is needed.
-    result = run(ROOT / "scripts/vm", "--kernel", kernel, "--timeout", 1000,
+    result = run(ROOT / "scripts/vm", "--kernel", kernel, "--timeout", 1500,
                  "env", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1", f"HALBACH_GUEST_KERNEL={kernel}",
-                 "/usr/bin/python3", "-m", "pytest", "-q", "--color=no", *SUITES[suite],
-                 check=False, timeout=1200)
+                 "/usr/bin/python3", "-m", "pytest", "-q", "--color=no", "-m", "not heavy", *SUITES,
+                 check=False, timeout=1700)
     assert result.returncode == 0, result.stdout + result.stderr
