@@ -124,8 +124,9 @@ def test_routes_follow_the_link_the_program_and_the_configuration(lab):
     write_config(balancer, {"echo": service(lab.backends, vips=[VIP4]),
                             "empty": service(vips=[VIP6])}, announce={"table": 1000})
     balancer.restart()
+    # The next hops went with the link, and their MACs with the program: ARP must answer first.
+    assert ready(balancer, "--wait").returncode == 0
     assert (routes(balancer), routes(balancer, 1000)) == ({"10.9.9.9"}, {VIP4})
-    assert ready(balancer).returncode == 0
     write_config(balancer, {"echo": service(lab.backends)}, announce={"table": 254})
     assert "the host routes by table 254" in refusal(balancer, "reload")
 
@@ -133,6 +134,7 @@ def test_routes_follow_the_link_the_program_and_the_configuration(lab):
 @pytest.mark.parametrize("daemon", [True, False], ids=["daemon", "no_daemon"])
 def test_detach_withdraws(lab, daemon):
     announcing(lab.balancer, service(lab.backends))
+    lab.balancer.cli("ready", "--wait")
     if not daemon:
         lab.balancer.stop()
     assert routes(lab.balancer) == BOTH
