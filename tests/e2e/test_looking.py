@@ -45,8 +45,8 @@ def test_top(lab, serving):
 
 def test_events_since(lab, serving):
     last = serving.cli("events")[-1]["time"]
-    wait_for(lambda: time.time() > last + 1, "the next second")
-    moment = time.strftime("%F %T")
+    wait_for(lambda: time.time() > last + 1.1, "the next second, by the coarse clock too")
+    moment = time.strftime("%F %T", time.localtime(last + 1))
     serving.cli("withdraw")
     assert [each["text"][:9] for each in serving.cli("events", "--since", moment)] == ["withdrawn"]
     assert serving.cli("events", "--since", "1h") == serving.cli("events")
