@@ -24,6 +24,13 @@ def pytest_runtest_makereport(item):
             report.sections.extend((name, text[-4000:]) for name, text in sandbox.logs().items())
 
 
+def pytest_terminal_summary(terminalreporter):
+    """Shows the figures given to `record_property`; what a parallel worker prints is lost."""
+    for report in terminalreporter.getreports("passed") + terminalreporter.getreports("failed"):
+        for name, value in getattr(report, "user_properties", ()):
+            terminalreporter.write_line(f"{report.head_line}: {name}: {value}")
+
+
 @pytest.fixture
 def sandbox():
     """An empty sandbox, for tests that wire their own namespaces."""

@@ -46,7 +46,7 @@ def churn(lab, number):
 
 
 @pytest.mark.lab(backends=4)
-def test_memory_descriptors_and_maps_stay_flat(lab):
+def test_memory_descriptors_and_maps_stay_flat(lab, record_property):
     write_config(lab.balancer, {"echo": checked(lab.backends)})
     lab.balancer.start()
     lab.balancer.cli("ready", "--wait")
@@ -61,7 +61,7 @@ def test_memory_descriptors_and_maps_stay_flat(lab):
             samples.append(usage(lab.balancer))
     lows = {name: [min(each[name] for each in samples) for samples in fifths]
             for name in fifths[0][0]}
-    print(f"{number} rounds; the least in each fifth: {lows}")
+    record_property(f"the least in each fifth of {number} rounds", lows)
     # By the third fifth the ring of events is full.
     assert lows["KiB"][-1] <= lows["KiB"][2] + 512
     assert all(lows[name][-1] <= lows[name][1] + 2 for name in ("descriptors", "mappings", "maps"))

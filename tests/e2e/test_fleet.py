@@ -52,10 +52,9 @@ def test_balancers_come_and_go(fleet):
 
 @with_settings(tracked={"second_chance": True},
                untracked={"second_chance": True, "tracking": False, "family": 6})
-def test_second_chance_breaks_nothing_when_both_layers_change(fleet, capsys):
+def test_second_chance_breaks_nothing_when_both_layers_change(fleet, record_property):
     hops = change_both_layers(fleet)
-    with capsys.disabled():
-        print(f"\n{fleet.settings}: {hops:.2f} hops a packet")
+    record_property("hops a packet", f"{hops:.2f}")
     assert (fleet.crowd.broken, len(fleet.crowd.live)) == ([], CONNECTIONS + 200)
     assert hops > 0.1
 
@@ -73,8 +72,7 @@ def test_nor_under_a_syn_flood(fleet):
 
 
 @with_settings(defaults={})
-def test_without_second_chance_some_break(fleet, capsys):
+def test_without_second_chance_some_break(fleet, record_property):
     assert change_both_layers(fleet) == 0
-    with capsys.disabled():
-        print(f"\nwithout second chance: {len(fleet.crowd.broken)} of {CONNECTIONS + 200} broke")
+    record_property("broken", f"{len(fleet.crowd.broken)} of {CONNECTIONS + 200}")
     assert len(fleet.crowd.broken) > 100

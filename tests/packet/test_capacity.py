@@ -46,7 +46,7 @@ def rated_bench():
         yield made
 
 
-def test_rated_capacity_under_turnover(rated_bench, capsys):
+def test_rated_capacity_under_turnover(rated_bench, record_property):
     bench = rated_bench
     [name] = bench.serve(service([backend(OLD)]))
     generator = random.Random(7)
@@ -62,8 +62,7 @@ def test_rated_capacity_under_turnover(rated_bench, capsys):
     replace_backend(bench, name, OLD, NEW)
     kept = count_at(bench, live, OLD) / RATED
     bytes_per_flow = bench.maps.flows.nbytes / RATED
-    with capsys.disabled():
-        print(f"\nkept {kept:.4%} of {RATED:,} flows, in {bytes_per_flow:.1f} bytes a flow")
+    record_property("kept", f"{kept:.4%} of {RATED:,} flows, in {bytes_per_flow:.1f} bytes a flow")
     assert kept >= 0.9999 and bytes_per_flow <= 33
 
 
@@ -74,14 +73,15 @@ def test_flood_displaces_no_established_flow(bench, protocol, flags, times):
     capacity = bench.settings["flows"]
     [name] = bench.serve(service([backend(OLD)]))
     establish(bench, range(capacity))
+    tracked = bench.maps.occupied()
     # Now and then a set overflows, and its last two flows take turns at one entry.
     established = sum(bench.maps.entry(position).state == State.ESTABLISHED
-                      for position in bench.maps.occupied())
+                      for position in tracked)
     assert established >= 0.999 * capacity
     replace_backend(bench, name, OLD, NEW)
     send(bench, range(capacity, 11 * capacity), flags, protocol, times)
     assert len(bench.maps.occupied()) > 0.99 * len(bench.maps.flows)
-    assert count_at(bench, range(capacity), OLD) >= established
+    assert established <= count_at(bench, range(capacity), OLD) <= len(tracked)
     # Nor has it locked the table. In one tick, newcomers would rank no higher than the flood.
     latecomers = range(11 * capacity, 11 * capacity + 20)
     for number in latecomers:
