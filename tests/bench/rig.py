@@ -6,7 +6,7 @@ import os
 from ipaddress import ip_address
 
 from lab import LAN, VIP, Balancer, Sandbox
-from packet.bench import wire_up
+from packet.harness import wire_up
 from packet.frames import BALANCER, mac
 
 BACKEND_NUMBERS = range(11, 111)

@@ -5,9 +5,9 @@ from contextlib import nullcontext
 
 import pytest
 
-pytest.register_assert_rewrite(f"{__package__}.bench")
+pytest.register_assert_rewrite(f"{__package__}.harness")
 
-from .bench import Bench  # noqa: E402
+from .harness import Bench  # noqa: E402
 
 
 def pytest_configure(config):

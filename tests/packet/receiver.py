@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from lab import HALBACH, LAN, VIP4, VIP6, Backend, Sandbox
 
-from .bench import wire_up
+from .harness import wire_up
 from .frames import BACKENDS, BALANCER, ethernet
 from .kernel import Tc, TcProgram
 

@@ -9,7 +9,7 @@ from scapy.layers.l2 import ARP, Ether
 
 from lab import LAN, VIP, VIP4, VIP6, wait_for
 
-from .bench import service
+from .harness import service
 from .frames import BALANCER, CLIENT, ROUTER, ethernet, ip, mac
 from .kernel import Xdp
 

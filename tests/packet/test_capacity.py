@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from .bench import Bench, service
+from .harness import Bench, service
 from .frames import ACK, FIN, SYN, Flow, backend, numbered_frames
 from .kernel import on_one_cpu
 from .layout import TICK_SECONDS, State

@@ -9,7 +9,7 @@ import pytest
 from lab import VIP4, VIP6
 
 from . import model
-from .bench import service
+from .harness import service
 from .frames import ETH_HLEN, Flow, packed
 from .kernel import Xdp
 

@@ -8,7 +8,7 @@ from collections import Counter
 
 from lab import LAN, VIP
 
-from .bench import pool, service
+from .harness import pool, service
 from .frames import (BACKENDS, BALANCER, ETH_HLEN, MODES, MTU, backend, ethernet, packed, scaled,
                      tagged)
 from .kernel import Xdp

@@ -7,7 +7,7 @@ from scapy.layers.inet import UDP
 from lab import LAN, VIP
 
 from . import layout
-from .bench import pool, service
+from .harness import pool, service
 from .frames import CLIENT, ETH_HLEN, HEADER_SIZE, MTU, Flow, backend, ethernet, ip, patched
 from .kernel import Xdp, needing_kernel_support
 

@@ -6,7 +6,7 @@ import pytest
 from bench.feeder import BenchError, Feeder, Traffic
 from lab import VIP
 
-from .bench import pool, service
+from .harness import pool, service
 from .frames import ACK, FIN, SYN, Flow
 from .kernel import on_one_cpu
 from .layout import State

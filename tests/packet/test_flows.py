@@ -5,7 +5,7 @@ import itertools
 
 import pytest
 
-from .bench import pool, service
+from .harness import pool, service
 from .frames import ACK, FIN, RST, SYN, Flow, backend
 from .layout import BUCKET_ENTRIES, SET_ENTRIES, TICK_SECONDS, State
 

@@ -8,7 +8,7 @@ import pytest
 from lab import FAR, LAN
 
 from . import model
-from .bench import pool, service
+from .harness import pool, service
 from .frames import (ACK, BALANCER, ETH_HLEN, FIN, MODES, MTU, ROUTER, RST, SYN, Flow, backend,
                      entropy_of, ethernet, forwarded, ip, overhead, tunnel)
 from .kernel import Xdp

@@ -12,7 +12,7 @@ from scapy.layers.inet6 import IPv6ExtHdrFragment, fragment6
 from lab import wait_for
 
 from . import model
-from .bench import pool, service
+from .harness import pool, service
 from .frames import ETH_HLEN, MTU, Flow, backend, ethernet, forwarded, numbered_frames, overhead
 from .kernel import Xdp
 

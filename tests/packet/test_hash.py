@@ -6,7 +6,7 @@ import random
 import pytest
 
 from . import model
-from .bench import pool, service
+from .harness import pool, service
 from .frames import Flow, backend, scaled
 
 HASH_KEY = "a key for the tests"

@@ -6,7 +6,7 @@ import random
 from scapy.layers.inet import ICMP
 from scapy.layers.inet6 import ICMPv6PacketTooBig
 
-from .bench import pool, service
+from .harness import pool, service
 from .frames import (ACK, BACKENDS, BALANCER, ETH_HLEN, MTU, ROUTER, SYN, Flow, backend, entropy_of,
                      error_about, ethernet, hop_list, overhead, packed, tunnel)
 

@@ -10,7 +10,7 @@ from scapy.layers.inet6 import (ICMPv6DestUnreach, ICMPv6PacketTooBig, ICMPv6Par
 
 from lab import wait_for
 
-from .bench import pool, service
+from .harness import pool, service
 from .frames import (BALANCER, HEADER_SIZE, MODES, MTU, ROUTER, SYN, Flow, backend, error_about,
                      ethernet, ip, overhead)
 

@@ -5,7 +5,7 @@ import ipaddress
 
 from lab import VIP, VIP4, VIP6
 
-from .bench import service
+from .harness import service
 from .frames import Flow, backend
 
 SECOND = {4: "192.0.2.11", 6: "2001:db8:f::11"}

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from .bench import pool, service
+from .harness import pool, service
 from .frames import Flow
 from .kernel import Xdp, XdpProgram, on_one_cpu
 

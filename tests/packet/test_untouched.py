@@ -10,7 +10,7 @@ from scapy.layers.l2 import ARP, Dot1Q, Ether
 
 from lab import BPF_OBJECT, LAN, VIP, VIP4, VIP6, Balancer, wait_for
 
-from .bench import service, wire_up
+from .harness import service, wire_up
 from .frames import (BALANCER, CLIENT, ETH_HLEN, ROUTER, SYN, Flow, error_about, ethernet, ip, mac,
                      packed, tunnel)
 from .kernel import Xdp, XdpProgram

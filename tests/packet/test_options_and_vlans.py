@@ -7,7 +7,7 @@ from scapy.layers.inet6 import IPv6ExtHdrDestOpt, IPv6ExtHdrHopByHop, IPv6ExtHdr
 
 from lab import VIP, wait_for
 
-from .bench import pool, service
+from .harness import pool, service
 from .frames import (BALANCER, CLIENT, MODES, MTU, ROUTER, SYN, Flow, backend, ethernet, forwarded,
                      ip, tagged)
 from .kernel import Xdp

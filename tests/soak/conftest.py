@@ -1,0 +1,4 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""The soak takes its labs from tests/lib/fixtures.py."""
+
+from fixtures import balancer, family, lab, serving  # noqa: F401
