@@ -250,6 +250,22 @@ static uint32_t tick_scale(void)
 	return ((uint64_t)jiffy.tv_nsec << 32) / (HB_TICK_MS * UINT64_C(1000000));
 }
 
+/* The directory's size goes in by a model map: libbpf 1.4 and later crash on resizing its own. */
+static int object_load(struct halbach_bpf *object, uint32_t directory_slots, struct error *err)
+{
+	int model = array_create("hb_vips", HB_DIRECTORY_SIZE(directory_slots), 1, 0, err);
+	int result = 0;
+
+	if (model < 0)
+		return -1;
+	if (bpf_map__set_inner_map_fd(object->maps.hb_directory, model) ||
+	    halbach_bpf__load(object))
+		result = error_set(err, "the kernel refused the BPF program: %m (it needs Linux 6.1 "
+					"or later; set HALBACH_DEBUG=1 for the verifier's log)");
+	close(model);
+	return result;
+}
+
 static int program_load_object(struct program *program, const struct program *previous,
 			       const struct program_sizes *sizes, struct error *err)
 {
@@ -270,13 +286,10 @@ static int program_load_object(struct program *program, const struct program *pr
 		     : program_create_flows(program, err))
 		return -1;
 	object->rodata_hb_root->root = program->root;
-	bpf_map__set_value_size(bpf_map__inner_map(object->maps.hb_directory),
-				HB_DIRECTORY_SIZE(sizes->directory_slots));
 	/* The multi-buffer program works at any MTU, so that can change while it is attached. */
 	bpf_program__set_autoload(object->progs.halbach, false);
-	if (halbach_bpf__load(object))
-		return error_set(err, "the kernel refused the BPF program: %m (it needs Linux 6.1 "
-				      "or later; set HALBACH_DEBUG=1 for the verifier's log)");
+	if (object_load(object, sizes->directory_slots, err))
+		return -1;
 	for (int map = 0; map < MAP_COUNT; map++) {
 		program->maps[map] = dup(bpf_map__fd(object_map(object, map)));
 		if (program->maps[map] < 0)
