@@ -35,6 +35,8 @@ struct checker {
 	struct event *look;
 	CURLM *multi;
 	struct event *multi_timer;
+	/* By descriptor: the attempt whose socket libcurl holds, or null once that has ended. */
+	ARRAY(struct attempt *) transfers;
 };
 
 struct attempt {
@@ -76,6 +78,8 @@ void attempt_close_socket(struct attempt *attempt);
 const struct hb_addr *attempt_peer(const struct attempt *attempt);
 int attempt_connect(const struct attempt *attempt);
 
+/* Resets a TCP connection, and keeps the socket. */
+int socket_disconnect(int fd);
 void spares_close(struct checker *checker);
 
 void exchange_open(struct checker *checker);

@@ -6,6 +6,7 @@
 #include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "util/addr.h"
 #include "util/loop.h"
@@ -149,18 +150,41 @@ static curl_socket_t transfer_open_socket(void *context, UNUSED curlsocktype pur
 					  UNUSED struct curl_sockaddr *address)
 {
 	struct attempt *attempt = context;
+	struct checker *checker = attempt->probe->checker;
 
-	if (attempt_open_socket(attempt, SOCK_STREAM, IPPROTO_TCP) >= 0)
-		return attempt->fd;
-	attempt->socket_error = errno;
-	attempt_close_socket(attempt);
-	return CURL_SOCKET_BAD;
+	if (attempt_open_socket(attempt, SOCK_STREAM, IPPROTO_TCP) < 0) {
+		attempt->socket_error = errno;
+		attempt_close_socket(attempt);
+		return CURL_SOCKET_BAD;
+	}
+	while (checker->transfers.count <= (size_t)attempt->fd)
+		(void)array_push(&checker->transfers);
+	checker->transfers.items[attempt->fd] = attempt;
+	return attempt->fd;
 }
 
-static int transfer_close_socket(void *attempt, UNUSED curl_socket_t fd)
+/* libcurl 8.9 and later may call this after the transfer, and so its attempt, is gone. */
+static int transfer_close_socket(void *context, curl_socket_t fd)
 {
+	const struct checker *checker = context;
+	struct attempt *attempt = checker->transfers.items[fd];
+
+	if (!attempt)
+		return close(fd);
+	checker->transfers.items[fd] = NULL;
 	attempt_close_socket(attempt);
 	return 0;
+}
+
+/*
+ * The descriptor stays libcurl's to close. The connection is reset now, while its packets are still
+ * steered to the VIP.
+ */
+static void transfer_abandon_socket(struct attempt *attempt)
+{
+	socket_disconnect(attempt->fd);
+	attempt->probe->checker->transfers.items[attempt->fd] = NULL;
+	attempt->fd = -1;
 }
 
 static size_t transfer_take_header(UNUSED const char *data, UNUSED size_t one, size_t size,
@@ -237,7 +261,7 @@ void http_start(struct attempt *attempt)
 	curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, transfer_open_socket);
 	curl_easy_setopt(curl, CURLOPT_OPENSOCKETDATA, attempt);
 	curl_easy_setopt(curl, CURLOPT_CLOSESOCKETFUNCTION, transfer_close_socket);
-	curl_easy_setopt(curl, CURLOPT_CLOSESOCKETDATA, attempt);
+	curl_easy_setopt(curl, CURLOPT_CLOSESOCKETDATA, attempt->probe->checker);
 	curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, transfer_take_header);
 	curl_easy_setopt(curl, CURLOPT_HEADERDATA, attempt);
 	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, transfer_take_body);
@@ -251,6 +275,8 @@ void http_cancel(struct attempt *attempt)
 	if (attempt->curl) {
 		curl_multi_remove_handle(attempt->probe->checker->multi, attempt->curl);
 		curl_easy_cleanup(attempt->curl);
+		if (attempt->fd >= 0)
+			transfer_abandon_socket(attempt);
 	}
 	curl_slist_free_all(attempt->connect_to);
 }
@@ -270,5 +296,6 @@ void http_shut(struct checker *checker)
 {
 	curl_multi_cleanup(checker->multi);
 	event_free(checker->multi_timer);
+	free(checker->transfers.items);
 	curl_global_cleanup();
 }

@@ -136,6 +136,11 @@ int attempt_open_socket(struct attempt *attempt, int type, int protocol)
 	return key.family && attempt_divert(attempt, key) ? -1 : attempt->fd;
 }
 
+int socket_disconnect(int fd)
+{
+	return connect(fd, &(struct sockaddr){ .sa_family = AF_UNSPEC }, sizeof(struct sockaddr));
+}
+
 /*
  * Making, binding and freeing a socket is a quarter of a plain check. Disconnecting resets the
  * connection too, and keeps a port that was asked for by number.
@@ -145,9 +150,7 @@ static bool attempt_leave_spare(struct attempt *attempt)
 	struct checker *checker = attempt->probe->checker;
 
 	if (!attempt->reusable || attempt->outcome != OUTCOME_PASS ||
-	    checker->spares.count == SPARES_MAX ||
-	    connect(attempt->fd, &(struct sockaddr){ .sa_family = AF_UNSPEC },
-		    sizeof(struct sockaddr)))
+	    checker->spares.count == SPARES_MAX || socket_disconnect(attempt->fd))
 		return false;
 	if (!attempt->reused &&
 	    socket_bind(attempt->fd, &attempt->probe->target.source, &attempt->key))
