@@ -14,8 +14,11 @@
 #include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
 
+/* libbpf has these two from 1.6 on. */
+#ifndef likely
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
+#endif
 #define READ_ONCE(place) (*(const volatile typeof(place) *)&(place))
 /* Hides a value's origin from the compiler, which would drop a check that the verifier needs. */
 #define opaque(variable) asm volatile("" : "+r"(variable))
