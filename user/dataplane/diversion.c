@@ -18,7 +18,7 @@ struct diversion *diversion_open(struct error *err)
 
 	if (object)
 		return mem_copy(&(struct diversion){ object }, 1, sizeof(struct diversion));
-	error_format(err, "the kernel refused the BPF program for health checks: %m");
+	objects_explain_load("the BPF program for health checks", err);
 	return NULL;
 }
 

@@ -260,8 +260,7 @@ static int object_load(struct halbach_bpf *object, uint32_t directory_slots, str
 		return -1;
 	if (bpf_map__set_inner_map_fd(object->maps.hb_directory, model) ||
 	    halbach_bpf__load(object))
-		result = error_set(err, "the kernel refused the BPF program: %m (it needs Linux 6.1 "
-					"or later; set HALBACH_DEBUG=1 for the verifier's log)");
+		result = objects_explain_load("the balancer's BPF program", err);
 	close(model);
 	return result;
 }

@@ -183,7 +183,7 @@ int receiver_load(struct receiver *receiver, const struct receiver *before, stru
 	int result = 0;
 
 	if (!skeleton || skeleton_load(skeleton, receiver, before))
-		result = error_set(err, "cannot load the receiver: %m (HALBACH_DEBUG=1 shows why)");
+		result = objects_explain_load("the receiver", err);
 	receiver_bpf__destroy(skeleton);
 	return result;
 }
