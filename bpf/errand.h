@@ -19,6 +19,9 @@ struct errand {
 	__u8 local; /* its VIP is an address of this host */
 };
 
+/* Off the stack. The second is for the daemon's replays, which a real packet can interrupt. */
+PERCPU_MAP(sizeof(struct errand), 2) hb_errands SEC(".maps");
+
 static __always_inline struct hb_tuple errand_tuple(const struct errand *errand)
 {
 	return (struct hb_tuple){ errand->headers.source, errand->headers.destination,

@@ -169,17 +169,21 @@ __noinline int unusual_begin(struct xdp_md *ctx, struct errand *errand, __u32 ta
  */
 __noinline int unusual_handle(struct xdp_md *ctx, int verdict, __u32 tags)
 {
-	struct errand errand = { 0 };
-	int early = unusual_begin(ctx, &errand, tags) ?: unusual_read(ctx, &errand, tags);
+	struct errand *errand = array_at(&hb_errands, frame_replay(ctx) != NULL);
+	int early;
 
-	early = early ?: unusual_choose(&errand);
+	if (!errand)
+		return DROP(MALFORMED);
+	*errand = (struct errand){ 0 };
+	early = unusual_begin(ctx, errand, tags) ?: unusual_read(ctx, errand, tags);
+	early = early ?: unusual_choose(errand);
 	if (early != VERDICT_NONE)
-		return early >= VERDICT_DROP_BASE ? target_unclaimed(errand.local, early) : early;
+		return early >= VERDICT_DROP_BASE ? target_unclaimed(errand->local, early) : early;
 	if (verdict == VERDICT_UNUSUAL)
-		verdict = unusual_send(ctx, &errand);
+		verdict = unusual_send(ctx, errand);
 	if (verdict >= VERDICT_OVERSIZE)
-		return oversize_handle(ctx, &errand, verdict - VERDICT_OVERSIZE);
-	if (errand.error && (verdict == XDP_TX || verdict == XDP_REDIRECT))
+		return oversize_handle(ctx, errand, verdict - VERDICT_OVERSIZE);
+	if (errand->error && (verdict == XDP_TX || verdict == XDP_REDIRECT))
 		count_event(HB_EVENT_ICMP_STEERED);
 	return verdict;
 }
