@@ -155,34 +155,31 @@ static enum exit_status backend_list_run(struct invocation *call)
 		print_backend_list);
 }
 
-#define ALL_FLAG                                                    \
-	{                                                           \
-		"all", .help = "every service, in place of SERVICE" \
-	}
+#define ALL_FLAG "all", .help = "every service, in place of SERVICE"
 #define TARGETS "SERVICE ADDRESS..."
 
 static const struct flag setting_flags[] = {
 	{ "weight", "N", .help = "0 to 65535; a new backend gets 100" },
 	{ "backup", .help = "serve only when too few others are healthy" },
 	{ "primary", .help = "stop being a backup" },
-	ALL_FLAG,
+	{ ALL_FLAG },
 	{ 0 },
 };
 static const struct flag drain_flags[] = {
 	{ "wait", .help = "return once their flows have ended" },
-	WAIT_TIMEOUT_FLAG,
-	ALL_FLAG,
+	{ WAIT_TIMEOUT_FLAG },
+	{ ALL_FLAG },
 	{ 0 },
 };
 static const struct flag enable_flags[] = {
 	{ "wait", .help = "return once they are up" },
-	WAIT_TIMEOUT_FLAG,
-	ALL_FLAG,
+	{ WAIT_TIMEOUT_FLAG },
+	{ ALL_FLAG },
 	{ 0 },
 };
 static const struct flag remove_flags[] = {
 	{ "now", .help = "do not wait for its flows: they break" },
-	ALL_FLAG,
+	{ ALL_FLAG },
 	{ 0 },
 };
 static const struct flag replace_flags[] = {

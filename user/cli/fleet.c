@@ -49,7 +49,7 @@ static enum exit_status announce_run(struct invocation *call)
 
 static const struct flag ready_flags[] = {
 	{ "wait", .help = "return once it is, even if the daemon has yet to start" },
-	WAIT_TIMEOUT_FLAG,
+	{ WAIT_TIMEOUT_FLAG },
 	{ 0 },
 };
 

@@ -224,13 +224,11 @@ static enum exit_status run_down(struct invocation *call)
 	return job_run(call, &(struct job){ 0 }, job_down);
 }
 
-#define DEVICE_FLAG                                                                                \
-	{                                                                                          \
-		"dev", "DEV", "the device that the balancers' packets arrive on", .required = true \
-	}
+#define DEVICE_FLAG \
+	"dev", "DEV", "the device that the balancers' packets arrive on", .required = true
 
 static const struct flag up_flags[] = {
-	DEVICE_FLAG,
+	{ DEVICE_FLAG },
 	{ "vip", "VIP", "an address to take", .list = true, .required = true },
 	{ "from", "CIDR", "where tunnel packets may come from; l2 needs none", .list = true },
 	{ "tunnel-port", "N", "a UDP port for gue and fou, in place of 6080", .list = true },
@@ -240,7 +238,7 @@ static const struct flag up_flags[] = {
 	{ 0 },
 };
 
-static const struct flag device_flags[] = { DEVICE_FLAG, { 0 } };
+static const struct flag device_flags[] = { { DEVICE_FLAG }, { 0 } };
 
 const struct command receiver_commands[] = {
 	{ "receiver up", "", "On a backend: take the VIPs and unwrap their tunnel packets",

@@ -6,11 +6,8 @@
 
 #include "cli/command.h"
 
-#define WAIT_TIMEOUT_FLAG                                                                      \
-	{                                                                                      \
-		"timeout", "TIME",                                                             \
-			.help = "give up waiting after this, with exit status 3 (default: 5m)" \
-	}
+#define WAIT_TIMEOUT_FLAG \
+	"timeout", "TIME", .help = "give up waiting after this, with exit status 3 (default: 5m)"
 
 enum awaited {
 	AWAIT_DRAINED,

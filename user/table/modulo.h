@@ -4,12 +4,14 @@
 
 #include "table/candidates.h"
 
+struct modulo_range {
+	uint32_t end;
+	uint16_t label;
+};
+
 /* Each backend has as many remainders as its weight, in lowest terms. */
 struct modulo {
-	struct {
-		uint32_t end;
-		uint16_t label;
-	} * items;
+	struct modulo_range *items;
 	size_t count;
 };
 
