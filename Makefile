@@ -107,9 +107,7 @@ uninstall:
 
 deb: all $(MANUALS)
 	$(RM) -r $(BUILD)/deb $(BUILD)/halbach_*.deb
-	$(MAKE) install DESTDIR=$(BUILD)/deb PREFIX=/usr ZSHDIR=/usr/share/zsh/vendor-completions \
-		UNITDIR=$(shell $(PKG_CONFIG) --variable=systemdsystemunitdir systemd | grep . || \
-			echo /lib/systemd/system)
+	$(MAKE) install DESTDIR=$(BUILD)/deb PREFIX=/usr ZSHDIR=/usr/share/zsh/vendor-completions
 	scripts/package/deb $(BUILD)/deb $(VERSION) $(BUILD)
 
 $(BUILD)/fuzzed/%.o: %.c Makefile
