@@ -24,7 +24,7 @@ USER_FLAGS := -std=gnu11 -pthread -D_GNU_SOURCE -DHALBACH_VERSION='"$(VERSION)"'
 USER_LIBS := -pthread -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lm
 # v3 has compare-and-swap; Linux 6.1 does not load v4.
 BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -fno-strict-aliasing -Wall -Wextra -Werror \
-	-Iinclude -idirafter /usr/include/$(shell $(CC) -print-multiarch)
+	-Iinclude -Ibpf -idirafter /usr/include/$(shell $(CC) -print-multiarch)
 # Of the 512 bytes that the verifier allows.
 BPF_STACK_MAX := 512
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
@@ -32,16 +32,16 @@ SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(2))
 
 DAEMON_SOURCES := $(wildcard user/daemon/*.c)
-CLI_SOURCES := $(wildcard user/cli/*.c)
+CLI_SOURCES := $(wildcard user/cli/*.c user/cli/*/*.c)
 SHARED_SOURCES := $(filter-out $(DAEMON_SOURCES) $(CLI_SOURCES),$(wildcard user/*/*.c))
-SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/skeletons/%.skel.h,$(wildcard bpf/*.bpf.c))
+BPF_SOURCES := $(wildcard bpf/*/*.bpf.c)
+SKELETONS := $(patsubst %.bpf.c,$(BUILD)/skeletons/%.skel.h,$(notdir $(BPF_SOURCES)))
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
 
 MANUALS := $(patsubst docs/man/%.scd,$(BUILD)/man/%,$(wildcard docs/man/*.scd))
 FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/*.c))
-FUZZED_SOURCES := $(wildcard user/config/*.c user/util/*.c user/daemon/edit_*.c) \
-	$(addprefix user/,daemon/api.c daemon/model.c daemon/state.c daemon/store.c) \
-	$(addprefix user/,health/matcher.c health/messages.c)
+FUZZED_SOURCES := $(wildcard user/config/*.c user/state/*.c user/util/*.c) \
+	$(addprefix user/,api/routes.c health/matcher.c health/dns_ping.c)
 
 .PHONY: all install uninstall deb fuzz unit bench bench-programs skeletons clean print-user-flags print-bpf-flags
 .SECONDARY:
@@ -69,7 +69,8 @@ $(BUILD)/sanitized/%.o: %.c Makefile | $(SKELETONS)
 	@mkdir -p $(@D)
 	$(CC) $(USER_FLAGS) $(SANITIZE) -MD -MP -c -o $@ $<
 
-$(BUILD)/%.bpf.o: bpf/%.bpf.c Makefile
+vpath %.bpf.c $(dir $(BPF_SOURCES))
+$(BUILD)/%.bpf.o: %.bpf.c Makefile
 	@mkdir -p $(@D)
 	$(CLANG) $(BPF_FLAGS) -MMD -MP -c -o $@ $<
 	scripts/stack_depth.py --limit $(BPF_STACK_MAX) $@
@@ -115,8 +116,7 @@ $(BUILD)/fuzzed/%.o: %.c Makefile
 	$(CLANG) $(USER_FLAGS) $(SANITIZE) -fsanitize=fuzzer-no-link -MD -MP -c -o $@ $<
 
 $(BUILD)/fuzz/%: $(BUILD)/fuzzed/tests/fuzz/%.o $(call objects,fuzzed,$(FUZZED_SOURCES)) \
-		$(call objects,plain,$(filter-out %/main.c $(FUZZED_SOURCES),$(DAEMON_SOURCES))) \
-		$(BUILD)/plain/libhalbach.a
+		$(call objects,plain,$(filter-out %/main.c,$(DAEMON_SOURCES))) $(BUILD)/plain/libhalbach.a
 	@mkdir -p $(@D)
 	$(CLANG) $(SANITIZE) -fsanitize=fuzzer -o $@ $^ $(USER_LIBS)
 
@@ -130,7 +130,7 @@ $(BUILD)/unit/%: $(BUILD)/sanitized/tests/unit/%.o $(BUILD)/sanitized/libhalbach
 unit: $(UNIT_TESTS)
 	@set -e; for test in $^; do $$test; done
 
-$(BUILD)/bench/%.bpf.o: tests/bench/%.bpf.c bpf/packet.h Makefile
+$(BUILD)/bench/%.bpf.o: tests/bench/%.bpf.c bpf/lib/packet.h Makefile
 	@mkdir -p $(@D)
 	$(CLANG) $(BPF_FLAGS) -c -o $@ $<
 
@@ -153,4 +153,5 @@ print-bpf-flags:
 clean:
 	$(RM) -r $(BUILD)
 
--include $(wildcard $(BUILD)/*.d $(BUILD)/*/user/*/*.d $(BUILD)/*/tests/*/*.d)
+-include $(wildcard $(BUILD)/*.d $(BUILD)/*/user/*/*.d $(BUILD)/*/user/*/*/*.d \
+	$(BUILD)/*/tests/*/*.d)

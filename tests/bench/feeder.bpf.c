@@ -3,7 +3,7 @@
  * BPF_PROG_TEST_RUN does not restore the frame between repeats. The feeder does, gives it the next
  * flow's source, and tail-calls the program under test. feeder.py has this file's other half.
  */
-#include "../../bpf/packet.h"
+#include "lib/packet.h"
 
 #define FRAME_WORDS 10
 #define SOURCE_BITS 0x3fffff

@@ -3,8 +3,8 @@
  * Lines of "METHOD PATH BODY", as changes to a model. Whatever they lead to must survive being
  * stored.
  */
+#include "api/routes.h"
 #include "config/overlay.h"
-#include "daemon/api.h"
 #include "fuzz.h"
 
 static const char start[] =

@@ -4,7 +4,7 @@
  * same.
  */
 #include "config/backend_list.h"
-#include "config/form.h"
+#include "config/json.h"
 #include "fuzz.h"
 
 static void config_check_round_trip(const struct config *config)

@@ -3,8 +3,8 @@
 #include <sys/param.h>
 
 #include "fuzz.h"
+#include "health/dns_ping.h"
 #include "health/matcher.h"
-#include "health/messages.h"
 
 /* The first line is `expect`. The answer is found in pieces exactly if it is found whole. */
 static void matcher_check(const uint8_t *data, size_t size)

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "daemon/store.h"
 #include "fuzz.h"
+#include "state/store.h"
 
 static char directory[] = "/dev/shm/halbach-fuzz-XXXXXX";
 

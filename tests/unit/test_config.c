@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "config/backend_list.h"
-#include "config/changes.h"
-#include "config/form.h"
+#include "config/diff.h"
+#include "config/json.h"
 #include "config/overlay.h"
 #include "unit.h"
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "config/form.h"
+#include "config/json.h"
+#include "health/dns_ping.h"
 #include "health/matcher.h"
-#include "health/messages.h"
 #include "unit.h"
 
 /*

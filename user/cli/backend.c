@@ -3,12 +3,12 @@
 #include <stdlib.h>
 
 #include "cli/client.h"
-#include "cli/hint.h"
 #include "cli/output.h"
+#include "cli/receiver/hint.h"
 #include "cli/status.h"
 #include "cli/wait.h"
 #include "config/backend_list.h"
-#include "config/form.h"
+#include "config/json.h"
 
 /* Null under --all. */
 static const char *call_service(const struct invocation *call)

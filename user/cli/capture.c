@@ -12,7 +12,7 @@
 #include "cli/command.h"
 #include "cli/pcapng.h"
 #include "dataplane/attach.h"
-#include "dataplane/tap.h"
+#include "dataplane/capture.h"
 #include "util/clock.h"
 
 #define DEFAULT_RATE "1000"

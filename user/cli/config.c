@@ -3,7 +3,7 @@
 
 #include "cli/client.h"
 #include "cli/output.h"
-#include "config/form.h"
+#include "config/json.h"
 
 static void print_dry_run(const json_t *reply)
 {

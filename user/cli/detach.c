@@ -3,10 +3,10 @@
 
 #include "cli/client.h"
 #include "dataplane/attach.h"
-#include "dataplane/claim.h"
-#include "dataplane/diversion.h"
-#include "net/groups.h"
-#include "net/routes.h"
+#include "dataplane/iface_lock.h"
+#include "dataplane/probe_prog.h"
+#include "net/announced_routes.h"
+#include "net/multicast.h"
 
 /* A daemon that does not answer may simply have another socket. */
 static int links_are_unclaimed(const struct links *links, struct error *err)

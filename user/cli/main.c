@@ -4,7 +4,7 @@
 
 #include "cli/arguments.h"
 #include "cli/completion.h"
-#include "dataplane/objects.h"
+#include "dataplane/bpf_util.h"
 #include "util/paths.h"
 #include "util/text.h"
 

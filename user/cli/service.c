@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "cli/client.h"
-#include "cli/hint.h"
 #include "cli/output.h"
+#include "cli/receiver/hint.h"
 #include "config/config.h"
 
 static json_t *settings_from_flags(const struct invocation *call)

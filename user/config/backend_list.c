@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "config/form.h"
+#include "config/json.h"
 
 #define BOM "\xef\xbb\xbf"
 #define BLANK " \t\r"

@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "config/document.h"
 #include "config/value.h"
+#include "config/yaml.h"
 #include "util/text.h"
 
 struct setting {

@@ -11,10 +11,10 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
-#include "daemon/events.h"
-#include "daemon/metrics.h"
+#include "api/metrics.h"
 #include "net/monitor.h"
 #include "util/clock.h"
+#include "util/events.h"
 #include "util/loop.h"
 
 #define SWEEP_MS 1000

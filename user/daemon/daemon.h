@@ -7,12 +7,12 @@
 
 #include <sys/queue.h>
 
-#include "daemon/edit.h"
-#include "daemon/exporter.h"
-#include "daemon/reconcile.h"
-#include "daemon/watch.h"
+#include "api/metrics_server.h"
+#include "daemon/health_sync.h"
 #include "daemon/worker.h"
 #include "dataplane/slow_path.h"
+#include "reconcile/reconcile.h"
+#include "state/edit.h"
 
 enum change_outcome {
 	CHANGE_DONE,

@@ -6,9 +6,9 @@
 #include <sys/resource.h>
 #include <systemd/sd-daemon.h>
 
-#include "daemon/api.h"
+#include "api/routes.h"
 #include "daemon/daemon.h"
-#include "dataplane/objects.h"
+#include "dataplane/bpf_util.h"
 #include "util/log.h"
 #include "util/paths.h"
 

@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "dataplane/objects.h"
-#include "dataplane/sharing.h"
+#include "dataplane/bpf_util.h"
+#include "dataplane/libxdp.h"
 
 #define EXIT_NAME "halbach_exit"
 

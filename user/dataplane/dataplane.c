@@ -6,11 +6,11 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "dataplane/directory_build.h"
-#include "dataplane/forks.h"
+#include "dataplane/backends.h"
+#include "dataplane/bpf_util.h"
+#include "dataplane/ecmp_groups.h"
 #include "dataplane/inspect.h"
-#include "dataplane/members.h"
-#include "dataplane/objects.h"
+#include "dataplane/service_map_build.h"
 #include "util/clock.h"
 #include "util/text.h"
 

@@ -11,7 +11,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "dataplane/flows.h"
+#include "dataplane/flow_table.h"
 #include "dataplane/tables.h"
 
 struct dataplane {

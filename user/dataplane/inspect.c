@@ -4,8 +4,8 @@
 #include <netinet/in.h>
 #include <sys/param.h>
 
-#include "dataplane/members.h"
-#include "dataplane/objects.h"
+#include "dataplane/backends.h"
+#include "dataplane/bpf_util.h"
 #include "util/addr.h"
 
 #define OPEN_TRIES 4

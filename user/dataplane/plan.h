@@ -4,9 +4,9 @@
 
 #include <linux/if_ether.h>
 
-#include "directory.h"
 #include "layout.h"
-#include "table/chains.h"
+#include "service_map.h"
+#include "table/hop_lists.h"
 #include "util/mem.h"
 
 struct plan_path {

@@ -8,11 +8,11 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "capture.h"
-#include "dataplane/objects.h"
-#include "directory.h"
+#include "capture_maps.h"
+#include "dataplane/bpf_util.h"
 #include "halbach.skel.h"
-#include "slow.h"
+#include "service_map.h"
+#include "slow_path_maps.h"
 
 #define SERVICES_SIZE (HB_SERVICE_IDS * sizeof(struct hb_service_record))
 #define MEMBERS_SIZE (HB_MEMBER_IDS * sizeof(struct hb_member))

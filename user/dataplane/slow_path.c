@@ -10,8 +10,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "dataplane/objects.h"
-#include "dataplane/split.h"
+#include "dataplane/bpf_util.h"
+#include "dataplane/fragment.h"
 #include "util/clock.h"
 #include "util/log.h"
 

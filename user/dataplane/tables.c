@@ -10,8 +10,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "dataplane/members.h"
-#include "dataplane/objects.h"
+#include "dataplane/backends.h"
+#include "dataplane/bpf_util.h"
 
 /* Each update waits for an RCU grace period, and threads can wait for the same one. */
 #define SWAP_THREADS_MAX 128

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* One check under way. The checker owns it; exchange.c or http.c drives it to its end. */
+/* One check under way. The checker owns it; check_socket.c or check_http.c drives it to its end. */
 #pragma once
 
 #include <curl/curl.h>

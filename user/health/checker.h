@@ -6,8 +6,8 @@
 #include <sys/queue.h>
 
 #include "config/check.h"
-#include "health/verdict.h"
-#include "probe.h"
+#include "health/rise_fall.h"
+#include "probe_map.h"
 
 #define REASON_SIZE 200
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "net/hops.h"
+#include "net/nexthop.h"
 
 /* Fills in the MAC of each routed hop that the kernel knows, and has it ask for the others. */
 int neighbours_resolve(struct netlink *netlink, struct hops *hops, struct error *err);

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "table/turns.h"
+#include "table/weighted_order.h"
 #include "util/mem.h"
 
 #define BATCH 8

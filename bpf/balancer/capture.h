@@ -1,0 +1,106 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Copies packets for `halbach capture` (include/capture_maps.h). */
+#pragma once
+
+#include "balancer/vlan.h"
+
+/* So many copies may be made at once, after a pause. */
+#define WATCH_BURST 32
+
+static __always_inline bool watch_is_on(void)
+{
+	const struct hb_capture *capture = array_at(&hb_capture, 0);
+
+	return unlikely(capture && READ_ONCE(capture->until_ns));
+}
+
+/* The packet in hand has been found to be for that service and member. */
+static __always_inline void watch_note(__u32 listed, __u32 member)
+{
+	struct hb_captured *copy = watch_is_on() ? array_at(&hb_watched, 0) : NULL;
+
+	if (copy) {
+		copy->service = listed & HB_DIRECTORY_SERVICE;
+		copy->member = member;
+	}
+}
+
+static __always_inline __u64 watch_size(const struct hb_captured *copy)
+{
+	__u64 last = (copy->length < HB_CAPTURE_SIZE ? copy->length : HB_CAPTURE_SIZE) - 1;
+
+	opaque(last);
+	return last % HB_CAPTURE_SIZE + 1;
+}
+
+/* Copies the frame before anything changes it. Returns whether it has. */
+__noinline int watch_begin(struct xdp_md *ctx)
+{
+	struct hb_capture *capture = array_at(&hb_capture, 0);
+	struct hb_captured *copy = array_at(&hb_watched, 0);
+
+	if (!capture || !copy)
+		return false;
+	copy->time_ns = bpf_ktime_get_ns();
+	if (copy->time_ns > capture->until_ns) {
+		capture->until_ns = 0;
+		return false;
+	}
+	copy->ifindex = ctx->ingress_ifindex;
+	copy->length = bpf_xdp_get_buff_len(ctx);
+	copy->service = copy->member = 0;
+	return !bpf_xdp_load_bytes(ctx, 0, copy->frame, watch_size(copy));
+}
+
+static __always_inline bool watch_has_client(const struct hb_capture *capture,
+					     struct hb_captured *copy)
+{
+	bool ipv6 = capture->client.family == HB_IPV6;
+	__be16 *type = (void *)copy->frame + MACS_SIZE;
+	const __be32 *source;
+	__u32 differs = 0;
+
+	for (int tags = 0; tags < 2 && vlan_is_type(*type); tags++)
+		type += VLAN_HLEN / sizeof(*type);
+	source = ip_source(type + 1, ipv6);
+	for (int i = 0; i < 4; i++)
+		differs |= (source[i] ^ capture->client.word[i]) & capture->client_mask[i];
+	return *type == ip_ethertype(ipv6) && !differs;
+}
+
+static __always_inline __u32 watch_fate(__u32 verdict)
+{
+	if (verdict >= VERDICT_DROP_BASE)
+		return HB_FATE_DROPPED + verdict - VERDICT_DROP_BASE;
+	if (verdict == VERDICT_TAKEN)
+		return HB_FATE_SLOW_PATH;
+	if (verdict == VERDICT_REPLY)
+		return HB_FATE_ANSWERED;
+	return verdict == XDP_PASS ? HB_FATE_PASSED : HB_FATE_FORWARDED;
+}
+
+/*
+ * Hands the copy over, if it is wanted and the rate allows. The stack's own traffic is tcpdump's.
+ */
+__noinline int watch_end(__u32 verdict)
+{
+	struct hb_capture *capture = array_at(&hb_capture, 0);
+	struct hb_captured *copy = array_at(&hb_watched, 0);
+	__u64 next;
+
+	if (!capture || !copy || (verdict == XDP_PASS && !copy->member) ||
+	    (capture->drops_only && verdict < VERDICT_DROP_BASE) ||
+	    (capture->service && capture->service != copy->service) ||
+	    (capture->client.family && !watch_has_client(capture, copy)))
+		return 0;
+	copy->fate = watch_fate(verdict);
+	next = READ_ONCE(capture->next_ns);
+	if (next >= copy->time_ns + WATCH_BURST * capture->interval_ns ||
+	    !__sync_bool_compare_and_swap(&capture->next_ns, next,
+					  (next > copy->time_ns ? next : copy->time_ns) +
+						  capture->interval_ns) ||
+	    bpf_ringbuf_output(&hb_captured, copy,
+			       offsetof(struct hb_captured, frame) + watch_size(copy), 0))
+		__sync_fetch_and_add(&capture->missed, 1);
+	return 0;
+}

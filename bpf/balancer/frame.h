@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The frame in hand: its bounds, and what the balancer needs to know of its IP packet. */
+#pragma once
+
+#include "balancer/maps.h"
+
+/*
+ * Volatile, or the compiler may keep the field's address in a register or narrow the load, and the
+ * verifier allows neither.
+ */
+static __always_inline void *frame_start(const struct xdp_md *ctx)
+{
+	return (void *)(long)READ_ONCE(ctx->data);
+}
+
+static __always_inline void *frame_end(const struct xdp_md *ctx)
+{
+	return (void *)(long)READ_ONCE(ctx->data_end);
+}
+
+/* The start of the frame, if it has `size` bytes. */
+static __always_inline void *frame_holding(const struct xdp_md *ctx, __u32 size)
+{
+	void *start = frame_start(ctx);
+
+	__builtin_assume(start != NULL);
+	if (likely(start + size <= frame_end(ctx)))
+		return start;
+	/*
+	 * Keeps this a branch. As a select it may be tested twice, which the verifier cannot
+	 * follow.
+	 */
+	asm volatile("");
+	return NULL;
+}
+
+/* Whether an IP packet of that length is all there. Only jumbo frames pay for the call. */
+static __always_inline bool frame_has_packet(struct xdp_md *ctx, __u32 length)
+{
+	__u64 size = ETH_HLEN + length;
+
+	return likely((__u64)(frame_end(ctx) - frame_start(ctx)) >= size) ||
+	       bpf_xdp_get_buff_len(ctx) >= size;
+}
+
+static __always_inline long frame_resize(struct xdp_md *ctx, __u32 size)
+{
+	int change = size - bpf_xdp_get_buff_len(ctx);
+
+	return change ? bpf_xdp_adjust_tail(ctx, change) : 0;
+}
+
+/* As a member of a packed structure it would be read byte by byte. */
+static __always_inline __be16 frame_type(const struct ethhdr *eth)
+{
+	return ((const __be16 *)(eth + 1))[-1];
+}
+
+/* What the daemon put in front of a frame that it is sending through again, or null. */
+static __always_inline struct hb_replay *frame_replay(const struct xdp_md *ctx)
+{
+	struct hb_replay *replay = (void *)(long)READ_ONCE(ctx->data_meta);
+
+	return likely((void *)(replay + 1) > frame_start(ctx)) || replay->magic != HB_MAGIC
+		       ? NULL
+		       : replay;
+}

@@ -1,0 +1,119 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* What the balancer answers itself: ping, and packets that are too big for their path. */
+#pragma once
+
+#include "balancer/frame.h"
+#include "lib/icmp.h"
+
+/* Enough for a sender to find its socket, or its QUIC connection. */
+#define QUOTE_SIZE 256
+
+/* Only one host may answer, and only to one host (RFC 1122, 3.2.2; RFC 4443, 2.4). */
+static __always_inline bool reply_is_allowed(struct ethhdr *eth, bool ipv6)
+{
+	const __u8 *source = (const __u8 *)ip_source(eth + 1, ipv6);
+
+	if ((eth->h_dest[0] | eth->h_source[0]) & 1)
+		return false;
+	return ipv6 ? source[0] != 0xff : source[0] < 224;
+}
+
+/* Writes the headers of an ICMP reply to the packet at `asked`, which may be the same place. */
+static __always_inline void reply_address(struct ethhdr *eth, struct ethhdr *asked, __u16 icmp_size,
+					  bool ipv6)
+{
+	const __u32 address_size = ipv6 ? 16 : 4;
+	struct ethhdr link = *asked;
+	__be32 client[4];
+	__be32 vip[4];
+
+	__builtin_memcpy(client, ip_source(asked + 1, ipv6), address_size);
+	__builtin_memcpy(vip, ip_destination(asked + 1, ipv6), address_size);
+	__builtin_memcpy(eth->h_dest, link.h_source, ETH_ALEN);
+	__builtin_memcpy(eth->h_source, link.h_dest, ETH_ALEN);
+	eth->h_proto = link.h_proto;
+	if (ipv6)
+		*(struct ipv6hdr *)(eth + 1) =
+			(struct ipv6hdr){ .version = 6,
+					  .payload_len = bpf_htons(icmp_size),
+					  .nexthdr = IPPROTO_ICMPV6,
+					  .hop_limit = DEFAULT_TTL };
+	else
+		*(struct iphdr *)(eth + 1) =
+			(struct iphdr){ .version = 4,
+					.ihl = 5,
+					.tot_len = bpf_htons(sizeof(struct iphdr) + icmp_size),
+					.frag_off = bpf_htons(IP_DF),
+					.ttl = DEFAULT_TTL,
+					.protocol = IPPROTO_ICMP };
+	__builtin_memcpy(ip_source(eth + 1, ipv6), vip, address_size);
+	__builtin_memcpy(ip_destination(eth + 1, ipv6), client, address_size);
+	if (!ipv6)
+		((struct iphdr *)(eth + 1))->check =
+			checksum_finish(checksum_sum(eth + 1, sizeof(struct iphdr)));
+}
+
+/*
+ * The reply has no options or extension headers; `options` is their size. The checksum is adjusted,
+ * not made anew, so a damaged request gets a reply that fails it too.
+ */
+static __always_inline int reply_to_ping_in(struct xdp_md *ctx, __u32 options, bool ipv6)
+{
+	const __u32 size = ETH_HLEN + ip_header_size(ipv6);
+	__u8 headers[ETH_HLEN + sizeof(struct ipv6hdr)];
+	struct icmp_header *icmp;
+	struct ethhdr *eth;
+	__u16 before;
+
+	if (options &&
+	    (bpf_xdp_load_bytes(ctx, 0, headers, size) || bpf_xdp_adjust_head(ctx, options) ||
+	     bpf_xdp_store_bytes(ctx, 0, headers, size)))
+		return DROP(MALFORMED);
+	eth = frame_holding(ctx, size + sizeof(*icmp));
+	if (!eth || !reply_is_allowed(eth, ipv6))
+		return DROP(MALFORMED);
+	icmp = (void *)eth + size;
+	before = *(__u16 *)icmp;
+	reply_address(eth, eth, ip_length(eth + 1, ipv6) - ip_header_size(ipv6) - options, ipv6);
+	icmp->type = icmp_echo_reply(ipv6);
+	checksum_replace(&icmp->checksum, before, *(__u16 *)icmp);
+	/* The same number, but the only one that is valid if all else is zero. */
+	icmp->checksum = icmp->checksum ?: 0xffff;
+	count_event(HB_EVENT_PINGS_ANSWERED);
+	return VERDICT_REPLY;
+}
+
+__noinline int reply_to_ping(struct xdp_md *ctx, __u32 options, int ipv6)
+{
+	return ipv6 ? reply_to_ping_in(ctx, options, true) : reply_to_ping_in(ctx, options, false);
+}
+
+static __always_inline int reply_too_big_in(struct xdp_md *ctx, __u32 mtu, bool ipv6)
+{
+	const __u32 icmp_size = sizeof(struct icmp_header) + QUOTE_SIZE;
+	const int push = ip_header_size(ipv6) + sizeof(struct icmp_header);
+	struct ethhdr *eth = frame_holding(ctx, ETH_HLEN + QUOTE_SIZE);
+	struct icmp_header *icmp;
+
+	if (!eth || ip_length(eth + 1, ipv6) < QUOTE_SIZE || !reply_is_allowed(eth, ipv6))
+		return DROP(TOO_BIG);
+	if (frame_resize(ctx, ETH_HLEN + QUOTE_SIZE) || bpf_xdp_adjust_head(ctx, -push))
+		return DROP(NO_HEADROOM);
+	eth = frame_holding(ctx, push + ETH_HLEN + QUOTE_SIZE);
+	if (!eth)
+		return DROP(NO_HEADROOM);
+	reply_address(eth, (void *)eth + push, icmp_size, ipv6);
+	icmp = (void *)(eth + 1) + ip_header_size(ipv6);
+	*icmp = (struct icmp_header){ .type = ipv6 ? ICMP6_TOO_BIG : ICMP_UNREACHABLE,
+				      .code = ipv6 ? 0 : ICMP_FRAGMENTATION_NEEDED,
+				      .rest = bpf_htonl(mtu) };
+	icmp->checksum = checksum_finish(checksum_sum(icmp, icmp_size) +
+					 (ipv6 ? icmp6_pseudo_sum(eth + 1, icmp_size) : 0));
+	count_event(HB_EVENT_TOO_BIG_SENT);
+	return VERDICT_REPLY;
+}
+
+__noinline int reply_too_big(struct xdp_md *ctx, __u32 mtu, int ipv6)
+{
+	return ipv6 ? reply_too_big_in(ctx, mtu, true) : reply_too_big_in(ctx, mtu, false);
+}

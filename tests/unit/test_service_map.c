@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "dataplane/service_map_build.h"
+#include "unit.h"
+
+static uint32_t service_of(const struct hb_directory *directory, uint32_t slots,
+			   const struct hb_addr *address, uint8_t protocol, uint16_t port)
+{
+	__u64 slot;
+	const struct hb_vip *vip = hb_vip_find(directory, hb_directory_mask(slots), address->word,
+					       address->family == HB_IPV6, &slot);
+
+	if (!vip)
+		return UINT32_MAX;
+	return hb_port_find(directory, hb_directory_mask(slots),
+			    hb_port_key(slot, protocol, htons(port)))
+		       ?: vip->any[protocol == IPPROTO_UDP];
+}
+
+/* Numbered in a row, as operators do, with the counter in any one of the four words. */
+static struct hb_addr vip_number(uint32_t number, int word)
+{
+	struct hb_addr vip = word < 0 ? address("192.0.0.0") : address("2001:db8::");
+
+	vip.word[word < 0 ? 0 : word] ^= htonl(number);
+	return vip;
+}
+
+static void check_shape(uint32_t vips, uint32_t ports, int word)
+{
+	struct hb_directory *directory;
+	struct plan plan = { 0 };
+	uint32_t slots;
+
+	for (uint32_t i = 0; i < 100; i++)
+		array_push(&plan.services)->id = i + 1;
+	for (uint32_t vip = 0; vip < vips; vip++) {
+		array_push(&plan.vips)->address = vip_number(vip, word);
+		for (uint32_t port = 0; port < ports; port++)
+			*array_push(&plan.ports) =
+				(struct plan_port){ vip, (vip + port) % 100, port, IPPROTO_TCP };
+	}
+	slots = directory_slots_needed(&plan);
+	directory = directory_build(&plan, slots);
+	array_for_each(port, &plan.ports) {
+		const struct hb_addr *vip = &plan.vips.items[port->vip].address;
+		struct hb_addr other = vip_number(vips + port->vip, word);
+
+		assert_int_equal(service_of(directory, slots, vip, IPPROTO_TCP, port->port),
+				 port->service + 1);
+		assert_int_equal(service_of(directory, slots, vip, IPPROTO_UDP, port->port), 0);
+		assert_int_equal(service_of(directory, slots, &other, IPPROTO_TCP, port->port),
+				 UINT32_MAX);
+		/* Port 0 stands for `any`, which has what nobody lists. */
+		if (ports < 65536)
+			assert_int_equal(service_of(directory, slots, vip, IPPROTO_TCP, 65535),
+					 port->vip % 100 + 1);
+	}
+	free(directory);
+	free(plan.services.items);
+	free(plan.vips.items);
+	free(plan.ports.items);
+}
+
+TEST(every_shape_up_to_the_limit_is_found_again)
+{
+	for (int word = -1; word < 4; word++)
+		for (uint32_t vips = 1; vips <= 65536; vips *= 16)
+			check_shape(vips, 65536 / vips, word);
+	check_shape(256, 1, -1);
+	check_shape(1, 2, 3);
+}
+
+TEST(the_families_are_apart)
+{
+	struct plan_vip vip = { .address = address("192.0.2.10") };
+	struct plan plan = { .vips = { &vip, 1 } };
+	struct hb_directory *directory = directory_build(&plan, HB_DIRECTORY_MIN_SLOTS);
+	struct hb_addr same_bytes = address("c000:20a::");
+	struct hb_addr zero = address("0.0.0.0");
+
+	assert_int_equal(
+		service_of(directory, HB_DIRECTORY_MIN_SLOTS, &vip.address, IPPROTO_TCP, 80), 0);
+	assert_int_equal(
+		service_of(directory, HB_DIRECTORY_MIN_SLOTS, &same_bytes, IPPROTO_TCP, 80),
+		UINT32_MAX);
+	assert_int_equal(service_of(directory, HB_DIRECTORY_MIN_SLOTS, &zero, IPPROTO_TCP, 80),
+			 UINT32_MAX);
+	free(directory);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(every_shape_up_to_the_limit_is_found_again),
+		cmocka_unit_test(the_families_are_apart),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "api/control_server.h"
+
+#include <errno.h>
+#include <event2/buffer.h>
+#include <event2/http.h>
+#include <event2/keyvalq_struct.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "api/http_listener.h"
+#include "util/file.h"
+
+#define HEADERS_MAX 16384
+#define STALL_SECONDS 30
+#define DESCRIPTOR_PERCENT 70
+
+struct http_server {
+	struct gate *gate;
+	char *path; /* set once the socket is this server's */
+	int lock;
+	http_handler handler;
+	void *context;
+};
+
+static const char *method_name(enum evhttp_cmd_type method)
+{
+	switch (method) {
+	case EVHTTP_REQ_GET:
+		return "GET";
+	case EVHTTP_REQ_POST:
+		return "POST";
+	case EVHTTP_REQ_PUT:
+		return "PUT";
+	case EVHTTP_REQ_PATCH:
+		return "PATCH";
+	default:
+		return "DELETE";
+	}
+}
+
+static json_t *query_read(const struct evhttp_uri *uri)
+{
+	json_t *query = json_object();
+	struct evkeyvalq pairs;
+	struct evkeyval *pair;
+
+	if (evhttp_parse_query_str(evhttp_uri_get_query(uri) ?: "", &pairs)) {
+		json_decref(query);
+		return NULL;
+	}
+	TAILQ_FOREACH(pair, &pairs, next)
+		json_object_set_new_nocheck(query, pair->key, json_string_nocheck(pair->value));
+	evhttp_clear_headers(&pairs);
+	return query;
+}
+
+static void on_request(struct evhttp_request *exchange, void *context)
+{
+	const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(exchange);
+	struct evbuffer *input = evhttp_request_get_input_buffer(exchange);
+	char *path = evhttp_uridecode(evhttp_uri_get_path(uri) ?: "", false, NULL);
+	const struct http_server *server = context;
+	struct http_request request = {
+		.exchange = exchange,
+		.method = method_name(evhttp_request_get_command(exchange)),
+		.path = path ?: "",
+		.query = query_read(uri),
+		.body = (const char *)evbuffer_pullup(input, -1) ?: "",
+		.body_size = evbuffer_get_length(input),
+	};
+
+	server->handler(server->context, &request);
+	json_decref(request.query);
+	free(path);
+}
+
+static int body_append(const char *text, size_t size, void *output)
+{
+	return evbuffer_add(output, text, size);
+}
+
+void http_answer(struct evhttp_request *exchange, enum http_status status, const json_t *body)
+{
+	struct evbuffer *output = evhttp_request_get_output_buffer(exchange);
+
+	json_dump_callback(body, body_append, output, JSON_COMPACT | JSON_REAL_PRECISION(10));
+	evbuffer_add(output, "\n", 1);
+	evhttp_add_header(evhttp_request_get_output_headers(exchange), "Content-Type",
+			  "application/json");
+	evhttp_send_reply(exchange, status, NULL, NULL);
+}
+
+/* With the lock, a socket that is already there can only be a dead daemon's. */
+static int server_claim_path(struct http_server *server, const char *path, struct error *err)
+{
+	char *lock_path = mem_format("%s.lock", path);
+	char *copy = mem_format("%s", path);
+	struct stat present;
+
+	server->lock =
+		file_make_directory(dirname(copy), 0755, err) ? -1 : file_lock(lock_path, err);
+	if (server->lock < 0 && errno == EWOULDBLOCK)
+		error_format(err, "another halbachd is listening on %s", path);
+	free(lock_path);
+	free(copy);
+	if (server->lock < 0)
+		return -1;
+	if (!lstat(path, &present) && !S_ISSOCK(present.st_mode))
+		return error_set(err, "%s exists and is not a socket", path);
+	unlink(path);
+	server->path = mem_format("%s", path);
+	return 0;
+}
+
+static int server_bind(struct http_server *server, struct event_base *base, const char *path,
+		       gid_t group, struct error *err)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	mode_t mask;
+	int fd;
+
+	if (strlen(path) >= sizeof(address.sun_path))
+		return error_set(err, "the socket's path is longer than the limit of %zu bytes",
+				 sizeof(address.sun_path) - 1);
+	if (server_claim_path(server, path, err))
+		return -1;
+	memcpy(address.sun_path, path, strlen(path));
+	mask = umask(0177);
+	fd = gate_listen((struct sockaddr *)&address, sizeof(address));
+	umask(mask);
+	if (fd < 0)
+		return error_set(err, "cannot listen on %s: %m", path);
+	server->gate = gate_open(base, fd, DESCRIPTOR_PERCENT, INPUT_MAX + HEADERS_MAX);
+	if (group != (gid_t)-1 && (chown(path, -1, group) || chmod(path, 0660)))
+		return error_set(err, "cannot open %s to its group: %m", path);
+	return 0;
+}
+
+struct http_server *http_listen(struct event_base *base, const char *path, gid_t group,
+				http_handler handler, void *context, struct error *err)
+{
+	struct http_server *server = mem_alloc(1, sizeof(*server));
+	struct evhttp *http;
+
+	*server = (struct http_server){ .lock = -1, .handler = handler, .context = context };
+	if (server_bind(server, base, path, group, err)) {
+		http_close(server);
+		return NULL;
+	}
+	http = server->gate->http;
+	evhttp_set_allowed_methods(http, EVHTTP_REQ_GET | EVHTTP_REQ_POST | EVHTTP_REQ_PUT |
+						 EVHTTP_REQ_PATCH | EVHTTP_REQ_DELETE);
+	evhttp_set_max_body_size(http, INPUT_MAX);
+	evhttp_set_max_headers_size(http, HEADERS_MAX);
+	evhttp_set_timeout(http, STALL_SECONDS);
+	evhttp_set_gencb(http, on_request, server);
+	return server;
+}
+
+void http_close(struct http_server *server)
+{
+	if (!server)
+		return;
+	gate_close(server->gate);
+	if (server->path)
+		unlink(server->path);
+	if (server->lock >= 0)
+		close(server->lock);
+	free(server->path);
+	free(server);
+}

@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "api/explain.h"
+
+#include "reconcile/backend_path.h"
+
+#define say(lines, ...) json_array_append_new(lines, json_sprintf(__VA_ARGS__))
+
+static void explain_tracking(json_t *lines, const struct service *service, bool tcp,
+			     const struct flow_choice *choice)
+{
+	if (choice->tracked)
+		say(lines,
+		    "the flow table has the flow on %s, %s and idle for under %s; that comes "
+		    "before the table",
+		    addr_text(&choice->backend).text, choice->closed ? "closed" : "open",
+		    duration_text(choice->idle_ms + HB_TICK_MS).text);
+	else if (service->tracking == TRACKING_ON || (tcp && service->tracking == TRACKING_TCP))
+		say(lines, "the flow table has no live entry for it, so the table decides");
+	else
+		say(lines, "the service does not track such flows, so the table decides");
+}
+
+static void explain_path(json_t *lines, const struct daemon *daemon, size_t index,
+			 const struct hb_addr *backend)
+{
+	const struct plan_member *planned = array_search(
+		&daemon->report->plan.services.items[index].members, backend, addr_order);
+	const struct member *member = pool_find(&daemon->model->pools.items[index], backend);
+	const struct service *service = &daemon->model->running.services.items[index];
+	const struct survey *survey = &daemon->report->survey;
+	struct short_text address = addr_text(backend);
+	const char *state;
+
+	if (!member)
+		return;
+	state = member_state_names[member->state];
+	if (!planned->live_path.forward)
+		say(lines, "%s is %s, but its packets are dropped: %s", address.text, state,
+		    path_obstacle(survey, &daemon->model->running, service, backend)
+			    ?: "the path's MTU is too small");
+	else if (planned->path.forward == HB_FORWARD_LOCAL)
+		say(lines, "%s is %s, and is this host", address.text, state);
+	else
+		say(lines, "%s is %s; packets of up to %u bytes go by %s, out of %s to %s%s",
+		    address.text, state, planned->live_path.mtu, forward_names[service->forward],
+		    links_find_index(&survey->links, planned->path.device)->name,
+		    addr_text(&survey_hop(survey, backend)->via).text,
+		    planned->path.fork ? " or another next hop" : "");
+}
+
+json_t *explain_choice(const struct daemon *daemon, size_t index, bool tcp,
+		       const struct flow_choice *choice)
+{
+	const struct service *service = &daemon->model->running.services.items[index];
+	json_t *lines = json_array();
+
+	say(lines, "service %s has that VIP, protocol and port", service->name);
+	say(lines, "the %s hashes to slot %u of %u, which %s gives to %s",
+	    service->hash == HASH_SOURCE ? "source address" : "5-tuple", choice->slot,
+	    service->table_size, table_algorithm_names[service->method.algorithm],
+	    choice->by_table.family ? addr_text(&choice->by_table).text : "no backend");
+	explain_tracking(lines, service, tcp, choice);
+	explain_path(lines, daemon, index, &choice->backend);
+	for (size_t i = 0; tcp && i < choice->hop_count; i++)
+		say(lines, "hop %zu: if the connection is not there, %s gets the packet", i + 1,
+		    addr_text(&choice->hops[i]).text);
+	return lines;
+}

@@ -1,0 +1,227 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "api/metrics.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "dataplane/inspect.h"
+
+/* Names and values in turn. */
+#define LABELS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+#define NO_LABELS LABELS(NULL)
+
+struct page {
+	struct evbuffer *out;
+	const struct daemon *daemon;
+	const char *family; /* the one being written */
+};
+
+static void family_begin(struct page *page, const char *name, const char *type, const char *help)
+{
+	page->family = name;
+	evbuffer_add_printf(page->out, "# HELP halbach_%s %s\n# TYPE halbach_%s %s\n", name, help,
+			    name, type);
+}
+
+static void sample(const struct page *page, const char *const *labels, double value)
+{
+	evbuffer_add_printf(page->out, "halbach_%s", page->family);
+	for (const char *const *label = labels; *label; label += 2) {
+		evbuffer_add_printf(page->out, "%c%s=\"", label == labels ? '{' : ',', *label);
+		/* No name here can hold a newline. */
+		for (const char *at = label[1]; *at; at++) {
+			if (*at == '"' || *at == '\\')
+				evbuffer_add(page->out, "\\", 1);
+			evbuffer_add(page->out, at, 1);
+		}
+		evbuffer_add_printf(page->out, "\"%s", label[2] ? "" : "}");
+	}
+	evbuffer_add_printf(page->out, " %.16g\n", value);
+}
+
+static void single(struct page *page, const char *name, const char *type, const char *help,
+		   double value)
+{
+	family_begin(page, name, type, help);
+	sample(page, NO_LABELS, value);
+}
+
+static void timing_write(struct page *page, const char *name, const char *help,
+			 const struct timing *timing)
+{
+	family_begin(page, name, "summary", help);
+	evbuffer_add_printf(page->out, "halbach_%s_sum %.3f\nhalbach_%s_count %" PRIu64 "\n", name,
+			    (double)timing->ms / 1000, name, timing->count);
+}
+
+enum figure {
+	PACKETS,
+	BYTES,
+	FLOWS,
+	SHARE,
+	HEALTHY,
+	HEALTH_CHANGES,
+	STATE,
+	FIGURES
+};
+
+struct backend_row {
+	const char *service;
+	const char *state;
+	struct short_text address;
+	double figures[FIGURES];
+};
+
+static int backend_read(const struct daemon *daemon, size_t pool, size_t index,
+			struct backend_row *row)
+{
+	const struct plan_service *service = &daemon->report->plan.services.items[pool];
+	const struct member *member = &daemon->model->pools.items[pool].members.items[index];
+	const struct plan_member *planned = &service->members.items[index];
+	struct hb_traffic traffic;
+	struct error err;
+
+	if (inspect_traffic(daemon->reconciler.dataplane, planned->id, &traffic, &err))
+		return -1;
+	*row = (struct backend_row){ service->name,
+				     member_state_names[member->state],
+				     addr_text(&planned->address),
+				     { [PACKETS] = (double)traffic.packets,
+				       [BYTES] = (double)traffic.bytes,
+				       [FLOWS] = daemon->census->open[planned->id],
+				       [SHARE] = (double)planned->slots / service->head.size,
+				       [HEALTHY] = member->health == HEALTH_UP,
+				       [HEALTH_CHANGES] = member->health_changes,
+				       [STATE] = 1 } };
+	return 0;
+}
+
+static int backends_write(struct page *page)
+{
+	static const char *const families[FIGURES][3] = {
+		[PACKETS] = { "backend_packets_total", "counter", "Packets sent to the backend." },
+		[BYTES] = { "backend_bytes_total", "counter",
+			    "Their bytes, without tunnel headers." },
+		[FLOWS] = { "backend_flows", "gauge", "Open flows that are tracked to it." },
+		[SHARE] = { "backend_share", "gauge", "Its share of the service's slots." },
+		[HEALTHY] = { "backend_healthy", "gauge", "Whether its check passes." },
+		[HEALTH_CHANGES] = { "backend_health_changes_total", "counter",
+				     "Changes of its health, after the first result." },
+		[STATE] = { "backend_state", "gauge", "Its present state, as a label." },
+	};
+	ARRAY(struct backend_row) rows = { 0 };
+	int result = 0;
+
+	for (size_t pool = 0; pool < page->daemon->model->pools.count; pool++)
+		for (size_t i = 0; i < page->daemon->model->pools.items[pool].members.count; i++)
+			result |= backend_read(page->daemon, pool, i, array_push(&rows));
+	for (int figure = 0; figure < FIGURES && !result; figure++) {
+		family_begin(page, families[figure][0], families[figure][1], families[figure][2]);
+		array_for_each(row, &rows)
+			sample(page,
+			       LABELS("service", row->service, "backend", row->address.text,
+				      figure == STATE ? "state" : NULL, row->state),
+			       row->figures[figure]);
+	}
+	free(rows.items);
+	return result;
+}
+
+static void services_write(struct page *page)
+{
+	const struct plan *plan = &page->daemon->report->plan;
+
+	family_begin(page, "service_info", "gauge",
+		     "The fingerprint of the service's table and hash key, as a label.");
+	array_for_each(service, &plan->services) {
+		char fingerprint[sizeof("0123456789abcdef")];
+
+		snprintf(fingerprint, sizeof(fingerprint), "%016llx", service->head.fingerprint);
+		sample(page, LABELS("service", service->name, "fingerprint", fingerprint), 1);
+	}
+	family_begin(page, "service_shortage", "gauge",
+		     "Whether it has fewer healthy backends than min_healthy.");
+	array_for_each(service, &plan->services)
+		sample(page, LABELS("service", service->name), service->shortage);
+}
+
+#define COUNTER(constant, name, meaning) { #name, #name "_total", meaning },
+
+static int counters_write(struct page *page)
+{
+	static const char *const drops[][3] = { HB_DROPS(COUNTER) };
+	static const char *const events[][3] = { HB_EVENTS(COUNTER) };
+	struct dataplane *dataplane = page->daemon->reconciler.dataplane;
+	struct checker_counts checks = checker_count(page->daemon->watch.checker);
+	struct hb_counters counters;
+	struct error err;
+
+	if (inspect_counters(dataplane, &counters, &err))
+		return -1;
+	family_begin(page, "drops_total", "counter", "Packets dropped.");
+	for (size_t i = 0; i < ARRAY_SIZE(drops); i++)
+		sample(page, LABELS("reason", drops[i][0]), (double)counters.drops[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(events); i++)
+		single(page, events[i][1], "counter", events[i][2], (double)counters.events[i]);
+	single(page, "flows_tracked", "gauge", "Entries in the flow table, closed ones included.",
+	       (double)page->daemon->census->entries);
+	single(page, "flows_capacity", "gauge", "The flow table's rated capacity.",
+	       inspect_capacity(dataplane).flows);
+	family_begin(page, "checks_total", "counter", "Health checks that have ended.");
+	sample(page, LABELS("result", "passed"), (double)checks.outcomes[OUTCOME_PASS]);
+	sample(page, LABELS("result", "failed"), (double)checks.outcomes[OUTCOME_FAIL]);
+	sample(page, LABELS("result", "inconclusive"), (double)checks.outcomes[OUTCOME_UNSURE]);
+	single(page, "tables_swapped_total", "counter", "Tables installed.",
+	       (double)dataplane->tables_swapped);
+	return 0;
+}
+
+static void host_write(struct page *page)
+{
+	const struct report *report = page->daemon->report;
+
+	family_begin(page, "interface_attached", "gauge",
+		     "Whether the program is on the interface.");
+	array_for_each(interface, &report->interfaces)
+		sample(page, LABELS("interface", interface->name),
+		       interface->state == INTERFACE_ATTACHED);
+	family_begin(page, "interface_xdp_mode", "gauge", "1 for the mode that it runs in.");
+	array_for_each(interface, &report->interfaces)
+		for (enum xdp_mode mode = XDP_MODE_NATIVE; mode <= XDP_MODE_GENERIC; mode++)
+			sample(page,
+			       LABELS("interface", interface->name, "mode", xdp_mode_name(mode)),
+			       interface->state == INTERFACE_ATTACHED && interface->mode == mode);
+	single(page, "ready", "gauge", "Whether this balancer should get traffic.",
+	       report->readiness.state == VIP_READY);
+	single(page, "withdrawn", "gauge", "Whether it is withdrawn by command.",
+	       page->daemon->model->withdrawn);
+}
+
+static void changes_write(struct page *page)
+{
+	const struct daemon *daemon = page->daemon;
+
+	timing_write(page, "swap_seconds", "Time to build and install the tables of one change.",
+		     &daemon->swaps);
+	single(page, "swap_failures_total", "counter", "Changes that the data plane did not take.",
+	       (double)daemon->swaps.failures);
+	timing_write(page, "reload_seconds",
+		     "Time from a request to reload until it is forwarding.", &daemon->reloads);
+	single(page, "reload_failures_total", "counter", "Reloads that were refused.",
+	       (double)daemon->reloads.failures);
+	single(page, "config_stale", "gauge",
+	       "Whether the last good file runs, because the present one was refused.",
+	       *daemon->file_error.text != '\0');
+}
+
+int metrics_write(void *context, struct evbuffer *out)
+{
+	struct page page = { .out = out, .daemon = context };
+
+	family_begin(&page, "build_info", "gauge", "The daemon's version, as a label.");
+	sample(&page, LABELS("version", HALBACH_VERSION), 1);
+	host_write(&page);
+	changes_write(&page);
+	services_write(&page);
+	return counters_write(&page) ?: backends_write(&page);
+}

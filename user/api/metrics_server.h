@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * The listener for Prometheus. It is open to the network, so it serves one page and takes no input.
+ */
+#pragma once
+
+#include <event2/buffer.h>
+
+#include "api/http_listener.h"
+#include "util/error.h"
+
+/* Returns 0, or -1 if the page cannot be made now. */
+typedef int (*http_page)(void *context, struct evbuffer *out);
+
+struct exporter {
+	struct event_base *base;
+	http_page write;
+	void *context;
+
+	char *endpoint; /* null while it does not listen */
+	struct gate *gate;
+	struct evbuffer *page; /* the last one, which slow readers share */
+	int64_t fresh_until_ms;
+};
+
+/* Whether `endpoint` could be listened on once `present`, which may be null, is closed. */
+int exporter_check(const char *endpoint, const char *present, struct error *err);
+/* Listens there from now on, or with null nowhere. */
+int exporter_move(struct exporter *exporter, const char *endpoint, struct error *err);

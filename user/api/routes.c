@@ -1,0 +1,243 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "api/routes.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+#define BODY_VALUES_MAX 250000
+
+enum body {
+	BODY_NONE,
+	BODY_SETTINGS,
+	BODY_BACKENDS,
+	BODY_FILE,
+};
+
+struct route {
+	const char *method;
+	const char *path; /* `*` is a service's name */
+	view_function view;
+	edit_function edit;
+	enum body body;
+	const char *parameters; /* that the query may have, each between spaces */
+};
+
+static const struct route routes[] = {
+	{ "GET", "/v1/status", .view = view_status },
+	{ "GET", "/v1/stats", .view = view_stats },
+	{ "GET", "/v1/events", .view = view_events, .parameters = " after since " },
+	{ "GET", "/v1/which", .view = view_which, .parameters = " protocol from to " },
+	{ "GET", "/v1/services", .view = view_services },
+	{ "GET", "/v1/services/*", .view = view_service },
+	{ "GET", "/v1/services/*/table", .view = view_table },
+	{ "PUT", "/v1/services/*", .edit = edit_service_add, .body = BODY_SETTINGS },
+	{ "PATCH", "/v1/services/*", .edit = edit_service_set, .body = BODY_SETTINGS },
+	{ "DELETE", "/v1/services/*", .edit = edit_service_remove },
+	{ "GET", "/v1/backends", .view = view_backends, .parameters = " service " },
+	{ "POST", "/v1/backends/add", .edit = edit_backends_add, .body = BODY_BACKENDS },
+	{ "POST", "/v1/backends/set", .edit = edit_backends_set, .body = BODY_BACKENDS },
+	{ "POST", "/v1/backends/drain", .edit = edit_backends_drain, .body = BODY_BACKENDS },
+	{ "POST", "/v1/backends/enable", .edit = edit_backends_enable, .body = BODY_BACKENDS },
+	{ "POST", "/v1/backends/remove", .edit = edit_backends_remove, .body = BODY_BACKENDS },
+	{ "POST", "/v1/backends/replace", .edit = edit_backends_replace, .body = BODY_BACKENDS },
+	{ "GET", "/v1/config", .view = view_config },
+	{ "GET", "/v1/config/diff", .view = view_overlay },
+	{ "POST", "/v1/config/reset", .edit = edit_reset },
+	{ "POST", "/v1/reload", .edit = edit_reload, .body = BODY_FILE,
+	  .parameters = " allow_empty dry_run name " },
+	{ "GET", "/v1/ready", .view = view_ready },
+	{ "POST", "/v1/withdraw", .edit = edit_withdraw },
+	{ "POST", "/v1/announce", .edit = edit_announce },
+	{ "POST", "/v1/detach", .edit = NULL },
+};
+
+static void api_refuse(const struct http_request *request, enum http_status status,
+		       const struct error *err)
+{
+	json_t *body = json_pack("{ss}", "error", err->text);
+
+	http_answer(request->exchange, status, body);
+	json_decref(body);
+}
+
+static enum http_status route_find(const struct http_request *request, const struct route **found,
+				   struct error *err)
+{
+	bool known = false;
+
+	for (size_t i = 0; i < ARRAY_SIZE(routes); i++) {
+		if (fnmatch(routes[i].path, request->path, FNM_PATHNAME))
+			continue;
+		known = true;
+		*found = &routes[i];
+		if (!strcmp(routes[i].method, request->method))
+			return STATUS_OK;
+	}
+	error_format(err, "the API has no %s %.200s", request->method, request->path);
+	return known ? STATUS_BAD_METHOD : STATUS_NOT_FOUND;
+}
+
+/* The query's parameters, and the service that the path names. */
+static int arguments_read(const struct route *route, const struct http_request *request,
+			  json_t *arguments, struct error *err)
+{
+	const char *star = strchr(route->path, '*');
+	const char *key;
+	json_t *value;
+
+	if (!request->query)
+		return error_set(err, "the query must be like ?name=value&name=value");
+	json_object_foreach(request->query, key, value) {
+		char word[32];
+
+		snprintf(word, sizeof(word), " %s ", key);
+		if (!strstr(route->parameters ?: "", word))
+			return error_set(err, "unknown parameter \"%.64s\"", key);
+		json_object_set(arguments, key, value);
+	}
+	if (star) {
+		const char *name = request->path + (star - route->path);
+
+		json_object_set_new(arguments, "service",
+				    json_stringn_nocheck(name, strcspn(name, "/")));
+	}
+	return 0;
+}
+
+/* A little more than the number of values, which take far more memory than their text. */
+static size_t body_count_values(const struct http_request *request)
+{
+	size_t count = 0;
+
+	for (const char *at = request->body; at < request->body + request->body_size; at++)
+		count += *at == ',' || *at == '[' || *at == '{';
+	return count;
+}
+
+static int body_read_json(const struct route *route, const struct http_request *request,
+			  json_t *arguments, struct error *err)
+{
+	json_error_t syntax;
+	const char *text;
+	json_t *body;
+	json_t *list;
+	int result;
+	int flag;
+
+	if (body_count_values(request) > BODY_VALUES_MAX)
+		return error_set(err, "the body has more than the limit of %d values",
+				 BODY_VALUES_MAX);
+	body = json_loadb(request->body, request->body_size, JSON_REJECT_DUPLICATES, &syntax);
+	if (!body)
+		return error_set(err, "the body is not JSON: line %d: %s", syntax.line,
+				 syntax.text);
+	if (route->body == BODY_SETTINGS)
+		result = json_object_set(arguments, "settings", body);
+	else if (json_unpack_ex(body, &syntax, JSON_STRICT, "{s?s s?b so s?b s?b}", "service",
+				&text, "all", &flag, "backends", &list, "now", &flag, "allow_empty",
+				&flag))
+		result = error_set(err,
+				   "the body is not {\"service\": NAME, \"backends\": [...]}: %s",
+				   syntax.text);
+	else
+		result = json_object_update(arguments, body);
+	json_decref(body);
+	return result;
+}
+
+/* Turns the parameter into a JSON truth value. */
+static int argument_read_switch(json_t *arguments, const char *key, struct error *err)
+{
+	const char *text = json_string_value(json_object_get(arguments, key)) ?: "false";
+
+	if (strcmp(text, "true") != 0 && strcmp(text, "false") != 0)
+		return error_set(err, "%s must be true or false", key);
+	return json_object_set_new(arguments, key, json_boolean(*text == 't'));
+}
+
+static int body_read_file(const struct http_request *request, json_t *arguments, struct error *err)
+{
+	if (argument_read_switch(arguments, "allow_empty", err) ||
+	    argument_read_switch(arguments, "dry_run", err))
+		return -1;
+	if (!request->body_size && !json_object_get(arguments, "name"))
+		return 0;
+	if (!json_is_true(json_object_get(arguments, "dry_run")))
+		return error_set(
+			err,
+			"only a dry run takes a file as its body; a reload reads the daemon's own");
+	if (!json_object_get(arguments, "name"))
+		json_object_set_new(arguments, "name", json_string("body"));
+	return json_object_set_new(arguments, "text",
+				   json_stringn_nocheck(request->body, request->body_size));
+}
+
+static void api_answer_change(void *exchange, enum change_outcome outcome, const json_t *reply)
+{
+	static const enum http_status statuses[] = { [CHANGE_DONE] = STATUS_OK,
+						     [CHANGE_INVALID] = STATUS_BAD_REQUEST,
+						     [CHANGE_FAILED] = STATUS_CONFLICT };
+
+	http_answer(exchange, statuses[outcome], reply);
+}
+
+enum http_status api_read(const struct http_request *request, struct order *order,
+			  struct error *err)
+{
+	const struct route *route;
+	enum http_status status = route_find(request, &route, err);
+
+	*order = (struct order){ .arguments = json_object() };
+	if (status != STATUS_OK)
+		return status;
+	order->view = route->view;
+	order->edit = route->edit;
+	if (arguments_read(route, request, order->arguments, err) ||
+	    (route->body &&
+	     (route->body == BODY_FILE ? body_read_file(request, order->arguments, err)
+				       : body_read_json(route, request, order->arguments, err))))
+		return STATUS_BAD_REQUEST;
+	return STATUS_OK;
+}
+
+static enum http_status api_serve(struct daemon *daemon, const struct order *order,
+				  struct evhttp_request *exchange, struct error *err)
+{
+	struct view view = { .daemon = daemon,
+			     .arguments = order->arguments,
+			     .status = STATUS_INTERNAL,
+			     .err = err };
+	json_t *reply;
+
+	if (!order->view) {
+		daemon_submit(daemon, (struct change){
+					      .edit = order->edit,
+					      .request = json_incref(order->arguments),
+					      .dry_run = json_is_true(
+						      json_object_get(order->arguments, "dry_run")),
+					      .detach = !order->edit,
+					      .done = api_answer_change,
+					      .context = exchange,
+				      });
+		return STATUS_OK;
+	}
+	reply = order->view(&view);
+	if (!reply)
+		return view.status;
+	http_answer(exchange, STATUS_OK, reply);
+	json_decref(reply);
+	return STATUS_OK;
+}
+
+void api_handle(void *context, const struct http_request *request)
+{
+	struct order order;
+	struct error err;
+	enum http_status status = api_read(request, &order, &err);
+
+	if (status == STATUS_OK)
+		status = api_serve(context, &order, request->exchange, &err);
+	if (status != STATUS_OK)
+		api_refuse(request, status, &err);
+	json_decref(order.arguments);
+}

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The JSON API: which request means which view or change. */
+#pragma once
+
+#include "api/views.h"
+
+/* What a request asks for: a view, a change, or with neither a detach. */
+struct order {
+	view_function view;
+	edit_function edit;
+	json_t *arguments; /* the caller frees these, also after a refusal */
+};
+
+enum http_status api_read(const struct http_request *request, struct order *order,
+			  struct error *err);
+/* An http_handler whose context is the daemon. */
+void api_handle(void *context, const struct http_request *request);

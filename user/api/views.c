@@ -1,0 +1,169 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* Views of the daemon's state: interfaces, counters and the configuration. */
+#include "api/views.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "config/diff.h"
+#include "config/json.h"
+#include "dataplane/inspect.h"
+#include "util/events.h"
+
+static json_t *interfaces_describe(const struct report *report)
+{
+	json_t *list = json_array();
+
+	array_for_each(interface, &report->interfaces)
+		json_array_append_new(
+			list,
+			json_pack("{ss ss ss? sb so? ss}", "name", interface->name, "state",
+				  interface_state_names[interface->state], "mode",
+				  interface->program ? xdp_mode_name(interface->mode) : NULL,
+				  "shared", interface->program && interface->shared, "program",
+				  interface->program ? json_integer(interface->program) : NULL,
+				  "reason", interface->reason.text));
+	return list;
+}
+
+static json_t *overlay_lines(const struct model *model)
+{
+	json_t *lines = json_array();
+
+	config_describe_changes(&model->file->config, &model->running, lines);
+	return lines;
+}
+
+static json_t *file_describe(const struct daemon *daemon)
+{
+	json_t *lines = overlay_lines(daemon->model);
+	json_t *object = json_pack("{ss? ss* sb}", "file", daemon->model->file->path, "error",
+				   *daemon->file_error.text ? daemon->file_error.text : NULL,
+				   "overlay", json_array_size(lines) > 0);
+
+	json_decref(lines);
+	return object;
+}
+
+static json_t *warnings_describe(const struct report *report)
+{
+	json_t *lines = json_array();
+	const char *line;
+	json_t *general;
+
+	json_object_foreach(report->problems, line, general)
+		if (json_is_true(general))
+			json_array_append_new(lines, json_string(line));
+	return lines;
+}
+
+static json_t *flows_describe(const struct daemon *daemon)
+{
+	struct flow_capacity capacity = inspect_capacity(daemon->reconciler.dataplane);
+
+	return json_pack("{sI sI sb}", "capacity", (json_int_t)capacity.flows, "tracked",
+			 (json_int_t)daemon->census->entries, "resizing", capacity.resizing);
+}
+
+json_t *view_ready(struct view *view)
+{
+	const struct readiness *readiness = &view->daemon->report->readiness;
+	const struct model *model = view->daemon->model;
+	json_t *vips = json_array();
+
+	array_for_each(vip, &readiness->vips)
+		json_array_append_new(vips, json_pack("{ss sb ss}", "address",
+						      addr_text(&vip->address).text, "ready",
+						      vip->state == VIP_READY, "reason",
+						      vip_reasons[vip->state]));
+	return json_pack("{sb ss sb so? so}", "ready", readiness->state == VIP_READY, "reason",
+			 vip_reasons[readiness->state], "withdrawn", model->withdrawn, "table",
+			 model->running.announce_table ? json_integer(model->running.announce_table)
+						       : NULL,
+			 "vips", vips);
+}
+
+json_t *view_status(struct view *view)
+{
+	const struct daemon *daemon = view->daemon;
+	json_t *services = view_services(view);
+	bool forwarding = false;
+
+	if (!services)
+		return NULL;
+	array_for_each(interface, &daemon->report->interfaces)
+		forwarding |= interface->state == INTERFACE_ATTACHED;
+	return json_pack("{sb so sb ss so sO so so so so}", "running", true, "announce",
+			 view_ready(view), "forwarding", forwarding, "version", HALBACH_VERSION,
+			 "interfaces", interfaces_describe(daemon->report), "exits",
+			 daemon->report->exits, "config", file_describe(daemon), "flows",
+			 flows_describe(daemon), "warnings", warnings_describe(daemon->report),
+			 "services", services);
+}
+
+#define REASON_NAME(constant, name, meaning) #name,
+
+static json_t *counters_describe(const char *const *names, const __u64 *values, size_t count)
+{
+	json_t *object = json_object();
+
+	for (size_t i = 0; i < count; i++)
+		json_object_set_new(object, names[i], json_integer((json_int_t)values[i]));
+	return object;
+}
+
+static json_t *checks_describe(const struct daemon *daemon)
+{
+	struct checker_counts counts = checker_count(daemon->watch.checker);
+
+	return json_pack("{sI sI sI sI}", "probes", (json_int_t)counts.probes, "passed",
+			 (json_int_t)counts.outcomes[OUTCOME_PASS], "failed",
+			 (json_int_t)counts.outcomes[OUTCOME_FAIL], "inconclusive",
+			 (json_int_t)counts.outcomes[OUTCOME_UNSURE]);
+}
+
+json_t *view_stats(struct view *view)
+{
+	static const char *const events[] = { HB_EVENTS(REASON_NAME) };
+	static const char *const drops[] = { HB_DROPS(REASON_NAME) };
+	struct hb_counters counters;
+	json_t *backends;
+
+	if (inspect_counters(view->daemon->reconciler.dataplane, &counters, view->err) ||
+	    !(backends = view_backends(view)))
+		return NULL;
+	return json_pack("{so sI so so so so}", "checks", checks_describe(view->daemon),
+			 "tables_swapped",
+			 (json_int_t)view->daemon->reconciler.dataplane->tables_swapped, "drops",
+			 counters_describe(drops, counters.drops, HB_DROP_COUNT), "events",
+			 counters_describe(events, counters.events, HB_EVENT_COUNT), "flows",
+			 flows_describe(view->daemon), "backends", backends);
+}
+
+json_t *view_config(struct view *view)
+{
+	return config_write(&view->daemon->model->running);
+}
+
+json_t *view_overlay(struct view *view)
+{
+	return json_pack("{so}", "changes", overlay_lines(view->daemon->model));
+}
+
+json_t *view_events(struct view *view)
+{
+	static const char *const keys[] = { "after", "since" };
+	uint64_t bounds[ARRAY_SIZE(keys)];
+
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
+		const char *text = view_argument(view, keys[i]) ?: "0";
+
+		bounds[i] = strtoull(text, NULL, 10);
+		if (!*text || text[strspn(text, "0123456789")]) {
+			view->status = STATUS_BAD_REQUEST;
+			error_format(view->err, "%s must be a whole number", keys[i]);
+			return NULL;
+		}
+	}
+	return events_after(bounds[0], bounds[1]);
+}

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* What the API shows. A view changes nothing. */
+#pragma once
+
+#include "api/control_server.h"
+#include "daemon/daemon.h"
+
+struct view {
+	struct daemon *daemon;
+	const json_t *arguments;
+	enum http_status status; /* of a failure */
+	struct error *err;
+};
+
+/* Gives null on failure. */
+typedef json_t *(*view_function)(struct view *view);
+
+json_t *view_status(struct view *view);
+json_t *view_stats(struct view *view);
+json_t *view_ready(struct view *view);
+json_t *view_services(struct view *view);
+json_t *view_service(struct view *view);
+json_t *view_backends(struct view *view);
+json_t *view_config(struct view *view);
+json_t *view_overlay(struct view *view);
+json_t *view_events(struct view *view);
+json_t *view_table(struct view *view);
+json_t *view_which(struct view *view);
+
+/* The index, in the model and in the plan, of the service that the request names; or -1. */
+ssize_t view_find_service(struct view *view);
+json_t *fingerprint_json(uint64_t fingerprint);
+
+static inline const char *view_argument(const struct view *view, const char *key)
+{
+	return json_string_value(json_object_get(view->arguments, key));
+}

@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* Views that read the kernel's maps: a service's table, and where a flow goes. */
+#include "api/views.h"
+
+#include <netinet/in.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "api/explain.h"
+
+static json_t *address_json(const struct hb_addr *address)
+{
+	return address->family ? json_string(addr_text(address).text) : json_null();
+}
+
+/* Slots of one backend share one string: a table may have a million of them. */
+static json_t *slots_describe(const struct table_copy *table, const struct pool *pool)
+{
+	json_t *names = json_array();
+	json_t *slots = json_array();
+
+	array_for_each(member, &pool->members)
+		json_array_append_new(names, address_json(&member->backend.address));
+	for (uint32_t slot = 0; slot < table->size; slot++) {
+		const struct member *member = pool_find(pool, &table->slots[slot]);
+
+		json_array_append_new(slots, member ? json_incref(json_array_get(
+							      names, member - pool->members.items))
+						    : address_json(&table->slots[slot]));
+	}
+	json_decref(names);
+	return slots;
+}
+
+json_t *view_table(struct view *view)
+{
+	const struct daemon *daemon = view->daemon;
+	ssize_t index = view_find_service(view);
+	struct table_copy table;
+	json_t *reply;
+
+	if (index < 0 ||
+	    inspect_table(daemon->reconciler.dataplane,
+			  daemon->report->plan.services.items[index].id, &table, view->err))
+		return NULL;
+	reply = json_pack("{ss so si so}", "service", view_argument(view, "service"), "fingerprint",
+			  fingerprint_json(table.fingerprint), "size", table.size, "slots",
+			  slots_describe(&table, &daemon->model->pools.items[index]));
+	free(table.slots);
+	return reply;
+}
+
+struct question {
+	struct hb_addr source;
+	struct hb_addr destination;
+	uint16_t ports[2];
+	uint8_t protocol;
+};
+
+static int question_read(const struct view *view, struct question *question)
+{
+	const char *protocol = view_argument(view, "protocol") ?: "";
+
+	if (strcasecmp(protocol, "tcp") != 0 && strcasecmp(protocol, "udp") != 0)
+		return error_set(view->err, "the protocol \"%.64s\" is not tcp or udp", protocol);
+	question->protocol = strcasecmp(protocol, "tcp") ? IPPROTO_UDP : IPPROTO_TCP;
+	if (addr_parse_endpoint(view_argument(view, "from") ?: "", &question->source,
+				&question->ports[0], view->err) ||
+	    addr_parse_endpoint(view_argument(view, "to") ?: "", &question->destination,
+				&question->ports[1], view->err))
+		return -1;
+	if (question->source.family != question->destination.family)
+		return error_set(view->err, "the two addresses are not of one family");
+	return 0;
+}
+
+static const struct plan_service *question_service(const struct plan *plan,
+						   const struct plan_vip *vip,
+						   const struct question *question)
+{
+	const struct plan_service *any = NULL;
+
+	array_for_each(port, &plan->ports) {
+		if (&plan->vips.items[port->vip] != vip || port->protocol != question->protocol)
+			continue;
+		if (port->port == question->ports[1])
+			return &plan->services.items[port->service];
+		if (!port->port)
+			any = &plan->services.items[port->service];
+	}
+	return any;
+}
+
+static json_t *question_answer(struct view *view, const struct question *question,
+			       const struct plan_service *service)
+{
+	const struct hb_tuple tuple = {
+		.source = question->source.word,
+		.destination = question->destination.word,
+		.ports = htons(question->ports[0]) | (uint32_t)htons(question->ports[1]) << 16,
+		.protocol = question->protocol,
+		.ipv6 = question->source.family == HB_IPV6,
+	};
+	struct flow_choice choice;
+	const char *reason;
+
+	if (inspect_flow(view->daemon->reconciler.dataplane, service->id, &tuple, &choice,
+			 view->err))
+		return NULL;
+	if (choice.tracked)
+		reason = "flow";
+	else
+		reason = choice.backend.family ? "table" : "no_backend";
+	return json_pack("{ss so ss si so so}", "service", service->name, "backend",
+			 address_json(&choice.backend), "reason", reason, "slot", choice.slot,
+			 "table_backend", address_json(&choice.by_table), "explanation",
+			 explain_choice(view->daemon,
+					service - view->daemon->report->plan.services.items,
+					question->protocol == IPPROTO_TCP, &choice));
+}
+
+json_t *view_which(struct view *view)
+{
+	const struct plan *plan = &view->daemon->report->plan;
+	const char *explanation =
+		"the destination is a VIP, but no service has that protocol and port";
+	const struct plan_service *service;
+	const struct plan_vip *vip;
+	struct question question;
+
+	if (question_read(view, &question)) {
+		view->status = STATUS_BAD_REQUEST;
+		return NULL;
+	}
+	vip = array_search(&plan->vips, &question.destination, addr_order);
+	service = question_service(plan, vip, &question);
+	if (service)
+		return question_answer(view, &question, service);
+	if (!vip)
+		explanation =
+			"the destination is not a VIP, so the packet goes to this host's stack";
+	else if (vip->local)
+		explanation = "no service has that protocol and port, and the VIP is also this "
+			      "host's address";
+	return json_pack("{sn sn ss s[s]}", "service", "backend", "reason",
+			 vip && !vip->local ? "no_service" : "host", "explanation", explanation);
+}

@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "config/diff.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static char *setting_words(const struct setting *setting, const void *object)
+{
+	json_t *value = setting_value(setting, object);
+	char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(10));
+	char *to = text;
+
+	/* Only free text needs its quotes. */
+	for (const char *from = text; *from; from++)
+		if (*from != '"' || setting->type->shape == SHAPE_TEXT)
+			*to++ = *from;
+	*to = '\0';
+	json_decref(value);
+	return text;
+}
+
+static void describe_settings(const struct setting *table, const void *before, const void *after,
+			      const char *subject, json_t *lines)
+{
+	for (const struct setting *setting = table; setting->key; setting++) {
+		char *from;
+		char *to;
+
+		if (setting_equal(setting, before, after))
+			continue;
+		if (setting->secret) {
+			json_array_append_new(lines,
+					      json_sprintf("%s%s changed", subject, setting->key));
+			continue;
+		}
+		from = setting_words(setting, before);
+		to = setting_words(setting, after);
+		json_array_append_new(
+			lines, json_sprintf("%s%s %s -> %s", subject, setting->key, from, to));
+		free(from);
+		free(to);
+	}
+}
+
+static void describe_backends(const struct service *before, const struct service *after,
+			      json_t *lines)
+{
+	char subject[192];
+
+	array_for_each(backend, &before->backends)
+		if (!service_find(after, &backend->address))
+			json_array_append_new(lines,
+					      json_sprintf("%s: backend %s removed", after->name,
+							   addr_text(&backend->address).text));
+	array_for_each(backend, &after->backends) {
+		const struct backend *old = service_find(before, &backend->address);
+
+		if (old && !memcmp(old, backend, sizeof(*old)))
+			continue;
+		snprintf(subject, sizeof(subject), "%s: backend %s ", after->name,
+			 addr_text(&backend->address).text);
+		if (old)
+			describe_settings(backend_settings, old, backend, subject, lines);
+		else
+			json_array_append_new(lines,
+					      json_sprintf("%sadded, weight %u%s%s", subject,
+							   backend->weight,
+							   backend->draining ? ", draining" : "",
+							   backend->backup ? ", backup" : ""));
+	}
+}
+
+void service_describe_settings(const struct service *before, const struct service *after,
+			       json_t *lines)
+{
+	char subject[SERVICE_NAME_SIZE + 2];
+
+	snprintf(subject, sizeof(subject), "%s: ", after->name);
+	describe_settings(service_settings, before, after, subject, lines);
+}
+
+void config_describe_changes(const struct config *before, const struct config *after, json_t *lines)
+{
+	describe_settings(config_settings, before, after, "", lines);
+	array_for_each(service, &before->services)
+		if (!config_find(after, service->name))
+			json_array_append_new(lines,
+					      json_sprintf("%s: service removed", service->name));
+	array_for_each(service, &after->services) {
+		const struct service *old = config_find(before, service->name);
+
+		if (old)
+			service_describe_settings(old, service, lines);
+		else
+			json_array_append_new(lines,
+					      json_sprintf("%s: service added", service->name));
+		describe_backends(old ?: service_defaults(), service, lines);
+	}
+}

@@ -1,0 +1,218 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "config/json.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "config/validate.h"
+
+/* YAML's ways to write "nothing here". */
+static bool is_nothing(const json_t *value)
+{
+	const char *text = json_string_value(value);
+
+	return !value || json_is_null(value) ||
+	       (text && (!*text || !strcmp(text, "~") || !strcasecmp(text, "null")));
+}
+
+int backend_read_address(const json_t *item, struct hb_addr *address, struct fault *fault)
+{
+	const json_t *text = json_is_object(item) ? json_object_get(item, "address") : item;
+	struct backend scratch = *backend_defaults();
+
+	/* A misspelt "address" is better reported as that. */
+	if (!text && backend_read(&scratch, item, fault))
+		return -1;
+	if (!json_is_string(text))
+		return fault_set(fault, text ?: item,
+				 "a backend is an address, or {address: ..., weight: ...}");
+	fault->blame = (struct blame){ .node = text };
+	return addr_parse_unicast(json_string_value(text), address, fault->err);
+}
+
+int backend_read(struct backend *backend, const json_t *item, struct fault *fault)
+{
+	static const char *const others[] = { "address", NULL };
+
+	return json_is_object(item) ? settings_read(backend_settings, backend, item, others, fault)
+				    : 0;
+}
+
+static int backends_read_item(struct service *service, const json_t *item, json_t *seen,
+			      struct fault *fault)
+{
+	struct backend *backend;
+	struct hb_addr address;
+
+	if (backend_read_address(item, &address, fault))
+		return -1;
+	if (json_object_get(seen, addr_text(&address).text))
+		return error_set(fault->err, "backend %s is listed twice",
+				 addr_text(&address).text);
+	json_object_set_new(seen, addr_text(&address).text, json_true());
+	backend = service_add(service, &address, fault->err);
+	return backend ? backend_read(backend, item, fault) : -1;
+}
+
+int backends_read(struct service *service, const json_t *list, struct fault *fault)
+{
+	size_t count = json_is_array(list) ? json_array_size(list) : !is_nothing(list);
+	json_t *seen = json_object();
+	int result = 0;
+
+	for (size_t i = 0; i < count && !result; i++)
+		result = backends_read_item(
+			service, json_is_array(list) ? json_array_get(list, i) : list, seen, fault);
+	json_decref(seen);
+	return result;
+}
+
+int service_read(struct service *service, const json_t *values, struct fault *fault)
+{
+	static const char *const others[] = { "backends", NULL };
+
+	if (settings_read(service_settings, service, values, others, fault) ||
+	    backends_read(service, json_object_get(values, "backends"), fault))
+		return error_prefix(fault->err, "service \"%s\"", service->name);
+	if (service->second_chance && service->method.algorithm == TABLE_MAGLEV &&
+	    !json_object_get(values, "algorithm"))
+		service->method.algorithm = TABLE_RENDEZVOUS;
+	return 0;
+}
+
+static int config_read(struct config *config, const json_t *root, struct fault *fault)
+{
+	static const char *const others[] = { "services", NULL };
+	json_t *services = json_object_get(root, "services");
+	const char *name;
+	json_t *values;
+
+	if (!root)
+		return error_set(fault->err, "the file is empty");
+	if (settings_read(config_settings, config, root, others, fault))
+		return -1;
+	if (!is_nothing(services) && !json_is_object(services))
+		return fault_set(fault, services,
+				 "services: expected names, each with its settings below it, and "
+				 "not a list");
+	json_object_foreach(services, name, values) {
+		struct service *service = config_add(config, name, fault->err);
+
+		fault->blame = (struct blame){ values, true };
+		if (!service || service_read(service, values, fault))
+			return -1;
+	}
+	return 0;
+}
+
+static struct blame culprit_blame(const struct culprit *culprit, const json_t *root)
+{
+	const json_t *object = culprit->service ? json_object_get(json_object_get(root, "services"),
+								  culprit->service->name)
+						: root;
+
+	return (struct blame){ json_object_get(object, culprit->key) ?: object, true };
+}
+
+/* After a slip of the pen the key may be part of some other text, which a message then quotes. */
+static void error_hide_key(struct error *err)
+{
+	char *quote = strchr(err->text, '"');
+	char *key = quote ? strstr(quote, "hash_key") : NULL;
+	const char *after = key ? key + strlen("hash_key") : NULL;
+
+	if (after && *after != '"')
+		snprintf(key, sizeof(err->text) - (key - err->text),
+			 "hash_key...\": write \"hash_key: TEXT\" on a line of its own");
+}
+
+int config_parse(struct config *config, const char *name, const struct buffer *text,
+		 struct error *err)
+{
+	struct fault fault = { .err = err };
+	struct document document;
+	struct culprit culprit;
+	int result = document_parse(&document, name, text, err);
+
+	if (!result && config_read(config, document.root, &fault)) {
+		result = document_blame(&document, &fault.blame, err);
+	} else if (!result && config_validate(config, &culprit, err)) {
+		fault.blame = culprit_blame(&culprit, document.root);
+		result = document_blame(&document, &fault.blame, err);
+	}
+	if (result)
+		error_hide_key(err);
+	document_free(&document);
+	return result;
+}
+
+int config_load(struct config *config, const char *path, struct error *err)
+{
+	struct buffer text;
+	int result;
+
+	config_init(config);
+	if (file_read(path, INPUT_MAX, &text, err))
+		return -1;
+	result = config_parse(config, path, &text, err);
+	free(text.data);
+	return result;
+}
+
+int config_use_interfaces(struct config *config, const char *path, const json_t *names,
+			  struct error *err)
+{
+	struct fault fault = { .err = err };
+	struct culprit culprit;
+
+	if (json_array_size(names)) {
+		json_t *values = json_pack("{sO}", "interfaces", names);
+		int result = settings_read(config_settings, config, values, NULL, &fault);
+
+		json_decref(values);
+		return result ?: config_validate(config, &culprit, err);
+	}
+	if (config->interfaces.count)
+		return 0;
+	if (path)
+		return error_set(err,
+				 "%s:1:1: \"interfaces\" is required, unless --interface is given",
+				 path);
+	return error_set(err, "no interface: pass --interface DEV, or list \"interfaces\" in a "
+			      "configuration file");
+}
+
+json_t *backends_write(const struct service *service)
+{
+	json_t *list = json_array();
+
+	array_for_each(backend, &service->backends) {
+		json_t *item = json_pack("{ss}", "address", addr_text(&backend->address).text);
+
+		settings_write(backend_settings, backend, backend_defaults(), item);
+		json_array_append(
+			list, json_object_size(item) > 1 ? item : json_object_get(item, "address"));
+		json_decref(item);
+	}
+	return list;
+}
+
+json_t *config_write(const struct config *config)
+{
+	json_t *services = json_object();
+	json_t *root = json_object();
+	struct config defaults;
+
+	config_init(&defaults);
+	settings_write(config_settings, config, &defaults, root);
+	config_free(&defaults);
+	array_for_each(service, &config->services) {
+		json_t *values = json_object();
+
+		settings_write(service_settings, service, service_defaults(), values);
+		json_object_set_new(values, "backends", backends_write(service));
+		json_object_set_new(services, service->name, values);
+	}
+	json_object_set_new(root, "services", services);
+	return root;
+}

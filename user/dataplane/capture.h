@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Takes copies of packets from a running program (include/capture_maps.h). It needs no daemon. */
+#pragma once
+
+#include "capture_maps.h"
+#include "dataplane/program.h"
+
+struct tap_filter {
+	const char *service; /* null for any */
+	struct hb_addr client; /* with family 0, any */
+	uint32_t client_bits;
+	bool drops_only;
+	uint32_t rate; /* packets a second */
+};
+
+struct tapped {
+	const struct hb_captured *packet;
+	size_t size; /* of the part of the frame that is there */
+	const char *service; /* or "" */
+	struct hb_addr backend; /* or one of family 0 */
+};
+
+typedef void (*tap_taker)(void *context, const struct tapped *tapped);
+
+struct tap;
+
+/* One at a time can be open on a balancer. */
+struct tap *tap_open(uint32_t program, const struct tap_filter *filter, tap_taker take,
+		     void *context, struct error *err);
+/* Waits a moment for packets. Unless this is called again within two seconds, copying stops. */
+int tap_poll(struct tap *tap, struct error *err);
+/* Whether copying has ever stopped for that reason. */
+bool tap_has_lapsed(const struct tap *tap);
+/* Whether it would see the packets of the program with that id. */
+bool tap_is_on(const struct tap *tap, uint32_t program);
+/* Returns how many packets matched but were left out. */
+uint64_t tap_close(struct tap *tap);

@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "dataplane/flow_table.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "dataplane/backends.h"
+#include "dataplane/bpf_util.h"
+
+/* The clock is read again this often, to stay well within HB_TICK_SLACK of the data plane's. */
+#define SETS_PER_CLOCK_READ 65536
+
+static bool set_is_empty(const struct hb_flow_set *set)
+{
+	uint64_t any = 0;
+
+	for (int i = 0; i < HB_SET_ENTRIES; i++)
+		any |= set->entries[i];
+	return !any;
+}
+
+bool flow_table_is_empty(const struct flow_table *table)
+{
+	for (uint32_t set = 0; set < table->buckets / 2; set++)
+		if (!set_is_empty(&table->sets[set]))
+			return false;
+	return true;
+}
+
+static void entry_sweep(__u64 *at, const struct hb_member *members, uint32_t now,
+			struct census *census)
+{
+	__u64 entry = __atomic_load_n(at, __ATOMIC_RELAXED);
+
+	/* A failed swap reloads the entry: a packet has just refreshed or replaced it. */
+	while (entry) {
+		uint32_t id = hb_flow_member(entry);
+
+		if (member_service(&members[id]) && !hb_flow_expired(entry, &members[id], now)) {
+			(hb_flow_state(entry) == HB_FLOW_CLOSED ? census->closed
+								: census->open)[id]++;
+			census->entries++;
+			return;
+		}
+		if (__atomic_compare_exchange_n(at, &entry, 0, false, __ATOMIC_RELAXED,
+						__ATOMIC_RELAXED))
+			return;
+	}
+}
+
+static int table_sweep(const struct program *program, const struct flow_table *table,
+		       struct census *census, struct error *err)
+{
+	uint32_t now = 0;
+
+	for (uint32_t set = 0; set < table->buckets / 2; set++) {
+		if (set % SETS_PER_CLOCK_READ == 0 && program_now(program, &now, err))
+			return -1;
+		if (set_is_empty(&table->sets[set]))
+			continue;
+		for (int i = 0; i < HB_SET_ENTRIES; i++)
+			entry_sweep(&table->sets[set].entries[i], program->members, now, census);
+	}
+	return 0;
+}
+
+static int members_free_retired(const struct program *program, struct error *err)
+{
+	struct hb_traffic *zeros = mem_alloc(libbpf_num_possible_cpus(), sizeof(*zeros));
+	int result = 0;
+
+	for (uint32_t id = 1; id < HB_MEMBER_IDS && !result; id++) {
+		if (!member_is_retired(&program->members[id]))
+			continue;
+		if (bpf_map_update_elem(program->maps[MAP_TRAFFIC], &id, zeros, BPF_ANY))
+			result = error_set(err, "cannot reset a backend's counters: %m");
+		else
+			program->members[id].address.family = 0;
+	}
+	free(zeros);
+	return result;
+}
+
+int flows_sweep(const struct program *program, struct census *census, struct error *err)
+{
+	memset(census, 0, sizeof(*census));
+	/* Flows move from the old table to the new, so in this order none is missed. */
+	if (table_sweep(program, &program->old_flows, census, err))
+		return -1;
+	return table_sweep(program, &program->flows, census, err)
+		       ?: members_free_retired(program, err);
+}
+
+static uint64_t table_find(const struct flow_table *table, uint64_t hash)
+{
+	uint32_t bucket = hb_hash_reduce(hash, table->buckets);
+
+	for (uint32_t step = 0; table->buckets && step < HB_SET_ENTRIES; step++) {
+		uint64_t entry = __atomic_load_n(
+			&table->sets[bucket / 2].entries[hb_flow_position(bucket, step)],
+			__ATOMIC_RELAXED);
+
+		if (hb_flow_fingerprint(entry) == (uint32_t)hash)
+			return entry;
+	}
+	return 0;
+}
+
+uint64_t flows_find(const struct program *program, const struct hb_tuple *tuple)
+{
+	uint64_t hash = hb_hash_tuple(&program->root.secret, tuple);
+
+	return table_find(&program->flows, hash) ?: table_find(&program->old_flows, hash);
+}

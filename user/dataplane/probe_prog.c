@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "dataplane/probe_prog.h"
+
+#include "dataplane/bpf_util.h"
+#include "dataplane/tc.h"
+#include "probe.skel.h"
+
+struct diversion {
+	struct probe_bpf *object;
+};
+
+static const struct tc_kind kinds[] = { { "halbach_in", .egress = false },
+					{ "halbach_out", .egress = true } };
+
+struct diversion *diversion_open(struct error *err)
+{
+	struct probe_bpf *object = probe_bpf__open_and_load();
+
+	if (object)
+		return mem_copy(&(struct diversion){ object }, 1, sizeof(struct diversion));
+	objects_explain_load("the BPF program for health checks", err);
+	return NULL;
+}
+
+void diversion_close(struct diversion *diversion)
+{
+	if (diversion)
+		probe_bpf__destroy(diversion->object);
+	free(diversion);
+}
+
+int diversion_hook(const struct diversion *diversion, struct netlink *netlink, uint32_t ifindex,
+		   struct error *err)
+{
+	if (!tc_qdisc_allows_egress(netlink, ifindex))
+		return error_set(err, "its ingress qdisc takes no egress filter; use a clsact "
+				      "qdisc in its place");
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
+		int fd = bpf_program__fd(
+			bpf_object__find_program_by_name(diversion->object->obj, kinds[i].program));
+		struct tc_filter filter;
+		bool made;
+
+		if (tc_filter_find(netlink, ifindex, &kinds[i], &filter, err))
+			return -1;
+		if (filter.program_id != program_id(fd) &&
+		    (tc_qdisc_ensure(ifindex, &made, err) || tc_filter_set(&filter, fd, err)))
+			return -1;
+	}
+	return 0;
+}
+
+int diversion_unhook(struct netlink *netlink, uint32_t ifindex, struct error *err)
+{
+	bool removed = false;
+
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
+		struct tc_filter filter;
+
+		if (tc_filter_find(netlink, ifindex, &kinds[i], &filter, err) ||
+		    (filter.program_id && tc_filter_remove(&filter, err)))
+			return -1;
+		removed |= filter.program_id != 0;
+	}
+	return removed ? tc_qdisc_release(netlink, ifindex, err) : 0;
+}
+
+int diversion_add(const struct diversion *diversion, const struct hb_probe_key *key,
+		  const struct hb_probe *probe)
+{
+	return bpf_map_update_elem(bpf_map__fd(diversion->object->maps.hb_probes), key, probe,
+				   BPF_ANY)
+		       ? -1
+		       : 0;
+}
+
+void diversion_remove(const struct diversion *diversion, const struct hb_probe_key *key)
+{
+	bpf_map_delete_elem(bpf_map__fd(diversion->object->maps.hb_probes), key);
+}

@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Lays out a plan's VIPs and ports as include/service_map.h reads them. */
+#pragma once
+
+#include <stdint.h>
+
+#include "dataplane/plan.h"
+
+/* How many slots the plan needs. It grows in big steps, since growing reloads the program. */
+uint32_t directory_slots_needed(const struct plan *plan);
+/* Services must have their ids. Equal plans give equal bytes. The caller frees the result. */
+struct hb_directory *directory_build(const struct plan *plan, uint32_t slots);

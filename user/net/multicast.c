@@ -1,0 +1,38 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "net/multicast.h"
+
+#include <arpa/inet.h>
+#include <stdlib.h>
+
+/* RFC 4291, 2.7.1. */
+static struct hb_addr solicited_node_group(const struct hb_addr *vip)
+{
+	return (struct hb_addr){
+		{ htonl(0xff020000), 0, htonl(1), vip->word[3] | htonl(0xff000000) }, HB_IPV6
+	};
+}
+
+int groups_join(struct netlink *netlink, const struct addresses *present, uint32_t ifindex,
+		const struct hb_addr *vips, size_t count, struct error *err)
+{
+	ARRAY(struct hb_addr) missing = { 0 };
+	int result = 0;
+
+	for (size_t i = 0; i < count; i++)
+		*array_push(&missing) = solicited_node_group(&vips[i]);
+	array_sort_unique(&missing, addr_order);
+	array_for_each(address, present) {
+		struct hb_addr *wanted = array_search(&missing, &address->addr, addr_order);
+
+		if (address->ifindex != ifindex)
+			continue;
+		if (wanted)
+			array_remove(&missing, wanted);
+		else if (address->ours && addr_is_ipv6_multicast(&address->addr))
+			result |= address_remove(netlink, ifindex, &address->addr, err);
+	}
+	for (size_t i = 0; i < missing.count && !result; i++)
+		result = address_add(netlink, ifindex, &missing.items[i], err);
+	free(missing.items);
+	return result;
+}

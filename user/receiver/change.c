@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "receiver/change.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "receiver/sysctls.h"
+
+static int vips_add(struct receiver_host *host, const struct receiver *receiver, struct error *err)
+{
+	if (addresses_read(host->netlink, &host->addresses, err))
+		return -1;
+	array_for_each(vip, &receiver->config.vips) {
+		if (receiver_host_address(host, LOOPBACK_IFINDEX, vip))
+			continue;
+		if (address_add(host->netlink, LOOPBACK_IFINDEX, vip, err))
+			return error_prefix(err, "lo");
+		host->changed = true;
+	}
+	return 0;
+}
+
+static bool vip_is_shared(const struct receiver_host *host, const struct hb_addr *vip)
+{
+	array_for_each(other, &host->others)
+		if (receiver_config_has_vip(&other->config, vip))
+			return true;
+	return false;
+}
+
+static int vips_release(struct receiver_host *host, const struct receiver *from,
+			const struct receiver *to, struct error *err)
+{
+	if (addresses_read(host->netlink, &host->addresses, err))
+		return -1;
+	array_for_each(address, &host->addresses) {
+		const struct hb_addr *vip = &address->addr;
+
+		if (address->ours && address->ifindex == LOOPBACK_IFINDEX &&
+		    receiver_config_has_vip(&from->config, vip) &&
+		    !receiver_config_has_vip(&to->config, vip) && !vip_is_shared(host, vip) &&
+		    address_remove(host->netlink, LOOPBACK_IFINDEX, vip, err))
+			return error_prefix(err, "lo");
+	}
+	return 0;
+}
+
+static int program_attach(struct receiver_host *host, const struct receiver *from,
+			  const struct receiver *to, struct error *err)
+{
+	if (!receiver_exists(to) || receiver_equal(from, to))
+		return 0;
+	host->changed = true;
+	if (tc_filter_set(&to->filter, to->program_fd, err))
+		return -1;
+	array_for_each(clamp, &to->clamps)
+		if (tc_qdisc_ensure(clamp->ifindex, &(bool){ false }, err) ||
+		    tc_filter_set(clamp, to->clamp_fd, err))
+			return -1;
+	return 0;
+}
+
+static int clamps_release(struct receiver_host *host, const struct receiver *from,
+			  const struct receiver *to, struct error *err)
+{
+	array_for_each(clamp, &from->clamps) {
+		if (receiver_clamps_on(to, clamp->ifindex))
+			continue;
+		if ((tc_filter_remove(clamp, err) && errno != ENOENT && errno != EINVAL) ||
+		    (clamp->ifindex != from->filter.ifindex &&
+		     tc_qdisc_release(host->netlink, clamp->ifindex, err)))
+			return -1;
+	}
+	return 0;
+}
+
+static int clamps_plan(const struct receiver_host *host, struct receiver *next, struct error *err)
+{
+	struct links links = receiver_host_reply_links(host, &next->config);
+	int result = 0;
+
+	array_for_each(link, &links)
+		if (!result && tc_qdisc_allows_egress(host->netlink, link->ifindex))
+			result = receiver_find_clamp(host->netlink, next, link->ifindex,
+						     array_push(&next->clamps), err);
+	free(links.items);
+	return result;
+}
+
+static int program_detach(struct receiver_host *host, const struct receiver *from,
+			  const struct receiver *to, struct error *err)
+{
+	if (!receiver_exists(from) || receiver_exists(to))
+		return 0;
+	host->changed = true;
+	return tc_filter_remove(&from->filter, err);
+}
+
+/*
+ * The program comes first and goes last, as it holds what `down` needs if this process is killed.
+ * The host is quiet in ARP for as long as it has a VIP.
+ */
+static int receiver_move(struct receiver_host *host, const struct receiver *from,
+			 const struct receiver *to, struct error *err)
+{
+	if (program_attach(host, from, to, err) || receiver_sysctls_apply(host, to, err) ||
+	    vips_add(host, to, err) || vips_release(host, from, to, err) ||
+	    receiver_sysctls_release(host, from, to, err) || clamps_release(host, from, to, err))
+		return -1;
+	return program_detach(host, from, to, err);
+}
+
+/* On success `next` is left with the receiver that it replaced. */
+static int receiver_replace(struct receiver_host *host, struct receiver *next, struct error *err)
+{
+	struct receiver before = host->own;
+	struct error ignored;
+
+	if (receiver_move(host, &before, next, err)) {
+		receiver_move(host, next, &before, &ignored);
+		return -1;
+	}
+	host->own = *next;
+	*next = before;
+	return 0;
+}
+
+static int device_check(const struct receiver_host *host, const struct receiver_config *config,
+			struct error *err)
+{
+	if (!host->link->ethernet)
+		return error_set(err,
+				 "not an Ethernet device; name the one that packets arrive on");
+	array_for_each(vip, &config->vips)
+		if (receiver_host_address(host, host->link->ifindex, vip))
+			return error_set(err,
+					 "it has the address %s, and would draw that traffic away "
+					 "from the balancer; remove the address, or check --vip",
+					 addr_text(vip).text);
+	return 0;
+}
+
+int receiver_up(struct receiver_host *host, const struct receiver_config *config, struct error *err)
+{
+	struct receiver next = { .filter = host->own.filter, .config = *config, .program_fd = -1 };
+	bool made_qdisc = false;
+	struct error ignored;
+	int result = 0;
+
+	if (device_check(host, config, err) ||
+	    tc_qdisc_ensure(host->link->ifindex, &made_qdisc, err))
+		return -1;
+	array_unshare(&next.config.vips);
+	array_unshare(&next.config.sources);
+	array_unshare(&next.config.ports);
+	next.state.made_qdisc = made_qdisc || host->own.state.made_qdisc;
+	array_for_each(other, &host->others)
+		next.state.made_qdisc |= !receiver_exists(&host->own) &&
+					 receiver_clamps_on(other, host->link->ifindex);
+	if (receiver_sysctls_plan(host, &next, err) || clamps_plan(host, &next, err) ||
+	    receiver_load(&next, &host->own, err) || receiver_replace(host, &next, err))
+		result = -1;
+	if (result && made_qdisc)
+		tc_qdisc_release(host->netlink, host->link->ifindex, &ignored);
+	receiver_close(&next);
+	return result;
+}
+
+int receiver_down(struct receiver_host *host, struct error *err)
+{
+	struct receiver none = { .filter = host->own.filter, .program_fd = -1 };
+	bool made_qdisc = host->own.state.made_qdisc;
+
+	if (receiver_replace(host, &none, err))
+		return -1;
+	receiver_close(&none);
+	return made_qdisc ? tc_qdisc_release(host->netlink, host->link->ifindex, err) : 0;
+}

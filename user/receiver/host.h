@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* A backend as one command finds it, seen from one of its devices. */
+#pragma once
+
+#include "net/links.h"
+#include "receiver/program.h"
+
+struct receiver_host {
+	struct netlink *netlink;
+	struct links links;
+	struct addresses addresses;
+	const struct link *link; /* null if there is no such device */
+	struct receiver own;
+	ARRAY(struct receiver) others; /* VIPs and host-wide sysctls are shared with them */
+	bool changed;
+};
+
+/* `device` may be null. Close it, also after a failure. */
+int receiver_host_open(struct receiver_host *host, const char *device, struct error *err);
+void receiver_host_close(struct receiver_host *host);
+
+/* The address as that interface has it, or null. */
+const struct address *receiver_host_address(const struct receiver_host *host, uint32_t ifindex,
+					    const struct hb_addr *addr);
+/* Where such a receiver clamps: its own device, and default routes'. The caller frees the list. */
+struct links receiver_host_reply_links(const struct receiver_host *host,
+				       const struct receiver_config *config);

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The receiver's programs. Their maps are the only record of its set-up. */
+#pragma once
+
+#include "dataplane/tc.h"
+#include "net/links.h"
+#include "receiver/config.h"
+#include "receiver_maps.h"
+
+/* A device without a receiver has an empty one, whose `program_fd` is -1. */
+struct receiver {
+	struct tc_filter filter;
+	struct receiver_config config;
+	struct rx_state state;
+	int program_fd;
+	int clamp_fd; /* the egress program, if there are `clamps` */
+	ARRAY(struct tc_filter) clamps;
+};
+
+static inline bool receiver_exists(const struct receiver *receiver)
+{
+	return receiver->program_fd >= 0;
+}
+
+bool receiver_clamps_on(const struct receiver *receiver, uint32_t ifindex);
+/* Reads what is attached to the device. Close it, also after a failure. */
+int receiver_open(struct netlink *netlink, const struct links *links, uint32_t ifindex,
+		  struct receiver *receiver, struct error *err);
+/* Loads a program for its `config` and `state`, which carries on the counters of `before`. */
+int receiver_load(struct receiver *receiver, const struct receiver *before, struct error *err);
+bool receiver_equal(const struct receiver *left, const struct receiver *right);
+int receiver_count(const struct receiver *receiver, uint64_t counts[RX_COUNTER_COUNT],
+		   struct error *err);
+/*
+ * The address that was last counted so, if that was in the last `within_ms`; else one of family 0.
+ */
+struct hb_addr receiver_sighting(const struct receiver *receiver, enum rx_counter counter,
+				 int64_t within_ms);
+/* Finds the place on a device for the receiver's egress filter. */
+int receiver_find_clamp(struct netlink *netlink, const struct receiver *receiver, uint32_t ifindex,
+			struct tc_filter *clamp, struct error *err);
+void receiver_close(struct receiver *receiver);

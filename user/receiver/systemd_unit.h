@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The systemd unit that brings a device's receiver up again after a reboot. */
+#pragma once
+
+#include "receiver/config.h"
+
+struct receiver_unit {
+	char *text; /* null if there is no unit; the holder frees it */
+	bool enabled;
+};
+
+/* The caller frees it. */
+char *receiver_unit_path(const char *device);
+
+/* An enabled unit that runs this executable. */
+int receiver_unit_compose(const char *device, const struct receiver_config *config,
+			  struct receiver_unit *unit, struct error *err);
+int receiver_unit_read(const char *device, struct receiver_unit *unit, struct error *err);
+/* Makes the files agree with `unit`, by writing or removing them. */
+int receiver_unit_write(const char *device, const struct receiver_unit *unit, struct error *err);
+
+bool receiver_unit_equal(const struct receiver_unit *left, const struct receiver_unit *right);
+/* Whether a reboot would bring that configuration up. */
+bool receiver_unit_restores(const struct receiver_unit *unit, const char *device,
+			    const struct receiver_config *config);
+/* What follows "halbach" in the command that sets such a receiver up. The caller frees it. */
+char *receiver_arguments(const char *device, const struct receiver_config *config);

@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "reconcile/announce.h"
+
+#include <stdlib.h>
+
+#include "net/announced_routes.h"
+#include "util/events.h"
+
+#define NOTED_VIPS_MAX 20
+
+static bool report_is_linked(const struct report *report)
+{
+	array_for_each(interface, &report->interfaces) {
+		const struct link *link = links_find(&report->survey.links, interface->name);
+
+		if (interface->state == INTERFACE_ATTACHED && link && link->carrier)
+			return true;
+	}
+	return false;
+}
+
+/* What the last daemon announced stays so, with no wait and no flap. */
+static struct readiness readiness_recall(const struct routes *routes)
+{
+	struct readiness recalled = { .state = VIP_READY };
+
+	array_for_each(route, routes)
+		array_push(&recalled.vips)->address = route->address;
+	return recalled;
+}
+
+static void readiness_note(const struct readiness *before, const struct readiness *after)
+{
+	size_t noted = 0;
+
+	array_for_each(vip, &after->vips) {
+		const struct vip_readiness *earlier = array_search(&before->vips, vip, addr_order);
+		bool ready = vip->state == VIP_READY;
+
+		if (ready != (earlier && earlier->state == VIP_READY) && noted++ < NOTED_VIPS_MAX)
+			event_note("announce",
+				   json_pack("{ss sb}", "vip", addr_text(&vip->address).text,
+					     "ready", ready),
+				   "VIP %s: %s%s", addr_text(&vip->address).text,
+				   ready ? "announced" : "withdrawn: ", vip_reasons[vip->state]);
+	}
+	if (noted > NOTED_VIPS_MAX)
+		event_note("announce", NULL, "and %zu more VIPs", noted - NOTED_VIPS_MAX);
+}
+
+static int routes_sync(struct netlink *netlink, const struct routes *present, uint32_t table,
+		       const struct readiness *readiness, struct error *err)
+{
+	int result = 0;
+
+	array_for_each(vip, &readiness->vips)
+		if (vip->state == VIP_READY && !array_search(present, vip, addr_order))
+			result |= route_add(netlink, &(struct route){ vip->address, table }, err);
+	array_for_each(route, present) {
+		const struct vip_readiness *vip = array_search(&readiness->vips, route, addr_order);
+
+		if (!vip || vip->state != VIP_READY)
+			result |= route_remove(netlink, route, err);
+	}
+	return result;
+}
+
+static int routes_clear(struct netlink *netlink, uint32_t table, struct error *err)
+{
+	struct routes routes = { 0 };
+	int result = routes_read(netlink, table, &routes, err)
+			     ?: routes_sync(netlink, &routes, table,
+					    &(struct readiness){ .due_ms = 0 }, err);
+
+	free(routes.items);
+	return result;
+}
+
+void announce_sync(struct pass *pass)
+{
+	uint32_t earlier_table = pass->previous ? pass->previous->running.announce_table : 0;
+	uint32_t table = pass->model->running.announce_table;
+	struct netlink *netlink = pass->reconciler->netlink;
+	struct report *report = pass->report;
+	struct routes present = { 0 };
+	struct error err;
+	int failed = table ? routes_read(netlink, table, &present, &err) : 0;
+	struct readiness recalled = readiness_recall(&present);
+	const struct readiness *before = pass->published ? &pass->published->readiness : &recalled;
+
+	report->readiness =
+		readiness_judge(before, pass->model, &report->plan, report_is_linked(report));
+	if (table) {
+		readiness_note(before, &report->readiness);
+		failed |= routes_sync(netlink, &present, table, &report->readiness, &err);
+	}
+	if (earlier_table && earlier_table != table)
+		failed |= routes_clear(netlink, earlier_table, &err);
+	if (failed)
+		report_add_problem(report, true, mem_format("announce: %s", err.text));
+	free(recalled.vips.items);
+	free(present.items);
+}
+
+void announce_take_leave(struct pass *pass)
+{
+	struct error retried; /* by announce_sync() */
+
+	if (pass->model->running.announce_table)
+		routes_take_leave(pass->reconciler->netlink, pass->model->running.announce_table,
+				  &retried);
+}

@@ -1,0 +1,260 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "reconcile/interfaces.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "util/events.h"
+
+const char *const interface_state_names[] = { "missing", "blocked", "detached", "attached" };
+
+int interfaces_open(struct interfaces *interfaces, struct error *err)
+{
+	*interfaces = (struct interfaces){ 0 };
+	return claims_open(&interfaces->claims, err);
+}
+
+void interfaces_close(struct interfaces *interfaces)
+{
+	claims_close(&interfaces->claims);
+	free(interfaces->list.items);
+}
+
+static bool config_has_interface(const struct config *config, const char *name)
+{
+	if (!config)
+		return false;
+	array_for_each(listed, &config->interfaces)
+		if (!strcmp(listed->text, name))
+			return true;
+	return false;
+}
+
+static struct link *link_for(const struct links *links, const char *name)
+{
+	return links_base(links, links_find(links, name), NULL);
+}
+
+int interfaces_check(const struct interfaces *interfaces, const struct config *config,
+		     const struct config *previous, const struct links *links, struct error *err)
+{
+	array_for_each(name, &config->interfaces) {
+		const struct link *link = link_for(links, name->text);
+		struct occupant occupant;
+
+		if (config_has_interface(previous, name->text))
+			continue;
+		if (!link)
+			return error_set(err, "there is no interface %s", name->text);
+		if (claim_test(&interfaces->claims, link, err) ||
+		    attach_check(link, &occupant, err))
+			return -1;
+	}
+	return 0;
+}
+
+/* Links that the last daemon served, and that are no longer wanted, are this one's to release. */
+static void interfaces_adopt_dropped(struct interfaces *interfaces, const struct config *config,
+				     const struct config *previous, const struct links *links,
+				     uint32_t *program)
+{
+	for (size_t i = 0; previous && i < previous->interfaces.count; i++) {
+		const char *name = previous->interfaces.items[i].text;
+		const struct link *link = link_for(links, name);
+		struct interface *interface;
+		struct occupant occupant;
+		struct error ignored;
+
+		if (!link || config_has_interface(config, name) ||
+		    attach_inspect(link, &occupant, &ignored) ||
+		    occupant.kind != OCCUPANT_BALANCER ||
+		    claim_take(&interfaces->claims, link, &ignored))
+			continue;
+		interface = array_push(&interfaces->list);
+		memcpy(interface->name, name, sizeof(interface->name));
+		interface->ifindex = link->ifindex;
+		*program = *program ?: occupant.program;
+	}
+}
+
+int interfaces_adopt(struct interfaces *interfaces, const struct config *config,
+		     const struct config *previous, const struct links *links, uint32_t *program,
+		     struct error *err)
+{
+	bool usable = false;
+
+	*program = 0;
+	array_for_each(name, &config->interfaces) {
+		const struct link *link = link_for(links, name->text);
+		struct occupant occupant = { .kind = OCCUPANT_NONE };
+
+		if (!link) {
+			error_format(err, "there is no interface %s", name->text);
+			continue;
+		}
+		if (claim_take(&interfaces->claims, link, err))
+			return -1;
+		usable |= !attach_check(link, &occupant, err);
+		if (occupant.kind == OCCUPANT_OTHER_LAYOUT)
+			return -1;
+		if (occupant.kind == OCCUPANT_BALANCER && !*program)
+			*program = occupant.program;
+	}
+	interfaces_adopt_dropped(interfaces, config, previous, links, program);
+	return usable ? 0 : -1;
+}
+
+static void interface_set_detached(struct interface *interface)
+{
+	interface->state = INTERFACE_DETACHED;
+	interface->program = 0;
+	error_format(&interface->reason, "the program was taken off; attach it with ip link, or "
+					 "restart halbachd, to resume");
+}
+
+static int interface_attach(struct interface *interface, struct link *link,
+			    struct occupant occupant, const struct program *program,
+			    struct manner manner)
+{
+	if (occupant.kind != OCCUPANT_BALANCER || occupant.serial != program->root.serial ||
+	    (manner.mode != XDP_MODE_AUTO && manner.mode != link->xdp_mode) ||
+	    (manner.shared && !occupant.shared)) {
+		if (attach_program(link, program, manner, &interface->reason) ||
+		    attach_inspect(link, &occupant, &interface->reason))
+			return -1;
+		event_note("interface", NULL, "%s: attached in %s mode%s", link->name,
+			   xdp_mode_name(link->xdp_mode),
+			   occupant.shared ? ", under libxdp's dispatcher" : "");
+	} else if (interface->state != INTERFACE_ATTACHED) {
+		interface->reason = (struct error){ "" };
+	}
+	if (link->xdp_mode == XDP_MODE_GENERIC && !*interface->reason.text)
+		error_format(&interface->reason, "generic mode is much slower than native; %s",
+			     manner.mode ? "xdp.mode asks for it" : "it was in that mode already");
+	interface->state = INTERFACE_ATTACHED;
+	interface->was_attached = true;
+	interface->mode = link->xdp_mode;
+	interface->program = occupant.program;
+	interface->shared = occupant.shared;
+	return 0;
+}
+
+/* Several VLANs of one device have one program. */
+static bool interface_has_sibling(const struct interfaces *interfaces,
+				  const struct interface *interface)
+{
+	array_for_each(other, &interfaces->list)
+		if (other != interface && other->ifindex == interface->ifindex)
+			return true;
+	return false;
+}
+
+static struct link *link_by_index(struct links *links, uint32_t ifindex)
+{
+	return (struct link *)links_find_index(links, ifindex);
+}
+
+/* Lets go of the link, which may be gone or renamed. */
+static void interface_release(const struct interfaces *interfaces, struct interface *interface,
+			      struct links *links)
+{
+	struct link *link = link_by_index(links, interface->ifindex);
+	struct error err;
+	bool last = !interface_has_sibling(interfaces, interface);
+	int removed = link && last ? attach_remove(link, &err) : 0;
+
+	if (removed)
+		event_note("interface", NULL, "%s: %s", interface->name,
+			   removed < 0 ? err.text : "detached");
+	if (last)
+		claim_release(&interfaces->claims, interface->ifindex);
+	interface->ifindex = interface->program = 0;
+	interface->state = INTERFACE_MISSING;
+	interface->was_attached = false;
+}
+
+static int interface_sync(const struct interfaces *interfaces, struct interface *interface,
+			  struct links *links, const struct program *program, struct manner manner)
+{
+	struct link *link = link_for(links, interface->name);
+	struct occupant occupant;
+	struct error err;
+
+	if (interface->ifindex && (!link || link->ifindex != interface->ifindex))
+		interface_release(interfaces, interface, links);
+	if (!link)
+		return error_set(&interface->reason, "there is no interface %s", interface->name);
+	/* As when descriptors run out: what is attached stays as it is. */
+	if (attach_inspect(link, &occupant, &err))
+		return interface->state == INTERFACE_ATTACHED
+			       ? 0
+			       : error_set(&interface->reason, "%s", err.text);
+	if (occupant.kind == OCCUPANT_NONE && interface->was_attached) {
+		interface_set_detached(interface);
+		return 0;
+	}
+	if (!claim_take(&interfaces->claims, link, &interface->reason)) {
+		interface->ifindex = link->ifindex;
+		if (!interface_attach(interface, link, occupant, program, manner))
+			return 0;
+	}
+	interface->state = INTERFACE_BLOCKED;
+	interface->program = 0;
+	return -1;
+}
+
+int interfaces_sync(struct interfaces *interfaces, const struct config *config,
+		    const struct config *previous, struct links *links,
+		    const struct program *program, struct error *err)
+{
+	const struct manner manner = { config->xdp_mode, config->xdp_shared };
+
+	array_sort(&interfaces->list, text_order);
+	array_for_each(name, &config->interfaces) {
+		struct interface *interface =
+			array_search(&interfaces->list, name->text, text_order)
+				?: array_insert(&interfaces->list, name->text, text_order);
+
+		memcpy(interface->name, name->text, sizeof(interface->name));
+		if (!interface_sync(interfaces, interface, links, program, manner))
+			continue;
+		if (!config_has_interface(previous, name->text) ||
+		    (interface->state == INTERFACE_BLOCKED &&
+		     (previous->xdp_mode != config->xdp_mode ||
+		      previous->xdp_shared != config->xdp_shared))) {
+			*err = interface->reason;
+			return -1;
+		}
+	}
+	for (size_t i = interfaces->list.count; i-- > 0;) {
+		struct interface *interface = &interfaces->list.items[i];
+
+		if (config_has_interface(config, interface->name))
+			continue;
+		interface_release(interfaces, interface, links);
+		array_remove(&interfaces->list, interface);
+	}
+	return 0;
+}
+
+int interfaces_detach(struct interfaces *interfaces, struct links *links, struct error *err)
+{
+	array_for_each(interface, &interfaces->list) {
+		struct link *link = link_by_index(links, interface->ifindex);
+
+		if (!link || interface->state != INTERFACE_ATTACHED)
+			continue;
+		if (attach_remove(link, err) < 0)
+			return -1;
+		interface_set_detached(interface);
+	}
+	return 0;
+}
+
+bool interfaces_are_wanted(const struct interfaces *interfaces)
+{
+	array_for_each(interface, &interfaces->list)
+		if (interface->state == INTERFACE_ATTACHED)
+			return true;
+	return !interfaces->list.count;
+}

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Keeps the program on the configured interfaces, unless the operator has taken it off. */
+#pragma once
+
+#include "dataplane/attach.h"
+#include "dataplane/iface_lock.h"
+#include "reconcile/net_snapshot.h"
+
+enum interface_state {
+	INTERFACE_MISSING,
+	INTERFACE_BLOCKED,
+	INTERFACE_DETACHED,
+	INTERFACE_ATTACHED,
+};
+
+struct interface {
+	char name[IFNAMSIZ];
+	uint32_t ifindex; /* of the link that is claimed, which is below any VLANs; or 0 */
+	enum interface_state state;
+	bool was_attached; /* so if the program is gone, someone took it off */
+	enum xdp_mode mode;
+	uint32_t program;
+	bool shared;
+	struct error reason;
+};
+
+struct interface_list {
+	struct interface *items;
+	size_t count;
+};
+
+struct interfaces {
+	struct interface_list list;
+	struct claims claims;
+};
+
+extern const char *const interface_state_names[];
+
+int interfaces_open(struct interfaces *interfaces, struct error *err);
+void interfaces_close(struct interfaces *interfaces);
+
+/* Refuses interfaces that `config` adds to `previous` but that cannot be used. */
+int interfaces_check(const struct interfaces *interfaces, const struct config *config,
+		     const struct config *previous, const struct links *links, struct error *err);
+/* At start: claims the interfaces, and finds the program whose state to take over, or 0. */
+int interfaces_adopt(struct interfaces *interfaces, const struct config *config,
+		     const struct config *previous, const struct links *links, uint32_t *program,
+		     struct error *err);
+/*
+ * Attaches and detaches. Only a failure of something that `previous` did not ask for is an error.
+ */
+int interfaces_sync(struct interfaces *interfaces, const struct config *config,
+		    const struct config *previous, struct links *links,
+		    const struct program *program, struct error *err);
+int interfaces_detach(struct interfaces *interfaces, struct links *links, struct error *err);
+/* Whether one has the program, or none has been tried yet. */
+bool interfaces_are_wanted(const struct interfaces *interfaces);

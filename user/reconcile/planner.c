@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "reconcile/planner.h"
+
+#include <netinet/in.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "reconcile/backend_path.h"
+#include "state/weights.h"
+#include "table/table.h"
+
+_Static_assert(SERVICE_NAME_SIZE == HB_NAME_SIZE && INTERFACES_MAX <= HB_LINKS_MAX, "limits");
+_Static_assert(2 * SERVICES_MAX < HB_SERVICE_IDS && BACKENDS_MAX < HB_MEMBER_IDS, "ids");
+
+static uint32_t service_flags(const struct service *service)
+{
+	return (service->tracking != TRACKING_OFF ? HB_SERVICE_TRACK_TCP : 0) |
+	       (service->tracking == TRACKING_ON ? HB_SERVICE_TRACK_UDP : 0) |
+	       (service->hash == HASH_SOURCE ? HB_SERVICE_HASH_SOURCE : 0);
+}
+
+static void plan_add_service(struct plan *plan, const struct model *model,
+			     const struct survey *survey, size_t index)
+{
+	const struct service *service = &model->running.services.items[index];
+	struct plan_service *planned = array_push(&plan->services);
+
+	memcpy(planned->name, service->name, sizeof(planned->name));
+	memcpy(planned->idle_ms, service->idle_ms, sizeof(planned->idle_ms));
+	planned->head.size = service->table_size;
+	planned->head.flags = service_flags(service);
+	planned->method = service->method;
+	array_for_each(member, &model->pools.items[index].members)
+		*array_push(&planned->members) = (struct plan_member){
+			.address = member->backend.address,
+			.health = member->health,
+			.since = member->since,
+			.path = path_plan(plan, survey, &model->running, service,
+					  &member->backend.address),
+		};
+	paths_mark_peers(planned);
+	selection_apply(planned, service, &model->pools.items[index]);
+	selection_rank(planned, service, &model->pools.items[index]);
+}
+
+static void plan_add_ports(struct plan *plan, const struct service *service, struct plan_port port)
+{
+	array_for_each(range, &service->ports) {
+		for (uint32_t number = range->first; number <= (range->first ? range->last : 0);
+		     number++) {
+			port.port = number;
+			*array_push(&plan->ports) = port;
+		}
+	}
+}
+
+static void plan_add_claims(struct plan *plan, const struct service *service, size_t index)
+{
+	static const uint8_t numbers[PROTOCOL_COUNT] = { IPPROTO_TCP, IPPROTO_UDP };
+
+	array_for_each(address, &service->vips) {
+		uint32_t vip = array_search(&plan->vips, address, addr_order) - plan->vips.items;
+
+		if (plan->services.items[index].shortage &&
+		    service->on_shortage == ON_SHORTAGE_WITHDRAW)
+			plan->vips.items[vip].link = 0;
+
+		for (int protocol = 0; protocol < PROTOCOL_COUNT; protocol++)
+			if (service->protocols >> protocol & 1)
+				plan_add_ports(
+					plan, service,
+					(struct plan_port){ vip, index, 0, numbers[protocol] });
+	}
+}
+
+/* Its number, as struct hb_vip has it. */
+static uint16_t plan_add_link(struct plan *plan, const struct links *links, uint32_t ifindex)
+{
+	const struct link *link = links_find_index(links, ifindex);
+	struct hb_link planned = { 0 };
+	const struct link *base = links_base(links, link, &planned.tags);
+	size_t ports = 0;
+
+	memcpy(planned.mac, link->mac, ETH_ALEN);
+	array_for_each(port, links)
+		if (link_is_port(port, base) && ports < HB_LINK_PORTS)
+			planned.ports[ports++] = port->ifindex;
+	return array_intern(&plan->links, &planned) + 1;
+}
+
+static void plan_add_vips(struct plan *plan, const struct survey *survey, bool withdrawn)
+{
+	array_for_each(hop, &survey->vips) {
+		const struct hop *on_link = hops_find(&survey->on_link, &hop->destination);
+		struct plan_vip *vip = array_push(&plan->vips);
+
+		vip->address = hop->destination;
+		vip->local = hop->local;
+		if (on_link && !on_link->confirmed && !withdrawn)
+			vip->link = plan_add_link(plan, &survey->links, on_link->ifindex);
+	}
+}
+
+void plan_make(struct plan *plan, const struct model *model, const struct survey *survey)
+{
+	struct table_key key;
+
+	table_key_derive(model->running.hash_key.items, &key);
+	*plan = (struct plan){ .flows = model->running.flows };
+	plan_add_vips(plan, survey, model->withdrawn);
+	for (size_t i = 0; i < model->running.services.count; i++) {
+		plan_add_service(plan, model, survey, i);
+		plan_add_claims(plan, &model->running.services.items[i], i);
+		plan->services.items[i].head.key = key.flows;
+	}
+}
+
+void plan_free(struct plan *plan)
+{
+	array_for_each(service, &plan->services)
+		free(service->members.items);
+	free(plan->services.items);
+	free(plan->vips.items);
+	free(plan->ports.items);
+	free(plan->links.items);
+	free(plan->forks.items);
+}

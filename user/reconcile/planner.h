@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Turns a model and a survey of the host into a plan for the data plane. It changes nothing. */
+#pragma once
+
+#include "dataplane/plan.h"
+#include "reconcile/net_snapshot.h"
+
+/* The plan's services and members are in the order of the model's pools. */
+void plan_make(struct plan *plan, const struct model *model, const struct survey *survey);
+void plan_free(struct plan *plan);

@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Which probes check a backend of a service, and the addresses that their sockets use. */
+#pragma once
+
+#include "health/checker.h"
+#include "reconcile/net_snapshot.h"
+
+#define PROBES_PER_MEMBER 2
+
+struct aim {
+	struct probe_target targets[PROBES_PER_MEMBER]; /* without their path and obstacle */
+	/* By which each socket's packets leave; 0 if direct. */
+	uint32_t ifindexes[PROBES_PER_MEMBER];
+	size_t count;
+	enum hb_family unreachable; /* of VIPs that this host cannot send to, or 0 */
+};
+
+struct aim aim_at(const struct survey *survey, const struct config *config,
+		  const struct service *service, const struct hb_addr *backend);

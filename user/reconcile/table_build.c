@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "reconcile/table_build.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "table/table.h"
+
+#define SAMPLES 65536
+
+/* A table as indexes into its service's members. */
+struct build {
+	struct table_spec spec;
+	struct table_backend *backends;
+	uint16_t *slots;
+};
+
+static void build_make(struct build *build, const struct config *config,
+		       const struct plan_service *service)
+{
+	uint8_t *standings = mem_alloc(service->members.count, sizeof(*standings));
+	bool hops = service->head.flags & HB_SERVICE_HOPS;
+
+	build->backends = mem_alloc(service->members.count, sizeof(*build->backends));
+	for (size_t i = 0; i < service->members.count; i++) {
+		const struct plan_member *member = &service->members.items[i];
+
+		build->backends[i] =
+			(struct table_backend){ member->address,
+						hops ? member->rank_weight : member->weight };
+		standings[i] = member->standing;
+	}
+	build->spec = (struct table_spec){ .method = service->method,
+					   .size = service->head.size,
+					   .backends = build->backends,
+					   .count = service->members.count };
+	table_key_derive(config->hash_key.items, &build->spec.key);
+	build->slots = mem_alloc(hb_table_entries(&service->head), sizeof(*build->slots));
+	if (hops)
+		chains_build(&build->spec, standings, build->slots);
+	else
+		table_build(&build->spec, build->slots);
+	free(standings);
+}
+
+static void build_free(struct build *build)
+{
+	free(build->backends);
+	free(build->slots);
+	*build = (struct build){ 0 };
+}
+
+static void build_measure(const struct build *build, struct plan_service *service)
+{
+	struct table_spec whole = build->spec;
+
+	whole.size = hb_table_entries(&service->head);
+	for (uint32_t slot = 0; slot < build->spec.size; slot++)
+		if (build->slots[slot] != TABLE_NO_BACKEND)
+			service->members.items[build->slots[slot]].slots++;
+	/* Balancers that hash differently disagree even with the same table. */
+	service->head.fingerprint = table_fingerprint(&whole, build->slots) ^
+				    hb_hash_finish(service->head.flags & HB_SERVICE_HASH_SOURCE);
+}
+
+static void measures_copy(struct plan_service *to, const struct plan_service *from)
+{
+	to->head.fingerprint = from->head.fingerprint;
+	for (size_t i = 0; i < to->members.count; i++)
+		to->members.items[i].slots = from->members.items[i].slots;
+}
+
+static int member_inputs_order(const struct plan_member *a, const struct plan_member *b)
+{
+	int order = addr_order(a, b) ?: (int)(a->weight - b->weight);
+
+	return order ?: (int)(a->rank_weight - b->rank_weight) ?: a->standing - b->standing;
+}
+
+/* By everything that a table is built from. */
+static int inputs_order(const struct plan_service *a, const struct plan_service *b)
+{
+	int order = (int)(a->members.count - b->members.count)
+			    ?: memcmp(&a->method, &b->method, sizeof(a->method));
+
+	order = order ?: memcmp(&a->head, &b->head, offsetof(struct hb_service, fingerprint));
+	for (size_t i = 0; !order && i < a->members.count; i++)
+		order = member_inputs_order(&a->members.items[i], &b->members.items[i]);
+	return order;
+}
+
+static int pointer_inputs_order(const void *left, const void *right)
+{
+	return inputs_order(*(struct plan_service *const *)left,
+			    *(struct plan_service *const *)right);
+}
+
+int rebuild_stage(struct dataplane *dataplane, const struct config *config, struct plan *plan,
+		  const struct plan *published, struct error *err)
+{
+	ARRAY(struct plan_service *) changed = { 0 };
+	struct build build = { 0 };
+	int result = 0;
+
+	/*
+	 * A member keeps its id for as long as it is in every plan, so equal inputs are an equal
+	 * map.
+	 */
+	array_for_each(service, &plan->services) {
+		const struct plan_service *old =
+			published ? array_search(&published->services, service->name, text_order)
+				  : NULL;
+
+		if (old && !inputs_order(old, service))
+			measures_copy(service, old);
+		else
+			*array_push(&changed) = service;
+	}
+	array_sort(&changed, pointer_inputs_order);
+	for (size_t i = 0; i < changed.count && !result; i++) {
+		struct plan_service *service = changed.items[i];
+
+		if (i && !inputs_order(changed.items[i - 1], service)) {
+			measures_copy(service, changed.items[i - 1]);
+		} else {
+			build_free(&build);
+			build_make(&build, config, service);
+			build_measure(&build, service);
+		}
+		result = dataplane_stage(dataplane, service, build.slots, err);
+	}
+	build_free(&build);
+	free(changed.items);
+	return result;
+}
+
+static struct hb_addr build_choice(const struct build *build, uint32_t slot)
+{
+	return build->slots[slot] == TABLE_NO_BACKEND ? (struct hb_addr){ 0 }
+						      : build->backends[build->slots[slot]].address;
+}
+
+/* Slot by slot if that means anything. Under another size or hash, by a sample of flows. */
+static double builds_differ(const struct build *a, const struct hb_service *a_head,
+			    const struct build *b, const struct hb_service *b_head)
+{
+	bool same_slots = a_head->size == b_head->size &&
+			  !((a_head->flags ^ b_head->flags) & HB_SERVICE_HASH_SOURCE) &&
+			  !memcmp(&a_head->key, &b_head->key, sizeof(a_head->key));
+	uint32_t count = same_slots ? a_head->size : SAMPLES;
+	uint32_t moved = 0;
+
+	for (uint32_t i = 0; i < count; i++) {
+		const struct hb_tuple flow = { .source = &i, .destination = &count };
+		struct hb_addr before =
+			build_choice(a, same_slots ? i : hb_table_slot(a_head, &flow));
+		struct hb_addr after =
+			build_choice(b, same_slots ? i : hb_table_slot(b_head, &flow));
+
+		moved += !addr_equal(&before, &after);
+	}
+	return (double)moved / count;
+}
+
+json_t *rebuild_compare(const struct config *old_config, const struct plan *old,
+			const struct config *config, const struct plan *plan)
+{
+	json_t *moves = json_array();
+
+	array_for_each(service, &plan->services) {
+		const struct plan_service *earlier =
+			array_search(&old->services, service->name, text_order);
+		struct build before;
+		struct build after;
+
+		if (!earlier || !inputs_order(earlier, service))
+			continue;
+		build_make(&before, old_config, earlier);
+		build_make(&after, config, service);
+		json_array_append_new(moves, json_pack("{ss sf}", "service", service->name, "moved",
+						       builds_differ(&before, &earlier->head,
+								     &after, &service->head)));
+		build_free(&before);
+		build_free(&after);
+	}
+	return moves;
+}

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The changes that can be asked for. Each works on a copy of the model, and may leave it broken. */
+#pragma once
+
+#include "state/model.h"
+
+struct edit {
+	struct model *model;
+	const struct file_options *options;
+	const json_t *request;
+	json_t *changes; /* lines for what the configuration does not show, such as drains */
+	json_t *warnings;
+	struct error *err;
+};
+
+typedef int (*edit_function)(struct edit *edit);
+
+/* {"service", "settings"} */
+int edit_service_add(struct edit *edit);
+int edit_service_set(struct edit *edit);
+int edit_service_remove(struct edit *edit);
+
+/* {"service" or "all", "backends", "now", "allow_empty"} */
+int edit_backends_add(struct edit *edit);
+int edit_backends_set(struct edit *edit);
+int edit_backends_drain(struct edit *edit);
+int edit_backends_enable(struct edit *edit);
+int edit_backends_remove(struct edit *edit);
+int edit_backends_replace(struct edit *edit);
+/* [[service, address], ...]: moves these removals on by one step. */
+int edit_backends_finish(struct edit *edit);
+
+/* {"allow_empty"}, and {"name", "text"} to use that in place of the file. */
+int edit_reload(struct edit *edit);
+/* At start: keeps the last good file, under the present command line. */
+int edit_resume(struct edit *edit);
+int edit_reset(struct edit *edit);
+
+int edit_withdraw(struct edit *edit);
+int edit_announce(struct edit *edit);
+
+static inline const char *edit_text(const struct edit *edit, const char *key)
+{
+	return json_string_value(json_object_get(edit->request, key));
+}
+
+static inline bool edit_flag(const struct edit *edit, const char *key)
+{
+	return json_is_true(json_object_get(edit->request, key));
+}

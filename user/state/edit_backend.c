@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "state/edit.h"
+
+#include "config/json.h"
+#include "util/clock.h"
+
+/* One listed backend in one service. `backend` is null if it is already on its way out. */
+struct subject {
+	struct service *service;
+	struct backend *backend;
+	struct member *member;
+	const json_t *item;
+};
+
+typedef int (*subject_action)(struct edit *edit, const struct subject *subject);
+
+static const json_t *edit_backends(const struct edit *edit)
+{
+	return json_object_get(edit->request, "backends");
+}
+
+/* The services that the request is for. */
+static int edit_scope(struct edit *edit, struct service **first, size_t *count)
+{
+	const char *name = edit_text(edit, "service");
+
+	if (!json_is_array(edit_backends(edit)))
+		return error_set(edit->err, "\"backends\" must be a list");
+	if (!name == !edit_flag(edit, "all"))
+		return error_set(edit->err, "give either \"service\" or \"all\"");
+	*first = name ? config_require(&edit->model->running, name, edit->err)
+		      : edit->model->running.services.items;
+	*count = name ? 1 : edit->model->running.services.count;
+	return name && !*first ? -1 : 0;
+}
+
+static void edit_note(struct edit *edit, const struct subject *subject, const char *what)
+{
+	json_array_append_new(edit->changes,
+			      json_sprintf("%s: backend %s %s", subject->service->name,
+					   addr_text(&subject->member->backend.address).text,
+					   what));
+}
+
+/* Returns how many of the services have the backend, or -1. */
+static int edit_item(struct edit *edit, struct service *first, size_t count, const json_t *item,
+		     subject_action action)
+{
+	struct fault fault = { .err = edit->err };
+	struct hb_addr address;
+	int found = 0;
+
+	if (backend_read_address(item, &address, &fault))
+		return -1;
+	for (size_t i = 0; i < count; i++) {
+		struct subject subject = {
+			&first[i], service_find(&first[i], &address),
+			pool_find(model_pool(edit->model, first[i].name), &address), item
+		};
+
+		if (subject.member && action(edit, &subject))
+			return error_prefix(edit->err, "service \"%s\": backend %s", first[i].name,
+					    addr_text(&address).text);
+		found += subject.member != NULL;
+	}
+	if (!found && edit_flag(edit, "all"))
+		error_format(edit->err, "no service has the backend %s", addr_text(&address).text);
+	else if (!found)
+		error_format(edit->err, "service \"%s\" has no backend %s",
+			     edit_text(edit, "service"), addr_text(&address).text);
+	return found;
+}
+
+static int edit_each(struct edit *edit, subject_action action, bool may_be_absent)
+{
+	struct service *first;
+	const json_t *item;
+	size_t count;
+	size_t i;
+
+	if (edit_scope(edit, &first, &count))
+		return -1;
+	json_array_foreach(edit_backends(edit), i, item) {
+		int found = edit_item(edit, first, count, item, action);
+
+		if (found < 0 || (!found && !may_be_absent))
+			return -1;
+		if (!found)
+			json_array_append_new(edit->warnings, json_string(edit->err->text));
+	}
+	return 0;
+}
+
+/* Among all services, one that is letting the backend go is simply passed over. */
+static int subject_is_leaving(struct edit *edit)
+{
+	return edit_flag(edit, "all")
+		       ? 0
+		       : error_set(edit->err, "it is being removed; add it again first");
+}
+
+static int subject_set(struct edit *edit, const struct subject *subject)
+{
+	struct fault fault = { .err = edit->err };
+
+	return subject->backend ? backend_read(subject->backend, subject->item, &fault)
+				: subject_is_leaving(edit);
+}
+
+static int subject_drain(struct edit *edit, const struct subject *subject)
+{
+	if (model_drain(edit->model, subject->service->name, &subject->member->backend.address,
+			clock_wall_ms()))
+		edit_note(edit, subject, "drained");
+	return 0;
+}
+
+static int subject_enable(struct edit *edit, const struct subject *subject)
+{
+	if (!subject->backend)
+		return subject_is_leaving(edit);
+	if (model_undrain(edit->model, subject->service->name, &subject->member->backend.address))
+		edit_note(edit, subject, "enabled");
+	subject->backend->draining = false;
+	return 0;
+}
+
+/* From now on it only keeps the flows that it has. */
+static void member_let_go(const struct subject *subject)
+{
+	subject->member->relief = false;
+	subject->member->removing = true;
+	subject->member->remove_at = clock_wall_ms() + subject->service->drain_timeout_ms;
+}
+
+static int subject_remove(struct edit *edit, const struct subject *subject)
+{
+	if (subject->backend)
+		service_remove(subject->service, subject->backend);
+	model_undrain(edit->model, subject->service->name, &subject->member->backend.address);
+	if (!subject->member->removing || subject->member->relief)
+		member_let_go(subject);
+	if (!edit_flag(edit, "now"))
+		return 0;
+	if (!subject->backend)
+		edit_note(edit, subject, "is gone");
+	subject->member->remove_at = 0;
+	return 0;
+}
+
+int edit_backends_set(struct edit *edit)
+{
+	return edit_each(edit, subject_set, false);
+}
+
+int edit_backends_drain(struct edit *edit)
+{
+	return edit_each(edit, subject_drain, false);
+}
+
+int edit_backends_enable(struct edit *edit)
+{
+	return edit_each(edit, subject_enable, false);
+}
+
+int edit_backends_remove(struct edit *edit)
+{
+	return edit_each(edit, subject_remove, true);
+}
+
+static int edit_backends_put(struct edit *edit, bool replace)
+{
+	struct fault fault = { .err = edit->err };
+	struct service *first;
+	size_t count;
+
+	if (edit_scope(edit, &first, &count))
+		return -1;
+	for (size_t i = 0; i < count; i++) {
+		struct service *service = &first[i];
+		bool had_some = service->backends.count;
+
+		if (replace)
+			service->backends.count = 0;
+		if (backends_read(service, edit_backends(edit), &fault))
+			return error_prefix(edit->err, "service \"%s\"", service->name);
+		if (had_some && !service->backends.count && !edit_flag(edit, "allow_empty"))
+			return error_set(edit->err,
+					 "the list is empty, and would leave service \"%s\" with "
+					 "no backends; pass --allow-empty if that is meant",
+					 service->name);
+	}
+	return 0;
+}
+
+int edit_backends_add(struct edit *edit)
+{
+	return edit_backends_put(edit, false);
+}
+
+int edit_backends_replace(struct edit *edit)
+{
+	return edit_backends_put(edit, true);
+}
+
+int edit_backends_finish(struct edit *edit)
+{
+	const json_t *pair;
+	size_t i;
+
+	json_array_foreach(edit->request, i, pair) {
+		const char *name = json_string_value(json_array_get(pair, 0));
+		struct subject subject = { .service = config_find(&edit->model->running, name) };
+		struct hb_addr address;
+
+		if (addr_parse(json_string_value(json_array_get(pair, 1)), &address, edit->err))
+			return -1;
+		subject.member =
+			subject.service ? pool_find(model_pool(edit->model, name), &address) : NULL;
+		if (!subject.member || !subject.member->removing)
+			continue;
+		if (subject.member->relief) {
+			member_let_go(&subject);
+		} else {
+			subject.member->remove_at = 0;
+			edit_note(edit, &subject, "is gone");
+		}
+	}
+	return 0;
+}

@@ -1,0 +1,106 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * Everything that decides what should run. A change is made to a copy, which replaces the model
+ * only once it is stored and forwarding.
+ */
+#pragma once
+
+#include "config/config.h"
+#include "health/rise_fall.h"
+
+/* Slow start raises a weight in this many steps. */
+#define RAMP_STEPS TABLE_WEIGHT_SCALE
+
+/* The last good file. Copies of a model share it. */
+struct config_file {
+	unsigned int references;
+	char *path; /* null if there never was one */
+	struct buffer text;
+	struct config config;
+};
+
+enum member_state {
+	MEMBER_STARTING,
+	MEMBER_UP,
+	MEMBER_DOWN,
+	MEMBER_DRAINING,
+	MEMBER_REMOVING,
+};
+
+/* A backend in one service: configured, or on its way out. */
+struct member {
+	struct backend backend;
+	bool drained; /* by command */
+	bool removing;
+	bool held_back; /* by either of those or by its configuration, when last settled */
+	/* Newcomers relieve those that left as they came, who serve until one of them is up. */
+	bool relief;
+	int64_t remove_at; /* wall-clock milliseconds, like `since` */
+	int64_t since;
+	enum member_state state;
+	enum health health;
+	int64_t awaited_ms; /* while starting, only a check that began after this counts */
+	uint32_t health_changes; /* since the daemon started */
+	uint32_t ramp; /* from 1 to RAMP_STEPS */
+};
+
+struct pool {
+	char name[SERVICE_NAME_SIZE];
+	ARRAY(struct member) members; /* by address */
+};
+
+/* It outlasts its backend's absence, so that a flap in discovery cannot end a drain. */
+struct drain {
+	char service[SERVICE_NAME_SIZE];
+	struct hb_addr address;
+	int64_t since;
+};
+
+struct model {
+	struct config_file *file;
+	ARRAY(struct drain) drains; /* by service, then address */
+	int64_t next_step_at; /* of any slow start, or 0 */
+	bool withdrawn; /* by command */
+	struct config running; /* the file with what commands changed */
+	/* Once settled, one for each running service, in the same order. */
+	ARRAY(struct pool) pools;
+};
+
+/* What the command line says about the file. */
+struct file_options {
+	const char *path;
+	bool required;
+	json_t *interfaces; /* these replace the file's; may be empty */
+};
+
+extern const char *const member_state_names[];
+
+/* Takes over `text`. With no path it is the configuration that the command line alone gives. */
+struct config_file *config_file_parse(const char *path, struct buffer text,
+				      const json_t *interfaces, struct error *err);
+
+/* Takes over the reference to `file`. */
+struct model *model_new(struct config_file *file);
+struct model *model_copy(const struct model *model);
+void model_free(struct model *model);
+
+/* Runs `file`, whose reference it takes over, with `overlay` on top. */
+int model_rebase(struct model *model, struct config_file *file, const json_t *overlay,
+		 struct error *err);
+/* Validates what is to run and brings the pools in line with it. */
+int model_settle(struct model *model, struct error *err);
+
+/* Gives a member the health that an earlier daemon had found. Settle the model afterwards. */
+void model_recall(struct model *model, const char *service, const struct hb_addr *address,
+		  enum health health, int64_t since);
+
+struct pool *model_pool(const struct model *model, const char *service);
+struct member *pool_find(const struct pool *pool, const struct hb_addr *address);
+/* Finds the member, or adds it, and its pool if need be. */
+struct member *model_add_member(struct model *model, const char *service,
+				const struct hb_addr *address);
+
+/* These two return whether anything changed. A null address is every one of the service. */
+bool model_drain(struct model *model, const char *service, const struct hb_addr *address,
+		 int64_t since);
+bool model_undrain(struct model *model, const char *service, const struct hb_addr *address);

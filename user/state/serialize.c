@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "state/serialize.h"
+
+#include <string.h>
+
+#include "config/overlay.h"
+
+/* An item that names a backend in a service. */
+static int item_load(json_t *item, const char **service, struct hb_addr *address, json_int_t *since,
+		     struct error *err)
+{
+	const char *text;
+
+	if (json_unpack(item, "{ss ss sI}", "service", service, "address", &text, "since", since) ||
+	    strlen(*service) >= SERVICE_NAME_SIZE)
+		return error_set(err, "a backend's entry is damaged");
+	return addr_parse_unicast(text, address, err);
+}
+
+static int members_load(struct model *model, const json_t *state, struct error *err)
+{
+	struct hb_addr address;
+	const char *service;
+	json_int_t since;
+	json_t *item;
+	size_t i;
+
+	json_array_foreach(json_object_get(state, "drains"), i, item) {
+		if (item_load(item, &service, &address, &since, err))
+			return -1;
+		model_drain(model, service, &address, since);
+	}
+	/* First the configured backends, or they would all be taken for newcomers. */
+	if (model_settle(model, err))
+		return -1;
+	json_array_foreach(json_object_get(state, "members"), i, item) {
+		struct member *member;
+
+		if (item_load(item, &service, &address, &since, err))
+			return -1;
+		member = model_add_member(model, service, &address);
+		member->since = since;
+		member->backend.weight =
+			json_integer_value(json_object_get(item, "weight")) & UINT16_MAX;
+		member->backend.backup = json_is_true(json_object_get(item, "backup"));
+		member->remove_at = json_integer_value(json_object_get(item, "remove_at"));
+		member->removing = member->remove_at;
+		member->relief = json_is_true(json_object_get(item, "relief"));
+		member->state = member->removing ? MEMBER_REMOVING : member->state;
+	}
+	return 0;
+}
+
+int state_decode(struct model *model, const json_t *state, struct error *err)
+{
+	const json_t *overlay = json_object_get(state, "overlay");
+
+	if (!json_is_object(overlay) || !json_is_array(json_object_get(state, "members")) ||
+	    !json_is_array(json_object_get(state, "drains")))
+		return error_set(err, "it is damaged");
+	model->withdrawn = json_is_true(json_object_get(state, "withdrawn"));
+	if (overlay_apply(&model->running, overlay, err) || members_load(model, state, err))
+		return -1;
+	return model_settle(model, err);
+}
+
+static json_t *interfaces_encode(const struct config *config)
+{
+	json_t *list = json_array();
+
+	array_for_each(name, &config->interfaces)
+		json_array_append_new(list, json_string(name->text));
+	return list;
+}
+
+static json_t *item_encode(const char *service, const struct hb_addr *address, json_int_t since)
+{
+	return json_pack("{ss ss sI}", "service", service, "address", addr_text(address).text,
+			 "since", since);
+}
+
+static json_t *drains_encode(const struct model *model)
+{
+	json_t *list = json_array();
+
+	array_for_each(drain, &model->drains)
+		json_array_append_new(list,
+				      item_encode(drain->service, &drain->address, drain->since));
+	return list;
+}
+
+static json_t *members_encode(const struct model *model)
+{
+	json_t *list = json_array();
+
+	array_for_each(pool, &model->pools) {
+		array_for_each(member, &pool->members) {
+			json_t *item;
+
+			if (!member->removing && !member->relief)
+				continue;
+			item = item_encode(pool->name, &member->backend.address, member->since);
+			json_object_update_new(
+				item,
+				json_pack("{si sb sI sb}", "weight", member->backend.weight,
+					  "backup", member->backend.backup, "remove_at",
+					  (json_int_t)(member->removing ? member->remove_at : 0),
+					  "relief", member->relief));
+			json_array_append_new(list, item);
+		}
+	}
+	return list;
+}
+
+json_t *state_encode(const struct model *model)
+{
+	return json_pack("{sb so so so so}", "withdrawn", model->withdrawn, "interfaces",
+			 interfaces_encode(&model->running), "drains", drains_encode(model),
+			 "overlay", overlay_between(&model->file->config, &model->running),
+			 "members", members_encode(model));
+}

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * The state directory. `state.json` has the overlay and the backends that are drained or on their
+ * way out, and names a copy of the last good file. Replacing it is what commits a change.
+ * `spare.json` has the same, in case that is damaged.
+ */
+#pragma once
+
+#include "state/model.h"
+
+#define STORE_FORMAT 1
+
+struct store;
+
+/* Creates and locks the directory. */
+struct store *store_open(const char *directory, struct error *err);
+void store_close(struct store *store);
+
+/* Leaves `*model` null if nothing is stored. */
+int store_load(struct store *store, struct model **model, struct error *err);
+int store_save(struct store *store, const struct model *model, struct error *err);
+/* One of these follows each save, whether it failed or not. */
+void store_confirm(struct store *store);
+void store_undo(struct store *store);
