@@ -37,7 +37,7 @@ struct hb_captured {
 	__u32 ifindex;
 	__u32 length; /* of the frame as it came */
 	__u16 service;
-	__u16 member;
+	__u16 backend;
 	__u32 fate;
 	__u8 frame[HB_CAPTURE_SIZE];
 };

@@ -6,7 +6,7 @@
  * An entry is one word, written by compare-and-swap, and 0 when empty:
  *
  *   63            32 31     17 16      3 2   0
- *   |  fingerprint  |  member  |  tick  |state|
+ *   |  fingerprint  |  backend  |  tick  |state|
  */
 #pragma once
 
@@ -51,9 +51,9 @@ enum hb_packet_kind {
 		16, /* it makes no entry, since a hop may take it from the table's choice */
 };
 
-HB_INLINE __u64 hb_flow_pack(__u32 fingerprint, __u32 member, __u32 now, __u32 state)
+HB_INLINE __u64 hb_flow_pack(__u32 fingerprint, __u32 backend, __u32 now, __u32 state)
 {
-	return (__u64)fingerprint << 32 | member << 17 | (now & HB_TICK_MASK) << 3 | state;
+	return (__u64)fingerprint << 32 | backend << 17 | (now & HB_TICK_MASK) << 3 | state;
 }
 
 HB_INLINE __u32 hb_flow_fingerprint(__u64 entry)
@@ -61,7 +61,7 @@ HB_INLINE __u32 hb_flow_fingerprint(__u64 entry)
 	return entry >> 32;
 }
 
-HB_INLINE __u32 hb_flow_member(__u64 entry)
+HB_INLINE __u32 hb_flow_backend(__u64 entry)
 {
 	return (__u32)entry >> 17;
 }
@@ -83,34 +83,34 @@ HB_INLINE __u32 hb_flow_position(__u32 bucket, __u32 step)
 	return (bucket * HB_BUCKET_ENTRIES + step) % HB_SET_ENTRIES;
 }
 
-HB_INLINE bool hb_flow_expired(__u64 entry, const struct hb_member *member, __u32 now)
+HB_INLINE bool hb_flow_expired(__u64 entry, const struct hb_backend *backend, __u32 now)
 {
 	__u32 state = hb_flow_state(entry);
 	__s32 age = hb_flow_age(entry, now);
 
 	if ((state == HB_FLOW_CLOSED || state == HB_FLOW_OPENING) && age > HB_CLOSED_TICKS)
 		return true;
-	return age > (state >= HB_FLOW_UDP_ONCE ? member->idle[1] : member->idle[0]);
+	return age > (state >= HB_FLOW_UDP_ONCE ? backend->idle[1] : backend->idle[0]);
 }
 
-HB_INLINE bool hb_member_keeps(__u32 word, __u32 service, __u32 kind)
+HB_INLINE bool hb_backend_keeps(__u32 word, __u32 service, __u32 kind)
 {
-	__u32 keeps = kind & HB_PACKET_UDP ? HB_MEMBER_KEEPS_UDP : HB_MEMBER_KEEPS_TCP;
+	__u32 keeps = kind & HB_PACKET_UDP ? HB_BACKEND_KEEPS_UDP : HB_BACKEND_KEEPS_TCP;
 
-	return (word & (~0U << HB_MEMBER_SERVICE_SHIFT | keeps)) ==
-	       (service << HB_MEMBER_SERVICE_SHIFT | keeps);
+	return (word & (~0U << HB_BACKEND_SERVICE_SHIFT | keeps)) ==
+	       (service << HB_BACKEND_SERVICE_SHIFT | keeps);
 }
 
 /* Whether a packet goes where its entry says. Otherwise the table schedules it afresh. */
-HB_INLINE bool hb_flow_holds(__u64 entry, const struct hb_member *member, __u32 service, __u32 kind,
-			     __u32 now)
+HB_INLINE bool hb_flow_holds(__u64 entry, const struct hb_backend *backend, __u32 service,
+			     __u32 kind, __u32 now)
 {
-	__u32 word = *(const volatile __u32 *)&member->word;
+	__u32 word = *(const volatile __u32 *)&backend->word;
 
-	if (!hb_member_keeps(word, service, kind) || hb_flow_expired(entry, member, now))
+	if (!hb_backend_keeps(word, service, kind) || hb_flow_expired(entry, backend, now))
 		return false;
 	if (!(kind & HB_PACKET_SYN))
 		return true;
-	return word & HB_MEMBER_KEEPS_SYN && hb_flow_state(entry) != HB_FLOW_CLOSED &&
+	return word & HB_BACKEND_KEEPS_SYN && hb_flow_state(entry) != HB_FLOW_CLOSED &&
 	       hb_flow_age(entry, now) <= HB_LONG_IDLE_TICKS;
 }

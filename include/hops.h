@@ -28,15 +28,15 @@ HB_INLINE __u32 hb_hops_size(__u32 count, bool ipv6)
 	return sizeof(struct hb_hops) + count * (ipv6 ? 16 : 4);
 }
 
-/* For each slot of such a service's table: the slot's own member, then its hops, then zeros. */
-#define HB_CHAIN_SIZE (1 + HB_HOPS_MAX)
+/* For each slot of such a service's table: the slot's own backend, then its hops, then zeros. */
+#define HB_HOP_LIST_SIZE (1 + HB_HOPS_MAX)
 
-struct hb_chain {
-	__u16 members[HB_CHAIN_SIZE];
+struct hb_hop_list {
+	__u16 backends[HB_HOP_LIST_SIZE];
 };
 
-/* Chains follow the slots, and none straddles two chunks. Both functions count in member ids. */
-HB_INLINE __u32 hb_chain_index(__u32 size, __u32 slot)
+/* Chains follow the slots, and none straddles two chunks. Both functions count in backend ids. */
+HB_INLINE __u32 hb_hop_list_index(__u32 size, __u32 slot)
 {
-	return ((size + HB_CHAIN_SIZE - 1) / HB_CHAIN_SIZE + slot) * HB_CHAIN_SIZE;
+	return ((size + HB_HOP_LIST_SIZE - 1) / HB_HOP_LIST_SIZE + slot) * HB_HOP_LIST_SIZE;
 }

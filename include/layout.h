@@ -13,17 +13,17 @@
 
 /* Id 0 means none. There are ids to spare for a reload that replaces every service. */
 #define HB_SERVICE_IDS 8193
-#define HB_MEMBER_IDS 32768
+#define HB_BACKEND_IDS 32768
 #define HB_NAME_SIZE 64
 
-/* `.rodata.hb_root`: fixed when the program is loaded. Every layout begins with these two. */
-struct hb_root {
+/* `.rodata.hb_config`: fixed when the program is loaded. Every layout begins with these two. */
+struct hb_config {
 	__u64 magic;
 	__u32 layout;
 	__u32 tick_scale; /* ticks in a jiffy, times 2^32 */
 	__u32 buckets; /* of the flow table; 0 until a daemon has loaded the program */
 	__u32 old_buckets; /* of the table that flows are leaving after a resize, or 0 */
-	__u32 directory_mask; /* hb_directory_mask() */
+	__u32 service_map_mask; /* hb_service_map_mask() */
 	/* A map keeps its name when it becomes the old one, so these tell them apart. */
 	__u32 flows_id;
 	struct hb_key secret;
@@ -31,20 +31,20 @@ struct hb_root {
 	__u32 serial; /* random; the copies that share an interface have their original's */
 };
 
-enum hb_member_flag {
-	HB_MEMBER_PATH = 1, /* which of the two paths is live */
-	HB_MEMBER_KEEPS_TCP = 2,
-	HB_MEMBER_KEEPS_UDP = 4,
-	HB_MEMBER_KEEPS_SYN = 8, /* a repeated SYN still comes here */
+enum hb_backend_flag {
+	HB_BACKEND_PATH = 1, /* which of the two paths is live */
+	HB_BACKEND_KEEPS_TCP = 2,
+	HB_BACKEND_KEEPS_UDP = 4,
+	HB_BACKEND_KEEPS_SYN = 8, /* a repeated SYN still comes here */
 };
 
-#define HB_MEMBER_SERVICE_SHIFT 16
+#define HB_BACKEND_SERVICE_SHIFT 16
 
 /*
  * `hb_members`: one backend of one service. A new path is written beside the live one and takes
  * over with a single store to `word`, so that no packet gets half of each.
  */
-struct hb_member {
+struct hb_backend {
 	__u32 word; /* the service's id above the flags; 0 once retired */
 	__u16 idle[2]; /* ticks that a TCP and a UDP flow may rest */
 	struct hb_path path[2];
@@ -54,7 +54,7 @@ struct hb_member {
 	__s64 since;
 } __attribute__((aligned(64)));
 
-/* `hb_traffic`: for each member and CPU. */
+/* `hb_traffic`: for each backend and CPU. */
 struct hb_traffic {
 	__u64 packets;
 	__u64 bytes;
@@ -105,15 +105,15 @@ struct hb_service_record {
  */
 struct hb_table {
 	struct hb_service service;
-	__u16 slots[HB_TABLE_SLOTS]; /* member ids */
+	__u16 slots[HB_TABLE_SLOTS]; /* backend ids */
 };
 
 #define HB_CHUNK_SIZE 1024
 
-/* How many member ids follow the head. */
+/* How many backend ids follow the head. */
 HB_INLINE __u32 hb_table_entries(const struct hb_service *service)
 {
-	return service->flags & HB_SERVICE_HOPS ? hb_chain_index(service->size, service->size)
+	return service->flags & HB_SERVICE_HOPS ? hb_hop_list_index(service->size, service->size)
 						: service->size;
 }
 

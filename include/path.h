@@ -38,7 +38,7 @@ HB_INLINE bool hb_forward_is_tunnel(enum hb_forward forward)
 
 enum hb_path_flag {
 	HB_PATH_IPV6 = 1, /* the outer header is */
-	HB_PATH_HEARSAY = 2, /* the MTU is from an ICMP error */
+	HB_PATH_LEARNT_MTU = 2, /* the MTU is from an ICMP error */
 	HB_PATH_PEERS = 4, /* see hb_peer_key() */
 	HB_PATH_HOPS = 8, /* it is GUE, and its MTU leaves room for hops */
 };
@@ -53,23 +53,23 @@ struct hb_path {
 	__u16 checksum; /* the ones' complement sum of the outer IPv4 header above */
 	__be16 port;
 	__u8 forward; /* enum hb_forward */
-	__u8 fork; /* an index into `hb_forks`, or 0 if there is one next hop */
+	__u8 ecmp_group; /* an index into `hb_forks`, or 0 if there is one next hop */
 	__u32 tags;
 };
 
-#define HB_FORKS 256
-#define HB_FORK_WAYS 16
+#define HB_ECMP_GROUPS 256
+#define HB_ECMP_NEXTHOPS 16
 
-struct hb_way {
+struct hb_nexthop {
 	__u8 macs[12]; /* the next hop's, then the device's */
 	__u32 ifindex;
 	__u32 tags;
 };
 
 /* `hb_forks`: the next hops of a multipath route. One never changes while a path names it. */
-struct hb_fork {
+struct hb_ecmp_group {
 	__u8 choices[256]; /* each way's index, as often as its weight says */
-	struct hb_way ways[HB_FORK_WAYS];
+	struct hb_nexthop nexthops[HB_ECMP_NEXTHOPS];
 };
 
 /* The most that the path adds to a packet. */

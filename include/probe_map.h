@@ -14,11 +14,11 @@ struct hb_probe_key {
 };
 
 /*
- * The socket is connected to `decoy`, which the host can route to whether or
+ * The socket is connected to `dummy_dst`, which the host can route to whether or
  * not it has the VIP itself. On the wire the packets carry the VIP.
  */
 struct hb_probe {
-	__be32 decoy[4];
+	__be32 dummy_dst[4];
 	__be32 vip[4];
 	/* So that a killed daemon's entries cannot catch other connections. */
 	__u64 expires_ns;

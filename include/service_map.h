@@ -10,11 +10,11 @@
 #include "hash.h"
 
 #define HB_LINKS_MAX 64
-#define HB_DIRECTORY_MIN_SLOTS 1024
+#define HB_SERVICE_MAP_MIN_SLOTS 1024
 /* Beside a service's id, if it tracks that protocol: such packets seldom need the table at all. */
-#define HB_DIRECTORY_TRACKED 0x8000
-#define HB_DIRECTORY_HOPS 0x4000 /* its packets of that protocol carry hops */
-#define HB_DIRECTORY_SERVICE 0x3fff
+#define HB_SERVICE_MAP_TRACKED 0x8000
+#define HB_SERVICE_MAP_HOPS 0x4000 /* its packets of that protocol carry hops */
+#define HB_SERVICE_MAP_SERVICE 0x3fff
 
 struct hb_vip {
 	__be32 word[4];
@@ -37,7 +37,7 @@ struct hb_link {
 	__u16 unused[3];
 };
 
-struct hb_directory_slot {
+struct hb_service_map_slot {
 	struct hb_vip vip;
 	__u64 port;
 };
@@ -46,42 +46,42 @@ struct hb_directory {
 	struct hb_link links[HB_LINKS_MAX];
 	__u64 multiplier;
 	__u64 unused[3];
-	struct hb_directory_slot slots[]; /* a power of two of them */
+	struct hb_service_map_slot slots[]; /* a power of two of them */
 };
 
-#define HB_DIRECTORY_SIZE(slots) \
-	(sizeof(struct hb_directory) + (slots) * sizeof(struct hb_directory_slot))
+#define HB_SERVICE_MAP_SIZE(slots) \
+	(sizeof(struct hb_directory) + (slots) * sizeof(struct hb_service_map_slot))
 
 /*
  * A key is in the slot of its choice 0 or of its choice 1. Slots are named by their offset in
  * bytes, which saves a shift.
  */
-HB_INLINE __u64 hb_directory_choice(__u64 hash, int choice, __u64 mask)
+HB_INLINE __u64 hb_service_map_choice(__u64 hash, int choice, __u64 mask)
 {
 	return hash >> (choice ? 23 : 41) & mask;
 }
 
-HB_INLINE __u64 hb_directory_mask(__u32 slots)
+HB_INLINE __u64 hb_service_map_mask(__u32 slots)
 {
-	return (slots - 1) * sizeof(struct hb_directory_slot);
+	return (slots - 1) * sizeof(struct hb_service_map_slot);
 }
 
-HB_INLINE struct hb_directory_slot *hb_directory_at(const struct hb_directory *directory,
-						    __u64 offset)
+HB_INLINE struct hb_service_map_slot *hb_service_map_at(const struct hb_directory *service_map,
+							__u64 offset)
 {
-	return (struct hb_directory_slot *)((const char *)directory->slots + offset);
+	return (struct hb_service_map_slot *)((const char *)service_map->slots + offset);
 }
 
-HB_INLINE __u64 hb_vip_hash(const struct hb_directory *directory, const __be32 *word, bool ipv6)
+HB_INLINE __u64 hb_vip_hash(const struct hb_directory *service_map, const __be32 *word, bool ipv6)
 {
 	__u64 key = word[0];
 
 	if (ipv6) {
-		key = (key << 32 | word[1]) * directory->multiplier +
+		key = (key << 32 | word[1]) * service_map->multiplier +
 		      ((__u64)word[2] << 32 | word[3]);
 		key ^= key >> 32;
 	}
-	return key * directory->multiplier;
+	return key * service_map->multiplier;
 }
 
 HB_INLINE bool hb_vip_is(const struct hb_vip *vip, const __be32 *word, bool ipv6)
@@ -93,16 +93,16 @@ HB_INLINE bool hb_vip_is(const struct hb_vip *vip, const __be32 *word, bool ipv6
 }
 
 /* Gives the VIP, or null, and its slot. */
-HB_INLINE const struct hb_vip *hb_vip_find(const struct hb_directory *directory, __u64 mask,
+HB_INLINE const struct hb_vip *hb_vip_find(const struct hb_directory *service_map, __u64 mask,
 					   const __be32 *word, bool ipv6, __u64 *slot)
 {
-	__u64 hash = hb_vip_hash(directory, word, ipv6);
+	__u64 hash = hb_vip_hash(service_map, word, ipv6);
 
 	for (int choice = 0; choice < 2; choice++) {
 		const struct hb_vip *vip;
 
-		*slot = hb_directory_choice(hash, choice, mask);
-		vip = &hb_directory_at(directory, *slot)->vip;
+		*slot = hb_service_map_choice(hash, choice, mask);
+		vip = &hb_service_map_at(service_map, *slot)->vip;
 		if (__builtin_expect(hb_vip_is(vip, word, ipv6), 1))
 			return vip;
 	}
@@ -115,15 +115,15 @@ HB_INLINE __u64 hb_port_key(__u64 vip_slot, __u32 protocol, __be16 port)
 	return (__u64)port << 23 | vip_slot | protocol;
 }
 
-HB_INLINE __u64 hb_port_hash(const struct hb_directory *directory, __u64 key)
+HB_INLINE __u64 hb_port_hash(const struct hb_directory *service_map, __u64 key)
 {
 	/* So that the port reaches the bits of both choices, however few slots there are. */
-	return (key ^ key >> 23) * directory->multiplier;
+	return (key ^ key >> 23) * service_map->multiplier;
 }
 
 /*
  * Where this host is a backend of an l2 service, the MACs of the service's other backends share the
- * ports' table. Each leads to this host's member id.
+ * ports' table. Each leads to this host's backend id.
  */
 HB_INLINE __u64 hb_peer_key(__u32 service, const __u8 *mac)
 {
@@ -136,13 +136,14 @@ HB_INLINE __u64 hb_peer_key(__u32 service, const __u8 *mac)
 }
 
 /* The service that lists this very port, or 0. */
-HB_INLINE __u32 hb_port_find(const struct hb_directory *directory, __u64 mask, __u64 key)
+HB_INLINE __u32 hb_port_find(const struct hb_directory *service_map, __u64 mask, __u64 key)
 {
-	__u64 hash = hb_port_hash(directory, key);
+	__u64 hash = hb_port_hash(service_map, key);
 
 	for (int choice = 0; choice < 2; choice++) {
 		__u64 entry =
-			hb_directory_at(directory, hb_directory_choice(hash, choice, mask))->port;
+			hb_service_map_at(service_map, hb_service_map_choice(hash, choice, mask))
+				->port;
 
 		if (__builtin_expect(!((entry ^ key) << (64 - HB_PORT_SERVICE_SHIFT)), 1))
 			return entry >> HB_PORT_SERVICE_SHIFT;

@@ -43,15 +43,16 @@ struct nd_mac_option {
 static __always_inline const struct hb_link *neighbour_link(const struct xdp_md *ctx, __u32 tags,
 							    const __be32 *address, bool ipv6)
 {
-	const struct hb_directory *directory = directory_get();
+	const struct hb_directory *service_map = service_map_get();
 	const struct hb_link *link;
 	const struct hb_vip *vip;
 	__u64 slot;
 
-	vip = directory ? hb_vip_find(directory, root.directory_mask, address, ipv6, &slot) : NULL;
+	vip = service_map ? hb_vip_find(service_map, config.service_map_mask, address, ipv6, &slot)
+			  : NULL;
 	if (!vip || !vip->link)
 		return NULL;
-	link = &directory->links[(vip->link - 1U) % HB_LINKS_MAX];
+	link = &service_map->links[(vip->link - 1U) % HB_LINKS_MAX];
 	for (int port = 0; link->tags == tags && port < HB_LINK_PORTS; port++)
 		if (link->ports[port] == ctx->ingress_ifindex)
 			return link;

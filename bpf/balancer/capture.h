@@ -5,27 +5,27 @@
 #include "balancer/vlan.h"
 
 /* So many copies may be made at once, after a pause. */
-#define WATCH_BURST 32
+#define CAPTURE_BURST 32
 
-static __always_inline bool watch_is_on(void)
+static __always_inline bool capture_is_on(void)
 {
 	const struct hb_capture *capture = array_at(&hb_capture, 0);
 
 	return unlikely(capture && READ_ONCE(capture->until_ns));
 }
 
-/* The packet in hand has been found to be for that service and member. */
-static __always_inline void watch_note(__u32 listed, __u32 member)
+/* The packet in hand has been found to be for that service and backend. */
+static __always_inline void capture_note(__u32 listed, __u32 backend)
 {
-	struct hb_captured *copy = watch_is_on() ? array_at(&hb_watched, 0) : NULL;
+	struct hb_captured *copy = capture_is_on() ? array_at(&hb_watched, 0) : NULL;
 
 	if (copy) {
-		copy->service = listed & HB_DIRECTORY_SERVICE;
-		copy->member = member;
+		copy->service = listed & HB_SERVICE_MAP_SERVICE;
+		copy->backend = backend;
 	}
 }
 
-static __always_inline __u64 watch_size(const struct hb_captured *copy)
+static __always_inline __u64 capture_size(const struct hb_captured *copy)
 {
 	__u64 last = (copy->length < HB_CAPTURE_SIZE ? copy->length : HB_CAPTURE_SIZE) - 1;
 
@@ -34,7 +34,7 @@ static __always_inline __u64 watch_size(const struct hb_captured *copy)
 }
 
 /* Copies the frame before anything changes it. Returns whether it has. */
-__noinline int watch_begin(struct xdp_md *ctx)
+__noinline int capture_begin(struct xdp_md *ctx)
 {
 	struct hb_capture *capture = array_at(&hb_capture, 0);
 	struct hb_captured *copy = array_at(&hb_watched, 0);
@@ -48,12 +48,12 @@ __noinline int watch_begin(struct xdp_md *ctx)
 	}
 	copy->ifindex = ctx->ingress_ifindex;
 	copy->length = bpf_xdp_get_buff_len(ctx);
-	copy->service = copy->member = 0;
-	return !bpf_xdp_load_bytes(ctx, 0, copy->frame, watch_size(copy));
+	copy->service = copy->backend = 0;
+	return !bpf_xdp_load_bytes(ctx, 0, copy->frame, capture_size(copy));
 }
 
-static __always_inline bool watch_has_client(const struct hb_capture *capture,
-					     struct hb_captured *copy)
+static __always_inline bool capture_has_client(const struct hb_capture *capture,
+					       struct hb_captured *copy)
 {
 	bool ipv6 = capture->client.family == HB_IPV6;
 	__be16 *type = (void *)copy->frame + MACS_SIZE;
@@ -68,7 +68,7 @@ static __always_inline bool watch_has_client(const struct hb_capture *capture,
 	return *type == ip_ethertype(ipv6) && !differs;
 }
 
-static __always_inline __u32 watch_fate(__u32 verdict)
+static __always_inline __u32 capture_fate(__u32 verdict)
 {
 	if (verdict >= VERDICT_DROP_BASE)
 		return HB_FATE_DROPPED + verdict - VERDICT_DROP_BASE;
@@ -82,25 +82,25 @@ static __always_inline __u32 watch_fate(__u32 verdict)
 /*
  * Hands the copy over, if it is wanted and the rate allows. The stack's own traffic is tcpdump's.
  */
-__noinline int watch_end(__u32 verdict)
+__noinline int capture_end(__u32 verdict)
 {
 	struct hb_capture *capture = array_at(&hb_capture, 0);
 	struct hb_captured *copy = array_at(&hb_watched, 0);
 	__u64 next;
 
-	if (!capture || !copy || (verdict == XDP_PASS && !copy->member) ||
+	if (!capture || !copy || (verdict == XDP_PASS && !copy->backend) ||
 	    (capture->drops_only && verdict < VERDICT_DROP_BASE) ||
 	    (capture->service && capture->service != copy->service) ||
-	    (capture->client.family && !watch_has_client(capture, copy)))
+	    (capture->client.family && !capture_has_client(capture, copy)))
 		return 0;
-	copy->fate = watch_fate(verdict);
+	copy->fate = capture_fate(verdict);
 	next = READ_ONCE(capture->next_ns);
-	if (next >= copy->time_ns + WATCH_BURST * capture->interval_ns ||
+	if (next >= copy->time_ns + CAPTURE_BURST * capture->interval_ns ||
 	    !__sync_bool_compare_and_swap(&capture->next_ns, next,
 					  (next > copy->time_ns ? next : copy->time_ns) +
 						  capture->interval_ns) ||
 	    bpf_ringbuf_output(&hb_captured, copy,
-			       offsetof(struct hb_captured, frame) + watch_size(copy), 0))
+			       offsetof(struct hb_captured, frame) + capture_size(copy), 0))
 		__sync_fetch_and_add(&capture->missed, 1);
 	return 0;
 }

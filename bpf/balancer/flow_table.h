@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Keeps each flow on the member that it started with. include/flow.h has the table's layout. */
+/* Keeps each flow on the backend that it started with. include/flow.h has the table's layout. */
 #pragma once
 
 #include "balancer/maps.h"
@@ -33,11 +33,11 @@ struct place {
 
 /*
  * The common case: an entry in its home bucket that needs no write. It touches one line of the
- * table and calls nothing. Gives the entry's member, or 0 to leave the packet to flow_track().
+ * table and calls nothing. Gives the entry's backend, or 0 to leave the packet to flow_track().
  */
 static __always_inline __u32 flow_peek(__u64 hash)
 {
-	__u32 bucket = hb_hash_reduce(hash, root.buckets);
+	__u32 bucket = hb_hash_reduce(hash, config.buckets);
 	const struct hb_flow_set *set = array_at(&hb_flows, bucket / 2);
 	const __u64 *home;
 
@@ -53,7 +53,7 @@ static __always_inline __u32 flow_peek(__u64 hash)
 
 			return unlikely(differs & hb_flow_pack(0, 0, HB_TICK_MASK, HB_FLOW_SETTLED))
 				       ? 0
-				       : hb_flow_member(entry);
+				       : hb_flow_backend(entry);
 		}
 	}
 	return 0;
@@ -84,10 +84,10 @@ static __always_inline __u32 flow_rank_by_state(__u64 entry)
 /* Functions that are not static are verified once, rather than once for each path to them. */
 __noinline int flow_rank_rested(__u64 entry, __u32 now)
 {
-	const struct hb_member *member = array_at(&hb_members, hb_flow_member(entry));
+	const struct hb_backend *backend = array_at(&hb_members, hb_flow_backend(entry));
 	__u32 rank = flow_rank_by_state(entry);
 
-	if (!member || hb_flow_expired(entry, member, now))
+	if (!backend || hb_flow_expired(entry, backend, now))
 		return RANK_EXPIRED;
 	return rank == RANK_PROTECTED && hb_flow_age(entry, now) > HB_LONG_IDLE_TICKS
 		       ? RANK_LONG_IDLE
@@ -213,45 +213,45 @@ static __always_inline bool flow_can_skip_syn(__u32 mark_index)
 static __always_inline __u32 flow_advance(__u64 entry, __u32 choice, __u32 service, __u32 kind,
 					  __u32 mark_index, __u32 now)
 {
-	const struct hb_member *member = array_at(&hb_members, hb_flow_member(entry));
+	const struct hb_backend *backend = array_at(&hb_members, hb_flow_backend(entry));
 	__u32 *until = moved_mark(mark_index);
 
-	if (!member || !until || !hb_flow_holds(entry, member, service, kind, now))
+	if (!backend || !until || !hb_flow_holds(entry, backend, service, kind, now))
 		return choice && !(kind & HB_PACKET_UNSURE)
 			       ? hb_flow_pack(0, choice, now, flow_first_state(kind))
 			       : 0;
-	if (hb_flow_member(entry) != choice && !(kind & HB_PACKET_UDP) &&
-	    *until <= now + member->idle[0])
-		*until = now + member->idle[0] + HB_TICK_SLACK;
-	return hb_flow_pack(0, hb_flow_member(entry), now, flow_next_state(entry, kind, now));
+	if (hb_flow_backend(entry) != choice && !(kind & HB_PACKET_UDP) &&
+	    *until <= now + backend->idle[0])
+		*until = now + backend->idle[0] + HB_TICK_SLACK;
+	return hb_flow_pack(0, hb_flow_backend(entry), now, flow_next_state(entry, kind, now));
 }
 
 /* `current` is cleared if the entry is in the table that a resize left behind. */
 static __always_inline struct place flow_locate(__u64 hash, bool *current)
 {
-	__u32 bucket = hb_hash_reduce(hash, root.buckets);
+	__u32 bucket = hb_hash_reduce(hash, config.buckets);
 	struct place place = flow_find(array_at(&hb_flows, bucket / 2), bucket, hash);
 
 	*current = place.at;
-	if (!root.old_buckets || place.at)
+	if (!config.old_buckets || place.at)
 		return place;
-	bucket = hb_hash_reduce(hash, root.old_buckets);
+	bucket = hb_hash_reduce(hash, config.old_buckets);
 	return flow_find(array_at(&hb_old_flows, bucket / 2), bucket, hash);
 }
 
-/* The member that a flow has, or 0. It changes nothing. */
+/* The backend that a flow has, or 0. It changes nothing. */
 __noinline int flow_look_up(__u64 hash, __u32 service, __u32 kind)
 {
 	bool current;
 	__u64 entry = flow_locate(hash, &current).entry;
-	const struct hb_member *member = array_at(&hb_members, hb_flow_member(entry));
+	const struct hb_backend *backend = array_at(&hb_members, hb_flow_backend(entry));
 
-	return member && hb_flow_holds(entry, member, service, kind, clock_ticks())
-		       ? hb_flow_member(entry)
+	return backend && hb_flow_holds(entry, backend, service, kind, clock_ticks())
+		       ? hb_flow_backend(entry)
 		       : 0;
 }
 
-/* Gives the member for a packet, or 0, and brings its flow's entry up to date. */
+/* Gives the backend for a packet, or 0, and brings its flow's entry up to date. */
 __noinline int flow_track(__u64 hash, __u32 choice, __u32 service, __u32 kind, __u32 mark_index)
 {
 	bool current;
@@ -263,11 +263,11 @@ __noinline int flow_track(__u64 hash, __u32 choice, __u32 service, __u32 kind, _
 		return choice;
 	next |= hash << 32;
 	/* A failed swap means that another CPU or the daemon's sweep was first, and may stand. */
-	if (!current && flow_insert(hb_hash_reduce(hash, root.buckets), next, now)) {
+	if (!current && flow_insert(hb_hash_reduce(hash, config.buckets), next, now)) {
 		if (place.at)
 			__sync_bool_compare_and_swap(place.at, place.entry, 0);
 	} else if (place.at && next != place.entry) {
 		__sync_bool_compare_and_swap(place.at, place.entry, next);
 	}
-	return hb_flow_member(next);
+	return hb_flow_backend(next);
 }

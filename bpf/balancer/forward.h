@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Sends a packet to a member: wraps it in a tunnel, or only readdresses its frame. */
+/* Sends a packet to a backend: wraps it in a tunnel, or only readdresses its frame. */
 #pragma once
 
 #include "balancer/hop_list.h"
@@ -71,33 +71,36 @@ static __always_inline int send_out(struct xdp_md *ctx, __u32 ifindex)
 }
 
 /*
- * The member that is this host, if another backend of the service has sent the frame. That host
+ * The backend that is this host, if another backend of the service has sent the frame. That host
  * balances too, and has chosen this one; choosing again could send the frame back.
  */
 static __always_inline __u32 send_find_local(struct xdp_md *ctx, __u32 service)
 {
-	const struct hb_directory *directory = directory_get();
+	const struct hb_directory *service_map = service_map_get();
 	const struct ethhdr *eth = frame_holding(ctx, ETH_HLEN);
 
-	return directory && eth ? hb_port_find(directory, root.directory_mask,
-					       hb_peer_key(service, eth->h_source))
-				: 0;
+	return service_map && eth ? hb_port_find(service_map, config.service_map_mask,
+						 hb_peer_key(service, eth->h_source))
+				  : 0;
 }
 
 /* Puts the frame on the way to its next hop: a flow's own, if the route has several. */
-__noinline int send_by_link(struct xdp_md *ctx, __u32 ifindex, __u32 tags, __u32 fork_id,
+__noinline int send_by_link(struct xdp_md *ctx, __u32 ifindex, __u32 tags, __u32 ecmp_group_id,
 			    __u32 entropy)
 {
-	const struct hb_fork *fork = fork_id ? array_at(&hb_forks, fork_id) : NULL;
+	const struct hb_ecmp_group *ecmp_group =
+		ecmp_group_id ? array_at(&hb_forks, ecmp_group_id) : NULL;
 	void *frame = frame_holding(ctx, ETH_HLEN);
 	struct hb_replay *replay;
 
-	if (fork && frame) {
-		const struct hb_way *way = &fork->ways[fork->choices[entropy >> 24] % HB_FORK_WAYS];
+	if (ecmp_group && frame) {
+		const struct hb_nexthop *nexthop =
+			&ecmp_group
+				 ->nexthops[ecmp_group->choices[entropy >> 24] % HB_ECMP_NEXTHOPS];
 
-		header_copy(frame, way->macs, sizeof(way->macs));
-		ifindex = way->ifindex;
-		tags = way->tags;
+		header_copy(frame, nexthop->macs, sizeof(nexthop->macs));
+		ifindex = nexthop->ifindex;
+		tags = nexthop->tags;
 	}
 	replay = frame_replay(ctx);
 	/* A packet socket takes no room for tags into account, so the VLAN's device adds them. */
@@ -117,12 +120,12 @@ static __always_inline int send_wrap(struct xdp_md *ctx, const struct hb_path *p
 					  : send_tunnel(ctx, path, inner, path->forward, false);
 }
 
-/* For any path. The packet fits. `word` is the member's, or from chain_request(). */
+/* For any path. The packet fits. `word` is the backend's, or from hop_list_request(). */
 __noinline int send_generally(struct xdp_md *ctx, __u32 id, __u64 word, __u32 length, __u32 entropy)
 {
 	const struct ethhdr *eth = frame_holding(ctx, ETH_HLEN);
 	struct datagram inner = { .length = length, .entropy = entropy };
-	const struct hb_member *member;
+	const struct hb_backend *backend;
 	const struct hb_path *path;
 	int verdict = VERDICT_UNUSUAL;
 	__u32 local;
@@ -130,25 +133,26 @@ __noinline int send_generally(struct xdp_md *ctx, __u32 id, __u64 word, __u32 le
 	if (!eth)
 		return DROP(MALFORMED);
 	inner.ipv6 = frame_type(eth) == ip_ethertype(true);
-	member = array_at(&hb_members, id);
-	if (!member)
+	backend = array_at(&hb_members, id);
+	if (!backend)
 		return DROP(NO_ROUTE);
-	path = &member->path[word & HB_MEMBER_PATH];
+	path = &backend->path[word & HB_BACKEND_PATH];
 	local = path->flags & HB_PATH_PEERS
-			? send_find_local(ctx, (__u32)word >> HB_MEMBER_SERVICE_SHIFT)
+			? send_find_local(ctx, (__u32)word >> HB_BACKEND_SERVICE_SHIFT)
 			: 0;
 	if (local || path->forward == HB_FORWARD_LOCAL) {
 		send_count(local ?: id, length);
 		return XDP_PASS;
 	}
 	if (word >> 32 && path->flags & HB_PATH_HOPS)
-		verdict = chain_wrap(ctx, id, word, &inner);
+		verdict = hop_list_wrap(ctx, id, word, &inner);
 	if (verdict == VERDICT_UNUSUAL)
 		verdict = send_wrap(ctx, path, &inner);
 	if (verdict == VERDICT_NONE)
-		verdict = path->tags || path->fork ? send_by_link(ctx, path->ifindex, path->tags,
-								  path->fork, entropy)
-						   : send_out(ctx, path->ifindex);
+		verdict = path->tags || path->ecmp_group
+				  ? send_by_link(ctx, path->ifindex, path->tags, path->ecmp_group,
+						 entropy)
+				  : send_out(ctx, path->ifindex);
 	if (verdict < VERDICT_DROP_BASE)
 		send_count(id, length);
 	return verdict;
@@ -160,7 +164,7 @@ __noinline int send_check_size(struct xdp_md *ctx, __u32 length, __u32 mtu, __u3
 	if (!mtu)
 		return DROP(NO_ROUTE);
 	/* No IPv6 sender goes lower, so a forged ICMP error could otherwise cut them all off. */
-	if (ipv6 && flags & HB_PATH_HEARSAY && mtu < IPV6_MIN_MTU)
+	if (ipv6 && flags & HB_PATH_LEARNT_MTU && mtu < IPV6_MIN_MTU)
 		mtu = IPV6_MIN_MTU;
 	if (length > mtu)
 		return VERDICT_OVERSIZE + mtu;
@@ -176,11 +180,11 @@ static __always_inline int send_fit(struct xdp_md *ctx, const struct hb_path *pa
 		       : send_check_size(ctx, inner->length, path->mtu, path->flags, inner->ipv6);
 }
 
-static __always_inline int send_to_member(struct xdp_md *ctx, __u32 id,
-					  const struct hb_member *member, __u32 word,
-					  const struct datagram *inner, __u32 extent)
+static __always_inline int send_to_backend(struct xdp_md *ctx, __u32 id,
+					   const struct hb_backend *backend, __u32 word,
+					   const struct datagram *inner, __u32 extent)
 {
-	const struct hb_path *path = &member->path[word & HB_MEMBER_PATH];
+	const struct hb_path *path = &backend->path[word & HB_BACKEND_PATH];
 	int verdict;
 	bool ipv6;
 

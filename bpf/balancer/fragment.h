@@ -60,20 +60,20 @@ static __always_inline __u64 datagram_key(const struct headers *headers)
 					   headers->ipv6 ? IPPROTO_FRAGMENT : headers->protocol,
 					   headers->ipv6 };
 
-	return hb_hash_tuple(&root.secret, &identity);
+	return hb_hash_tuple(&config.secret, &identity);
 }
 
-__noinline int fragment_note_first(const struct errand *errand)
+__noinline int fragment_note_first(const struct packet_ctx *pkt)
 {
 	struct hb_datagram datagram = { .window = clock_windows() };
 	__u64 key;
 
-	if (!errand)
+	if (!pkt)
 		return -1;
-	key = datagram_key(&errand->headers);
-	datagram.ports = errand->ports;
-	datagram.protocol = errand->protocol;
-	datagram.seen = errand->length - errand->headers.repeated;
+	key = datagram_key(&pkt->headers);
+	datagram.ports = pkt->ports;
+	datagram.protocol = pkt->protocol;
+	datagram.seen = pkt->length - pkt->headers.repeated;
 	return bpf_map_update_elem(&hb_datagrams, &key, &datagram, BPF_ANY);
 }
 
@@ -95,27 +95,27 @@ static __always_inline struct hb_datagram *datagram_find(__u64 key, bool last_tr
 }
 
 /* For any fragment but the first. */
-__noinline int fragment_find_flow(struct xdp_md *ctx, struct errand *errand)
+__noinline int fragment_find_flow(struct xdp_md *ctx, struct packet_ctx *pkt)
 {
 	struct hb_slow_packet held = { 0 };
 	bool replayed = frame_replay(ctx);
 	struct hb_datagram *datagram;
 	__u32 size;
 
-	if (!errand)
+	if (!pkt)
 		return DROP(MALFORMED);
-	held.key = datagram_key(&errand->headers);
-	held.size = ETH_HLEN + errand->length;
+	held.key = datagram_key(&pkt->headers);
+	held.size = ETH_HLEN + pkt->length;
 	datagram = datagram_find(held.key, replayed);
 	/* A host that has the VIP gets the fragment as well, since the datagram may be its own. */
 	if (!datagram)
-		return target_unclaimed(errand->local,
+		return target_unclaimed(pkt->local,
 					replayed ? DROP(FRAGMENT) : slow_take(ctx, &held));
-	size = errand->length - errand->headers.repeated;
+	size = pkt->length - pkt->headers.repeated;
 	__sync_fetch_and_add(&datagram->seen, size);
-	if (!errand->headers.more)
-		datagram->total = errand->headers.offset + size;
-	errand_follow(errand, datagram->ports, datagram->protocol);
+	if (!pkt->headers.more)
+		datagram->total = pkt->headers.offset + size;
+	pkt_follow(pkt, datagram->ports, datagram->protocol);
 	return VERDICT_NONE;
 }
 
@@ -123,22 +123,22 @@ __noinline int fragment_find_flow(struct xdp_md *ctx, struct errand *errand)
  * For a packet that does not fit its path. An IPv6 fragment can be cut as well, which saves its
  * datagram while the sender learns the MTU. No error is sent about an error or a later fragment.
  */
-static __always_inline int oversize_handle(struct xdp_md *ctx, const struct errand *errand,
+static __always_inline int oversize_handle(struct xdp_md *ctx, const struct packet_ctx *pkt,
 					   __u32 mtu)
 {
-	const struct headers *headers = &errand->headers;
-	const struct hb_slow_packet split = { .size = ETH_HLEN + errand->length,
-					      .ports = errand->ports,
+	const struct headers *headers = &pkt->headers;
+	const struct hb_slow_packet split = { .size = ETH_HLEN + pkt->length,
+					      .ports = pkt->ports,
 					      .mtu = mtu,
 					      .repeated = headers->repeated,
-					      .protocol = errand->protocol };
+					      .protocol = pkt->protocol };
 	int verdict = DROP(TOO_BIG);
 
-	if (errand->error)
+	if (pkt->error)
 		return verdict;
 	/* A first piece must still hold the transport header, and no offset may overflow. */
 	if (headers->may_split && headers->size + 3 * 8 <= mtu &&
-	    headers->offset + errand->length - headers->repeated <= 0xffff)
+	    headers->offset + pkt->length - headers->repeated <= 0xffff)
 		verdict = slow_take(ctx, &split);
 	if (headers->offset || (headers->may_split && !headers->ipv6))
 		return verdict;

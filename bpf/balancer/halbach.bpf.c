@@ -72,7 +72,7 @@ __noinline int side_handle(struct xdp_md *ctx, int verdict)
 	/* Only the daemon reads this map, but it lasts only if the program names it. */
 	asm volatile("" : : "r"(&hb_services));
 	if (verdict == VERDICT_WATCHED) {
-		watched = watch_begin(ctx);
+		watched = capture_begin(ctx);
 		verdict = side_handle_plain(ctx);
 	}
 	if (verdict == VERDICT_TAGGED)
@@ -83,13 +83,13 @@ __noinline int side_handle(struct xdp_md *ctx, int verdict)
 	    vlan_push(ctx, tags.bytes, tags.count))
 		verdict = DROP(NO_HEADROOM);
 	if (watched)
-		watch_end(verdict);
+		capture_end(verdict);
 	return verdict_apply(verdict);
 }
 
 static __always_inline int frame_handle(struct xdp_md *ctx)
 {
-	__u32 verdict = watch_is_on() ? VERDICT_WATCHED : plain_handle(ctx, false);
+	__u32 verdict = capture_is_on() ? VERDICT_WATCHED : plain_handle(ctx, false);
 
 	return likely(verdict <= XDP_REDIRECT) ? (int)verdict : side_handle(ctx, (int)verdict);
 }

@@ -5,54 +5,55 @@
 #include "balancer/frame.h"
 #include "lib/tunnel.h"
 
-/* Beside a member's word, for a packet that is to carry hops. */
-static __always_inline __u64 chain_request(__u32 word, __u32 slot)
+/* Beside a backend's word, for a packet that is to carry hops. */
+static __always_inline __u64 hop_list_request(__u32 word, __u32 slot)
 {
 	return (__u64)(slot + 1) << 32 | word;
 }
 
 /* The table may be newer than the one that chose the slot. Its hops serve as well. */
-static __always_inline const struct hb_chain *chain_find(__u32 service, __u32 slot)
+static __always_inline const struct hb_hop_list *hop_list_find(__u32 service, __u32 slot)
 {
 	void *map = array_at(&hb_sized_tables, service);
 	const struct hb_service *head = map ? array_at(map, 0) : NULL;
-	const struct hb_chain *chains;
+	const struct hb_hop_list *hop_lists;
 	__u32 offset;
 
 	if (!head)
 		return NULL;
-	offset = sizeof(*head) + hb_chain_index(head->size, slot) * sizeof(__u16);
-	chains = array_at(map, offset / HB_CHUNK_SIZE);
-	return chains ? &chains[offset % HB_CHUNK_SIZE / sizeof(*chains)] : NULL;
+	offset = sizeof(*head) + hb_hop_list_index(head->size, slot) * sizeof(__u16);
+	hop_lists = array_at(map, offset / HB_CHUNK_SIZE);
+	return hop_lists ? &hop_lists[offset % HB_CHUNK_SIZE / sizeof(*hop_lists)] : NULL;
 }
 
 /* Where to begin when no backend takes new flows, but some may still have old ones. */
-__noinline int chain_first_hop(__u32 service, __u32 slot)
+__noinline int hop_list_first_hop(__u32 service, __u32 slot)
 {
-	const struct hb_chain *chain = chain_find(service, slot);
+	const struct hb_hop_list *hop_list = hop_list_find(service, slot);
 
-	return chain ? chain->members[1] : 0;
+	return hop_list ? hop_list->backends[1] : 0;
 }
 
 /* Writes one address at `offset` in the frame. */
-static __always_inline void chain_write_hop(struct xdp_md *ctx, __u32 offset, __u32 id, bool ipv6)
+static __always_inline void hop_list_write_hop(struct xdp_md *ctx, __u32 offset, __u32 id,
+					       bool ipv6)
 {
-	const struct hb_member *member = array_at(&hb_members, id);
+	const struct hb_backend *backend = array_at(&hb_members, id);
 	void *at = frame_start(ctx) + (offset & 0xff);
 
 	/* The inner packet follows, so there is always that much. */
-	if (!member || at + sizeof(member->address.word) > frame_end(ctx))
+	if (!backend || at + sizeof(backend->address.word) > frame_end(ctx))
 		return;
 	if (ipv6)
-		header_copy(at, member->address.word, sizeof(member->address.word));
+		header_copy(at, backend->address.word, sizeof(backend->address.word));
 	else
-		*(__be32 *)at = member->address.word[0];
+		*(__be32 *)at = backend->address.word[0];
 }
 
 /* `ipv6`, the outer family, is a constant. The first stop, `id`, is left out of the hops. */
-static __always_inline int chain_wrap_in(struct xdp_md *ctx, const struct hb_chain *chain, __u32 id,
-					 const struct hb_path *path, struct datagram inner,
-					 bool ipv6)
+static __always_inline int hop_list_wrap_in(struct xdp_md *ctx, const struct hb_hop_list *hop_list,
+					    __u32 id, const struct hb_path *path,
+					    struct datagram inner, bool ipv6)
 {
 	const __u32 start = ETH_HLEN + hb_tunnel_size(HB_FORWARD_GUE, ipv6);
 	void *frame = frame_holding(ctx, ETH_HLEN + 2);
@@ -64,8 +65,8 @@ static __always_inline int chain_wrap_in(struct xdp_md *ctx, const struct hb_cha
 	if (!frame)
 		return DROP(MALFORMED);
 	class = ip_class(frame + ETH_HLEN, inner.ipv6);
-	for (int i = 0; i < HB_CHAIN_SIZE && count < HB_HOPS_MAX; i++)
-		count += chain->members[i] && chain->members[i] != id;
+	for (int i = 0; i < HB_HOP_LIST_SIZE && count < HB_HOPS_MAX; i++)
+		count += hop_list->backends[i] && hop_list->backends[i] != id;
 	size = hb_hops_size(count, ipv6);
 	if (bpf_xdp_adjust_head(ctx, -(start - ETH_HLEN + size)))
 		return DROP(NO_HEADROOM);
@@ -78,30 +79,32 @@ static __always_inline int chain_wrap_in(struct xdp_md *ctx, const struct hb_cha
 	gue->variant_and_length = size / 4;
 	*(struct hb_hops *)(gue + 1) =
 		(struct hb_hops){ bpf_htons(ipv6 ? HB_HOPS_IPV6 : HB_HOPS_IPV4), .count = count };
-	for (__u32 i = 0, done = 0; i < HB_CHAIN_SIZE && done < count; i++)
-		if (chain->members[i] && chain->members[i] != id)
-			chain_write_hop(ctx, start + hb_hops_size(done++, ipv6), chain->members[i],
-					ipv6);
+	for (__u32 i = 0, done = 0; i < HB_HOP_LIST_SIZE && done < count; i++)
+		if (hop_list->backends[i] && hop_list->backends[i] != id)
+			hop_list_write_hop(ctx, start + hb_hops_size(done++, ipv6),
+					   hop_list->backends[i], ipv6);
 	return VERDICT_NONE;
 }
 
 /*
- * `request` is from chain_request(). It gives VERDICT_UNUSUAL, having done nothing, if there is no
- * chain.
+ * `request` is from hop_list_request(). It gives VERDICT_UNUSUAL, having done nothing, if there is
+ * no chain.
  */
-__noinline int chain_wrap(struct xdp_md *ctx, __u32 id, __u64 request, const struct datagram *inner)
+__noinline int hop_list_wrap(struct xdp_md *ctx, __u32 id, __u64 request,
+			     const struct datagram *inner)
 {
-	const struct hb_chain *chain =
-		chain_find((__u32)request >> HB_MEMBER_SERVICE_SHIFT, (request >> 32) - 1);
-	const struct hb_member *member = array_at(&hb_members, id);
+	const struct hb_hop_list *hop_list =
+		hop_list_find((__u32)request >> HB_BACKEND_SERVICE_SHIFT, (request >> 32) - 1);
+	const struct hb_backend *backend = array_at(&hb_members, id);
 	const struct hb_path *path;
 
-	if (!member || !inner)
+	if (!backend || !inner)
 		return DROP(NO_ROUTE);
 	/* Second chance has just been turned off. */
-	if (!chain)
+	if (!hop_list)
 		return VERDICT_UNUSUAL;
-	path = &member->path[request & HB_MEMBER_PATH];
-	return path->flags & HB_PATH_IPV6 ? chain_wrap_in(ctx, chain, id, path, *inner, true)
-					  : chain_wrap_in(ctx, chain, id, path, *inner, false);
+	path = &backend->path[request & HB_BACKEND_PATH];
+	return path->flags & HB_PATH_IPV6
+		       ? hop_list_wrap_in(ctx, hop_list, id, path, *inner, true)
+		       : hop_list_wrap_in(ctx, hop_list, id, path, *inner, false);
 }

@@ -8,10 +8,10 @@
 #include "service_map.h"
 #include "slow_path_maps.h"
 
-const volatile struct hb_root root SEC(".rodata.hb_root") = {
+const volatile struct hb_config config SEC(".rodata.hb_root") = {
 	.magic = HB_MAGIC,
 	.layout = HB_LAYOUT_VERSION,
-	.directory_mask = (HB_DIRECTORY_MIN_SLOTS - 1) * sizeof(struct hb_directory_slot),
+	.service_map_mask = (HB_SERVICE_MAP_MIN_SLOTS - 1) * sizeof(struct hb_service_map_slot),
 };
 
 #define ARRAY_OF(kind, size, entries, flags) \
@@ -35,7 +35,7 @@ const volatile struct hb_root root SEC(".rodata.hb_root") = {
 		__array(values, inner);                                          \
 	}
 
-MAP_OF_MAPS(1, ARRAY_MAP(HB_DIRECTORY_SIZE(HB_DIRECTORY_MIN_SLOTS), 1, 0))
+MAP_OF_MAPS(1, ARRAY_MAP(HB_SERVICE_MAP_SIZE(HB_SERVICE_MAP_MIN_SLOTS), 1, 0))
 hb_directory SEC(".maps");
 MAP_OF_MAPS(HB_SERVICE_IDS, ARRAY_MAP(sizeof(struct hb_table), 1, BPF_F_MMAPABLE))
 hb_tables SEC(".maps");
@@ -45,10 +45,10 @@ hb_sized_tables SEC(".maps");
 /* Only a mappable array starts on a page, and so keeps its elements on whole cache lines. */
 ARRAY_MAP(sizeof(struct hb_flow_set), 1, BPF_F_MMAPABLE) hb_flows SEC(".maps");
 ARRAY_MAP(sizeof(struct hb_flow_set), 1, BPF_F_MMAPABLE) hb_old_flows SEC(".maps");
-ARRAY_MAP(sizeof(struct hb_member), HB_MEMBER_IDS, BPF_F_MMAPABLE) hb_members SEC(".maps");
+ARRAY_MAP(sizeof(struct hb_backend), HB_BACKEND_IDS, BPF_F_MMAPABLE) hb_members SEC(".maps");
 ARRAY_MAP(sizeof(struct hb_moved), 1, BPF_F_MMAPABLE) hb_moved SEC(".maps");
 
-ARRAY_MAP(sizeof(struct hb_fork), HB_FORKS, BPF_F_MMAPABLE) hb_forks SEC(".maps");
+ARRAY_MAP(sizeof(struct hb_ecmp_group), HB_ECMP_GROUPS, BPF_F_MMAPABLE) hb_forks SEC(".maps");
 ARRAY_MAP(sizeof(struct hb_slow_rate), 1, 0) hb_slow_rate SEC(".maps");
 
 struct {
@@ -74,7 +74,7 @@ struct {
 ARRAY_MAP(sizeof(struct hb_service_record), HB_SERVICE_IDS, BPF_F_MMAPABLE)
 hb_services SEC(".maps");
 
-PERCPU_MAP(sizeof(struct hb_traffic), HB_MEMBER_IDS) hb_traffic SEC(".maps");
+PERCPU_MAP(sizeof(struct hb_traffic), HB_BACKEND_IDS) hb_traffic SEC(".maps");
 PERCPU_MAP(sizeof(struct hb_counters), 1) hb_counters SEC(".maps");
 
 static __always_inline void *array_at(void *map, __u32 index)
@@ -82,7 +82,7 @@ static __always_inline void *array_at(void *map, __u32 index)
 	return bpf_map_lookup_elem(map, &index);
 }
 
-static __always_inline const struct hb_directory *directory_get(void)
+static __always_inline const struct hb_directory *service_map_get(void)
 {
 	void *map = array_at(&hb_directory, 0);
 
@@ -92,7 +92,7 @@ static __always_inline const struct hb_directory *directory_get(void)
 /* Ticks, with 32 bits of fraction. The verifier inlines jiffies; every other clock is a call. */
 static __always_inline __u64 clock_fine(void)
 {
-	return bpf_jiffies64() * root.tick_scale;
+	return bpf_jiffies64() * config.tick_scale;
 }
 
 static __always_inline __u32 clock_ticks(void)

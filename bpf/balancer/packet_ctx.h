@@ -5,7 +5,7 @@
 #include "balancer/parse.h"
 #include "balancer/select.h"
 
-struct errand {
+struct packet_ctx {
 	/* Of an ICMP error: those that it quotes, turned around. */
 	struct headers headers;
 	__u64 hash; /* under the host's secret */
@@ -20,12 +20,12 @@ struct errand {
 };
 
 /* Off the stack. The second is for the daemon's replays, which a real packet can interrupt. */
-PERCPU_MAP(sizeof(struct errand), 2) hb_errands SEC(".maps");
+PERCPU_MAP(sizeof(struct packet_ctx), 2) hb_errands SEC(".maps");
 
-static __always_inline struct hb_tuple errand_tuple(const struct errand *errand)
+static __always_inline struct hb_tuple pkt_tuple(const struct packet_ctx *pkt)
 {
-	return (struct hb_tuple){ errand->headers.source, errand->headers.destination,
-				  errand->ports, errand->protocol, errand->headers.ipv6 };
+	return (struct hb_tuple){ pkt->headers.source, pkt->headers.destination, pkt->ports,
+				  pkt->protocol, pkt->headers.ipv6 };
 }
 
 static __always_inline bool protocol_is_served(__u8 protocol)
@@ -33,10 +33,9 @@ static __always_inline bool protocol_is_served(__u8 protocol)
 	return protocol == IPPROTO_TCP || protocol == IPPROTO_UDP;
 }
 
-static __always_inline void errand_follow(struct errand *errand, __u32 ports, __u8 protocol)
+static __always_inline void pkt_follow(struct packet_ctx *pkt, __u32 ports, __u8 protocol)
 {
-	errand->ports = ports;
-	errand->protocol = protocol;
-	errand->kind =
-		HB_PACKET_FOLLOWER | (protocol == IPPROTO_UDP ? HB_PACKET_UDP : HB_PACKET_TCP);
+	pkt->ports = ports;
+	pkt->protocol = protocol;
+	pkt->kind = HB_PACKET_FOLLOWER | (protocol == IPPROTO_UDP ? HB_PACKET_UDP : HB_PACKET_TCP);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Picks the member for a packet of a service: its flow's, or else the table's choice. */
+/* Picks the backend for a packet of a service: its flow's, or else the table's choice. */
 #pragma once
 
 #include "balancer/capture.h"
@@ -8,7 +8,7 @@
 
 struct choice {
 	__u32 slot;
-	__u32 member; /* 0 if there is none */
+	__u32 backend; /* 0 if there is none */
 };
 
 static __always_inline struct choice table_choose_sized(void *map, const struct hb_tuple *tuple)
@@ -24,7 +24,7 @@ static __always_inline struct choice table_choose_sized(void *map, const struct 
 	offset = offsetof(struct hb_table, slots) + choice.slot * sizeof(*chunk);
 	chunk = array_at(map, offset / HB_CHUNK_SIZE);
 	if (chunk)
-		choice.member = chunk[offset % HB_CHUNK_SIZE / sizeof(*chunk)];
+		choice.backend = chunk[offset % HB_CHUNK_SIZE / sizeof(*chunk)];
 	return choice;
 }
 
@@ -50,28 +50,29 @@ static __always_inline struct choice table_choose(__u32 service, const struct hb
 /* With hops only a SYN shows where a connection is, so an entry is never a guess. */
 static __always_inline __u32 schedule_kind(__u32 listed, __u32 kind)
 {
-	return listed & HB_DIRECTORY_HOPS && kind != HB_PACKET_SYN ? kind | HB_PACKET_UNSURE : kind;
+	return listed & HB_SERVICE_MAP_HOPS && kind != HB_PACKET_SYN ? kind | HB_PACKET_UNSURE
+								     : kind;
 }
 
-/* For any service and path. `id` is 0 if no member has been found. */
+/* For any service and path. `id` is 0 if no backend has been found. */
 static __always_inline int schedule_send_slowly(struct xdp_md *ctx, __u32 listed, __u32 slot,
 						__u32 id, __u32 kind, const struct datagram *inner,
 						__u32 extent)
 {
-	const struct hb_member *member;
+	const struct hb_backend *backend;
 	__u32 word;
 
-	if (!id && listed & HB_DIRECTORY_HOPS && kind != HB_PACKET_SYN)
-		id = chain_first_hop(listed & HB_DIRECTORY_SERVICE, slot);
-	watch_note(listed, id);
-	member = array_at(&hb_members, id);
-	if (!id || !member)
+	if (!id && listed & HB_SERVICE_MAP_HOPS && kind != HB_PACKET_SYN)
+		id = hop_list_first_hop(listed & HB_SERVICE_MAP_SERVICE, slot);
+	capture_note(listed, id);
+	backend = array_at(&hb_members, id);
+	if (!id || !backend)
 		return DROP(NO_BACKEND);
-	word = READ_ONCE(member->word);
-	return send_fit(ctx, &member->path[word & HB_MEMBER_PATH], inner, extent)
+	word = READ_ONCE(backend->word);
+	return send_fit(ctx, &backend->path[word & HB_BACKEND_PATH], inner, extent)
 		       ?: send_generally(ctx, id,
-					 listed & HB_DIRECTORY_HOPS ? chain_request(word, slot)
-								    : word,
+					 listed & HB_SERVICE_MAP_HOPS ? hop_list_request(word, slot)
+								      : word,
 					 inner->length, inner->entropy);
 }
 
@@ -80,56 +81,56 @@ static __always_inline int schedule_and_send(struct xdp_md *ctx, __u32 listed,
 					     const struct hb_tuple *tuple, __u32 kind, __u32 length,
 					     __u32 extent, bool watched)
 {
-	__u64 hash = hb_hash_tuple(&root.secret, tuple);
+	__u64 hash = hb_hash_tuple(&config.secret, tuple);
 	const struct datagram inner = { .length = length, .entropy = hash, .ipv6 = tuple->ipv6 };
-	__u32 service = listed & HB_DIRECTORY_SERVICE;
-	const struct hb_member *member;
+	__u32 service = listed & HB_SERVICE_MAP_SERVICE;
+	const struct hb_backend *backend;
 	struct choice choice;
 	__u32 word;
 	__u32 id;
 
-	if (likely((listed & ~HB_DIRECTORY_SERVICE) == HB_DIRECTORY_TRACKED &&
+	if (likely((listed & ~HB_SERVICE_MAP_SERVICE) == HB_SERVICE_MAP_TRACKED &&
 		   kind <= HB_PACKET_UDP)) {
 		id = flow_peek(hash);
-		member = array_at(&hb_members, id);
-		if (likely(member)) {
-			word = READ_ONCE(member->word);
-			if (likely(hb_member_keeps(word, service, kind)))
+		backend = array_at(&hb_members, id);
+		if (likely(backend)) {
+			word = READ_ONCE(backend->word);
+			if (likely(hb_backend_keeps(word, service, kind)))
 				goto send;
 		}
 	}
 	choice = table_choose(service, tuple);
-	id = choice.member;
-	if (listed & HB_DIRECTORY_TRACKED &&
-	    !(kind == HB_PACKET_SYN && !(listed & HB_DIRECTORY_HOPS) &&
+	id = choice.backend;
+	if (listed & HB_SERVICE_MAP_TRACKED &&
+	    !(kind == HB_PACKET_SYN && !(listed & HB_SERVICE_MAP_HOPS) &&
 	      flow_can_skip_syn(hb_moved_index(service, choice.slot))))
 		id = flow_track(hash, id, service, schedule_kind(listed, kind),
 				hb_moved_index(service, choice.slot));
-	if (unlikely(listed & HB_DIRECTORY_HOPS))
+	if (unlikely(listed & HB_SERVICE_MAP_HOPS))
 		return schedule_send_slowly(ctx, listed, choice.slot, id, kind, &inner, extent);
-	member = array_at(&hb_members, id);
-	if (unlikely(!id || !member)) {
+	backend = array_at(&hb_members, id);
+	if (unlikely(!id || !backend)) {
 		if (watched)
-			watch_note(listed, 0);
+			capture_note(listed, 0);
 		return DROP(NO_BACKEND);
 	}
-	word = READ_ONCE(member->word);
+	word = READ_ONCE(backend->word);
 send:
 	if (watched)
-		watch_note(listed, id);
-	return send_to_member(ctx, id, member, word, &inner, extent);
+		capture_note(listed, id);
+	return send_to_backend(ctx, id, backend, word, &inner, extent);
 }
 
-/* The member for any packet. One that only follows its flow leaves the flow table as it is. */
+/* The backend for any packet. One that only follows its flow leaves the flow table as it is. */
 static __always_inline __u32 schedule_unusual(__u32 listed, struct choice choice, __u64 hash,
 					      __u32 kind)
 {
-	__u32 service = listed & HB_DIRECTORY_SERVICE;
+	__u32 service = listed & HB_SERVICE_MAP_SERVICE;
 
-	if (!(listed & HB_DIRECTORY_TRACKED))
-		return choice.member;
+	if (!(listed & HB_SERVICE_MAP_TRACKED))
+		return choice.backend;
 	if (kind & HB_PACKET_FOLLOWER)
-		return flow_look_up(hash, service, kind & HB_PACKET_UDP) ?: choice.member;
-	return flow_track(hash, choice.member, service, schedule_kind(listed, kind),
+		return flow_look_up(hash, service, kind & HB_PACKET_UDP) ?: choice.backend;
+	return flow_track(hash, choice.backend, service, schedule_kind(listed, kind),
 			  hb_moved_index(service, choice.slot));
 }

@@ -5,7 +5,7 @@
 #include "balancer/maps.h"
 
 struct target {
-	const struct hb_directory *directory;
+	const struct hb_directory *service_map;
 	const struct hb_vip *vip;
 	__u64 mask;
 	__u64 slot;
@@ -14,20 +14,20 @@ struct target {
 
 static __always_inline bool target_find(struct target *target, const __be32 *address, bool ipv6)
 {
-	target->directory = directory_get();
-	if (unlikely(!target->directory))
+	target->service_map = service_map_get();
+	if (unlikely(!target->service_map))
 		return false;
-	target->mask = root.directory_mask;
-	target->vip = hb_vip_find(target->directory, target->mask, address, ipv6, &target->slot);
+	target->mask = config.service_map_mask;
+	target->vip = hb_vip_find(target->service_map, target->mask, address, ipv6, &target->slot);
 	return target->vip;
 }
 
-/* As the directory has it, with HB_DIRECTORY_TRACKED. */
+/* As the directory has it, with HB_SERVICE_MAP_TRACKED. */
 static __always_inline __u32 target_service(const struct target *target,
 					    const struct hb_tuple *tuple)
 {
 	__u32 service =
-		hb_port_find(target->directory, target->mask,
+		hb_port_find(target->service_map, target->mask,
 			     hb_port_key(target->slot, tuple->protocol, tuple->ports >> 16));
 
 	if (likely(service))

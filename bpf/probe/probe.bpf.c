@@ -19,7 +19,7 @@ struct {
 } hb_probes SEC(".maps");
 
 /* A copy of an IP header and of the eight bytes after it, which need not be in the skb's head. */
-struct headers {
+struct probe_headers {
 	union {
 		struct iphdr ip4;
 		struct ipv6hdr ip6;
@@ -31,7 +31,7 @@ struct headers {
 };
 
 static __always_inline bool headers_load(const struct __sk_buff *skb, __u32 offset,
-					 struct headers *headers, bool ipv6)
+					 struct probe_headers *headers, bool ipv6)
 {
 	if (bpf_skb_load_bytes(skb, offset, headers, ip_header_size(ipv6)))
 		return false;
@@ -42,7 +42,7 @@ static __always_inline bool headers_load(const struct __sk_buff *skb, __u32 offs
 }
 
 /* The check that a packet from this host, or one `inward` to it, belongs to. */
-static __always_inline const struct hb_probe *probe_find(struct headers *headers, bool inward,
+static __always_inline const struct hb_probe *probe_find(struct probe_headers *headers, bool inward,
 							 bool ipv6)
 {
 	struct hb_probe_key key = { .port = inward ? headers->ports.dest : headers->ports.source,
@@ -135,14 +135,14 @@ static __always_inline int probe_send(struct __sk_buff *skb, bool ipv6)
 {
 	struct datagram inner = { .length = skb->len - ETH_HLEN, .ipv6 = ipv6 };
 	const struct hb_probe *probe;
-	struct headers headers;
+	struct probe_headers headers;
 
 	probe = headers_load(skb, ETH_HLEN, &headers, ipv6) ? probe_find(&headers, false, ipv6)
 							    : NULL;
-	if (!probe || !address_equal(probe->decoy, ip_destination(&headers, ipv6), ipv6))
+	if (!probe || !address_equal(probe->dummy_dst, ip_destination(&headers, ipv6), ipv6))
 		return TC_ACT_UNSPEC;
 	inner.entropy = headers.ports.source;
-	if (address_rewrite(skb, ip_protocol(&headers, ipv6), false, probe->decoy, probe->vip,
+	if (address_rewrite(skb, ip_protocol(&headers, ipv6), false, probe->dummy_dst, probe->vip,
 			    ipv6) ||
 	    probe_wrap(skb, &probe->path, &inner, ip_class(&headers, ipv6)))
 		return TC_ACT_SHOT;
@@ -156,22 +156,22 @@ static __always_inline const struct hb_probe *probe_receive_error(struct __sk_bu
 	const __u32 icmp = ETH_HLEN + ip_header_size(ipv6);
 	const __u32 quote = icmp + sizeof(struct icmp_header);
 	const struct hb_probe *probe;
-	struct headers quoted;
+	struct probe_headers quoted;
 
 	probe = headers_load(skb, quote, &quoted, ipv6) ? probe_find(&quoted, false, ipv6) : NULL;
 	if (!probe || !address_equal(probe->vip, ip_destination(&quoted, ipv6), ipv6))
 		return NULL;
 	bpf_l4_csum_replace(skb, icmp + offsetof(struct icmp_header, checksum), 0,
-			    address_change(probe->vip, probe->decoy, ipv6), 0);
-	bpf_skb_store_bytes(skb, quote + address_offset(false, ipv6), probe->decoy, ipv6 ? 16 : 4,
-			    0);
+			    address_change(probe->vip, probe->dummy_dst, ipv6), 0);
+	bpf_skb_store_bytes(skb, quote + address_offset(false, ipv6), probe->dummy_dst,
+			    ipv6 ? 16 : 4, 0);
 	return probe;
 }
 
 static __always_inline int probe_receive(struct __sk_buff *skb, bool ipv6)
 {
 	const struct hb_probe *probe;
-	struct headers headers;
+	struct probe_headers headers;
 
 	if (!headers_load(skb, ETH_HLEN, &headers, ipv6))
 		return TC_ACT_UNSPEC;
@@ -181,7 +181,8 @@ static __always_inline int probe_receive(struct __sk_buff *skb, bool ipv6)
 	else
 		probe = probe_find(&headers, true, ipv6);
 	if (probe && address_equal(probe->vip, ip_source(&headers, ipv6), ipv6) &&
-	    address_rewrite(skb, ip_protocol(&headers, ipv6), true, probe->vip, probe->decoy, ipv6))
+	    address_rewrite(skb, ip_protocol(&headers, ipv6), true, probe->vip, probe->dummy_dst,
+			    ipv6))
 		return TC_ACT_SHOT;
 	return TC_ACT_UNSPEC;
 }

@@ -9,16 +9,16 @@
  */
 static void assert_course(const char *results, const char *expected)
 {
-	struct verdict verdict = { .health = HEALTH_STARTING };
+	struct rise_fall rise_fall = { .health = HEALTH_STARTING };
 	char course[32] = "";
 
 	for (size_t i = 0; results[i]; i++) {
-		enum health before = verdict.health;
-		bool changed =
-			verdict_note(&verdict, strcspn("pfd?", (char[]){ results[i], 0 }), 2, 3);
+		enum health before = rise_fall.health;
+		bool changed = rise_fall_note(&rise_fall,
+					      strcspn("pfd?", (char[]){ results[i], 0 }), 2, 3);
 
-		assert_int_equal(changed, verdict.health != before);
-		course[i] = "sUDN"[verdict.health];
+		assert_int_equal(changed, rise_fall.health != before);
+		course[i] = "sUDN"[rise_fall.health];
 	}
 	assert_string_equal(course, expected);
 }

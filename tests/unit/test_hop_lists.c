@@ -30,10 +30,10 @@ static uint16_t *pool_build(const struct pool *pool)
 				   .size = SIZE,
 				   .backends = pool->backends,
 				   .count = pool->count };
-	uint16_t *entries = mem_alloc(hb_chain_index(SIZE, SIZE), sizeof(*entries));
+	uint16_t *entries = mem_alloc(hb_hop_list_index(SIZE, SIZE), sizeof(*entries));
 
 	table_key_derive("chains", &spec.key);
-	chains_build(&spec, pool->standings, entries);
+	hop_lists_build(&spec, pool->standings, entries);
 	return entries;
 }
 
@@ -51,12 +51,12 @@ static double lost(size_t before, size_t drained, size_t added)
 	memset(pool.standings, STANDING_KEEPS, drained);
 	now = pool_build(&pool);
 	for (uint32_t slot = 0; slot < SIZE; slot++) {
-		const uint16_t *chain = &now[hb_chain_index(SIZE, slot)];
+		const uint16_t *hop_list = &now[hb_hop_list_index(SIZE, slot)];
 
-		assert_int_equal(chain[0], now[slot]);
-		assert_true(chain[0] >= drained);
-		missing += mem_index(&owners[slot], chain, HB_CHAIN_SIZE, sizeof(*chain)) ==
-			   HB_CHAIN_SIZE;
+		assert_int_equal(hop_list[0], now[slot]);
+		assert_true(hop_list[0] >= drained);
+		missing += mem_index(&owners[slot], hop_list, HB_HOP_LIST_SIZE,
+				     sizeof(*hop_list)) == HB_HOP_LIST_SIZE;
 	}
 	free(owners);
 	free(now);
@@ -89,12 +89,13 @@ static void the_doubtful_come_last(UNUSED void **state)
 	pool_grow(&pool, 6);
 	entries = pool_build(&pool);
 	for (uint32_t slot = 0; slot < SIZE; slot++) {
-		const uint16_t *chain = &entries[hb_chain_index(SIZE, slot)];
-		size_t at = mem_index(&(uint16_t){ 0 }, chain, HB_CHAIN_SIZE, sizeof(*chain));
+		const uint16_t *hop_list = &entries[hb_hop_list_index(SIZE, slot)];
+		size_t at =
+			mem_index(&(uint16_t){ 0 }, hop_list, HB_HOP_LIST_SIZE, sizeof(*hop_list));
 
-		listed += at < HB_CHAIN_SIZE;
-		assert_true(at == HB_CHAIN_SIZE || at == HB_HOPS_MAX ||
-			    chain[at + 1] == TABLE_NO_BACKEND);
+		listed += at < HB_HOP_LIST_SIZE;
+		assert_true(at == HB_HOP_LIST_SIZE || at == HB_HOPS_MAX ||
+			    hop_list[at + 1] == TABLE_NO_BACKEND);
 	}
 	assert_true(listed > 0);
 	free(entries);

@@ -2,16 +2,16 @@
 #include "dataplane/service_map_build.h"
 #include "unit.h"
 
-static uint32_t service_of(const struct hb_directory *directory, uint32_t slots,
+static uint32_t service_of(const struct hb_directory *service_map, uint32_t slots,
 			   const struct hb_addr *address, uint8_t protocol, uint16_t port)
 {
 	__u64 slot;
-	const struct hb_vip *vip = hb_vip_find(directory, hb_directory_mask(slots), address->word,
-					       address->family == HB_IPV6, &slot);
+	const struct hb_vip *vip = hb_vip_find(service_map, hb_service_map_mask(slots),
+					       address->word, address->family == HB_IPV6, &slot);
 
 	if (!vip)
 		return UINT32_MAX;
-	return hb_port_find(directory, hb_directory_mask(slots),
+	return hb_port_find(service_map, hb_service_map_mask(slots),
 			    hb_port_key(slot, protocol, htons(port)))
 		       ?: vip->any[protocol == IPPROTO_UDP];
 }
@@ -27,7 +27,7 @@ static struct hb_addr vip_number(uint32_t number, int word)
 
 static void check_shape(uint32_t vips, uint32_t ports, int word)
 {
-	struct hb_directory *directory;
+	struct hb_directory *service_map;
 	struct plan plan = { 0 };
 	uint32_t slots;
 
@@ -39,23 +39,23 @@ static void check_shape(uint32_t vips, uint32_t ports, int word)
 			*array_push(&plan.ports) =
 				(struct plan_port){ vip, (vip + port) % 100, port, IPPROTO_TCP };
 	}
-	slots = directory_slots_needed(&plan);
-	directory = directory_build(&plan, slots);
+	slots = service_map_slots_needed(&plan);
+	service_map = service_map_build(&plan, slots);
 	array_for_each(port, &plan.ports) {
 		const struct hb_addr *vip = &plan.vips.items[port->vip].address;
 		struct hb_addr other = vip_number(vips + port->vip, word);
 
-		assert_int_equal(service_of(directory, slots, vip, IPPROTO_TCP, port->port),
+		assert_int_equal(service_of(service_map, slots, vip, IPPROTO_TCP, port->port),
 				 port->service + 1);
-		assert_int_equal(service_of(directory, slots, vip, IPPROTO_UDP, port->port), 0);
-		assert_int_equal(service_of(directory, slots, &other, IPPROTO_TCP, port->port),
+		assert_int_equal(service_of(service_map, slots, vip, IPPROTO_UDP, port->port), 0);
+		assert_int_equal(service_of(service_map, slots, &other, IPPROTO_TCP, port->port),
 				 UINT32_MAX);
 		/* Port 0 stands for `any`, which has what nobody lists. */
 		if (ports < 65536)
-			assert_int_equal(service_of(directory, slots, vip, IPPROTO_TCP, 65535),
+			assert_int_equal(service_of(service_map, slots, vip, IPPROTO_TCP, 65535),
 					 port->vip % 100 + 1);
 	}
-	free(directory);
+	free(service_map);
 	free(plan.services.items);
 	free(plan.vips.items);
 	free(plan.ports.items);
@@ -74,18 +74,19 @@ TEST(the_families_are_apart)
 {
 	struct plan_vip vip = { .address = address("192.0.2.10") };
 	struct plan plan = { .vips = { &vip, 1 } };
-	struct hb_directory *directory = directory_build(&plan, HB_DIRECTORY_MIN_SLOTS);
+	struct hb_directory *service_map = service_map_build(&plan, HB_SERVICE_MAP_MIN_SLOTS);
 	struct hb_addr same_bytes = address("c000:20a::");
 	struct hb_addr zero = address("0.0.0.0");
 
 	assert_int_equal(
-		service_of(directory, HB_DIRECTORY_MIN_SLOTS, &vip.address, IPPROTO_TCP, 80), 0);
+		service_of(service_map, HB_SERVICE_MAP_MIN_SLOTS, &vip.address, IPPROTO_TCP, 80),
+		0);
 	assert_int_equal(
-		service_of(directory, HB_DIRECTORY_MIN_SLOTS, &same_bytes, IPPROTO_TCP, 80),
+		service_of(service_map, HB_SERVICE_MAP_MIN_SLOTS, &same_bytes, IPPROTO_TCP, 80),
 		UINT32_MAX);
-	assert_int_equal(service_of(directory, HB_DIRECTORY_MIN_SLOTS, &zero, IPPROTO_TCP, 80),
+	assert_int_equal(service_of(service_map, HB_SERVICE_MAP_MIN_SLOTS, &zero, IPPROTO_TCP, 80),
 			 UINT32_MAX);
-	free(directory);
+	free(service_map);
 }
 
 int main(void)

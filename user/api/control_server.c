@@ -20,8 +20,8 @@
 #define STALL_SECONDS 30
 #define DESCRIPTOR_PERCENT 70
 
-struct http_server {
-	struct gate *gate;
+struct control_server {
+	struct http_listener *http_listener;
 	char *path; /* set once the socket is this server's */
 	int lock;
 	http_handler handler;
@@ -65,7 +65,7 @@ static void on_request(struct evhttp_request *exchange, void *context)
 	const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(exchange);
 	struct evbuffer *input = evhttp_request_get_input_buffer(exchange);
 	char *path = evhttp_uridecode(evhttp_uri_get_path(uri) ?: "", false, NULL);
-	const struct http_server *server = context;
+	const struct control_server *server = context;
 	struct http_request request = {
 		.exchange = exchange,
 		.method = method_name(evhttp_request_get_command(exchange)),
@@ -97,7 +97,7 @@ void http_answer(struct evhttp_request *exchange, enum http_status status, const
 }
 
 /* With the lock, a socket that is already there can only be a dead daemon's. */
-static int server_claim_path(struct http_server *server, const char *path, struct error *err)
+static int server_claim_path(struct control_server *server, const char *path, struct error *err)
 {
 	char *lock_path = mem_format("%s.lock", path);
 	char *copy = mem_format("%s", path);
@@ -118,7 +118,7 @@ static int server_claim_path(struct http_server *server, const char *path, struc
 	return 0;
 }
 
-static int server_bind(struct http_server *server, struct event_base *base, const char *path,
+static int server_bind(struct control_server *server, struct event_base *base, const char *path,
 		       gid_t group, struct error *err)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
@@ -132,28 +132,29 @@ static int server_bind(struct http_server *server, struct event_base *base, cons
 		return -1;
 	memcpy(address.sun_path, path, strlen(path));
 	mask = umask(0177);
-	fd = gate_listen((struct sockaddr *)&address, sizeof(address));
+	fd = http_listener_listen((struct sockaddr *)&address, sizeof(address));
 	umask(mask);
 	if (fd < 0)
 		return error_set(err, "cannot listen on %s: %m", path);
-	server->gate = gate_open(base, fd, DESCRIPTOR_PERCENT, INPUT_MAX + HEADERS_MAX);
+	server->http_listener =
+		http_listener_open(base, fd, DESCRIPTOR_PERCENT, INPUT_MAX + HEADERS_MAX);
 	if (group != (gid_t)-1 && (chown(path, -1, group) || chmod(path, 0660)))
 		return error_set(err, "cannot open %s to its group: %m", path);
 	return 0;
 }
 
-struct http_server *http_listen(struct event_base *base, const char *path, gid_t group,
-				http_handler handler, void *context, struct error *err)
+struct control_server *control_server_open(struct event_base *base, const char *path, gid_t group,
+					   http_handler handler, void *context, struct error *err)
 {
-	struct http_server *server = mem_alloc(1, sizeof(*server));
+	struct control_server *server = mem_alloc(1, sizeof(*server));
 	struct evhttp *http;
 
-	*server = (struct http_server){ .lock = -1, .handler = handler, .context = context };
+	*server = (struct control_server){ .lock = -1, .handler = handler, .context = context };
 	if (server_bind(server, base, path, group, err)) {
-		http_close(server);
+		control_server_close(server);
 		return NULL;
 	}
-	http = server->gate->http;
+	http = server->http_listener->http;
 	evhttp_set_allowed_methods(http, EVHTTP_REQ_GET | EVHTTP_REQ_POST | EVHTTP_REQ_PUT |
 						 EVHTTP_REQ_PATCH | EVHTTP_REQ_DELETE);
 	evhttp_set_max_body_size(http, INPUT_MAX);
@@ -163,11 +164,11 @@ struct http_server *http_listen(struct event_base *base, const char *path, gid_t
 	return server;
 }
 
-void http_close(struct http_server *server)
+void control_server_close(struct control_server *server)
 {
 	if (!server)
 		return;
-	gate_close(server->gate);
+	http_listener_close(server->http_listener);
 	if (server->path)
 		unlink(server->path);
 	if (server->lock >= 0)

@@ -17,7 +17,7 @@ enum http_status {
 	STATUS_INTERNAL = 500,
 };
 
-struct http_server;
+struct control_server;
 struct evhttp_request;
 
 /* It lasts until the handler returns; `exchange` lasts until it is answered. */
@@ -33,7 +33,7 @@ struct http_request {
 typedef void (*http_handler)(void *context, const struct http_request *request);
 
 /* Only root and `group`, unless that is -1, can connect. Clients wait until the loop runs. */
-struct http_server *http_listen(struct event_base *base, const char *path, gid_t group,
-				http_handler handler, void *context, struct error *err);
-void http_close(struct http_server *server);
+struct control_server *control_server_open(struct event_base *base, const char *path, gid_t group,
+					   http_handler handler, void *context, struct error *err);
+void control_server_close(struct control_server *server);
 void http_answer(struct evhttp_request *exchange, enum http_status status, const json_t *body);

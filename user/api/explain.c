@@ -21,31 +21,31 @@ static void explain_tracking(json_t *lines, const struct service *service, bool 
 }
 
 static void explain_path(json_t *lines, const struct daemon *daemon, size_t index,
-			 const struct hb_addr *backend)
+			 const struct hb_addr *chosen)
 {
-	const struct plan_member *planned = array_search(
-		&daemon->report->plan.services.items[index].members, backend, addr_order);
-	const struct member *member = pool_find(&daemon->model->pools.items[index], backend);
+	const struct plan_backend *planned = array_search(
+		&daemon->applied->plan.services.items[index].backends, chosen, addr_order);
+	const struct backend_state *backend = pool_find(&daemon->model->pools.items[index], chosen);
 	const struct service *service = &daemon->model->running.services.items[index];
-	const struct survey *survey = &daemon->report->survey;
-	struct short_text address = addr_text(backend);
+	const struct net_snapshot *net = &daemon->applied->net;
+	struct short_text address = addr_text(chosen);
 	const char *state;
 
-	if (!member)
+	if (!backend)
 		return;
-	state = member_state_names[member->state];
+	state = backend_status_names[backend->state];
 	if (!planned->live_path.forward)
 		say(lines, "%s is %s, but its packets are dropped: %s", address.text, state,
-		    path_obstacle(survey, &daemon->model->running, service, backend)
+		    backend_path_error(net, &daemon->model->running, service, chosen)
 			    ?: "the path's MTU is too small");
 	else if (planned->path.forward == HB_FORWARD_LOCAL)
 		say(lines, "%s is %s, and is this host", address.text, state);
 	else
 		say(lines, "%s is %s; packets of up to %u bytes go by %s, out of %s to %s%s",
 		    address.text, state, planned->live_path.mtu, forward_names[service->forward],
-		    links_find_index(&survey->links, planned->path.device)->name,
-		    addr_text(&survey_hop(survey, backend)->via).text,
-		    planned->path.fork ? " or another next hop" : "");
+		    links_find_index(&net->links, planned->path.device)->name,
+		    addr_text(&net_snapshot_nexthop(net, chosen)->via).text,
+		    planned->path.ecmp_group ? " or another next hop" : "");
 }
 
 json_t *explain_choice(const struct daemon *daemon, size_t index, bool tcp,

@@ -14,7 +14,7 @@
 
 #define LOOK_MS 100
 
-int gate_listen(const struct sockaddr *address, socklen_t size)
+int http_listener_listen(const struct sockaddr *address, socklen_t size)
 {
 	int fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	int cause;
@@ -29,36 +29,36 @@ int gate_listen(const struct sockaddr *address, socklen_t size)
 }
 
 /* A new descriptor takes the lowest free number, so all below it are in use. */
-static bool gate_has_room(const struct gate *gate)
+static bool http_listener_has_room(const struct http_listener *http_listener)
 {
-	int lowest = fcntl(evconnlistener_get_fd(gate->listener), F_DUPFD_CLOEXEC, 0);
+	int lowest = fcntl(evconnlistener_get_fd(http_listener->listener), F_DUPFD_CLOEXEC, 0);
 	struct rlimit limit;
 
 	if (lowest < 0)
 		return false;
 	close(lowest);
 	getrlimit(RLIMIT_NOFILE, &limit);
-	return (rlim_t)lowest * 100 < limit.rlim_cur * gate->percent;
+	return (rlim_t)lowest * 100 < limit.rlim_cur * http_listener->percent;
 }
 
 static void on_look(UNUSED int fd, UNUSED short what, void *context)
 {
-	const struct gate *gate = context;
+	const struct http_listener *http_listener = context;
 
-	if (gate_has_room(gate))
-		evconnlistener_enable(gate->listener);
+	if (http_listener_has_room(http_listener))
+		evconnlistener_enable(http_listener->listener);
 }
 
 static struct bufferevent *on_connection(struct event_base *base, void *context)
 {
 	struct bufferevent *stream = bufferevent_socket_new(base, -1, 0);
-	const struct gate *gate = context;
+	const struct http_listener *http_listener = context;
 
-	if (!gate_has_room(gate))
-		evconnlistener_disable(gate->listener);
+	if (!http_listener_has_room(http_listener))
+		evconnlistener_disable(http_listener->listener);
 	/* libevent would go on reading from a client that sends requests and reads no answer. */
 	if (stream)
-		bufferevent_setwatermark(stream, EV_READ, 0, gate->backlog);
+		bufferevent_setwatermark(stream, EV_READ, 0, http_listener->backlog);
 	return stream;
 }
 
@@ -67,27 +67,29 @@ static void on_accept_error(struct evconnlistener *listener, UNUSED void *http)
 	evconnlistener_disable(listener);
 }
 
-struct gate *gate_open(struct event_base *base, int fd, unsigned int percent, size_t backlog)
+struct http_listener *http_listener_open(struct event_base *base, int fd, unsigned int percent,
+					 size_t backlog)
 {
-	struct gate *gate = mem_alloc(1, sizeof(*gate));
+	struct http_listener *http_listener = mem_alloc(1, sizeof(*http_listener));
 
-	*gate = (struct gate){ evhttp_new(base),
-			       evconnlistener_new(base, NULL, NULL,
-						  LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0,
-						  fd),
-			       event_new(base, -1, EV_PERSIST, on_look, gate), percent, backlog };
-	evhttp_bind_listener(gate->http, gate->listener);
-	evhttp_set_bevcb(gate->http, on_connection, gate);
-	evconnlistener_set_error_cb(gate->listener, on_accept_error);
-	timer_set(gate->timer, LOOK_MS);
-	return gate;
+	*http_listener = (struct http_listener){
+		evhttp_new(base),
+		evconnlistener_new(base, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC,
+				   0, fd),
+		event_new(base, -1, EV_PERSIST, on_look, http_listener), percent, backlog
+	};
+	evhttp_bind_listener(http_listener->http, http_listener->listener);
+	evhttp_set_bevcb(http_listener->http, on_connection, http_listener);
+	evconnlistener_set_error_cb(http_listener->listener, on_accept_error);
+	timer_set(http_listener->timer, LOOK_MS);
+	return http_listener;
 }
 
-void gate_close(struct gate *gate)
+void http_listener_close(struct http_listener *http_listener)
 {
-	if (!gate)
+	if (!http_listener)
 		return;
-	event_free(gate->timer);
-	evhttp_free(gate->http);
-	free(gate);
+	event_free(http_listener->timer);
+	evhttp_free(http_listener->http);
+	free(http_listener);
 }

@@ -8,7 +8,7 @@
 #include <event2/http.h>
 #include <sys/socket.h>
 
-struct gate {
+struct http_listener {
 	struct evhttp *http;
 	struct evconnlistener *listener;
 	struct event *timer;
@@ -17,7 +17,8 @@ struct gate {
 };
 
 /* A listening socket, or -1 with errno set. */
-int gate_listen(const struct sockaddr *address, socklen_t size);
+int http_listener_listen(const struct sockaddr *address, socklen_t size);
 /* Takes over the socket. No more than `backlog` bytes are read ahead from a client. */
-struct gate *gate_open(struct event_base *base, int fd, unsigned int percent, size_t backlog);
-void gate_close(struct gate *gate);
+struct http_listener *http_listener_open(struct event_base *base, int fd, unsigned int percent,
+					 size_t backlog);
+void http_listener_close(struct http_listener *http_listener);

@@ -75,23 +75,24 @@ struct backend_row {
 static int backend_read(const struct daemon *daemon, size_t pool, size_t index,
 			struct backend_row *row)
 {
-	const struct plan_service *service = &daemon->report->plan.services.items[pool];
-	const struct member *member = &daemon->model->pools.items[pool].members.items[index];
-	const struct plan_member *planned = &service->members.items[index];
+	const struct plan_service *service = &daemon->applied->plan.services.items[pool];
+	const struct backend_state *backend =
+		&daemon->model->pools.items[pool].backends.items[index];
+	const struct plan_backend *planned = &service->backends.items[index];
 	struct hb_traffic traffic;
 	struct error err;
 
 	if (inspect_traffic(daemon->reconciler.dataplane, planned->id, &traffic, &err))
 		return -1;
 	*row = (struct backend_row){ service->name,
-				     member_state_names[member->state],
+				     backend_status_names[backend->state],
 				     addr_text(&planned->address),
 				     { [PACKETS] = (double)traffic.packets,
 				       [BYTES] = (double)traffic.bytes,
-				       [FLOWS] = daemon->census->open[planned->id],
+				       [FLOWS] = daemon->flow_counts->open[planned->id],
 				       [SHARE] = (double)planned->slots / service->head.size,
-				       [HEALTHY] = member->health == HEALTH_UP,
-				       [HEALTH_CHANGES] = member->health_changes,
+				       [HEALTHY] = backend->health == HEALTH_UP,
+				       [HEALTH_CHANGES] = backend->health_changes,
 				       [STATE] = 1 } };
 	return 0;
 }
@@ -113,7 +114,7 @@ static int backends_write(struct page *page)
 	int result = 0;
 
 	for (size_t pool = 0; pool < page->daemon->model->pools.count; pool++)
-		for (size_t i = 0; i < page->daemon->model->pools.items[pool].members.count; i++)
+		for (size_t i = 0; i < page->daemon->model->pools.items[pool].backends.count; i++)
 			result |= backend_read(page->daemon, pool, i, array_push(&rows));
 	for (int figure = 0; figure < FIGURES && !result; figure++) {
 		family_begin(page, families[figure][0], families[figure][1], families[figure][2]);
@@ -129,7 +130,7 @@ static int backends_write(struct page *page)
 
 static void services_write(struct page *page)
 {
-	const struct plan *plan = &page->daemon->report->plan;
+	const struct plan *plan = &page->daemon->applied->plan;
 
 	family_begin(page, "service_info", "gauge",
 		     "The fingerprint of the service's table and hash key, as a label.");
@@ -152,7 +153,7 @@ static int counters_write(struct page *page)
 	static const char *const drops[][3] = { HB_DROPS(COUNTER) };
 	static const char *const events[][3] = { HB_EVENTS(COUNTER) };
 	struct dataplane *dataplane = page->daemon->reconciler.dataplane;
-	struct checker_counts checks = checker_count(page->daemon->watch.checker);
+	struct checker_counts checks = checker_count(page->daemon->health_sync.checker);
 	struct hb_counters counters;
 	struct error err;
 
@@ -164,7 +165,7 @@ static int counters_write(struct page *page)
 	for (size_t i = 0; i < ARRAY_SIZE(events); i++)
 		single(page, events[i][1], "counter", events[i][2], (double)counters.events[i]);
 	single(page, "flows_tracked", "gauge", "Entries in the flow table, closed ones included.",
-	       (double)page->daemon->census->entries);
+	       (double)page->daemon->flow_counts->entries);
 	single(page, "flows_capacity", "gauge", "The flow table's rated capacity.",
 	       inspect_capacity(dataplane).flows);
 	family_begin(page, "checks_total", "counter", "Health checks that have ended.");
@@ -178,21 +179,21 @@ static int counters_write(struct page *page)
 
 static void host_write(struct page *page)
 {
-	const struct report *report = page->daemon->report;
+	const struct applied_state *applied = page->daemon->applied;
 
 	family_begin(page, "interface_attached", "gauge",
 		     "Whether the program is on the interface.");
-	array_for_each(interface, &report->interfaces)
+	array_for_each(interface, &applied->interfaces)
 		sample(page, LABELS("interface", interface->name),
 		       interface->state == INTERFACE_ATTACHED);
 	family_begin(page, "interface_xdp_mode", "gauge", "1 for the mode that it runs in.");
-	array_for_each(interface, &report->interfaces)
+	array_for_each(interface, &applied->interfaces)
 		for (enum xdp_mode mode = XDP_MODE_NATIVE; mode <= XDP_MODE_GENERIC; mode++)
 			sample(page,
 			       LABELS("interface", interface->name, "mode", xdp_mode_name(mode)),
 			       interface->state == INTERFACE_ATTACHED && interface->mode == mode);
 	single(page, "ready", "gauge", "Whether this balancer should get traffic.",
-	       report->readiness.state == VIP_READY);
+	       applied->readiness.state == VIP_READY);
 	single(page, "withdrawn", "gauge", "Whether it is withdrawn by command.",
 	       page->daemon->model->withdrawn);
 }

@@ -34,12 +34,12 @@ static struct sockaddr_in6 endpoint_read(const char *endpoint)
 
 static int endpoint_listen(const char *endpoint, struct sockaddr_in6 address, struct error *err)
 {
-	int fd = gate_listen((struct sockaddr *)&address, sizeof(address));
+	int fd = http_listener_listen((struct sockaddr *)&address, sizeof(address));
 
 	return fd < 0 ? error_set(err, "metrics: cannot listen on %s: %m", endpoint) : fd;
 }
 
-int exporter_check(const char *endpoint, const char *present, struct error *err)
+int metrics_server_check(const char *endpoint, const char *present, struct error *err)
 {
 	struct sockaddr_in6 address;
 	int fd;
@@ -54,70 +54,73 @@ int exporter_check(const char *endpoint, const char *present, struct error *err)
 	return fd < 0 ? -1 : close(fd);
 }
 
-static int page_refresh(struct exporter *exporter)
+static int page_refresh(struct metrics_server *metrics_server)
 {
 	int64_t began = clock_ms();
 
-	if (began < exporter->fresh_until_ms)
+	if (began < metrics_server->fresh_until_ms)
 		return 0;
-	if (exporter->page)
-		evbuffer_free(exporter->page);
-	exporter->page = evbuffer_new();
-	if (exporter->write(exporter->context, exporter->page))
+	if (metrics_server->page)
+		evbuffer_free(metrics_server->page);
+	metrics_server->page = evbuffer_new();
+	if (metrics_server->write(metrics_server->context, metrics_server->page))
 		return -1;
-	exporter->fresh_until_ms = began + (1 + PAGE_REST) * (clock_ms() - began);
+	metrics_server->fresh_until_ms = began + (1 + PAGE_REST) * (clock_ms() - began);
 	return 0;
 }
 
 static void on_request(struct evhttp_request *exchange, void *context)
 {
-	struct exporter *exporter = context;
+	struct metrics_server *metrics_server = context;
 
-	if (page_refresh(exporter)) {
+	if (page_refresh(metrics_server)) {
 		evhttp_send_error(exchange, HTTP_INTERNAL, NULL);
 		return;
 	}
 	evhttp_add_header(evhttp_request_get_output_headers(exchange), "Content-Type",
 			  "text/plain; version=0.0.4; charset=utf-8");
-	evbuffer_add_buffer_reference(evhttp_request_get_output_buffer(exchange), exporter->page);
+	evbuffer_add_buffer_reference(evhttp_request_get_output_buffer(exchange),
+				      metrics_server->page);
 	evhttp_send_reply(exchange, HTTP_OK, NULL, NULL);
 }
 
-static void exporter_open(struct exporter *exporter, int fd)
+static void metrics_server_open(struct metrics_server *metrics_server, int fd)
 {
-	exporter->gate = gate_open(exporter->base, fd, DESCRIPTOR_PERCENT, (size_t)2 * HEADERS_MAX);
-	evhttp_set_allowed_methods(exporter->gate->http, EVHTTP_REQ_GET);
-	evhttp_set_max_body_size(exporter->gate->http, 0);
-	evhttp_set_max_headers_size(exporter->gate->http, HEADERS_MAX);
-	evhttp_set_timeout(exporter->gate->http, STALL_SECONDS);
-	evhttp_set_cb(exporter->gate->http, "/metrics", on_request, exporter);
+	metrics_server->http_listener = http_listener_open(
+		metrics_server->base, fd, DESCRIPTOR_PERCENT, (size_t)2 * HEADERS_MAX);
+	evhttp_set_allowed_methods(metrics_server->http_listener->http, EVHTTP_REQ_GET);
+	evhttp_set_max_body_size(metrics_server->http_listener->http, 0);
+	evhttp_set_max_headers_size(metrics_server->http_listener->http, HEADERS_MAX);
+	evhttp_set_timeout(metrics_server->http_listener->http, STALL_SECONDS);
+	evhttp_set_cb(metrics_server->http_listener->http, "/metrics", on_request, metrics_server);
 }
 
-static void exporter_close(struct exporter *exporter)
+static void metrics_server_close(struct metrics_server *metrics_server)
 {
-	if (!exporter->endpoint)
+	if (!metrics_server->endpoint)
 		return;
-	gate_close(exporter->gate);
-	if (exporter->page)
-		evbuffer_free(exporter->page);
-	free(exporter->endpoint);
-	*exporter =
-		(struct exporter){ exporter->base, exporter->write, .context = exporter->context };
+	http_listener_close(metrics_server->http_listener);
+	if (metrics_server->page)
+		evbuffer_free(metrics_server->page);
+	free(metrics_server->endpoint);
+	*metrics_server = (struct metrics_server){ metrics_server->base, metrics_server->write,
+						   .context = metrics_server->context };
 }
 
-int exporter_move(struct exporter *exporter, const char *endpoint, struct error *err)
+int metrics_server_move(struct metrics_server *metrics_server, const char *endpoint,
+			struct error *err)
 {
 	int fd;
 
-	if (endpoint && exporter->endpoint && !strcmp(endpoint, exporter->endpoint))
+	if (endpoint && metrics_server->endpoint && !strcmp(endpoint, metrics_server->endpoint))
 		return 0;
-	exporter_close(exporter);
+	metrics_server_close(metrics_server);
 	if (!endpoint)
 		return 0;
 	fd = endpoint_listen(endpoint, endpoint_read(endpoint), err);
 	if (fd < 0)
 		return -1;
-	exporter->endpoint = mem_format("%s", endpoint);
-	exporter_open(exporter, fd);
+	metrics_server->endpoint = mem_format("%s", endpoint);
+	metrics_server_open(metrics_server, fd);
 	return 0;
 }

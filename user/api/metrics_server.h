@@ -12,18 +12,19 @@
 /* Returns 0, or -1 if the page cannot be made now. */
 typedef int (*http_page)(void *context, struct evbuffer *out);
 
-struct exporter {
+struct metrics_server {
 	struct event_base *base;
 	http_page write;
 	void *context;
 
 	char *endpoint; /* null while it does not listen */
-	struct gate *gate;
+	struct http_listener *http_listener;
 	struct evbuffer *page; /* the last one, which slow readers share */
 	int64_t fresh_until_ms;
 };
 
 /* Whether `endpoint` could be listened on once `present`, which may be null, is closed. */
-int exporter_check(const char *endpoint, const char *present, struct error *err);
+int metrics_server_check(const char *endpoint, const char *present, struct error *err);
 /* Listens there from now on, or with null nowhere. */
-int exporter_move(struct exporter *exporter, const char *endpoint, struct error *err);
+int metrics_server_move(struct metrics_server *metrics_server, const char *endpoint,
+			struct error *err);

@@ -10,11 +10,11 @@
 #include "dataplane/inspect.h"
 #include "util/events.h"
 
-static json_t *interfaces_describe(const struct report *report)
+static json_t *interfaces_describe(const struct applied_state *applied)
 {
 	json_t *list = json_array();
 
-	array_for_each(interface, &report->interfaces)
+	array_for_each(interface, &applied->interfaces)
 		json_array_append_new(
 			list,
 			json_pack("{ss ss ss? sb so? ss}", "name", interface->name, "state",
@@ -45,13 +45,13 @@ static json_t *file_describe(const struct daemon *daemon)
 	return object;
 }
 
-static json_t *warnings_describe(const struct report *report)
+static json_t *warnings_describe(const struct applied_state *applied)
 {
 	json_t *lines = json_array();
 	const char *line;
 	json_t *general;
 
-	json_object_foreach(report->problems, line, general)
+	json_object_foreach(applied->problems, line, general)
 		if (json_is_true(general))
 			json_array_append_new(lines, json_string(line));
 	return lines;
@@ -62,12 +62,12 @@ static json_t *flows_describe(const struct daemon *daemon)
 	struct flow_capacity capacity = inspect_capacity(daemon->reconciler.dataplane);
 
 	return json_pack("{sI sI sb}", "capacity", (json_int_t)capacity.flows, "tracked",
-			 (json_int_t)daemon->census->entries, "resizing", capacity.resizing);
+			 (json_int_t)daemon->flow_counts->entries, "resizing", capacity.resizing);
 }
 
 json_t *view_ready(struct view *view)
 {
-	const struct readiness *readiness = &view->daemon->report->readiness;
+	const struct readiness *readiness = &view->daemon->applied->readiness;
 	const struct model *model = view->daemon->model;
 	json_t *vips = json_array();
 
@@ -91,13 +91,13 @@ json_t *view_status(struct view *view)
 
 	if (!services)
 		return NULL;
-	array_for_each(interface, &daemon->report->interfaces)
+	array_for_each(interface, &daemon->applied->interfaces)
 		forwarding |= interface->state == INTERFACE_ATTACHED;
 	return json_pack("{sb so sb ss so sO so so so so}", "running", true, "announce",
 			 view_ready(view), "forwarding", forwarding, "version", HALBACH_VERSION,
-			 "interfaces", interfaces_describe(daemon->report), "exits",
-			 daemon->report->exits, "config", file_describe(daemon), "flows",
-			 flows_describe(daemon), "warnings", warnings_describe(daemon->report),
+			 "interfaces", interfaces_describe(daemon->applied), "exits",
+			 daemon->applied->egress, "config", file_describe(daemon), "flows",
+			 flows_describe(daemon), "warnings", warnings_describe(daemon->applied),
 			 "services", services);
 }
 
@@ -114,7 +114,7 @@ static json_t *counters_describe(const char *const *names, const __u64 *values, 
 
 static json_t *checks_describe(const struct daemon *daemon)
 {
-	struct checker_counts counts = checker_count(daemon->watch.checker);
+	struct checker_counts counts = checker_count(daemon->health_sync.checker);
 
 	return json_pack("{sI sI sI sI}", "probes", (json_int_t)counts.probes, "passed",
 			 (json_int_t)counts.outcomes[OUTCOME_PASS], "failed",

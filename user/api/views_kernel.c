@@ -19,14 +19,15 @@ static json_t *slots_describe(const struct table_copy *table, const struct pool 
 	json_t *names = json_array();
 	json_t *slots = json_array();
 
-	array_for_each(member, &pool->members)
-		json_array_append_new(names, address_json(&member->backend.address));
+	array_for_each(backend, &pool->backends)
+		json_array_append_new(names, address_json(&backend->config.address));
 	for (uint32_t slot = 0; slot < table->size; slot++) {
-		const struct member *member = pool_find(pool, &table->slots[slot]);
+		const struct backend_state *backend = pool_find(pool, &table->slots[slot]);
 
-		json_array_append_new(slots, member ? json_incref(json_array_get(
-							      names, member - pool->members.items))
-						    : address_json(&table->slots[slot]));
+		json_array_append_new(
+			slots,
+			backend ? json_incref(json_array_get(names, backend - pool->backends.items))
+				: address_json(&table->slots[slot]));
 	}
 	json_decref(names);
 	return slots;
@@ -41,7 +42,7 @@ json_t *view_table(struct view *view)
 
 	if (index < 0 ||
 	    inspect_table(daemon->reconciler.dataplane,
-			  daemon->report->plan.services.items[index].id, &table, view->err))
+			  daemon->applied->plan.services.items[index].id, &table, view->err))
 		return NULL;
 	reply = json_pack("{ss so si so}", "service", view_argument(view, "service"), "fingerprint",
 			  fingerprint_json(table.fingerprint), "size", table.size, "slots",
@@ -115,13 +116,13 @@ static json_t *question_answer(struct view *view, const struct question *questio
 			 address_json(&choice.backend), "reason", reason, "slot", choice.slot,
 			 "table_backend", address_json(&choice.by_table), "explanation",
 			 explain_choice(view->daemon,
-					service - view->daemon->report->plan.services.items,
+					service - view->daemon->applied->plan.services.items,
 					question->protocol == IPPROTO_TCP, &choice));
 }
 
 json_t *view_which(struct view *view)
 {
-	const struct plan *plan = &view->daemon->report->plan;
+	const struct plan *plan = &view->daemon->applied->plan;
 	const char *explanation =
 		"the destination is a VIP, but no service has that protocol and port";
 	const struct plan_service *service;

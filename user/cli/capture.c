@@ -21,7 +21,7 @@
 #define REASON_NAME(constant, name, meaning) #name,
 
 struct capture {
-	struct tap_filter filter;
+	struct capture_filter filter;
 	const char *device;
 	uint32_t wanted; /* packets */
 	uint32_t duration_ms; /* or 0 */
@@ -50,42 +50,42 @@ static void signals_catch(uint32_t duration_ms)
 	setitimer(ITIMER_REAL, &timer, NULL);
 }
 
-static char *fate_text(const struct tapped *tapped)
+static char *fate_text(const struct captured *captured)
 {
 	static const char *const fates[] = { [HB_FATE_FORWARDED] = "forwarded",
 					     [HB_FATE_ANSWERED] = "answered",
 					     [HB_FATE_PASSED] = "local",
 					     [HB_FATE_SLOW_PATH] = "slow_path",
 					     [HB_FATE_DROPPED] = HB_DROPS(REASON_NAME) };
-	uint32_t fate = tapped->packet->fate;
+	uint32_t fate = captured->packet->fate;
 
 	return mem_format("%s%s%s%s%s%s", fate >= HB_FATE_DROPPED ? "dropped reason=" : "",
 			  fate < ARRAY_SIZE(fates) ? fates[fate] : "unknown",
-			  *tapped->service ? " service=" : "", tapped->service,
-			  tapped->backend.family ? " backend=" : "",
-			  tapped->backend.family ? addr_text(&tapped->backend).text : "");
+			  *captured->service ? " service=" : "", captured->service,
+			  captured->backend.family ? " backend=" : "",
+			  captured->backend.family ? addr_text(&captured->backend).text : "");
 }
 
-static void capture_take(void *context, const struct tapped *tapped)
+static void capture_take(void *context, const struct captured *captured)
 {
-	const struct hb_captured *packet = tapped->packet;
+	const struct hb_captured *packet = captured->packet;
 	struct capture *capture = context;
 	char *comment;
 
 	if (capture->written == capture->wanted || ferror(capture->out.file))
 		return;
-	comment = fate_text(tapped);
+	comment = fate_text(captured);
 	pcapng_write(
 		&capture->out,
 		&(struct pcapng_packet){ packet->ifindex, capture->boot_us + packet->time_ns / 1000,
-					 packet->frame, tapped->size, packet->length, comment });
+					 packet->frame, captured->size, packet->length, comment });
 	capture->written++;
 	free(comment);
 }
 
 static int capture_parse(struct invocation *call, struct capture *capture)
 {
-	struct tap_filter *filter = &capture->filter;
+	struct capture_filter *filter = &capture->filter;
 	struct error *err = &call->err;
 
 	filter->service = flag_text(call, "service");
@@ -112,20 +112,20 @@ static int capture_parse(struct invocation *call, struct capture *capture)
 static uint32_t balancer_find(const char *device, struct error *err)
 {
 	struct netlink *netlink = netlink_open(err);
-	struct occupant occupant = { .kind = OCCUPANT_NONE };
+	struct attached_prog attached = { .kind = ATTACHED_NONE };
 	struct links links = { 0 };
 	int result = netlink ? links_read(netlink, &links, err) : -1;
 
 	array_for_each(link, &links)
-		if (!result && occupant.kind != OCCUPANT_BALANCER &&
+		if (!result && attached.kind != ATTACHED_BALANCER &&
 		    (!device || !strcmp(link->name, device)))
-			result = attach_inspect(links_base(&links, link, NULL) ?: link, &occupant,
+			result = attach_inspect(links_base(&links, link, NULL) ?: link, &attached,
 						err);
-	if (!result && occupant.kind != OCCUPANT_BALANCER)
+	if (!result && attached.kind != ATTACHED_BALANCER)
 		error_format(err, "no balancer is attached to %.64s", device ?: "any interface");
 	free(links.items);
 	netlink_close(netlink);
-	return occupant.kind == OCCUPANT_BALANCER ? occupant.program : 0;
+	return attached.kind == ATTACHED_BALANCER ? attached.program : 0;
 }
 
 /* Clients' packets are nobody else's business. */
@@ -143,24 +143,25 @@ static FILE *output_open(const char *path, struct error *err)
 	return file;
 }
 
-static int capture_loop(struct capture *capture, struct tap *tap, struct error *err)
+static int capture_loop(struct capture *capture, struct capture_session *session, struct error *err)
 {
 	int64_t looked = clock_ms();
 
 	while (!fflush(capture->out.file) && !interrupted && capture->written < capture->wanted) {
-		if (tap_poll(tap, err))
+		if (capture_poll(session, err))
 			return -1;
 		if (clock_ms() - looked < LOOK_MS)
 			continue;
 		looked = clock_ms();
-		if (!tap_is_on(tap, balancer_find(capture->device, err)))
+		if (!capture_is_on(session, balancer_find(capture->device, err)))
 			return error_set(err, "the balancer has been detached");
 	}
 	return 0;
 }
 
 /* Closes the tap and the file. */
-static int capture_write(struct capture *capture, struct tap *tap, struct error *err)
+static int capture_write(struct capture *capture, struct capture_session *session,
+			 struct error *err)
 {
 	unsigned long long missed;
 	int result;
@@ -169,11 +170,11 @@ static int capture_write(struct capture *capture, struct tap *tap, struct error 
 	signals_catch(capture->duration_ms);
 	pcapng_begin(&capture->out);
 	fprintf(stderr, "capturing up to %u packets a second\n", capture->filter.rate);
-	result = capture_loop(capture, tap, err);
-	if (tap_has_lapsed(tap))
+	result = capture_loop(capture, session, err);
+	if (capture_has_lapsed(session))
 		fputs("warning: nothing was copied or counted while this command was held up\n",
 		      stderr);
-	missed = tap_close(tap);
+	missed = capture_close(session);
 	fprintf(stderr, "%u packets captured, %llu left out by the rate limit or a slow reader\n",
 		capture->written, missed);
 	/* A reader that has had enough is no failure. */
@@ -186,24 +187,25 @@ static int capture_write(struct capture *capture, struct tap *tap, struct error 
 static enum exit_status capture_run(struct invocation *call)
 {
 	struct capture capture = { .device = flag_text(call, "interface"), .wanted = UINT32_MAX };
-	struct tap *tap;
+	struct capture_session *session;
 	uint32_t program;
 	int result;
 
 	if (capture_parse(call, &capture))
 		return EXIT_MISUSE;
 	program = balancer_find(capture.device, &call->err);
-	tap = program ? tap_open(program, &capture.filter, capture_take, &capture, &call->err)
-		      : NULL;
-	if (!tap)
+	session =
+		program ? capture_open(program, &capture.filter, capture_take, &capture, &call->err)
+			: NULL;
+	if (!session)
 		return EXIT_FAILED;
 	capture.out.file = output_open(flag_text(call, "output") ?: "-", &call->err);
 	if (!capture.out.file) {
 		capture.wanted = 0;
-		tap_close(tap);
+		capture_close(session);
 		return EXIT_FAILED;
 	}
-	result = capture_write(&capture, tap, &call->err);
+	result = capture_write(&capture, session, &call->err);
 	free(capture.out.ifindexes.items);
 	return result ? EXIT_FAILED : EXIT_DONE;
 }

@@ -11,23 +11,23 @@
 /* A daemon that does not answer may simply have another socket. */
 static int links_are_unclaimed(const struct links *links, struct error *err)
 {
-	struct claims claims;
-	int result = claims_open(&claims, err);
+	struct iface_locks locks;
+	int result = iface_locks_open(&locks, err);
 
 	for (size_t i = 0; i < links->count && !result; i++)
-		if (claim_test(&claims, &links->items[i], err))
+		if (iface_lock_test(&locks, &links->items[i], err))
 			result = error_set(err,
 					   "a halbachd is using %s, but not this socket; name its "
 					   "socket with --socket, or stop it first",
 					   links->items[i].name);
-	claims_close(&claims);
+	iface_locks_close(&locks);
 	return result;
 }
 
 static int detach_links(struct netlink *netlink, struct links *links,
 			const struct addresses *addresses, json_t *changes, struct error *err)
 {
-	int withdrawn = routes_take_leave(netlink, 0, err);
+	int withdrawn = announced_routes_withdraw(netlink, 0, err);
 
 	if (withdrawn < 0)
 		return -1;
@@ -36,8 +36,8 @@ static int detach_links(struct netlink *netlink, struct links *links,
 	array_for_each(link, links) {
 		int removed = attach_remove(link, err);
 
-		if (removed < 0 || diversion_unhook(netlink, link->ifindex, err) ||
-		    groups_join(netlink, addresses, link->ifindex, NULL, 0, err))
+		if (removed < 0 || probe_prog_detach(netlink, link->ifindex, err) ||
+		    multicast_join(netlink, addresses, link->ifindex, NULL, 0, err))
 			return -1;
 		if (removed)
 			json_array_append_new(changes, json_sprintf("%s: detached", link->name));

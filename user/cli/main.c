@@ -32,7 +32,7 @@ int main(UNUSED int argc, char **argv)
 	enum exit_status status;
 
 	text_init();
-	objects_init();
+	bpf_util_init();
 	status = run(argv + 1, &call);
 	if ((fflush(stdout) || ferror(stdout)) && status == EXIT_DONE) {
 		error_format(&call.err, "cannot write the output: %m");

@@ -150,19 +150,19 @@ static void print_status_without_daemon(const json_t *status)
 
 static int status_add_link(json_t *status, const struct link *link, struct error *err)
 {
-	struct occupant occupant;
+	struct attached_prog attached;
 
-	if (attach_inspect(link, &occupant, err))
+	if (attach_inspect(link, &attached, err))
 		return -1;
-	if (occupant.kind <= OCCUPANT_EXIT)
+	if (attached.kind <= ATTACHED_EGRESS)
 		return 0;
-	if (occupant.kind != OCCUPANT_BLANK)
+	if (attached.kind != ATTACHED_BLANK)
 		json_object_set_new(status, "forwarding", json_true());
 	json_array_append_new(json_object_get(status, "interfaces"),
 			      json_pack("{ss ss ss si ss}", "name", link->name, "state", "attached",
 					"mode", xdp_mode_name(link->xdp_mode), "program",
-					occupant.program, "reason",
-					occupant.kind == OCCUPANT_BLANK
+					attached.program, "reason",
+					attached.kind == ATTACHED_BLANK
 						? "not configured yet: it passes everything"
 						: ""));
 	return 0;

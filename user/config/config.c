@@ -7,7 +7,7 @@
 #include <string.h>
 
 static struct service default_service;
-static struct backend default_backend;
+static struct backend_config default_backend;
 static pthread_once_t defaults_once = PTHREAD_ONCE_INIT;
 
 static void defaults_init(void)
@@ -22,7 +22,7 @@ const struct service *service_defaults(void)
 	return &default_service;
 }
 
-const struct backend *backend_defaults(void)
+const struct backend_config *backend_defaults(void)
 {
 	pthread_once(&defaults_once, defaults_init);
 	return &default_backend;
@@ -125,15 +125,15 @@ bool service_has_vip(const struct service *service, const struct hb_addr *addres
 	return false;
 }
 
-struct backend *service_find(const struct service *service, const struct hb_addr *address)
+struct backend_config *service_find(const struct service *service, const struct hb_addr *address)
 {
 	return array_search(&service->backends, address, addr_order);
 }
 
-struct backend *service_add(struct service *service, const struct hb_addr *address,
-			    struct error *err)
+struct backend_config *service_add(struct service *service, const struct hb_addr *address,
+				   struct error *err)
 {
-	struct backend *backend = service_find(service, address);
+	struct backend_config *backend = service_find(service, address);
 
 	if (backend)
 		return backend;
@@ -148,7 +148,7 @@ struct backend *service_add(struct service *service, const struct hb_addr *addre
 	return backend;
 }
 
-void service_remove(struct service *service, struct backend *backend)
+void service_remove(struct service *service, struct backend_config *backend)
 {
 	array_remove(&service->backends, backend);
 }

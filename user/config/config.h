@@ -50,7 +50,7 @@ enum answer_arp {
 	ARP_ON,
 };
 
-struct backend {
+struct backend_config {
 	struct hb_addr address;
 	uint32_t weight;
 	uint32_t draining;
@@ -76,7 +76,7 @@ struct service {
 	uint32_t min_healthy; /* perhaps with QUORUM_PERCENT */
 	uint32_t on_shortage; /* enum on_shortage */
 	struct check check;
-	ARRAY(struct backend) backends; /* by address */
+	ARRAY(struct backend_config) backends; /* by address */
 };
 
 struct interface_name {
@@ -116,11 +116,11 @@ void config_remove(struct config *config, struct service *service);
 
 /* A service with default settings and no name, to compare with. */
 const struct service *service_defaults(void);
-const struct backend *backend_defaults(void);
+const struct backend_config *backend_defaults(void);
 
 bool service_has_vip(const struct service *service, const struct hb_addr *address);
-struct backend *service_find(const struct service *service, const struct hb_addr *address);
+struct backend_config *service_find(const struct service *service, const struct hb_addr *address);
 /* Finds the backend, or adds it with default settings. */
-struct backend *service_add(struct service *service, const struct hb_addr *address,
-			    struct error *err);
-void service_remove(struct service *service, struct backend *backend);
+struct backend_config *service_add(struct service *service, const struct hb_addr *address,
+				   struct error *err);
+void service_remove(struct service *service, struct backend_config *backend);

@@ -53,7 +53,7 @@ static void describe_backends(const struct service *before, const struct service
 					      json_sprintf("%s: backend %s removed", after->name,
 							   addr_text(&backend->address).text));
 	array_for_each(backend, &after->backends) {
-		const struct backend *old = service_find(before, &backend->address);
+		const struct backend_config *old = service_find(before, &backend->address);
 
 		if (old && !memcmp(old, backend, sizeof(*old)))
 			continue;

@@ -18,7 +18,7 @@ static bool is_nothing(const json_t *value)
 int backend_read_address(const json_t *item, struct hb_addr *address, struct fault *fault)
 {
 	const json_t *text = json_is_object(item) ? json_object_get(item, "address") : item;
-	struct backend scratch = *backend_defaults();
+	struct backend_config scratch = *backend_defaults();
 
 	/* A misspelt "address" is better reported as that. */
 	if (!text && backend_read(&scratch, item, fault))
@@ -30,7 +30,7 @@ int backend_read_address(const json_t *item, struct hb_addr *address, struct fau
 	return addr_parse_unicast(json_string_value(text), address, fault->err);
 }
 
-int backend_read(struct backend *backend, const json_t *item, struct fault *fault)
+int backend_read(struct backend_config *backend, const json_t *item, struct fault *fault)
 {
 	static const char *const others[] = { "address", NULL };
 
@@ -41,7 +41,7 @@ int backend_read(struct backend *backend, const json_t *item, struct fault *faul
 static int backends_read_item(struct service *service, const json_t *item, json_t *seen,
 			      struct fault *fault)
 {
-	struct backend *backend;
+	struct backend_config *backend;
 	struct hb_addr address;
 
 	if (backend_read_address(item, &address, fault))

@@ -20,7 +20,7 @@ int service_read(struct service *service, const json_t *values, struct fault *fa
 
 /* An item of a list of backends: an address, or an address with settings. */
 int backend_read_address(const json_t *item, struct hb_addr *address, struct fault *fault);
-int backend_read(struct backend *backend, const json_t *item, struct fault *fault);
+int backend_read(struct backend_config *backend, const json_t *item, struct fault *fault);
 /* Adds or updates each. One item may stand for a list; the same address twice is an error. */
 int backends_read(struct service *service, const json_t *list, struct fault *fault);
 json_t *backends_write(const struct service *service);

@@ -63,7 +63,7 @@ static bool entry_adds(const json_t *entry)
 static int backend_apply(struct service *service, const char *text, const json_t *entry,
 			 struct fault *fault)
 {
-	struct backend *backend;
+	struct backend_config *backend;
 	struct hb_addr address;
 
 	if (addr_parse_unicast(text, &address, fault->err))

@@ -14,7 +14,7 @@
 #define TRUTH CHOICES("false", "true")
 #define GLOBAL(member) .offset = offsetof(struct config, member)
 #define SERVICE(member) .offset = offsetof(struct service, member)
-#define BACKEND(member) .offset = offsetof(struct backend, member)
+#define BACKEND(member) .offset = offsetof(struct backend_config, member)
 
 const char *const protocol_names[] = { "tcp", "udp", NULL };
 const char *const forward_names[] = { "", "gue", "ipip", "l2", "gre", "fou", NULL };

@@ -119,7 +119,7 @@ static void batch_take_health(struct daemon *daemon)
 		return;
 	daemon->health_due = false;
 	daemon->candidate = model_copy(daemon->model);
-	watch_apply(&daemon->watch, daemon->candidate);
+	health_sync_apply(&daemon->health_sync, daemon->candidate);
 	model_settle(daemon->candidate, &never);
 }
 
@@ -180,29 +180,30 @@ static void problems_note(const json_t *before, const json_t *after, json_t *war
 	}
 }
 
-void daemon_take(struct daemon *daemon, struct model *model, struct report *report,
+void daemon_take(struct daemon *daemon, struct model *model, struct applied_state *applied,
 		 json_t *warnings)
 {
 	struct error err;
 
-	if (exporter_move(&daemon->exporter, model->running.metrics.items, &err))
-		report_add_problem(report, true, mem_format("%s", err.text));
-	watch_sync(&daemon->watch, model, report);
+	if (metrics_server_move(&daemon->metrics_server, model->running.metrics.items, &err))
+		applied_add_problem(applied, true, mem_format("%s", err.text));
+	health_sync_probes(&daemon->health_sync, model, applied);
 	if (daemon->model && daemon->model != model) {
-		watch_note_changes(&daemon->watch, daemon->model, model);
+		health_sync_note_changes(&daemon->health_sync, daemon->model, model);
 		model_free(daemon->model);
 	}
-	problems_note(daemon->report ? daemon->report->problems : NULL, report->problems, warnings);
-	report_free(daemon->report);
+	problems_note(daemon->applied ? daemon->applied->problems : NULL, applied->problems,
+		      warnings);
+	applied_free(daemon->applied);
 	daemon->model = model;
-	daemon->report = report;
-	if (report->readiness.due_ms)
-		timer_set(daemon->hold_timer, MAX(report->readiness.due_ms - clock_ms(), 0) + 1);
+	daemon->applied = applied;
+	if (applied->readiness.due_ms)
+		timer_set(daemon->hold_timer, MAX(applied->readiness.due_ms - clock_ms(), 0) + 1);
 	if (model->next_step_at)
 		timer_set(daemon->step_timer, MAX(model->next_step_at - clock_wall_ms(), 0) + 1);
 }
 
-static void detach_describe(const struct report *before, json_t *changes)
+static void detach_describe(const struct applied_state *before, json_t *changes)
 {
 	array_for_each(interface, &before->interfaces)
 		if (interface->state == INTERFACE_ATTACHED)
@@ -228,7 +229,7 @@ static void pass_done(void *context)
 		timing_add(&daemon->swaps, daemon->job_began_ms);
 	daemon->swaps.failures += pass->swap_failed;
 	if (change && change->detach && !pass->result)
-		detach_describe(daemon->report, change->changes);
+		detach_describe(daemon->applied, change->changes);
 	if (pass->result || pass->dry_run) {
 		/* The news of the network that this pass took is still to be acted on. */
 		daemon->routes_changed |= !pass->same_routes;
@@ -236,8 +237,8 @@ static void pass_done(void *context)
 		model_free(daemon->candidate);
 		daemon->candidate = NULL;
 	}
-	if (pass->report)
-		daemon_take(daemon, daemon->candidate ?: daemon->model, pass->report, warnings);
+	if (pass->applied)
+		daemon_take(daemon, daemon->candidate ?: daemon->model, pass->applied, warnings);
 	/*
 	 * The health that went with it is lost. If that alone failed, the next resync tries again.
 	 */
@@ -266,15 +267,15 @@ static void pass_start(struct daemon *daemon)
 		.reconciler = &daemon->reconciler,
 		.model = daemon->candidate ?: daemon->model,
 		.previous = daemon->model,
-		.published = daemon->report,
-		.hearsays = daemon->hearsays,
+		.published = daemon->applied,
+		.pmtus = daemon->pmtus,
 		.dry_run = first && first->dry_run,
 		.detach = first && first->detach,
 		.confirm_neighbours = daemon->confirm_due,
 		.same_routes = !daemon->routes_changed,
 		.store = first && first->edit,
 	};
-	array_unshare(&daemon->pass.hearsays);
+	array_unshare(&daemon->pass.pmtus);
 	daemon->pass_due = false;
 	daemon->routes_changed = false;
 	daemon->confirm_due = false;

@@ -65,17 +65,17 @@ static int daemon_publish_first(struct daemon *daemon, const struct model *store
 
 	reconciler_close(&daemon->reconciler);
 	if (model && !reconciler_open(&daemon->reconciler, daemon->store, model, stored,
-				      &daemon->hearsays, err)) {
-		pass.hearsays = daemon->hearsays;
-		array_unshare(&pass.hearsays);
+				      &daemon->pmtus, err)) {
+		pass.pmtus = daemon->pmtus;
+		array_unshare(&pass.pmtus);
 		pass_run(&pass);
 		*err = pass.err;
 	}
-	if (!pass.report) {
+	if (!pass.applied) {
 		model_free(model);
 		return -1;
 	}
-	daemon_take(daemon, model, pass.report, NULL);
+	daemon_take(daemon, model, pass.applied, NULL);
 	return 0;
 }
 
@@ -145,17 +145,18 @@ static void on_check_trouble(UNUSED void *context, const char *reason)
 	event_note("problem", NULL, "%s; this counts against no backend", reason);
 }
 
-static int check_divert(void *context, const struct hb_probe_key *key, const struct hb_probe *probe)
+static int check_steer(void *context, const struct hb_probe_key *key, const struct hb_probe *probe)
 {
-	const struct diversion *diversion = ((struct daemon *)context)->reconciler.hooks.diversion;
+	const struct probe_prog *probe_prog =
+		((struct daemon *)context)->reconciler.probe_links.probe_prog;
 
 	errno = ENODEV;
-	return diversion ? diversion_add(diversion, key, probe) : -1;
+	return probe_prog ? probe_prog_add(probe_prog, key, probe) : -1;
 }
 
-static void check_undivert(void *context, const struct hb_probe_key *key)
+static void check_unsteer(void *context, const struct hb_probe_key *key)
 {
-	diversion_remove(((struct daemon *)context)->reconciler.hooks.diversion, key);
+	probe_prog_remove(((struct daemon *)context)->reconciler.probe_links.probe_prog, key);
 }
 
 static void on_resync_timer(int fd, short what, void *context)
@@ -163,7 +164,7 @@ static void on_resync_timer(int fd, short what, void *context)
 	struct daemon *daemon = context;
 
 	daemon->confirm_due = true;
-	hearsays_expire(&daemon->hearsays);
+	pmtus_expire(&daemon->pmtus);
 	/* A large answer leaves holes among long-lived blocks, which free() does not give back. */
 	malloc_trim(0);
 	daemon->routes_changed |= ++daemon->resyncs % RESYNCS_PER_ROUTE_LOOKUP == 0;
@@ -204,22 +205,23 @@ struct event *daemon_event(struct daemon *daemon, int fd, short what, event_call
 	return event;
 }
 
-int daemon_watch(struct daemon *daemon, struct error *err)
+int daemon_open_loop(struct daemon *daemon, struct error *err)
 {
 	static const int signals[] = { SIGHUP, SIGINT, SIGTERM };
 
 	TAILQ_INIT(&daemon->queue);
 	TAILQ_INIT(&daemon->batch);
-	daemon->exporter = (struct exporter){ daemon->base, metrics_write, .context = daemon };
-	daemon->census = mem_alloc(1, sizeof(*daemon->census));
-	daemon->next_census = mem_alloc(1, sizeof(*daemon->next_census));
+	daemon->metrics_server =
+		(struct metrics_server){ daemon->base, metrics_write, .context = daemon };
+	daemon->flow_counts = mem_alloc(1, sizeof(*daemon->flow_counts));
+	daemon->next_flow_counts = mem_alloc(1, sizeof(*daemon->next_flow_counts));
 	daemon->monitor = monitor_open(err);
 	if (daemon->monitor < 0 || !(daemon->worker = worker_open(daemon->base, err)))
 		return -1;
-	daemon->watch.checker =
-		checker_open(daemon->base, &(struct checker_hooks){ check_divert, check_undivert,
-								    on_health_changed,
-								    on_check_trouble, daemon });
+	daemon->health_sync.checker =
+		checker_open(daemon->base,
+			     &(struct checker_hooks){ check_steer, check_unsteer, on_health_changed,
+						      on_check_trouble, daemon });
 	daemon->health_timer = daemon_event(daemon, -1, 0, on_health_timer);
 	daemon->step_timer = daemon_event(daemon, -1, 0, on_health_timer);
 	daemon->settle_timer = daemon_event(daemon, -1, 0, on_settled);
@@ -238,18 +240,18 @@ void daemon_close(struct daemon *daemon)
 {
 	daemon->stopping = true;
 	worker_close(daemon->worker);
-	watch_close(&daemon->watch);
-	exporter_move(&daemon->exporter, NULL, &(struct error){ "" });
+	health_sync_close(&daemon->health_sync);
+	metrics_server_move(&daemon->metrics_server, NULL, &(struct error){ "" });
 	array_for_each(event, &daemon->events)
 		event_free(*event);
 	free(daemon->events.items);
 	slow_path_close(daemon->slow_path);
-	free(daemon->hearsays.items);
+	free(daemon->pmtus.items);
 	if (daemon->monitor > 0)
 		close(daemon->monitor);
-	free(daemon->census);
-	free(daemon->next_census);
-	report_free(daemon->report);
+	free(daemon->flow_counts);
+	free(daemon->next_flow_counts);
+	applied_free(daemon->applied);
 	model_free(daemon->model);
 	reconciler_close(&daemon->reconciler);
 	store_close(daemon->store);

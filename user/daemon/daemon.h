@@ -55,8 +55,8 @@ struct daemon {
 	bool stopping;
 
 	struct model *model;
-	struct report *report;
-	struct watch watch;
+	struct applied_state *applied;
+	struct health_sync health_sync;
 	struct error file_error; /* why the file on disk is not the one that runs, or "" */
 
 	struct changes queue;
@@ -72,20 +72,20 @@ struct daemon {
 	bool health_due; /* a probe has news, or a slow start is to take a step */
 	bool health_in_pass;
 
-	struct census *census;
-	struct census *next_census;
-	int64_t census_ms; /* when its sweep began */
+	struct flow_counts *flow_counts;
+	struct flow_counts *next_flow_counts;
+	int64_t flow_counts_ms; /* when its sweep began */
 	int64_t swept_at_ms;
 	int64_t last_sweep_ms;
 	int sweep_result;
 	bool sweep_due;
 
-	struct exporter exporter;
+	struct metrics_server metrics_server;
 	struct timing swaps;
 	struct timing reloads;
 
 	int monitor;
-	struct hearsays hearsays;
+	struct pmtus pmtus;
 	struct slow_path *slow_path;
 	struct event *slow_timer;
 	ARRAY(struct event *) events;
@@ -97,7 +97,7 @@ struct daemon {
 
 /* Loads the state and the file, and publishes them. Close the daemon after a failure too. */
 int daemon_start(struct daemon *daemon, const char *state_directory, struct error *err);
-int daemon_watch(struct daemon *daemon, struct error *err);
+int daemon_open_loop(struct daemon *daemon, struct error *err);
 void daemon_close(struct daemon *daemon);
 /* A new event, which lasts until the daemon is closed. */
 struct event *daemon_event(struct daemon *daemon, int fd, short what, event_callback_fn callback);
@@ -113,7 +113,7 @@ void daemon_dispatch(struct daemon *daemon);
 /* The worker must be free. */
 void daemon_start_sweep(struct daemon *daemon);
 /* Counts the flows again if the counts are stale: now if that is cheap, or else soon. */
-void daemon_refresh_census(struct daemon *daemon);
+void daemon_refresh_flow_counts(struct daemon *daemon);
 /* Makes these the present ones. New problems are noted, and added to `warnings`. */
-void daemon_take(struct daemon *daemon, struct model *model, struct report *report,
+void daemon_take(struct daemon *daemon, struct model *model, struct applied_state *applied,
 		 json_t *warnings);

@@ -9,14 +9,15 @@
 #define ASKED_SWEEP_REST 4
 
 /* It ends at its deadline, or as soon as no flow is left. Those that come by a hop are not seen. */
-static bool removal_moves_on(const struct service *service, const struct member *member,
-			     const struct plan_member *planned, const struct census *census)
+static bool removal_moves_on(const struct service *service, const struct backend_state *backend,
+			     const struct plan_backend *planned,
+			     const struct flow_counts *flow_counts)
 {
-	if (member->relief)
+	if (backend->handover)
 		return !planned->weight;
-	return member->remove_at <= clock_wall_ms() ||
-	       !(service->second_chance || census->open[planned->id] ||
-		 census->closed[planned->id]);
+	return backend->remove_at <= clock_wall_ms() ||
+	       !(service->second_chance || flow_counts->open[planned->id] ||
+		 flow_counts->closed[planned->id]);
 }
 
 static void removals_finish(struct daemon *daemon)
@@ -27,18 +28,18 @@ static void removals_finish(struct daemon *daemon)
 	for (size_t i = 0; i < daemon->model->pools.count; i++) {
 		const struct pool *pool = &daemon->model->pools.items[i];
 
-		for (size_t j = 0; j < pool->members.count; j++) {
-			const struct member *member = &pool->members.items[j];
-			const struct plan_member *planned =
-				&daemon->report->plan.services.items[i].members.items[j];
+		for (size_t j = 0; j < pool->backends.count; j++) {
+			const struct backend_state *backend = &pool->backends.items[j];
+			const struct plan_backend *planned =
+				&daemon->applied->plan.services.items[i].backends.items[j];
 
-			if (member->removing &&
-			    removal_moves_on(&daemon->model->running.services.items[i], member,
-					     planned, daemon->census))
+			if (backend->removing &&
+			    removal_moves_on(&daemon->model->running.services.items[i], backend,
+					     planned, daemon->flow_counts))
 				json_array_append_new(
 					finished,
 					json_pack("[ss]", pool->name,
-						  addr_text(&member->backend.address).text));
+						  addr_text(&backend->config.address).text));
 		}
 	}
 	if (!json_array_size(finished)) {
@@ -57,14 +58,14 @@ static void sweep_job(void *context)
 	struct error err;
 
 	daemon->sweep_result =
-		dataplane_sweep(daemon->reconciler.dataplane, daemon->next_census, &err);
+		dataplane_sweep(daemon->reconciler.dataplane, daemon->next_flow_counts, &err);
 	if (daemon->sweep_result)
 		log_line("%s", err.text);
 }
 
 static void sweep_take(struct daemon *daemon)
 {
-	struct census *fresh = daemon->next_census;
+	struct flow_counts *fresh = daemon->next_flow_counts;
 
 	daemon->sweep_due = false;
 
@@ -72,9 +73,9 @@ static void sweep_take(struct daemon *daemon)
 	daemon->last_sweep_ms = daemon->swept_at_ms - daemon->job_began_ms;
 	if (daemon->sweep_result)
 		return;
-	daemon->next_census = daemon->census;
-	daemon->census = fresh;
-	daemon->census_ms = daemon->job_began_ms;
+	daemon->next_flow_counts = daemon->flow_counts;
+	daemon->flow_counts = fresh;
+	daemon->flow_counts_ms = daemon->job_began_ms;
 }
 
 static void sweep_done(void *context)
@@ -87,7 +88,7 @@ static void sweep_done(void *context)
 	daemon_dispatch(daemon);
 }
 
-void daemon_refresh_census(struct daemon *daemon)
+void daemon_refresh_flow_counts(struct daemon *daemon)
 {
 	if (clock_ms() - daemon->swept_at_ms < ASKED_SWEEP_REST * daemon->last_sweep_ms)
 		return;

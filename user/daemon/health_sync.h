@@ -5,24 +5,25 @@
 #include "reconcile/probe_target.h"
 #include "reconcile/reconcile.h"
 
-struct watched {
-	struct probe *probes[PROBES_PER_MEMBER]; /* null where there is none */
+struct backend_probes {
+	struct probe *probes[PROBES_PER_BACKEND]; /* null where there is none */
 };
 
-struct watch {
+struct health_sync {
 	struct checker *checker;
-	ARRAY(struct watched) members; /* of all pools in turn */
+	ARRAY(struct backend_probes) backends; /* of all pools in turn */
 	ARRAY(size_t) firsts; /* where each pool's begin */
 };
 
 /* The model and the report must last until the next call has returned. */
-void watch_sync(struct watch *watch, const struct model *model, const struct report *report);
-void watch_close(struct watch *watch);
+void health_sync_probes(struct health_sync *health_sync, const struct model *model,
+			const struct applied_state *applied);
+void health_sync_close(struct health_sync *health_sync);
 
 /* Gives a copy of the watched model the health that the probes have found. */
-void watch_apply(const struct watch *watch, struct model *copy);
+void health_sync_apply(const struct health_sync *health_sync, struct model *copy);
 /* What is wrong, by the last checks: "connection refused (tcp 192.0.2.10:80)", or "". */
-struct error watch_reason(const struct watch *watch, size_t pool, size_t member);
-/* Notes an event for each member whose health differs between the two. `after` is watched. */
-void watch_note_changes(const struct watch *watch, const struct model *before,
-			const struct model *after);
+struct error health_sync_reason(const struct health_sync *health_sync, size_t pool, size_t backend);
+/* Notes an event for each backend whose health differs between the two. `after` is watched. */
+void health_sync_note_changes(const struct health_sync *health_sync, const struct model *before,
+			      const struct model *after);

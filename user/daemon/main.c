@@ -96,7 +96,7 @@ static int serve(const struct options *options, struct error *err)
 {
 	const struct group *group = getgrnam(options->group ?: DEFAULT_GROUP);
 	struct daemon daemon = { .options = &options->file };
-	struct http_server *server;
+	struct control_server *server;
 	int result;
 
 	if (!group && options->group)
@@ -104,9 +104,9 @@ static int serve(const struct options *options, struct error *err)
 	daemon.base = event_base_new();
 	if (!daemon.base)
 		return error_set(err, "cannot start the event loop: %m");
-	server = http_listen(daemon.base, options->socket, group ? group->gr_gid : (gid_t)-1,
-			     api_handle, &daemon, err);
-	result = server ? daemon_watch(&daemon, err)
+	server = control_server_open(daemon.base, options->socket,
+				     group ? group->gr_gid : (gid_t)-1, api_handle, &daemon, err);
+	result = server ? daemon_open_loop(&daemon, err)
 				  ?: daemon_start(&daemon, options->state_directory, err)
 			: -1;
 	if (!result) {
@@ -117,7 +117,7 @@ static int serve(const struct options *options, struct error *err)
 		log_line("stopping; what is attached keeps forwarding");
 	}
 	daemon_close(&daemon);
-	http_close(server);
+	control_server_close(server);
 	event_base_free(daemon.base);
 	return result;
 }
@@ -133,7 +133,7 @@ int main(int argc, char **argv)
 	int status;
 
 	text_init();
-	objects_init();
+	bpf_util_init();
 	signal(SIGPIPE, SIG_IGN);
 	descriptors_raise_limit();
 	status = options_parse(argc, argv, &options);

@@ -11,20 +11,20 @@ static void on_slow_path(UNUSED int fd, UNUSED short what, void *context)
 {
 	struct daemon *daemon = context;
 
-	if (slow_path_run(daemon->slow_path, &daemon->report->survey.links))
+	if (slow_path_run(daemon->slow_path, &daemon->applied->net.links))
 		timer_set(daemon->slow_timer, HELD_POLL_MS);
 }
 
 /* Whether this balancer sends tunnel packets like the one that is quoted. */
-static bool hearsay_is_plausible(const struct plan *plan, const struct hearsay *hearsay)
+static bool pmtu_is_plausible(const struct plan *plan, const struct pmtu *pmtu)
 {
 	array_for_each(service, &plan->services) {
-		const struct plan_member *member =
-			array_search(&service->members, &hearsay->destination, addr_order);
+		const struct plan_backend *backend =
+			array_search(&service->backends, &pmtu->destination, addr_order);
 
-		if (member && hb_forward_is_tunnel(member->path.forward) &&
-		    addr_equal(&member->path.source, &hearsay->source) &&
-		    hearsay->mtu < member->path.mtu)
+		if (backend && hb_forward_is_tunnel(backend->path.forward) &&
+		    addr_equal(&backend->path.source, &pmtu->source) &&
+		    pmtu->mtu < backend->path.mtu)
 			return true;
 	}
 	return false;
@@ -33,15 +33,14 @@ static bool hearsay_is_plausible(const struct plan *plan, const struct hearsay *
 static void on_icmp(int fd, UNUSED short what, void *context)
 {
 	struct daemon *daemon = context;
-	struct hearsay hearsay;
+	struct pmtu pmtu;
 
-	if (!hearsay_read(fd, &hearsay) ||
-	    !hops_find(&daemon->report->survey.backends, &hearsay.destination) ||
-	    !hearsay_is_plausible(&daemon->report->plan, &hearsay) ||
-	    !hearsays_note(&daemon->hearsays, hearsay))
+	if (!pmtu_read(fd, &pmtu) ||
+	    !nexthops_find(&daemon->applied->net.backends, &pmtu.destination) ||
+	    !pmtu_is_plausible(&daemon->applied->plan, &pmtu) || !pmtus_note(&daemon->pmtus, pmtu))
 		return;
 	event_note("path", NULL, "backend %s: an ICMP error lowers the path's MTU to %u",
-		   addr_text(&hearsay.destination).text, hearsay.mtu);
+		   addr_text(&pmtu.destination).text, pmtu.mtu);
 	daemon_settle(daemon);
 }
 
@@ -58,7 +57,7 @@ int daemon_listen(struct daemon *daemon, struct error *err)
 		  NULL);
 	for (size_t i = 0; i < ARRAY_SIZE(families); i++) {
 		/* It stays open until the process ends. A kernel may lack IPv6. */
-		int fd = hearsay_open(families[i]);
+		int fd = pmtu_open(families[i]);
 
 		if (fd >= 0)
 			event_add(daemon_event(daemon, fd, EV_READ | EV_PERSIST, on_icmp), NULL);

@@ -9,7 +9,7 @@
 #include "dataplane/bpf_util.h"
 #include "dataplane/libxdp.h"
 
-#define EXIT_NAME "halbach_exit"
+#define EGRESS_NAME "halbach_exit"
 
 const char *xdp_mode_name(enum xdp_mode mode)
 {
@@ -26,24 +26,24 @@ static int link_open_program(const struct link *link, uint32_t id, struct error 
 	return fd;
 }
 
-static int occupant_read(const struct link *link, uint32_t id, struct occupant *occupant,
+static int attached_read(const struct link *link, uint32_t id, struct attached_prog *attached,
 			 struct error *err)
 {
 	int fd = link_open_program(link, id, err);
-	struct hb_root root;
+	struct hb_config config;
 	int result;
 
 	if (fd < 0)
 		return -1;
-	result = program_read_root(fd, &root, err);
-	*occupant =
-		(struct occupant){ OCCUPANT_FOREIGN, id, root.serial, sharing_is_dispatcher(fd) };
-	if (program_is_named(fd, EXIT_NAME))
-		occupant->kind = OCCUPANT_EXIT;
-	else if (root.magic && root.layout != HB_LAYOUT_VERSION)
-		occupant->kind = OCCUPANT_OTHER_LAYOUT;
-	else if (root.magic)
-		occupant->kind = root.buckets ? OCCUPANT_BALANCER : OCCUPANT_BLANK;
+	result = program_read_config(fd, &config, err);
+	*attached = (struct attached_prog){ ATTACHED_FOREIGN, id, config.serial,
+					    program_is_dispatcher(fd) };
+	if (program_is_named(fd, EGRESS_NAME))
+		attached->kind = ATTACHED_EGRESS;
+	else if (config.magic && config.layout != HB_LAYOUT_VERSION)
+		attached->kind = ATTACHED_OTHER_LAYOUT;
+	else if (config.magic)
+		attached->kind = config.buckets ? ATTACHED_BALANCER : ATTACHED_BLANK;
 	close(fd);
 	return result;
 }
@@ -52,49 +52,49 @@ static int occupant_read(const struct link *link, uint32_t id, struct occupant *
  * Halbach's program under a dispatcher: the newest, or with `oldest` that. A replacement that was
  * cut short leaves two. A dispatcher that cannot be read stays foreign, with the reason in `err`.
  */
-static int occupant_read_shared(const struct link *link, bool oldest, struct occupant *occupant,
-				struct error *err)
+static int attached_read_shared(const struct link *link, bool oldest,
+				struct attached_prog *attached, struct error *err)
 {
 	uint32_t ids[SHARERS_MAX];
-	int count = sharing_list(link->ifindex, ids, err);
+	int count = dispatcher_list(link->ifindex, ids, err);
 
 	if (count > 0)
-		*occupant = (struct occupant){ .kind = OCCUPANT_NONE };
+		*attached = (struct attached_prog){ .kind = ATTACHED_NONE };
 	for (int i = 0; i < count; i++) {
-		struct occupant member;
+		struct attached_prog each;
 
-		if (occupant_read(link, ids[i], &member, err))
+		if (attached_read(link, ids[i], &each, err))
 			return -1;
-		if (member.kind != OCCUPANT_FOREIGN &&
-		    (!occupant->program || (ids[i] < occupant->program) == oldest))
-			*occupant = member;
+		if (each.kind != ATTACHED_FOREIGN &&
+		    (!attached->program || (ids[i] < attached->program) == oldest))
+			*attached = each;
 	}
-	occupant->shared = true;
+	attached->shared = true;
 	return 0;
 }
 
-int attach_inspect(const struct link *link, struct occupant *occupant, struct error *err)
+int attach_inspect(const struct link *link, struct attached_prog *attached, struct error *err)
 {
-	*occupant = (struct occupant){ .kind = OCCUPANT_NONE };
-	if (link->xdp_program && occupant_read(link, link->xdp_program, occupant, err))
+	*attached = (struct attached_prog){ .kind = ATTACHED_NONE };
+	if (link->xdp_program && attached_read(link, link->xdp_program, attached, err))
 		return -1;
-	return occupant->shared ? occupant_read_shared(link, false, occupant, err) : 0;
+	return attached->shared ? attached_read_shared(link, false, attached, err) : 0;
 }
 
-int attach_check(const struct link *link, struct occupant *occupant, struct error *err)
+int attach_check(const struct link *link, struct attached_prog *attached, struct error *err)
 {
 	if (!link->ethernet)
 		return error_set(err, "%s is not an Ethernet interface", link->name);
-	if (attach_inspect(link, occupant, err))
+	if (attach_inspect(link, attached, err))
 		return -1;
-	if (occupant->kind == OCCUPANT_FOREIGN && occupant->shared)
+	if (attached->kind == ATTACHED_FOREIGN && attached->shared)
 		return error_prefix(err, "%s", link->name);
-	if (occupant->kind == OCCUPANT_FOREIGN)
+	if (attached->kind == ATTACHED_FOREIGN)
 		return error_set(err,
 				 "%s has another XDP program (id %u), which Halbach will not "
 				 "remove; to share the interface, load that with xdp-loader",
 				 link->name, link->xdp_program);
-	if (occupant->kind == OCCUPANT_OTHER_LAYOUT)
+	if (attached->kind == ATTACHED_OTHER_LAYOUT)
 		return error_set(
 			err,
 			"%s has a Halbach program with another map layout, which keeps forwarding; "
@@ -117,7 +117,7 @@ static int link_swap(struct link *link, int old_fd, int new_fd, enum xdp_mode mo
 	if (result)
 		return error_set(err, "%s refused the change of its %s XDP program: %s", link->name,
 				 xdp_mode_name(mode),
-				 *objects_take_kernel_message(message, sizeof(message))
+				 *bpf_util_take_kernel_message(message, sizeof(message))
 					 ? message
 					 : strerror(-result));
 	link->xdp_program = new_fd < 0 ? 0 : program_id(new_fd);
@@ -164,13 +164,13 @@ static void link_refresh(struct link *link)
 static int link_join(struct link *link, const struct program *program, enum xdp_mode mode,
 		     struct error *err)
 {
-	int result = sharing_join(link->ifindex, mode == XDP_MODE_GENERIC, program, err);
+	int result = dispatcher_join(link->ifindex, mode == XDP_MODE_GENERIC, program, err);
 
 	if (result)
 		error_format_prefix(err, "%s cannot be shared in %s mode", link->name,
 				    xdp_mode_name(mode));
 	if (result && mode == XDP_MODE_AUTO)
-		result = sharing_join(link->ifindex, true, program, &(struct error){ "" });
+		result = dispatcher_join(link->ifindex, true, program, &(struct error){ "" });
 	link_refresh(link);
 	return result;
 }
@@ -179,14 +179,14 @@ static int link_join(struct link *link, const struct program *program, enum xdp_
 static int link_leave(struct link *link, uint32_t kept, struct error *err)
 {
 	for (;;) {
-		struct occupant oldest = { .kind = OCCUPANT_NONE };
+		struct attached_prog oldest = { .kind = ATTACHED_NONE };
 
-		if (link->xdp_program && occupant_read_shared(link, true, &oldest, err))
+		if (link->xdp_program && attached_read_shared(link, true, &oldest, err))
 			return -1;
 		if (!oldest.program || oldest.program == kept)
 			return 0;
-		if (sharing_leave(link->ifindex, link->xdp_mode == XDP_MODE_GENERIC, oldest.program,
-				  err))
+		if (dispatcher_leave(link->ifindex, link->xdp_mode == XDP_MODE_GENERIC,
+				     oldest.program, err))
 			return error_prefix(err, "%s", link->name);
 		link_refresh(link);
 	}
@@ -196,7 +196,7 @@ static int link_leave(struct link *link, uint32_t kept, struct error *err)
 static int link_replace_shared(struct link *link, const struct program *program, enum xdp_mode mode,
 			       struct error *err)
 {
-	struct occupant newest;
+	struct attached_prog newest;
 
 	if (mode != XDP_MODE_AUTO && mode != link->xdp_mode)
 		return error_set(err,
@@ -215,7 +215,7 @@ static int link_begin_sharing(struct link *link, int old_fd, const struct progra
 	enum xdp_mode before = link->xdp_mode;
 	struct error ignored;
 
-	if (sharing_rehearse(program, err))
+	if (dispatcher_try(program, err))
 		return error_prefix(err, "%s cannot be shared", link->name);
 	if (old_fd >= 0 && link_swap(link, old_fd, -1, before, err))
 		return -1;
@@ -226,43 +226,43 @@ static int link_begin_sharing(struct link *link, int old_fd, const struct progra
 	return -1;
 }
 
-int attach_program(struct link *link, const struct program *program, struct manner manner,
+int attach_program(struct link *link, const struct program *program, struct attach_opts attach_opts,
 		   struct error *err)
 {
 	int program_fd = program_xdp_fd(program);
-	struct occupant occupant;
+	struct attached_prog attached;
 	int old_fd = -1;
 	int result;
 
 	*err = (struct error){ "" };
-	if (attach_check(link, &occupant, err))
+	if (attach_check(link, &attached, err))
 		return -1;
-	if (occupant.shared)
-		return link_replace_shared(link, program, manner.mode, err);
-	if (occupant.program && (old_fd = link_open_program(link, occupant.program, err)) < 0)
+	if (attached.shared)
+		return link_replace_shared(link, program, attach_opts.mode, err);
+	if (attached.program && (old_fd = link_open_program(link, attached.program, err)) < 0)
 		return -1;
-	if (manner.shared)
-		result = link_begin_sharing(link, old_fd, program, manner.mode, err);
+	if (attach_opts.shared)
+		result = link_begin_sharing(link, old_fd, program, attach_opts.mode, err);
 	else if (old_fd < 0)
-		result = link_attach_afresh(link, program_fd, manner.mode, err);
-	else if (manner.mode == XDP_MODE_AUTO || manner.mode == link->xdp_mode)
+		result = link_attach_afresh(link, program_fd, attach_opts.mode, err);
+	else if (attach_opts.mode == XDP_MODE_AUTO || attach_opts.mode == link->xdp_mode)
 		result = link_swap(link, old_fd, program_fd, link->xdp_mode, err);
 	else
-		result = link_change_mode(link, old_fd, program_fd, manner.mode, err);
+		result = link_change_mode(link, old_fd, program_fd, attach_opts.mode, err);
 	if (old_fd >= 0)
 		close(old_fd);
 	return result;
 }
 
-int attach_exit(struct link *link, struct error *err)
+int attach_egress(struct link *link, struct error *err)
 {
 	static const struct bpf_insn code[] = {
 		{ BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_0, .imm = XDP_PASS },
 		{ .code = BPF_JMP | BPF_EXIT },
 	};
 	LIBBPF_OPTS(bpf_prog_load_opts, options, .prog_flags = BPF_F_XDP_HAS_FRAGS);
-	int fd = bpf_prog_load(BPF_PROG_TYPE_XDP, EXIT_NAME, "Dual BSD/GPL", code, ARRAY_SIZE(code),
-			       &options);
+	int fd = bpf_prog_load(BPF_PROG_TYPE_XDP, EGRESS_NAME, "Dual BSD/GPL", code,
+			       ARRAY_SIZE(code), &options);
 	int result;
 
 	if (fd < 0)
@@ -274,17 +274,17 @@ int attach_exit(struct link *link, struct error *err)
 
 int attach_remove(struct link *link, struct error *err)
 {
-	struct occupant occupant;
+	struct attached_prog attached;
 	int result;
 	int fd;
 
-	if (attach_inspect(link, &occupant, err))
+	if (attach_inspect(link, &attached, err))
 		return -1;
-	if (occupant.kind == OCCUPANT_NONE || occupant.kind == OCCUPANT_FOREIGN)
+	if (attached.kind == ATTACHED_NONE || attached.kind == ATTACHED_FOREIGN)
 		return 0;
-	if (occupant.shared)
+	if (attached.shared)
 		return link_leave(link, 0, err) ?: 1;
-	fd = link_open_program(link, occupant.program, err);
+	fd = link_open_program(link, attached.program, err);
 	if (fd < 0)
 		return -1;
 	result = link_swap(link, fd, -1, link->xdp_mode, err);

@@ -5,42 +5,42 @@
 #include "dataplane/program.h"
 #include "net/links.h"
 
-enum occupant_kind {
-	OCCUPANT_NONE, /* or only other programs under a dispatcher */
-	OCCUPANT_FOREIGN,
-	OCCUPANT_EXIT, /* see attach_exit() */
-	OCCUPANT_OTHER_LAYOUT, /* Halbach's, from a release whose maps this one cannot read */
-	OCCUPANT_BLANK, /* Halbach's, attached by `ip link` and passing everything */
-	OCCUPANT_BALANCER,
+enum attached_kind {
+	ATTACHED_NONE, /* or only other programs under a dispatcher */
+	ATTACHED_FOREIGN,
+	ATTACHED_EGRESS, /* see attach_egress() */
+	ATTACHED_OTHER_LAYOUT, /* Halbach's, from a release whose maps this one cannot read */
+	ATTACHED_BLANK, /* Halbach's, attached by `ip link` and passing everything */
+	ATTACHED_BALANCER,
 };
 
-struct occupant {
-	enum occupant_kind kind;
+struct attached_prog {
+	enum attached_kind kind;
 	uint32_t program; /* its id */
 	uint32_t serial; /* of a balancer */
 	bool shared; /* the link has libxdp's dispatcher */
 };
 
 /* How the configuration wants the program attached. */
-struct manner {
+struct attach_opts {
 	enum xdp_mode mode;
 	bool shared;
 };
 
-int attach_inspect(const struct link *link, struct occupant *occupant, struct error *err);
+int attach_inspect(const struct link *link, struct attached_prog *attached, struct error *err);
 /* Like attach_inspect(), but it is an error if the balancer could not be put there. */
-int attach_check(const struct link *link, struct occupant *occupant, struct error *err);
+int attach_check(const struct link *link, struct attached_prog *attached, struct error *err);
 /*
  * Replaces Halbach's program in place, or attaches afresh, and updates `link`. If the mode is auto
  * and only generic mode works, it succeeds and leaves the driver's reason in `err`.
  */
-int attach_program(struct link *link, const struct program *program, struct manner manner,
+int attach_program(struct link *link, const struct program *program, struct attach_opts attach_opts,
 		   struct error *err);
 /*
  * For a link without a program that packets leave by. Most drivers send frames from another's XDP
  * only while they run a program themselves, so this attaches one that passes everything.
  */
-int attach_exit(struct link *link, struct error *err);
+int attach_egress(struct link *link, struct error *err);
 /* Removes Halbach's program, of any kind. Returns 1 if there was one, 0 if not, or -1. */
 int attach_remove(struct link *link, struct error *err);
 

@@ -21,29 +21,30 @@ static int holder_order(const void *left, const void *right)
 		       ?: addr_order(left, right);
 }
 
-bool members_assign(const struct hb_member *members, struct plan *plan)
+bool backends_assign(const struct hb_backend *backends, struct plan *plan)
 {
 	ARRAY(struct holder) holders = { 0 };
 	uint32_t unused = 0;
 
-	for (uint32_t id = 1; id < HB_MEMBER_IDS; id++)
-		if (member_service(&members[id]))
-			*array_push(&holders) = (struct holder){ members[id].address,
-								 member_service(&members[id]), id };
+	for (uint32_t id = 1; id < HB_BACKEND_IDS; id++)
+		if (backend_service(&backends[id]))
+			*array_push(&holders) =
+				(struct holder){ backends[id].address,
+						 backend_service(&backends[id]), id };
 	array_sort(&holders, holder_order);
 	array_for_each(service, &plan->services) {
-		array_for_each(member, &service->members) {
-			struct holder key = { member->address, service->id, 0 };
+		array_for_each(backend, &service->backends) {
+			struct holder key = { backend->address, service->id, 0 };
 			const struct holder *holder = array_search(&holders, &key, holder_order);
 
-			while (!holder && ++unused < HB_MEMBER_IDS &&
-			       members[unused].address.family)
+			while (!holder && ++unused < HB_BACKEND_IDS &&
+			       backends[unused].address.family)
 				continue;
-			member->id = holder ? holder->id : unused;
+			backend->id = holder ? holder->id : unused;
 		}
 	}
 	free(holders.items);
-	return unused < HB_MEMBER_IDS;
+	return unused < HB_BACKEND_IDS;
 }
 
 uint16_t ticks_from_ms(uint32_t ms)
@@ -51,57 +52,57 @@ uint16_t ticks_from_ms(uint32_t ms)
 	return (ms + HB_TICK_MS - 1) / HB_TICK_MS;
 }
 
-static bool member_write(struct hb_member *record, const struct plan_service *service,
-			 struct plan_member *member)
+static bool backend_write(struct hb_backend *record, const struct plan_service *service,
+			  struct plan_backend *backend)
 {
 	static const struct hb_path none;
-	bool live = member_service(record);
-	uint32_t side = record->word & HB_MEMBER_PATH;
-	struct hb_path path = path_build(member, live ? &record->path[side] : &none);
+	bool live = backend_service(record);
+	uint32_t side = record->word & HB_BACKEND_PATH;
+	struct hb_path path = path_build(backend, live ? &record->path[side] : &none);
 	bool turns = memcmp(&path, &record->path[side], sizeof(path)) != 0;
-	uint32_t word = service->id << HB_MEMBER_SERVICE_SHIFT | member->keeps | (side ^ turns);
+	uint32_t word = service->id << HB_BACKEND_SERVICE_SHIFT | backend->keeps | (side ^ turns);
 
 	/* Stores that change nothing would still take the line from every forwarding CPU. */
 	if (!live)
-		record->address = member->address;
+		record->address = backend->address;
 	if (turns)
 		record->path[!side] = path;
 	for (size_t i = 0; i < ARRAY_SIZE(record->idle); i++)
 		if (record->idle[i] != ticks_from_ms(service->idle_ms[i]))
 			record->idle[i] = ticks_from_ms(service->idle_ms[i]);
-	if (record->health != member->health || record->since != member->since) {
-		record->health = member->health;
-		record->since = member->since;
+	if (record->health != backend->health || record->since != backend->since) {
+		record->health = backend->health;
+		record->since = backend->since;
 	}
-	member->live_path = path;
+	backend->live_path = path;
 	if (record->word != word)
 		__atomic_store_n(&record->word, word, __ATOMIC_RELEASE);
 	return live && turns;
 }
 
-bool members_write(struct hb_member *members, struct plan *plan)
+bool backends_publish(struct hb_backend *backends, struct plan *plan)
 {
 	bool turned = false;
 
 	array_for_each(service, &plan->services)
-		array_for_each(member, &service->members)
-			turned |= member_write(&members[member->id], service, member);
+		array_for_each(backend, &service->backends)
+			turned |= backend_write(&backends[backend->id], service, backend);
 	return turned;
 }
 
-bool members_retire_others(struct hb_member *members, const struct plan *plan)
+bool backends_retire_others(struct hb_backend *backends, const struct plan *plan)
 {
-	bool *planned = mem_alloc(HB_MEMBER_IDS, sizeof(*planned));
+	bool *planned = mem_alloc(HB_BACKEND_IDS, sizeof(*planned));
 	bool retired = false;
 
 	array_for_each(service, &plan->services)
-		array_for_each(member, &service->members)
-			planned[member->id] = true;
-	for (uint32_t id = 1; id < HB_MEMBER_IDS; id++) {
-		if (planned[id] || !member_service(&members[id]))
+		array_for_each(backend, &service->backends)
+			planned[backend->id] = true;
+	for (uint32_t id = 1; id < HB_BACKEND_IDS; id++) {
+		if (planned[id] || !backend_service(&backends[id]))
 			continue;
-		/* A packet that has just chosen this member still needs its path. */
-		__atomic_and_fetch(&members[id].word, HB_MEMBER_PATH, __ATOMIC_RELEASE);
+		/* A packet that has just chosen this backend still needs its path. */
+		__atomic_and_fetch(&backends[id].word, HB_BACKEND_PATH, __ATOMIC_RELEASE);
 		retired = true;
 	}
 	free(planned);

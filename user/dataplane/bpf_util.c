@@ -29,7 +29,7 @@ static void verifier_note(const char *log)
 }
 
 PRINTF(2, 0)
-static int objects_log(enum libbpf_print_level level, const char *format, va_list arguments)
+static int bpf_util_log(enum libbpf_print_level level, const char *format, va_list arguments)
 {
 	va_list copy;
 
@@ -48,12 +48,12 @@ static int objects_log(enum libbpf_print_level level, const char *format, va_lis
 	return 0;
 }
 
-void objects_init(void)
+void bpf_util_init(void)
 {
-	libbpf_set_print(objects_log);
+	libbpf_set_print(bpf_util_log);
 }
 
-const char *objects_take_kernel_message(char *out, size_t size)
+const char *bpf_util_take_kernel_message(char *out, size_t size)
 {
 	snprintf(out, size, "%s", kernel_message);
 	kernel_message[0] = '\0';
@@ -65,7 +65,7 @@ static bool kernel_is_supported(const struct utsname *host)
 	return strverscmp(host->release, "6.1") >= 0;
 }
 
-int objects_explain_load(const char *what, struct error *err)
+int bpf_util_explain_load(const char *what, struct error *err)
 {
 	int code = errno;
 	struct utsname host;

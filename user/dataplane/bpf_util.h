@@ -11,13 +11,13 @@
 /*
  * Mutes libbpf unless HALBACH_DEBUG is set. It keeps the kernel's last word for the function below.
  */
-void objects_init(void);
+void bpf_util_init(void);
 /*
  * What the driver said about this thread's last failed netlink request, or "". Reading clears it.
  */
-const char *objects_take_kernel_message(char *out, size_t size);
+const char *bpf_util_take_kernel_message(char *out, size_t size);
 /* Says why this thread's last load of a BPF object failed, given errno. Always -1. */
-int objects_explain_load(const char *what, struct error *err);
+int bpf_util_explain_load(const char *what, struct error *err);
 
 uint32_t program_id(int program_fd);
 bool program_is_named(int program_fd, const char *name);

@@ -17,12 +17,12 @@
 #define POLL_MS 100
 #define NS_PER_MS 1000000
 
-struct tap {
-	struct claims claims;
+struct capture_session {
+	struct iface_locks locks;
 	struct program *program;
 	struct hb_capture *capture;
 	struct ring_buffer *ring;
-	tap_taker take;
+	capture_taker take;
 	void *context;
 	const char *service;
 	bool lapsed;
@@ -31,17 +31,18 @@ struct tap {
 static int on_packet(void *context, void *record, size_t size)
 {
 	const struct hb_captured *packet = record;
-	const struct tap *tap = context;
+	const struct capture_session *session = context;
 
-	if (tap->take)
-		tap->take(tap->context,
-			  &(struct tapped){ packet, size - offsetof(struct hb_captured, frame),
-					    tap->program->services[packet->service].name,
-					    tap->program->members[packet->member].address });
+	if (session->take)
+		session->take(
+			session->context,
+			&(struct captured){ packet, size - offsetof(struct hb_captured, frame),
+					    session->program->services[packet->service].name,
+					    session->program->backends[packet->backend].address });
 	return 0;
 }
 
-static int capture_compose(const struct program *program, const struct tap_filter *filter,
+static int capture_compose(const struct program *program, const struct capture_filter *filter,
 			   struct hb_capture *capture, struct error *err)
 {
 	*capture = (struct hb_capture){ .interval_ns = UINT64_C(1000) * NS_PER_MS / filter->rate,
@@ -57,76 +58,79 @@ static int capture_compose(const struct program *program, const struct tap_filte
 		       : 0;
 }
 
-static int tap_start(struct tap *tap, uint32_t program, const struct tap_filter *filter,
-		     struct error *err)
+static int capture_start(struct capture_session *session, uint32_t program,
+			 const struct capture_filter *filter, struct error *err)
 {
 	struct hb_capture capture;
 
-	if (claims_open(&tap->claims, err) || !(tap->program = program_adopt(program, err)) ||
-	    capture_compose(tap->program, filter, &capture, err))
+	if (iface_locks_open(&session->locks, err) ||
+	    !(session->program = program_adopt(program, err)) ||
+	    capture_compose(session->program, filter, &capture, err))
 		return -1;
-	if (!claim_take_map(&tap->claims, map_id(tap->program->maps[MAP_CAPTURE])))
+	if (!iface_lock_take_map(&session->locks, map_id(session->program->maps[MAP_CAPTURE])))
 		return error_set(err, "another capture is running");
-	tap->capture = array_map(tap->program->maps[MAP_CAPTURE], sizeof(capture), err);
-	if (!tap->capture)
+	session->capture = array_map(session->program->maps[MAP_CAPTURE], sizeof(capture), err);
+	if (!session->capture)
 		return -1;
-	*tap->capture = capture;
-	tap->ring = ring_buffer__new(tap->program->maps[MAP_CAPTURED], on_packet, tap, NULL);
-	if (!tap->ring)
+	*session->capture = capture;
+	session->ring =
+		ring_buffer__new(session->program->maps[MAP_CAPTURED], on_packet, session, NULL);
+	if (!session->ring)
 		return error_set(err, "cannot open the ring of packets: %m");
 	/* What an earlier capture has left. */
-	ring_buffer__consume(tap->ring);
+	ring_buffer__consume(session->ring);
 	return 0;
 }
 
-static void tap_renew(struct tap *tap)
+static void capture_renew(struct capture_session *session)
 {
 	uint64_t now = clock_ms() * NS_PER_MS;
 
-	tap->lapsed |=
-		__atomic_exchange_n(&tap->capture->until_ns, now + (uint64_t)LEASE_MS * NS_PER_MS,
-				    __ATOMIC_RELEASE) < now;
+	session->lapsed |=
+		__atomic_exchange_n(&session->capture->until_ns,
+				    now + (uint64_t)LEASE_MS * NS_PER_MS, __ATOMIC_RELEASE) < now;
 }
 
-struct tap *tap_open(uint32_t program, const struct tap_filter *filter, tap_taker take,
-		     void *context, struct error *err)
+struct capture_session *capture_open(uint32_t program, const struct capture_filter *filter,
+				     capture_taker take, void *context, struct error *err)
 {
-	struct tap *tap = mem_alloc(1, sizeof(*tap));
+	struct capture_session *session = mem_alloc(1, sizeof(*session));
 
-	if (tap_start(tap, program, filter, err)) {
-		tap_close(tap);
+	if (capture_start(session, program, filter, err)) {
+		capture_close(session);
 		return NULL;
 	}
-	tap->take = take;
-	tap->context = context;
-	tap->service = filter->service;
-	tap_renew(tap);
-	tap->lapsed = false;
-	return tap;
+	session->take = take;
+	session->context = context;
+	session->service = filter->service;
+	capture_renew(session);
+	session->lapsed = false;
+	return session;
 }
 
-int tap_poll(struct tap *tap, struct error *err)
+int capture_poll(struct capture_session *session, struct error *err)
 {
 	/* Its id may go to another. */
-	if (tap->service &&
-	    strcmp(tap->program->services[tap->capture->service].name, tap->service) != 0)
-		return error_set(err, "service \"%s\" has been removed", tap->service);
-	tap_renew(tap);
-	ring_buffer__poll(tap->ring, POLL_MS);
+	if (session->service && strcmp(session->program->services[session->capture->service].name,
+				       session->service) != 0)
+		return error_set(err, "service \"%s\" has been removed", session->service);
+	capture_renew(session);
+	ring_buffer__poll(session->ring, POLL_MS);
 	return 0;
 }
 
-bool tap_has_lapsed(const struct tap *tap)
+bool capture_has_lapsed(const struct capture_session *session)
 {
-	return tap->lapsed;
+	return session->lapsed;
 }
 
-bool tap_is_on(const struct tap *tap, uint32_t program)
+bool capture_is_on(const struct capture_session *session, uint32_t program)
 {
 	int program_fd = bpf_prog_get_fd_by_id(program);
 	int fd = program_fd < 0 ? -1 : program_open_map(program_fd, "hb_capture", NULL);
 	/* A program that has just been replaced has passed its maps on. */
-	bool same = program && (fd < 0 || map_id(fd) == map_id(tap->program->maps[MAP_CAPTURE]));
+	bool same =
+		program && (fd < 0 || map_id(fd) == map_id(session->program->maps[MAP_CAPTURE]));
 
 	if (fd >= 0)
 		close(fd);
@@ -135,20 +139,20 @@ bool tap_is_on(const struct tap *tap, uint32_t program)
 	return same;
 }
 
-uint64_t tap_close(struct tap *tap)
+uint64_t capture_close(struct capture_session *session)
 {
 	uint64_t missed = 0;
 
-	if (tap->capture) {
-		tap->capture->until_ns = 0;
-		if (tap->ring)
-			ring_buffer__consume(tap->ring);
-		missed = tap->capture->missed;
-		munmap(tap->capture, sizeof(*tap->capture));
+	if (session->capture) {
+		session->capture->until_ns = 0;
+		if (session->ring)
+			ring_buffer__consume(session->ring);
+		missed = session->capture->missed;
+		munmap(session->capture, sizeof(*session->capture));
 	}
-	ring_buffer__free(tap->ring);
-	program_close(tap->program);
-	claims_close(&tap->claims);
-	free(tap);
+	ring_buffer__free(session->ring);
+	program_close(session->program);
+	iface_locks_close(&session->locks);
+	free(session);
 	return missed;
 }

@@ -5,7 +5,7 @@
 #include "capture_maps.h"
 #include "dataplane/program.h"
 
-struct tap_filter {
+struct capture_filter {
 	const char *service; /* null for any */
 	struct hb_addr client; /* with family 0, any */
 	uint32_t client_bits;
@@ -13,25 +13,25 @@ struct tap_filter {
 	uint32_t rate; /* packets a second */
 };
 
-struct tapped {
+struct captured {
 	const struct hb_captured *packet;
 	size_t size; /* of the part of the frame that is there */
 	const char *service; /* or "" */
 	struct hb_addr backend; /* or one of family 0 */
 };
 
-typedef void (*tap_taker)(void *context, const struct tapped *tapped);
+typedef void (*capture_taker)(void *context, const struct captured *captured);
 
-struct tap;
+struct capture_session;
 
 /* One at a time can be open on a balancer. */
-struct tap *tap_open(uint32_t program, const struct tap_filter *filter, tap_taker take,
-		     void *context, struct error *err);
+struct capture_session *capture_open(uint32_t program, const struct capture_filter *filter,
+				     capture_taker take, void *context, struct error *err);
 /* Waits a moment for packets. Unless this is called again within two seconds, copying stops. */
-int tap_poll(struct tap *tap, struct error *err);
+int capture_poll(struct capture_session *session, struct error *err);
 /* Whether copying has ever stopped for that reason. */
-bool tap_has_lapsed(const struct tap *tap);
+bool capture_has_lapsed(const struct capture_session *session);
 /* Whether it would see the packets of the program with that id. */
-bool tap_is_on(const struct tap *tap, uint32_t program);
+bool capture_is_on(const struct capture_session *session, uint32_t program);
 /* Returns how many packets matched but were left out. */
-uint64_t tap_close(struct tap *tap);
+uint64_t capture_close(struct capture_session *session);

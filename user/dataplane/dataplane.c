@@ -22,26 +22,26 @@ struct dataplane *dataplane_open(uint32_t program, struct error *err)
 	struct dataplane *dataplane = mem_alloc(1, sizeof(*dataplane));
 
 	pthread_mutex_init(&dataplane->lock, NULL);
-	dataplane->directory_fd = dataplane->next_directory_fd = -1;
+	dataplane->service_map_fd = dataplane->next_service_map_fd = -1;
 	if (!program || (dataplane->program = program_adopt(program, err)))
 		return dataplane;
 	dataplane_close(dataplane);
 	return NULL;
 }
 
-static void directory_release(struct hb_directory **directory, int *fd)
+static void service_map_release(struct hb_directory **service_map, int *fd)
 {
 	if (*fd >= 0)
 		close(*fd);
-	free(*directory);
-	*directory = NULL;
+	free(*service_map);
+	*service_map = NULL;
 	*fd = -1;
 }
 
 void dataplane_abandon(struct dataplane *dataplane)
 {
 	staging_clear(&dataplane->staging);
-	directory_release(&dataplane->next_directory, &dataplane->next_directory_fd);
+	service_map_release(&dataplane->next_service_map, &dataplane->next_service_map_fd);
 	program_close(dataplane->next);
 	dataplane->next = NULL;
 }
@@ -51,7 +51,7 @@ void dataplane_close(struct dataplane *dataplane)
 	if (!dataplane)
 		return;
 	dataplane_abandon(dataplane);
-	directory_release(&dataplane->directory, &dataplane->directory_fd);
+	service_map_release(&dataplane->service_map, &dataplane->service_map_fd);
 	program_close(dataplane->program);
 	free(dataplane);
 }
@@ -61,9 +61,9 @@ static const struct program *dataplane_target(const struct dataplane *dataplane)
 	return dataplane->next ?: dataplane->program;
 }
 
-static uint32_t directory_slots(const struct program *program)
+static uint32_t service_map_slots(const struct program *program)
 {
-	return program->root.directory_mask / sizeof(struct hb_directory_slot) + 1;
+	return program->config.service_map_mask / sizeof(struct hb_service_map_slot) + 1;
 }
 
 static uint32_t plan_buckets(const struct plan *plan)
@@ -73,8 +73,8 @@ static uint32_t plan_buckets(const struct plan *plan)
 
 bool dataplane_defers_resize(const struct dataplane *dataplane, const struct plan *plan)
 {
-	return dataplane->program && dataplane->program->root.old_buckets &&
-	       dataplane->program->root.buckets != plan_buckets(plan);
+	return dataplane->program && dataplane->program->config.old_buckets &&
+	       dataplane->program->config.buckets != plan_buckets(plan);
 }
 
 static int dataplane_fit_program(struct dataplane *dataplane, const struct plan *plan,
@@ -83,17 +83,17 @@ static int dataplane_fit_program(struct dataplane *dataplane, const struct plan 
 	const struct program *now = dataplane->program;
 	struct program_sizes sizes = {
 		.buckets = plan_buckets(plan),
-		.directory_slots =
-			MAX(directory_slots_needed(plan), now ? directory_slots(now) : 0),
+		.service_map_slots =
+			MAX(service_map_slots_needed(plan), now ? service_map_slots(now) : 0),
 		.keep_old_flows = now && !flow_table_is_empty(&now->old_flows),
 	};
 
 	/* There is room for one old table, so a second resize waits until the first has ended. */
 	if (sizes.keep_old_flows)
-		sizes.buckets = now->root.buckets;
-	if (now && now->object && sizes.buckets == now->root.buckets &&
-	    sizes.directory_slots == directory_slots(now) &&
-	    sizes.keep_old_flows == !!now->root.old_buckets)
+		sizes.buckets = now->config.buckets;
+	if (now && now->object && sizes.buckets == now->config.buckets &&
+	    sizes.service_map_slots == service_map_slots(now) &&
+	    sizes.keep_old_flows == !!now->config.old_buckets)
 		return 0;
 	dataplane->next = program_load(now, &sizes, err);
 	return dataplane->next ? 0 : -1;
@@ -120,41 +120,42 @@ static void services_assign(const struct hb_service_record *records, struct plan
 static int dataplane_assign(struct dataplane *dataplane, struct plan *plan, struct error *err)
 {
 	const struct program *program = dataplane_target(dataplane);
-	struct census *census;
+	struct flow_counts *flow_counts;
 	int result;
 
 	services_assign(program->services, plan);
-	forks_assign(program->forks, program->members, plan);
-	if (members_assign(program->members, plan))
+	ecmp_groups_assign(program->ecmp_groups, program->backends, plan);
+	if (backends_assign(program->backends, plan))
 		return 0;
-	census = mem_alloc(1, sizeof(*census));
-	result = flows_sweep(program, census, err);
-	free(census);
-	if (!result && !members_assign(program->members, plan))
+	flow_counts = mem_alloc(1, sizeof(*flow_counts));
+	result = flows_sweep(program, flow_counts, err);
+	free(flow_counts);
+	if (!result && !backends_assign(program->backends, plan))
 		return error_set(err,
 				 "more than the limit of %d backends, counting those that are on "
 				 "their way out; remove some first",
-				 HB_MEMBER_IDS - 1);
+				 HB_BACKEND_IDS - 1);
 	return result;
 }
 
-static int dataplane_stage_directory(struct dataplane *dataplane, const struct plan *plan,
-				     struct error *err)
+static int dataplane_stage_service_map(struct dataplane *dataplane, const struct plan *plan,
+				       struct error *err)
 {
-	uint32_t slots = directory_slots(dataplane_target(dataplane));
-	struct hb_directory *directory = directory_build(plan, slots);
+	uint32_t slots = service_map_slots(dataplane_target(dataplane));
+	struct hb_directory *service_map = service_map_build(plan, slots);
 	uint32_t zero = 0;
 
-	if (!dataplane->next && dataplane->directory &&
-	    !memcmp(directory, dataplane->directory, HB_DIRECTORY_SIZE(slots))) {
-		free(directory);
+	if (!dataplane->next && dataplane->service_map &&
+	    !memcmp(service_map, dataplane->service_map, HB_SERVICE_MAP_SIZE(slots))) {
+		free(service_map);
 		return 0;
 	}
-	dataplane->next_directory = directory;
-	dataplane->next_directory_fd = array_create("hb_vips", HB_DIRECTORY_SIZE(slots), 1, 0, err);
-	if (dataplane->next_directory_fd < 0)
+	dataplane->next_service_map = service_map;
+	dataplane->next_service_map_fd =
+		array_create("hb_vips", HB_SERVICE_MAP_SIZE(slots), 1, 0, err);
+	if (dataplane->next_service_map_fd < 0)
 		return -1;
-	if (bpf_map_update_elem(dataplane->next_directory_fd, &zero, directory, BPF_ANY))
+	if (bpf_map_update_elem(dataplane->next_service_map_fd, &zero, service_map, BPF_ANY))
 		return error_set(err, "cannot fill the directory of VIPs: %m");
 	return 0;
 }
@@ -163,7 +164,7 @@ int dataplane_begin(struct dataplane *dataplane, struct plan *plan, struct error
 {
 	if (dataplane_fit_program(dataplane, plan, err) || dataplane_assign(dataplane, plan, err))
 		return -1;
-	return dataplane_stage_directory(dataplane, plan, err);
+	return dataplane_stage_service_map(dataplane, plan, err);
 }
 
 int dataplane_stage(struct dataplane *dataplane, const struct plan_service *service,
@@ -186,22 +187,22 @@ static bool dataplane_is_flooded(struct dataplane *dataplane)
 }
 
 /* Installing the same directory again serves to wait for the packets in flight. */
-static int directory_install(const struct dataplane *dataplane, struct error *err)
+static int service_map_install(const struct dataplane *dataplane, struct error *err)
 {
-	struct swap swap = { MAP_DIRECTORY, 0, dataplane->directory_fd };
+	struct swap swap = { MAP_SERVICE_MAP, 0, dataplane->service_map_fd };
 
 	return swaps_apply(dataplane->program, &(struct swaps){ &swap, 1 }, err);
 }
 
-static int dataplane_commit_directory(struct dataplane *dataplane, struct error *err)
+static int dataplane_commit_service_map(struct dataplane *dataplane, struct error *err)
 {
-	directory_release(&dataplane->directory, &dataplane->directory_fd);
-	dataplane->directory_fd = dataplane->next_directory_fd;
-	dataplane->next_directory_fd = -1;
-	if (directory_install(dataplane, err))
+	service_map_release(&dataplane->service_map, &dataplane->service_map_fd);
+	dataplane->service_map_fd = dataplane->next_service_map_fd;
+	dataplane->next_service_map_fd = -1;
+	if (service_map_install(dataplane, err))
 		return -1;
-	dataplane->directory = dataplane->next_directory;
-	dataplane->next_directory = NULL;
+	dataplane->service_map = dataplane->next_service_map;
+	dataplane->next_service_map = NULL;
 	return 0;
 }
 
@@ -215,7 +216,7 @@ int dataplane_commit(struct dataplane *dataplane, struct plan *plan, struct erro
 		dataplane->next = NULL;
 
 		dataplane->unsettled = true;
-		directory_release(&dataplane->directory, &dataplane->directory_fd);
+		service_map_release(&dataplane->service_map, &dataplane->service_map_fd);
 	}
 	/*
 	 * SYNs to the slots just marked are tracked from now on; let the earlier ones get their ACK
@@ -225,12 +226,12 @@ int dataplane_commit(struct dataplane *dataplane, struct plan *plan, struct erro
 		clock_sleep_ms(HANDSHAKE_MS);
 	array_for_each(service, &plan->services)
 		memcpy(dataplane->program->services[service->id].name, service->name, HB_NAME_SIZE);
-	dataplane->unsettled |= members_write(dataplane->program->members, plan);
+	dataplane->unsettled |= backends_publish(dataplane->program->backends, plan);
 	if (staging_apply(dataplane->program, &dataplane->staging, err))
 		return -1;
 	dataplane->tables_swapped += dataplane->staging.installs.count;
 	staging_clear(&dataplane->staging);
-	return dataplane->next_directory ? dataplane_commit_directory(dataplane, err) : 0;
+	return dataplane->next_service_map ? dataplane_commit_service_map(dataplane, err) : 0;
 }
 
 static bool service_is_gone(const struct hb_service_record *record, const struct plan *plan)
@@ -242,12 +243,12 @@ int dataplane_retire(struct dataplane *dataplane, const struct plan *plan, struc
 {
 	struct hb_service_record *records = dataplane->program->services;
 
-	dataplane->unsettled |= members_retire_others(dataplane->program->members, plan);
+	dataplane->unsettled |= backends_retire_others(dataplane->program->backends, plan);
 	for (uint32_t id = 1; id < HB_SERVICE_IDS; id++)
 		if (service_is_gone(&records[id], plan) &&
 		    table_stage_removal(dataplane->program, id, &dataplane->staging, err))
 			return -1;
-	if ((dataplane->unsettled && directory_install(dataplane, err)) ||
+	if ((dataplane->unsettled && service_map_install(dataplane, err)) ||
 	    staging_apply(dataplane->program, &dataplane->staging, err))
 		return -1;
 	array_for_each(swap, &dataplane->staging.removals)
@@ -257,8 +258,8 @@ int dataplane_retire(struct dataplane *dataplane, const struct plan *plan, struc
 	return 0;
 }
 
-int dataplane_sweep(struct dataplane *dataplane, struct census *census, struct error *err)
+int dataplane_sweep(struct dataplane *dataplane, struct flow_counts *flow_counts, struct error *err)
 {
 	dataplane_is_flooded(dataplane);
-	return flows_sweep(dataplane->program, census, err);
+	return flows_sweep(dataplane->program, flow_counts, err);
 }

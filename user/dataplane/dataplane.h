@@ -18,12 +18,12 @@ struct dataplane {
 	pthread_mutex_t lock; /* held to replace `program`, and to read it from another thread */
 	struct program *program;
 	struct program *next; /* loaded for the plan in hand, if its sizes differ */
-	struct hb_directory *directory; /* as installed */
-	int directory_fd;
-	struct hb_directory *next_directory;
-	int next_directory_fd;
+	struct hb_directory *service_map; /* as installed */
+	int service_map_fd;
+	struct hb_directory *next_service_map;
+	int next_service_map_fd;
 	struct staging staging;
-	bool unsettled; /* packets may still be using a path or member that has been replaced */
+	bool unsettled; /* packets may still be using a path or backend that has been replaced */
 	atomic_uint_fast64_t tables_swapped;
 	atomic_uint_fast64_t slow_path_losses; /* packets that the daemon could not send */
 	uint64_t syns_untracked;
@@ -44,4 +44,5 @@ void dataplane_abandon(struct dataplane *dataplane);
 
 /* Whether the flow table keeps another size than the plan's, until an earlier resize has ended. */
 bool dataplane_defers_resize(const struct dataplane *dataplane, const struct plan *plan);
-int dataplane_sweep(struct dataplane *dataplane, struct census *census, struct error *err);
+int dataplane_sweep(struct dataplane *dataplane, struct flow_counts *flow_counts,
+		    struct error *err);

@@ -5,32 +5,36 @@
 
 #include "dataplane/backends.h"
 
-static uint8_t fork_place(struct hb_fork *forks, bool *taken, const struct hb_fork *fork)
+static uint8_t ecmp_group_place(struct hb_ecmp_group *ecmp_groups, bool *taken,
+				const struct hb_ecmp_group *ecmp_group)
 {
-	size_t id = 1 + mem_index(fork, forks + 1, HB_FORKS - 1, sizeof(*fork));
+	size_t id =
+		1 + mem_index(ecmp_group, ecmp_groups + 1, HB_ECMP_GROUPS - 1, sizeof(*ecmp_group));
 
-	if (id == HB_FORKS) {
-		id = 1 + mem_index(&(bool){ false }, taken + 1, HB_FORKS - 1, sizeof(*taken));
-		if (id == HB_FORKS)
+	if (id == HB_ECMP_GROUPS) {
+		id = 1 + mem_index(&(bool){ false }, taken + 1, HB_ECMP_GROUPS - 1, sizeof(*taken));
+		if (id == HB_ECMP_GROUPS)
 			return 0;
-		forks[id] = *fork;
+		ecmp_groups[id] = *ecmp_group;
 	}
 	taken[id] = true;
 	return id;
 }
 
-void forks_assign(struct hb_fork *forks, const struct hb_member *members, struct plan *plan)
+void ecmp_groups_assign(struct hb_ecmp_group *ecmp_groups, const struct hb_backend *backends,
+			struct plan *plan)
 {
-	uint8_t *ids = mem_alloc(plan->forks.count + 1, sizeof(*ids));
-	bool taken[HB_FORKS] = { false };
+	uint8_t *ids = mem_alloc(plan->ecmp_groups.count + 1, sizeof(*ids));
+	bool taken[HB_ECMP_GROUPS] = { false };
 
-	for (uint32_t id = 1; plan->forks.count && id < HB_MEMBER_IDS; id++)
-		if (member_service(&members[id]))
-			taken[members[id].path[members[id].word & HB_MEMBER_PATH].fork] = true;
-	for (size_t i = 0; i < plan->forks.count; i++)
-		ids[i + 1] = fork_place(forks, taken, &plan->forks.items[i]);
+	for (uint32_t id = 1; plan->ecmp_groups.count && id < HB_BACKEND_IDS; id++)
+		if (backend_service(&backends[id]))
+			taken[backends[id].path[backends[id].word & HB_BACKEND_PATH].ecmp_group] =
+				true;
+	for (size_t i = 0; i < plan->ecmp_groups.count; i++)
+		ids[i + 1] = ecmp_group_place(ecmp_groups, taken, &plan->ecmp_groups.items[i]);
 	array_for_each(service, &plan->services)
-		array_for_each(member, &service->members)
-			member->path.fork_id = ids[member->path.fork];
+		array_for_each(backend, &service->backends)
+			backend->path.ecmp_group_id = ids[backend->path.ecmp_group];
 	free(ids);
 }

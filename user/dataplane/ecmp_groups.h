@@ -8,4 +8,5 @@
  * Gives each path's fork an entry that has its content, and writes only entries that no live path
  * names. A path whose fork finds no room keeps to one next hop.
  */
-void forks_assign(struct hb_fork *forks, const struct hb_member *members, struct plan *plan);
+void ecmp_groups_assign(struct hb_ecmp_group *ecmp_groups, const struct hb_backend *backends,
+			struct plan *plan);

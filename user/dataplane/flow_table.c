@@ -27,19 +27,19 @@ bool flow_table_is_empty(const struct flow_table *table)
 	return true;
 }
 
-static void entry_sweep(__u64 *at, const struct hb_member *members, uint32_t now,
-			struct census *census)
+static void entry_sweep(__u64 *at, const struct hb_backend *backends, uint32_t now,
+			struct flow_counts *flow_counts)
 {
 	__u64 entry = __atomic_load_n(at, __ATOMIC_RELAXED);
 
 	/* A failed swap reloads the entry: a packet has just refreshed or replaced it. */
 	while (entry) {
-		uint32_t id = hb_flow_member(entry);
+		uint32_t id = hb_flow_backend(entry);
 
-		if (member_service(&members[id]) && !hb_flow_expired(entry, &members[id], now)) {
-			(hb_flow_state(entry) == HB_FLOW_CLOSED ? census->closed
-								: census->open)[id]++;
-			census->entries++;
+		if (backend_service(&backends[id]) && !hb_flow_expired(entry, &backends[id], now)) {
+			(hb_flow_state(entry) == HB_FLOW_CLOSED ? flow_counts->closed
+								: flow_counts->open)[id]++;
+			flow_counts->entries++;
 			return;
 		}
 		if (__atomic_compare_exchange_n(at, &entry, 0, false, __ATOMIC_RELAXED,
@@ -49,7 +49,7 @@ static void entry_sweep(__u64 *at, const struct hb_member *members, uint32_t now
 }
 
 static int table_sweep(const struct program *program, const struct flow_table *table,
-		       struct census *census, struct error *err)
+		       struct flow_counts *flow_counts, struct error *err)
 {
 	uint32_t now = 0;
 
@@ -59,36 +59,37 @@ static int table_sweep(const struct program *program, const struct flow_table *t
 		if (set_is_empty(&table->sets[set]))
 			continue;
 		for (int i = 0; i < HB_SET_ENTRIES; i++)
-			entry_sweep(&table->sets[set].entries[i], program->members, now, census);
+			entry_sweep(&table->sets[set].entries[i], program->backends, now,
+				    flow_counts);
 	}
 	return 0;
 }
 
-static int members_free_retired(const struct program *program, struct error *err)
+static int backends_free_retired(const struct program *program, struct error *err)
 {
 	struct hb_traffic *zeros = mem_alloc(libbpf_num_possible_cpus(), sizeof(*zeros));
 	int result = 0;
 
-	for (uint32_t id = 1; id < HB_MEMBER_IDS && !result; id++) {
-		if (!member_is_retired(&program->members[id]))
+	for (uint32_t id = 1; id < HB_BACKEND_IDS && !result; id++) {
+		if (!backend_is_retired(&program->backends[id]))
 			continue;
 		if (bpf_map_update_elem(program->maps[MAP_TRAFFIC], &id, zeros, BPF_ANY))
 			result = error_set(err, "cannot reset a backend's counters: %m");
 		else
-			program->members[id].address.family = 0;
+			program->backends[id].address.family = 0;
 	}
 	free(zeros);
 	return result;
 }
 
-int flows_sweep(const struct program *program, struct census *census, struct error *err)
+int flows_sweep(const struct program *program, struct flow_counts *flow_counts, struct error *err)
 {
-	memset(census, 0, sizeof(*census));
+	memset(flow_counts, 0, sizeof(*flow_counts));
 	/* Flows move from the old table to the new, so in this order none is missed. */
-	if (table_sweep(program, &program->old_flows, census, err))
+	if (table_sweep(program, &program->old_flows, flow_counts, err))
 		return -1;
-	return table_sweep(program, &program->flows, census, err)
-		       ?: members_free_retired(program, err);
+	return table_sweep(program, &program->flows, flow_counts, err)
+		       ?: backends_free_retired(program, err);
 }
 
 static uint64_t table_find(const struct flow_table *table, uint64_t hash)
@@ -108,7 +109,7 @@ static uint64_t table_find(const struct flow_table *table, uint64_t hash)
 
 uint64_t flows_find(const struct program *program, const struct hb_tuple *tuple)
 {
-	uint64_t hash = hb_hash_tuple(&program->root.secret, tuple);
+	uint64_t hash = hb_hash_tuple(&program->config.secret, tuple);
 
 	return table_find(&program->flows, hash) ?: table_find(&program->old_flows, hash);
 }

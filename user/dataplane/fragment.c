@@ -61,7 +61,7 @@ static void piece_mark_ipv6(uint8_t *ip, size_t header, size_t offset, size_t si
 	word_write(fragment, (word_read(fragment) + offset) | more);
 }
 
-void packet_split(const struct hb_slow_packet *packet, piece_taker take, void *context)
+void packet_fragment(const struct hb_slow_packet *packet, piece_taker take, void *context)
 {
 	const uint8_t *frame = (const uint8_t *)(packet + 1);
 	size_t front = ETH_HLEN + packet->repeated;

@@ -10,4 +10,4 @@
 typedef void (*piece_taker)(void *context, const uint8_t *frame, size_t size);
 
 /* `packet` is followed by its frame, and the program has checked that it can be cut. */
-void packet_split(const struct hb_slow_packet *packet, piece_taker take, void *context);
+void packet_fragment(const struct hb_slow_packet *packet, piece_taker take, void *context);

@@ -4,17 +4,17 @@
 
 #include "net/links.h"
 
-struct claims {
+struct iface_locks {
 	int fd;
 	uint64_t namespace;
 };
 
-int claims_open(struct claims *claims, struct error *err);
-void claims_close(struct claims *claims);
+int iface_locks_open(struct iface_locks *locks, struct error *err);
+void iface_locks_close(struct iface_locks *locks);
 
-int claim_take(const struct claims *claims, const struct link *link, struct error *err);
+int iface_lock_take(const struct iface_locks *locks, const struct link *link, struct error *err);
 /* Fails if another process has the claim. */
-int claim_test(const struct claims *claims, const struct link *link, struct error *err);
-void claim_release(const struct claims *claims, uint32_t ifindex);
+int iface_lock_test(const struct iface_locks *locks, const struct link *link, struct error *err);
+void iface_lock_release(const struct iface_locks *locks, uint32_t ifindex);
 /* The same for a map, whose id is no namespace's. False if another process has it. */
-bool claim_take_map(const struct claims *claims, uint32_t id);
+bool iface_lock_take_map(const struct iface_locks *locks, uint32_t id);

@@ -30,10 +30,10 @@ int inspect_counters(struct dataplane *dataplane, struct hb_counters *counters, 
 	return 0;
 }
 
-int inspect_traffic(struct dataplane *dataplane, uint32_t member, struct hb_traffic *traffic,
+int inspect_traffic(struct dataplane *dataplane, uint32_t backend, struct hb_traffic *traffic,
 		    struct error *err)
 {
-	return inspect_sum(dataplane, MAP_TRAFFIC, member, traffic, sizeof(*traffic), err);
+	return inspect_sum(dataplane, MAP_TRAFFIC, backend, traffic, sizeof(*traffic), err);
 }
 
 /* A table may be swapped out, and freed, between reading its id and opening it. */
@@ -58,18 +58,18 @@ int inspect_table(struct dataplane *dataplane, uint32_t service, struct table_co
 		*copy = (struct table_copy){ view.head->fingerprint, view.head->size,
 					     mem_alloc(view.head->size, sizeof(*copy->slots)) };
 		for (uint32_t slot = 0; slot < copy->size; slot++)
-			copy->slots[slot] = dataplane->program->members[view.slots[slot]].address;
+			copy->slots[slot] = dataplane->program->backends[view.slots[slot]].address;
 		table_close(&view);
 	}
 	pthread_mutex_unlock(&dataplane->lock);
 	return result;
 }
 
-static void flow_list_hops(const struct program *program, const uint16_t *chain,
+static void flow_list_hops(const struct program *program, const uint16_t *hop_list,
 			   struct flow_choice *choice)
 {
-	for (size_t i = 0; i < HB_CHAIN_SIZE && choice->hop_count < HB_HOPS_MAX; i++) {
-		const struct hb_addr *stop = &program->members[chain[i]].address;
+	for (size_t i = 0; i < HB_HOP_LIST_SIZE && choice->hop_count < HB_HOPS_MAX; i++) {
+		const struct hb_addr *stop = &program->backends[hop_list[i]].address;
 
 		if (!choice->backend.family)
 			choice->backend = *stop;
@@ -83,22 +83,23 @@ static int flow_choose(const struct program *program, uint32_t service,
 {
 	uint32_t kind = tuple->protocol == IPPROTO_UDP ? HB_PACKET_UDP : HB_PACKET_TCP;
 	uint64_t entry = flows_find(program, tuple);
-	const struct hb_member *member = &program->members[hb_flow_member(entry)];
+	const struct hb_backend *backend = &program->backends[hb_flow_backend(entry)];
 	struct table_view view;
 	uint32_t now;
 
 	if (program_now(program, &now, err) || table_require(program, service, &view, err))
 		return -1;
 	choice->slot = hb_table_slot(view.head, tuple);
-	choice->by_table = program->members[view.slots[choice->slot]].address;
+	choice->by_table = program->backends[view.slots[choice->slot]].address;
 	choice->tracked = view.head->flags & HB_SERVICE_TRACK_TCP << kind &&
-			  hb_flow_holds(entry, member, service, kind, now);
-	choice->backend = choice->tracked ? member->address : choice->by_table;
+			  hb_flow_holds(entry, backend, service, kind, now);
+	choice->backend = choice->tracked ? backend->address : choice->by_table;
 	choice->closed = hb_flow_state(entry) == HB_FLOW_CLOSED;
 	choice->idle_ms = MAX(hb_flow_age(entry, now), 0) * HB_TICK_MS;
 	choice->hop_count = 0;
 	if (view.head->flags & HB_SERVICE_HOPS && kind == HB_PACKET_TCP)
-		flow_list_hops(program, &view.slots[hb_chain_index(view.head->size, choice->slot)],
+		flow_list_hops(program,
+			       &view.slots[hb_hop_list_index(view.head->size, choice->slot)],
 			       choice);
 	table_close(&view);
 	return 0;
@@ -121,22 +122,22 @@ struct flow_capacity inspect_capacity(struct dataplane *dataplane)
 
 	pthread_mutex_lock(&dataplane->lock);
 	capacity.flows =
-		dataplane->program->root.buckets * (HB_BUCKET_ENTRIES / HB_ENTRIES_PER_FLOW);
-	capacity.resizing = dataplane->program->root.old_buckets;
+		dataplane->program->config.buckets * (HB_BUCKET_ENTRIES / HB_ENTRIES_PER_FLOW);
+	capacity.resizing = dataplane->program->config.old_buckets;
 	pthread_mutex_unlock(&dataplane->lock);
 	return capacity;
 }
 
-void inspect_members(const struct dataplane *dataplane,
-		     void (*take)(void *context, const char *service,
-				  const struct hb_member *member),
-		     void *context)
+void inspect_backends(const struct dataplane *dataplane,
+		      void (*take)(void *context, const char *service,
+				   const struct hb_backend *backend),
+		      void *context)
 {
-	for (uint32_t id = 1; dataplane->program && id < HB_MEMBER_IDS; id++) {
-		const struct hb_member *member = &dataplane->program->members[id];
+	for (uint32_t id = 1; dataplane->program && id < HB_BACKEND_IDS; id++) {
+		const struct hb_backend *backend = &dataplane->program->backends[id];
 
-		if (member_service(member))
-			take(context, dataplane->program->services[member_service(member)].name,
-			     member);
+		if (backend_service(backend))
+			take(context, dataplane->program->services[backend_service(backend)].name,
+			     backend);
 	}
 }

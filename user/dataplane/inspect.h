@@ -28,7 +28,7 @@ struct flow_capacity {
 
 /* Summed over the CPUs. */
 int inspect_counters(struct dataplane *dataplane, struct hb_counters *counters, struct error *err);
-int inspect_traffic(struct dataplane *dataplane, uint32_t member, struct hb_traffic *traffic,
+int inspect_traffic(struct dataplane *dataplane, uint32_t backend, struct hb_traffic *traffic,
 		    struct error *err);
 int inspect_table(struct dataplane *dataplane, uint32_t service, struct table_copy *copy,
 		  struct error *err);
@@ -36,8 +36,8 @@ int inspect_table(struct dataplane *dataplane, uint32_t service, struct table_co
 int inspect_flow(struct dataplane *dataplane, uint32_t service, const struct hb_tuple *tuple,
 		 struct flow_choice *choice, struct error *err);
 struct flow_capacity inspect_capacity(struct dataplane *dataplane);
-/* Calls `take` for each member that the last daemon left. Only before the first plan. */
-void inspect_members(const struct dataplane *dataplane,
-		     void (*take)(void *context, const char *service,
-				  const struct hb_member *member),
-		     void *context);
+/* Calls `take` for each backend that the last daemon left. Only before the first plan. */
+void inspect_backends(const struct dataplane *dataplane,
+		      void (*take)(void *context, const char *service,
+				   const struct hb_backend *backend),
+		      void *context);

@@ -17,23 +17,24 @@
 #define WITHOUT_SHARING "or give Halbach the interface to itself, without xdp.shared"
 
 PRINTF(2, 0)
-static int sharing_log(UNUSED enum libxdp_print_level level, const char *format, va_list arguments)
+static int dispatcher_log(UNUSED enum libxdp_print_level level, const char *format,
+			  va_list arguments)
 {
 	return getenv("HALBACH_DEBUG") ? vfprintf(stderr, format, arguments) : 0;
 }
 
-bool sharing_is_dispatcher(int program_fd)
+bool program_is_dispatcher(int program_fd)
 {
 	return program_is_named(program_fd, "xdp_dispatcher");
 }
 
-int sharing_list(uint32_t ifindex, uint32_t ids[SHARERS_MAX], struct error *err)
+int dispatcher_list(uint32_t ifindex, uint32_t ids[SHARERS_MAX], struct error *err)
 {
 	struct xdp_program *member = NULL;
 	struct xdp_multiprog *dispatcher;
 	int count = 0;
 
-	libxdp_set_print(sharing_log);
+	libxdp_set_print(dispatcher_log);
 	dispatcher = xdp_multiprog__get_from_ifindex((int)ifindex);
 	if (!libxdp_get_error(dispatcher)) {
 		while (count < SHARERS_MAX &&
@@ -47,13 +48,13 @@ int sharing_list(uint32_t ifindex, uint32_t ids[SHARERS_MAX], struct error *err)
 					 "new as its maker's");
 }
 
-static int sharing_explain(int code, struct error *err)
+static int dispatcher_explain(int code, struct error *err)
 {
 	char message[256];
 	struct utsname host;
 
 	uname(&host);
-	if (*objects_take_kernel_message(message, sizeof(message)))
+	if (*bpf_util_take_kernel_message(message, sizeof(message)))
 		return error_set(err, "%s", message);
 	if (code == ENOENT)
 		return error_set(err, "libxdp needs bpffs (mount -t bpf bpf /sys/fs/bpf) and its "
@@ -77,7 +78,8 @@ static enum xdp_attach_mode attach_mode(bool generic)
 	return generic ? XDP_MODE_SKB : XDP_MODE_NATIVE;
 }
 
-int sharing_join(uint32_t ifindex, bool generic, const struct program *program, struct error *err)
+int dispatcher_join(uint32_t ifindex, bool generic, const struct program *program,
+		    struct error *err)
 {
 	struct halbach_bpf *object = program_open_copy(program, err);
 	struct xdp_program *copy;
@@ -85,7 +87,7 @@ int sharing_join(uint32_t ifindex, bool generic, const struct program *program, 
 
 	if (!object)
 		return -1;
-	libxdp_set_print(sharing_log);
+	libxdp_set_print(dispatcher_log);
 	copy = xdp_program__from_bpf_obj(object->obj, "xdp.frags");
 	code = (int)libxdp_get_error(copy);
 	if (!code) {
@@ -93,10 +95,10 @@ int sharing_join(uint32_t ifindex, bool generic, const struct program *program, 
 		xdp_program__close(copy);
 	}
 	halbach_bpf__destroy(object);
-	return code ? sharing_explain(-code, err) : 0;
+	return code ? dispatcher_explain(-code, err) : 0;
 }
 
-int sharing_leave(uint32_t ifindex, bool generic, uint32_t id, struct error *err)
+int dispatcher_leave(uint32_t ifindex, bool generic, uint32_t id, struct error *err)
 {
 	struct xdp_program *member = xdp_program__from_id(id);
 	int code = (int)libxdp_get_error(member);
@@ -105,39 +107,38 @@ int sharing_leave(uint32_t ifindex, bool generic, uint32_t id, struct error *err
 		code = xdp_program__detach(member, (int)ifindex, attach_mode(generic), 0);
 		xdp_program__close(member);
 	}
-	return code ? sharing_explain(-code, err) : 0;
+	return code ? dispatcher_explain(-code, err) : 0;
 }
 
-struct rehearsal {
+struct trial {
 	const struct program *program;
 	struct error *err;
 	int result;
 };
 
 /* The namespace, and whatever is left on its loopback device, ends with this thread. */
-static void *rehearsal_run(void *context)
+static void *trial_run(void *context)
 {
-	struct rehearsal *rehearsal = context;
+	struct trial *trial = context;
 	uint32_t ids[SHARERS_MAX];
 
 	if (unshare(CLONE_NEWNET))
-		error_format(rehearsal->err,
-			     "cannot make a network namespace to try libxdp in: %m");
-	else if (!sharing_join(LOOPBACK, true, rehearsal->program, rehearsal->err))
-		rehearsal->result = sharing_list(LOOPBACK, ids, rehearsal->err) < 0
-					    ? sharing_explain(EPERM, rehearsal->err)
-					    : sharing_leave(LOOPBACK, true, ids[0], rehearsal->err);
+		error_format(trial->err, "cannot make a network namespace to try libxdp in: %m");
+	else if (!dispatcher_join(LOOPBACK, true, trial->program, trial->err))
+		trial->result = dispatcher_list(LOOPBACK, ids, trial->err) < 0
+					? dispatcher_explain(EPERM, trial->err)
+					: dispatcher_leave(LOOPBACK, true, ids[0], trial->err);
 	return NULL;
 }
 
-int sharing_rehearse(const struct program *program, struct error *err)
+int dispatcher_try(const struct program *program, struct error *err)
 {
-	struct rehearsal rehearsal = { program, err, -1 };
+	struct trial trial = { program, err, -1 };
 	pthread_t thread;
 
-	errno = pthread_create(&thread, NULL, rehearsal_run, &rehearsal);
+	errno = pthread_create(&thread, NULL, trial_run, &trial);
 	if (errno)
 		return error_set(err, "cannot start a thread: %m");
 	pthread_join(thread, NULL);
-	return rehearsal.result;
+	return trial.result;
 }

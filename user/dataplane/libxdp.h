@@ -6,14 +6,15 @@
 
 #define SHARERS_MAX 10 /* libxdp's limit */
 
-bool sharing_is_dispatcher(int program_fd);
+bool program_is_dispatcher(int program_fd);
 /* The ids of the dispatcher's programs. Returns how many there are, or -1. */
-int sharing_list(uint32_t ifindex, uint32_t ids[SHARERS_MAX], struct error *err);
+int dispatcher_list(uint32_t ifindex, uint32_t ids[SHARERS_MAX], struct error *err);
 /*
  * Tries sharing on a device of no importance. Where it cannot work, libxdp may attach a program
  * directly instead, and undoing that would reset some NICs twice.
  */
-int sharing_rehearse(const struct program *program, struct error *err);
+int dispatcher_try(const struct program *program, struct error *err);
 /* Adds a copy of the program, and makes a dispatcher if there is none. */
-int sharing_join(uint32_t ifindex, bool generic, const struct program *program, struct error *err);
-int sharing_leave(uint32_t ifindex, bool generic, uint32_t id, struct error *err);
+int dispatcher_join(uint32_t ifindex, bool generic, const struct program *program,
+		    struct error *err);
+int dispatcher_leave(uint32_t ifindex, bool generic, uint32_t id, struct error *err);

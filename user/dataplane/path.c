@@ -9,15 +9,15 @@
 
 #define OUTER_TTL 64
 
-static void path_add_ipv4(struct hb_path *path, const struct plan_member *member)
+static void path_add_ipv4(struct hb_path *path, const struct plan_backend *backend)
 {
 	/* With DF the packet is atomic, so its id may always be 0 (RFC 6864). */
 	struct iphdr ip = { .version = 4,
 			    .ihl = 5,
 			    .frag_off = htons(IP_DF),
 			    .ttl = OUTER_TTL,
-			    .saddr = member->path.source.word[0],
-			    .daddr = member->address.word[0] };
+			    .saddr = backend->path.source.word[0],
+			    .daddr = backend->address.word[0] };
 	uint16_t words[sizeof(ip) / 2];
 	uint32_t sum = 0;
 
@@ -28,45 +28,46 @@ static void path_add_ipv4(struct hb_path *path, const struct plan_member *member
 	memcpy(path->header + ETH_HLEN, &ip, sizeof(ip));
 }
 
-static void path_add_ipv6(struct hb_path *path, const struct plan_member *member)
+static void path_add_ipv6(struct hb_path *path, const struct plan_backend *backend)
 {
 	struct ip6_hdr ip = { .ip6_hlim = OUTER_TTL };
 
-	memcpy(&ip.ip6_src, member->path.source.word, sizeof(ip.ip6_src));
-	memcpy(&ip.ip6_dst, member->address.word, sizeof(ip.ip6_dst));
+	memcpy(&ip.ip6_src, backend->path.source.word, sizeof(ip.ip6_src));
+	memcpy(&ip.ip6_dst, backend->address.word, sizeof(ip.ip6_dst));
 	memcpy(path->header + ETH_HLEN, &ip, sizeof(ip));
 }
 
 /* The fast path knows the three common modes, to one untagged next hop. */
 static bool path_is_express(const struct hb_path *path)
 {
-	return !path->tags && !path->fork && !(path->flags & HB_PATH_PEERS) &&
+	return !path->tags && !path->ecmp_group && !(path->flags & HB_PATH_PEERS) &&
 	       (path->forward == HB_FORWARD_GUE || path->forward == HB_FORWARD_IPIP ||
 		path->forward == HB_FORWARD_L2);
 }
 
-struct hb_path path_build(const struct plan_member *member, const struct hb_path *live)
+struct hb_path path_build(const struct plan_backend *backend, const struct hb_path *live)
 {
-	const struct plan_path *way = &member->path;
-	bool ipv6 = member->address.family == HB_IPV6;
+	const struct plan_path *planned = &backend->path;
+	bool ipv6 = backend->address.family == HB_IPV6;
 	struct ethhdr eth = { .h_proto = htons(ipv6 ? ETH_P_IPV6 : ETH_P_IP) };
-	struct hb_path path = { .forward = way->forward,
-				.flags = way->flags | (ipv6 ? HB_PATH_IPV6 : 0) };
+	struct hb_path path = { .forward = planned->forward,
+				.flags = planned->flags | (ipv6 ? HB_PATH_IPV6 : 0) };
 	uint32_t overhead = hb_path_overhead(&path);
 
-	if (!way->forward || way->mtu <= overhead ||
-	    (!way->resolved && (live->ifindex != way->ifindex || live->tags != way->tags)))
+	if (!planned->forward || planned->mtu <= overhead ||
+	    (!planned->resolved &&
+	     (live->ifindex != planned->ifindex || live->tags != planned->tags)))
 		return (struct hb_path){ 0 };
-	path.ifindex = way->ifindex;
-	path.tags = way->tags;
-	path.fork = way->fork_id;
-	path.mtu = MIN(way->mtu, IP_MAXPACKET) - overhead;
-	path.port = htons(way->port);
+	path.ifindex = planned->ifindex;
+	path.tags = planned->tags;
+	path.ecmp_group = planned->ecmp_group_id;
+	path.mtu = MIN(planned->mtu, IP_MAXPACKET) - overhead;
+	path.port = htons(planned->port);
 	path.express = path_is_express(&path) ? path.forward : HB_FORWARD_NONE;
-	memcpy(eth.h_dest, way->resolved ? way->next_mac : live->header, ETH_ALEN);
-	memcpy(eth.h_source, way->own_mac, ETH_ALEN);
+	memcpy(eth.h_dest, planned->resolved ? planned->next_mac : live->header, ETH_ALEN);
+	memcpy(eth.h_source, planned->own_mac, ETH_ALEN);
 	memcpy(path.header, &eth, sizeof(eth));
 	if (overhead)
-		(ipv6 ? path_add_ipv6 : path_add_ipv4)(&path, member);
+		(ipv6 ? path_add_ipv6 : path_add_ipv4)(&path, backend);
 	return path;
 }

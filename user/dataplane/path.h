@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Builds a member's outer headers ahead, so that the data plane only copies them. */
+/* Builds a backend's outer headers ahead, so that the data plane only copies them. */
 #pragma once
 
 #include "dataplane/plan.h"
 
 /* `live` lends its next hop's MAC while the neighbour is unresolved, as after a flush. */
-struct hb_path path_build(const struct plan_member *member, const struct hb_path *live);
+struct hb_path path_build(const struct plan_backend *backend, const struct hb_path *live);

@@ -14,8 +14,8 @@ struct plan_path {
 	__u32 ifindex; /* of the device below any VLANs */
 	__u32 tags;
 	__u32 device; /* that the route names */
-	__u32 fork; /* 1 + an index into the plan's, or 0 */
-	__u8 fork_id; /* set by dataplane_begin() */
+	__u32 ecmp_group; /* 1 + an index into the plan's, or 0 */
+	__u8 ecmp_group_id; /* set by dataplane_begin() */
 	__u8 flags; /* enum hb_path_flag, but for the family */
 	__u32 mtu; /* of the outer packet */
 	__u16 port;
@@ -25,10 +25,10 @@ struct plan_path {
 	struct hb_addr source;
 };
 
-struct plan_member {
+struct plan_backend {
 	struct hb_addr address;
 	__u32 weight; /* 0 if it takes no new flows */
-	__u32 keeps; /* HB_MEMBER_KEEPS_* */
+	__u32 keeps; /* HB_BACKEND_KEEPS_* */
 	__u32 rank_weight; /* under second chance, its full weight; 0 if it is no hop */
 	__u8 standing; /* likewise: enum standing */
 	struct plan_path path;
@@ -45,7 +45,7 @@ struct plan_service {
 	struct table_method method;
 	__u32 idle_ms[2];
 	bool shortage;
-	ARRAY(struct plan_member) members; /* by address */
+	ARRAY(struct plan_backend) backends; /* by address */
 	__u32 id; /* set by dataplane_begin() */
 };
 
@@ -68,5 +68,5 @@ struct plan {
 	ARRAY(struct plan_vip) vips; /* by address */
 	ARRAY(struct plan_port) ports;
 	ARRAY(struct hb_link) links;
-	ARRAY(struct hb_fork) forks;
+	ARRAY(struct hb_ecmp_group) ecmp_groups;
 };

@@ -5,39 +5,39 @@
 #include "dataplane/tc.h"
 #include "probe.skel.h"
 
-struct diversion {
+struct probe_prog {
 	struct probe_bpf *object;
 };
 
 static const struct tc_kind kinds[] = { { "halbach_in", .egress = false },
 					{ "halbach_out", .egress = true } };
 
-struct diversion *diversion_open(struct error *err)
+struct probe_prog *probe_prog_open(struct error *err)
 {
 	struct probe_bpf *object = probe_bpf__open_and_load();
 
 	if (object)
-		return mem_copy(&(struct diversion){ object }, 1, sizeof(struct diversion));
-	objects_explain_load("the BPF program for health checks", err);
+		return mem_copy(&(struct probe_prog){ object }, 1, sizeof(struct probe_prog));
+	bpf_util_explain_load("the BPF program for health checks", err);
 	return NULL;
 }
 
-void diversion_close(struct diversion *diversion)
+void probe_prog_close(struct probe_prog *probe_prog)
 {
-	if (diversion)
-		probe_bpf__destroy(diversion->object);
-	free(diversion);
+	if (probe_prog)
+		probe_bpf__destroy(probe_prog->object);
+	free(probe_prog);
 }
 
-int diversion_hook(const struct diversion *diversion, struct netlink *netlink, uint32_t ifindex,
-		   struct error *err)
+int probe_prog_attach(const struct probe_prog *probe_prog, struct netlink *netlink,
+		      uint32_t ifindex, struct error *err)
 {
 	if (!tc_qdisc_allows_egress(netlink, ifindex))
 		return error_set(err, "its ingress qdisc takes no egress filter; use a clsact "
 				      "qdisc in its place");
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
-		int fd = bpf_program__fd(
-			bpf_object__find_program_by_name(diversion->object->obj, kinds[i].program));
+		int fd = bpf_program__fd(bpf_object__find_program_by_name(probe_prog->object->obj,
+									  kinds[i].program));
 		struct tc_filter filter;
 		bool made;
 
@@ -50,7 +50,7 @@ int diversion_hook(const struct diversion *diversion, struct netlink *netlink, u
 	return 0;
 }
 
-int diversion_unhook(struct netlink *netlink, uint32_t ifindex, struct error *err)
+int probe_prog_detach(struct netlink *netlink, uint32_t ifindex, struct error *err)
 {
 	bool removed = false;
 
@@ -65,16 +65,16 @@ int diversion_unhook(struct netlink *netlink, uint32_t ifindex, struct error *er
 	return removed ? tc_qdisc_release(netlink, ifindex, err) : 0;
 }
 
-int diversion_add(const struct diversion *diversion, const struct hb_probe_key *key,
-		  const struct hb_probe *probe)
+int probe_prog_add(const struct probe_prog *probe_prog, const struct hb_probe_key *key,
+		   const struct hb_probe *probe)
 {
-	return bpf_map_update_elem(bpf_map__fd(diversion->object->maps.hb_probes), key, probe,
+	return bpf_map_update_elem(bpf_map__fd(probe_prog->object->maps.hb_probes), key, probe,
 				   BPF_ANY)
 		       ? -1
 		       : 0;
 }
 
-void diversion_remove(const struct diversion *diversion, const struct hb_probe_key *key)
+void probe_prog_remove(const struct probe_prog *probe_prog, const struct hb_probe_key *key)
 {
-	bpf_map_delete_elem(bpf_map__fd(diversion->object->maps.hb_probes), key);
+	bpf_map_delete_elem(bpf_map__fd(probe_prog->object->maps.hb_probes), key);
 }

@@ -5,18 +5,18 @@
 #include "net/links.h"
 #include "probe_map.h"
 
-struct diversion;
+struct probe_prog;
 
-struct diversion *diversion_open(struct error *err);
-void diversion_close(struct diversion *diversion);
+struct probe_prog *probe_prog_open(struct error *err);
+void probe_prog_close(struct probe_prog *probe_prog);
 
 /* Puts the filters on the link, in place of any that an earlier daemon left. */
-int diversion_hook(const struct diversion *diversion, struct netlink *netlink, uint32_t ifindex,
-		   struct error *err);
+int probe_prog_attach(const struct probe_prog *probe_prog, struct netlink *netlink,
+		      uint32_t ifindex, struct error *err);
 /* Takes off whichever daemon's filters are there. */
-int diversion_unhook(struct netlink *netlink, uint32_t ifindex, struct error *err);
+int probe_prog_detach(struct netlink *netlink, uint32_t ifindex, struct error *err);
 
 /* Any thread may call these two. Adding returns -1 with errno set if it fails. */
-int diversion_add(const struct diversion *diversion, const struct hb_probe_key *key,
-		  const struct hb_probe *probe);
-void diversion_remove(const struct diversion *diversion, const struct hb_probe_key *key);
+int probe_prog_add(const struct probe_prog *probe_prog, const struct hb_probe_key *key,
+		   const struct hb_probe *probe);
+void probe_prog_remove(const struct probe_prog *probe_prog, const struct hb_probe_key *key);

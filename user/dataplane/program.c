@@ -15,16 +15,16 @@
 #include "slow_path_maps.h"
 
 #define SERVICES_SIZE (HB_SERVICE_IDS * sizeof(struct hb_service_record))
-#define MEMBERS_SIZE (HB_MEMBER_IDS * sizeof(struct hb_member))
-#define FORKS_SIZE (HB_FORKS * sizeof(struct hb_fork))
+#define BACKENDS_SIZE (HB_BACKEND_IDS * sizeof(struct hb_backend))
+#define ECMP_GROUPS_SIZE (HB_ECMP_GROUPS * sizeof(struct hb_ecmp_group))
 
 static const char *const map_names[MAP_COUNT] = {
 	[MAP_TABLES] = "hb_tables",	  [MAP_SIZED_TABLES] = "hb_sized_tables",
-	[MAP_SERVICES] = "hb_services",	  [MAP_MEMBERS] = "hb_members",
+	[MAP_SERVICES] = "hb_services",	  [MAP_BACKENDS] = "hb_members",
 	[MAP_MOVED] = "hb_moved",	  [MAP_TRAFFIC] = "hb_traffic",
 	[MAP_COUNTERS] = "hb_counters",	  [MAP_FLOWS] = "hb_flows",
-	[MAP_OLD_FLOWS] = "hb_old_flows", [MAP_DIRECTORY] = "hb_directory",
-	[MAP_FORKS] = "hb_forks",	  [MAP_DATAGRAMS] = "hb_datagrams",
+	[MAP_OLD_FLOWS] = "hb_old_flows", [MAP_SERVICE_MAP] = "hb_directory",
+	[MAP_ECMP_GROUPS] = "hb_forks",	  [MAP_DATAGRAMS] = "hb_datagrams",
 	[MAP_SLOW] = "hb_slow",		  [MAP_SLOW_RATE] = "hb_slow_rate",
 	[MAP_CAPTURE] = "hb_capture",	  [MAP_CAPTURED] = "hb_captured",
 };
@@ -69,14 +69,15 @@ static int flow_table_map(struct flow_table *table, int fd, uint32_t buckets, st
 static int program_map_memory(struct program *program, struct error *err)
 {
 	program->services = array_map(program->maps[MAP_SERVICES], SERVICES_SIZE, err);
-	program->members = array_map(program->maps[MAP_MEMBERS], MEMBERS_SIZE, err);
+	program->backends = array_map(program->maps[MAP_BACKENDS], BACKENDS_SIZE, err);
 	program->moved = array_map(program->maps[MAP_MOVED], sizeof(*program->moved), err);
-	program->forks = array_map(program->maps[MAP_FORKS], FORKS_SIZE, err);
-	if (!program->services || !program->members || !program->moved || !program->forks)
+	program->ecmp_groups = array_map(program->maps[MAP_ECMP_GROUPS], ECMP_GROUPS_SIZE, err);
+	if (!program->services || !program->backends || !program->moved || !program->ecmp_groups)
 		return -1;
-	return flow_table_map(&program->flows, program->maps[MAP_FLOWS], program->root.buckets, err)
+	return flow_table_map(&program->flows, program->maps[MAP_FLOWS], program->config.buckets,
+			      err)
 		       ?: flow_table_map(&program->old_flows, program->maps[MAP_OLD_FLOWS],
-					 program->root.old_buckets, err);
+					 program->config.old_buckets, err);
 }
 
 static struct program *program_new(void)
@@ -99,8 +100,8 @@ void program_close(struct program *program)
 	if (!program)
 		return;
 	unmap(program->services, SERVICES_SIZE);
-	unmap(program->members, MEMBERS_SIZE);
-	unmap(program->forks, FORKS_SIZE);
+	unmap(program->backends, BACKENDS_SIZE);
+	unmap(program->ecmp_groups, ECMP_GROUPS_SIZE);
 	unmap(program->moved, sizeof(*program->moved));
 	unmap(program->flows.sets, flow_table_size(&program->flows));
 	unmap(program->old_flows.sets, flow_table_size(&program->old_flows));
@@ -111,7 +112,7 @@ void program_close(struct program *program)
 	free(program);
 }
 
-int program_read_root(int program_fd, struct hb_root *root, struct error *err)
+int program_read_config(int program_fd, struct hb_config *config, struct error *err)
 {
 	struct bpf_map_info info;
 	int fd = program_open_map(program_fd, ".rodata.hb_root", &info);
@@ -119,17 +120,17 @@ int program_read_root(int program_fd, struct hb_root *root, struct error *err)
 	void *value;
 	int result;
 
-	*root = (struct hb_root){ 0 };
+	*config = (struct hb_config){ 0 };
 	if (fd < 0)
 		return errno == ENOENT ? 0
 				       : error_set(err, "cannot open the XDP program's maps: %m");
 	/* Another layout may have another size. */
-	value = mem_alloc(info.value_size + sizeof(*root), 1);
+	value = mem_alloc(info.value_size + sizeof(*config), 1);
 	result = bpf_map_lookup_elem(fd, &zero, value)
 			 ? error_set(err, "cannot read the XDP program's settings: %m")
 			 : 0;
-	if (((struct hb_root *)value)->magic == HB_MAGIC)
-		*root = *(struct hb_root *)value;
+	if (((struct hb_config *)value)->magic == HB_MAGIC)
+		*config = *(struct hb_config *)value;
 	free(value);
 	close(fd);
 	return result;
@@ -137,16 +138,16 @@ int program_read_root(int program_fd, struct hb_root *root, struct error *err)
 
 static int program_open_maps(struct program *program, int fd, struct error *err)
 {
-	if (program_read_root(fd, &program->root, err))
+	if (program_read_config(fd, &program->config, err))
 		return -1;
-	for (int map = 0; map < (program->root.old_buckets ? MAP_DIRECTORY : MAP_OLD_FLOWS);
+	for (int map = 0; map < (program->config.old_buckets ? MAP_SERVICE_MAP : MAP_OLD_FLOWS);
 	     map++) {
 		if (map < MAP_FLOWS)
 			program->maps[map] = program_open_map(fd, map_names[map], NULL);
 		else
-			program->maps[map] =
-				bpf_map_get_fd_by_id(map == MAP_FLOWS ? program->root.flows_id
-								      : program->root.old_flows_id);
+			program->maps[map] = bpf_map_get_fd_by_id(
+				map == MAP_FLOWS ? program->config.flows_id
+						 : program->config.old_flows_id);
 		if (program->maps[map] < 0)
 			return error_set(err, "cannot open the running program's map %s: %m",
 					 map_names[map]);
@@ -176,11 +177,11 @@ static struct bpf_map *object_map(const struct halbach_bpf *object, enum program
 		[MAP_TABLES] = object->maps.hb_tables,
 		[MAP_SIZED_TABLES] = object->maps.hb_sized_tables,
 		[MAP_SERVICES] = object->maps.hb_services,
-		[MAP_MEMBERS] = object->maps.hb_members,
+		[MAP_BACKENDS] = object->maps.hb_members,
 		[MAP_MOVED] = object->maps.hb_moved,
 		[MAP_TRAFFIC] = object->maps.hb_traffic,
 		[MAP_COUNTERS] = object->maps.hb_counters,
-		[MAP_FORKS] = object->maps.hb_forks,
+		[MAP_ECMP_GROUPS] = object->maps.hb_forks,
 		[MAP_DATAGRAMS] = object->maps.hb_datagrams,
 		[MAP_SLOW] = object->maps.hb_slow,
 		[MAP_SLOW_RATE] = object->maps.hb_slow_rate,
@@ -188,7 +189,7 @@ static struct bpf_map *object_map(const struct halbach_bpf *object, enum program
 		[MAP_CAPTURED] = object->maps.hb_captured,
 		[MAP_FLOWS] = object->maps.hb_flows,
 		[MAP_OLD_FLOWS] = object->maps.hb_old_flows,
-		[MAP_DIRECTORY] = object->maps.hb_directory,
+		[MAP_SERVICE_MAP] = object->maps.hb_directory,
 	};
 
 	return maps[map];
@@ -205,12 +206,12 @@ static int program_inherit_map(struct program *program, enum program_map map, in
 static int program_create_flows(struct program *program, struct error *err)
 {
 	int fd = array_create(map_names[MAP_FLOWS], sizeof(struct hb_flow_set),
-			      program->root.buckets / 2, BPF_F_MMAPABLE, err);
+			      program->config.buckets / 2, BPF_F_MMAPABLE, err);
 	int result;
 
 	if (fd < 0)
 		return -1;
-	program->root.flows_id = map_id(fd);
+	program->config.flows_id = map_id(fd);
 	result = program_inherit_map(program, MAP_FLOWS, fd, err);
 	close(fd);
 	return result;
@@ -219,22 +220,22 @@ static int program_create_flows(struct program *program, struct error *err)
 static int program_inherit(struct program *program, const struct program *previous,
 			   bool keep_old_flows, struct error *err)
 {
-	struct hb_root *root = &program->root;
+	struct hb_config *config = &program->config;
 
-	root->secret = previous->root.secret;
+	config->secret = previous->config.secret;
 	for (int map = 0; map < MAP_FLOWS; map++)
 		if (program_inherit_map(program, map, previous->maps[map], err))
 			return -1;
-	if (root->buckets != previous->root.buckets) {
-		root->old_buckets = previous->root.buckets;
-		root->old_flows_id = previous->root.flows_id;
+	if (config->buckets != previous->config.buckets) {
+		config->old_buckets = previous->config.buckets;
+		config->old_flows_id = previous->config.flows_id;
 		return program_inherit_map(program, MAP_OLD_FLOWS, previous->maps[MAP_FLOWS], err)
 			       ?: program_create_flows(program, err);
 	}
-	root->flows_id = previous->root.flows_id;
+	config->flows_id = previous->config.flows_id;
 	if (keep_old_flows) {
-		root->old_buckets = previous->root.old_buckets;
-		root->old_flows_id = previous->root.old_flows_id;
+		config->old_buckets = previous->config.old_buckets;
+		config->old_flows_id = previous->config.old_flows_id;
 		if (program_inherit_map(program, MAP_OLD_FLOWS, previous->maps[MAP_OLD_FLOWS], err))
 			return -1;
 	}
@@ -251,16 +252,16 @@ static uint32_t tick_scale(void)
 }
 
 /* The directory's size goes in by a model map: libbpf 1.4 and later crash on resizing its own. */
-static int object_load(struct halbach_bpf *object, uint32_t directory_slots, struct error *err)
+static int object_load(struct halbach_bpf *object, uint32_t service_map_slots, struct error *err)
 {
-	int model = array_create("hb_vips", HB_DIRECTORY_SIZE(directory_slots), 1, 0, err);
+	int model = array_create("hb_vips", HB_SERVICE_MAP_SIZE(service_map_slots), 1, 0, err);
 	int result = 0;
 
 	if (model < 0)
 		return -1;
 	if (bpf_map__set_inner_map_fd(object->maps.hb_directory, model) ||
 	    halbach_bpf__load(object))
-		result = objects_explain_load("the balancer's BPF program", err);
+		result = bpf_util_explain_load("the balancer's BPF program", err);
 	close(model);
 	return result;
 }
@@ -272,22 +273,22 @@ static int program_load_object(struct program *program, const struct program *pr
 
 	if (!object)
 		return error_set(err, "cannot open the BPF object: %m");
-	program->root = object->rodata_hb_root->root;
-	program->root.tick_scale = tick_scale();
-	program->root.buckets = sizes->buckets;
-	program->root.directory_mask = hb_directory_mask(sizes->directory_slots);
-	randombytes_buf(&program->root.secret, sizeof(program->root.secret));
-	program->root.serial = randombytes_random();
+	program->config = object->rodata_hb_root->config;
+	program->config.tick_scale = tick_scale();
+	program->config.buckets = sizes->buckets;
+	program->config.service_map_mask = hb_service_map_mask(sizes->service_map_slots);
+	randombytes_buf(&program->config.secret, sizeof(program->config.secret));
+	program->config.serial = randombytes_random();
 	bpf_map__set_max_entries(object->maps.hb_datagrams, HB_DATAGRAMS_MAX);
 	bpf_map__set_max_entries(object->maps.hb_slow, HB_SLOW_RING_SIZE);
 	bpf_map__set_max_entries(object->maps.hb_captured, HB_CAPTURE_RING_SIZE);
 	if (previous ? program_inherit(program, previous, sizes->keep_old_flows, err)
 		     : program_create_flows(program, err))
 		return -1;
-	object->rodata_hb_root->root = program->root;
+	object->rodata_hb_root->config = program->config;
 	/* The multi-buffer program works at any MTU, so that can change while it is attached. */
 	bpf_program__set_autoload(object->progs.halbach, false);
-	if (object_load(object, sizes->directory_slots, err))
+	if (object_load(object, sizes->service_map_slots, err))
 		return -1;
 	for (int map = 0; map < MAP_COUNT; map++) {
 		program->maps[map] = dup(bpf_map__fd(object_map(object, map)));
@@ -332,7 +333,7 @@ struct halbach_bpf *program_open_copy(const struct program *program, struct erro
 		error_format(err, "cannot open the BPF object: %m");
 		return NULL;
 	}
-	copy.object->rodata_hb_root->root = program->root;
+	copy.object->rodata_hb_root->config = program->config;
 	bpf_program__set_autoload(copy.object->progs.halbach, false);
 	bpf_program__set_autoload(copy.object->progs.halbach_clock, false);
 	for (int map = 0; map < MAP_COUNT; map++) {

@@ -12,11 +12,11 @@ enum program_map {
 	MAP_TABLES,
 	MAP_SIZED_TABLES,
 	MAP_SERVICES,
-	MAP_MEMBERS,
+	MAP_BACKENDS,
 	MAP_MOVED,
 	MAP_TRAFFIC,
 	MAP_COUNTERS,
-	MAP_FORKS,
+	MAP_ECMP_GROUPS,
 	MAP_DATAGRAMS,
 	MAP_SLOW,
 	MAP_SLOW_RATE,
@@ -25,7 +25,7 @@ enum program_map {
 	/* These depend on its sizes. */
 	MAP_FLOWS,
 	MAP_OLD_FLOWS,
-	MAP_DIRECTORY,
+	MAP_SERVICE_MAP,
 	MAP_COUNT,
 };
 
@@ -36,24 +36,24 @@ struct flow_table {
 
 struct program {
 	struct halbach_bpf *object; /* null for one that another process loaded */
-	struct hb_root root;
+	struct hb_config config;
 	int maps[MAP_COUNT];
 	struct hb_service_record *services;
-	struct hb_member *members;
+	struct hb_backend *backends;
 	struct hb_moved *moved;
-	struct hb_fork *forks;
+	struct hb_ecmp_group *ecmp_groups;
 	struct flow_table flows;
 	struct flow_table old_flows;
 };
 
 struct program_sizes {
 	uint32_t buckets;
-	uint32_t directory_slots;
+	uint32_t service_map_slots;
 	bool keep_old_flows; /* only if `buckets` stays as it is */
 };
 
 /* Reads the root of any XDP program. It is zeroed if the program is not Halbach's. */
-int program_read_root(int program_fd, struct hb_root *root, struct error *err);
+int program_read_config(int program_fd, struct hb_config *config, struct error *err);
 /* Opens the maps of a running program that has this layout. */
 struct program *program_adopt(uint32_t id, struct error *err);
 /* `previous` may be null. If `buckets` differs from its, its flow table becomes the old one. */

@@ -95,7 +95,7 @@ static void packet_replay(struct slow_path *slow, const struct hb_slow_packet *p
 {
 	slow->replay = (struct hb_replay){ HB_MAGIC, packet->ports, packet->protocol, .egress = 0 };
 	if (packet->mtu)
-		packet_split(packet, frame_replay, slow);
+		packet_fragment(packet, frame_replay, slow);
 	else
 		frame_replay(slow, (const uint8_t *)(packet + 1), packet->size);
 }

@@ -91,11 +91,11 @@ static int table_create(const struct hb_service *head, struct table_view *view, 
 static void table_fill(const struct table_view *view, const struct plan_service *service,
 		       const uint16_t *indexes)
 {
-	size_t count = service->members.count;
+	size_t count = service->backends.count;
 	uint16_t *ids = mem_alloc(count + 1, sizeof(*ids));
 
 	for (size_t i = 0; i < count; i++)
-		ids[i] = service->members.items[i].id;
+		ids[i] = service->backends.items[i].id;
 	*view->head = service->head;
 	for (uint32_t slot = 0, size = hb_table_entries(&service->head); slot < size; slot++)
 		view->slots[slot] = ids[MIN(indexes[slot], count)];

@@ -37,7 +37,7 @@ int table_open(const struct program *program, uint32_t service, struct table_vie
 void table_close(struct table_view *view);
 
 /*
- * `indexes` has, for each of hb_table_entries(), an index into the service's members, or one past
+ * `indexes` has, for each of hb_table_entries(), an index into the service's backends, or one past
  * them for none.
  */
 int table_stage(const struct program *program, const struct plan_service *service,

@@ -9,7 +9,7 @@
 #include <linux/pkt_sched.h>
 #include <string.h>
 
-struct survey {
+struct filter_dump {
 	struct tc_filter *filter;
 	size_t filters;
 };
@@ -35,16 +35,16 @@ static enum bpf_tc_attach_point kind_point(const struct tc_kind *kind)
  * Filters come in order of priority. One priority holds filters of one kind and protocol, and among
  * BPF filters the newest runs first.
  */
-static void survey_note(const struct nlmsghdr *message, void *context)
+static void filter_dump_note(const struct nlmsghdr *message, void *context)
 {
 	const struct tcmsg *header = mnl_nlmsg_get_payload(message);
 	uint32_t priority = TC_H_MAJ(header->tcm_info) >> 16;
 	const struct nlattr *attributes[TCA_MAX + 1];
 	const struct nlattr *options[TCA_BPF_MAX + 1];
-	struct survey *survey = context;
-	struct tc_filter *filter = survey->filter;
+	struct filter_dump *filter_dump = context;
+	struct tc_filter *filter = filter_dump->filter;
 
-	survey->filters++;
+	filter_dump->filters++;
 	netlink_attributes(message, sizeof(*header), attributes, TCA_MAX);
 	if (!filter->kind.program || filter->program_id || netlink_u32(attributes[TCA_CHAIN]))
 		return;
@@ -65,15 +65,15 @@ static void survey_note(const struct nlmsghdr *message, void *context)
 	}
 }
 
-static int survey_run(struct netlink *netlink, uint32_t direction, struct survey *survey,
-		      struct error *err)
+static int filter_dump_run(struct netlink *netlink, uint32_t direction,
+			   struct filter_dump *filter_dump, struct error *err)
 {
 	struct tcmsg *header = mnl_nlmsg_get_payload(
 		netlink_begin(netlink, RTM_GETTFILTER, NLM_F_DUMP, sizeof(*header)));
 
-	header->tcm_ifindex = (int)survey->filter->ifindex;
+	header->tcm_ifindex = (int)filter_dump->filter->ifindex;
 	header->tcm_parent = TC_H_MAKE(TC_H_CLSACT, direction);
-	if (netlink_finish(netlink, survey_note, survey))
+	if (netlink_finish(netlink, filter_dump_note, filter_dump))
 		return error_set(err, "cannot list tc filters: %m");
 	return 0;
 }
@@ -82,8 +82,8 @@ int tc_filter_find(struct netlink *netlink, uint32_t ifindex, const struct tc_ki
 		   struct tc_filter *filter, struct error *err)
 {
 	*filter = (struct tc_filter){ .kind = *kind, .ifindex = ifindex, .priority = 1 };
-	return survey_run(netlink, kind->egress ? TC_H_MIN_EGRESS : TC_H_MIN_INGRESS,
-			  &(struct survey){ .filter = filter }, err);
+	return filter_dump_run(netlink, kind->egress ? TC_H_MIN_EGRESS : TC_H_MIN_INGRESS,
+			       &(struct filter_dump){ .filter = filter }, err);
 }
 
 int tc_filter_set(const struct tc_filter *filter, int program_fd, struct error *err)
@@ -142,12 +142,12 @@ int tc_qdisc_release(struct netlink *netlink, uint32_t ifindex, struct error *er
 {
 	LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = ifindex,
 		    .attach_point = BPF_TC_INGRESS | BPF_TC_EGRESS);
-	struct survey survey = { .filter = &(struct tc_filter){ .ifindex = ifindex } };
+	struct filter_dump filter_dump = { .filter = &(struct tc_filter){ .ifindex = ifindex } };
 
-	if (survey_run(netlink, TC_H_MIN_INGRESS, &survey, err) ||
-	    survey_run(netlink, TC_H_MIN_EGRESS, &survey, err))
+	if (filter_dump_run(netlink, TC_H_MIN_INGRESS, &filter_dump, err) ||
+	    filter_dump_run(netlink, TC_H_MIN_EGRESS, &filter_dump, err))
 		return -1;
-	if (!survey.filters && bpf_tc_hook_destroy(&hook))
+	if (!filter_dump.filters && bpf_tc_hook_destroy(&hook))
 		return error_set(err, "cannot remove the clsact qdisc: %m");
 	return 0;
 }

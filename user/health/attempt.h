@@ -82,10 +82,10 @@ int attempt_connect(const struct attempt *attempt);
 int socket_disconnect(int fd);
 void spares_close(struct checker *checker);
 
-void exchange_open(struct checker *checker);
-void exchange_shut(struct checker *checker);
-void exchange_start(struct attempt *attempt);
-void exchange_cancel(struct attempt *attempt);
+void check_socket_open(struct checker *checker);
+void check_socket_shut(struct checker *checker);
+void check_socket_start(struct attempt *attempt);
+void check_socket_cancel(struct attempt *attempt);
 
 void http_open(struct checker *checker);
 void http_shut(struct checker *checker);

@@ -202,7 +202,7 @@ static size_t transfer_take_body(const char *data, size_t one, size_t size, void
 	return transfer_take_header(data, one, size, context);
 }
 
-static void transfer_aim(struct attempt *attempt)
+static void transfer_set_url(struct attempt *attempt)
 {
 	const struct probe_target *target = &attempt->probe->target;
 	const struct check *check = &target->check;
@@ -251,7 +251,7 @@ void http_start(struct attempt *attempt)
 	CURL *curl = attempt->curl = curl_easy_init();
 
 	attempt->matcher = matcher_new(attempt->probe->target.check.expect.items);
-	transfer_aim(attempt);
+	transfer_set_url(attempt);
 	transfer_secure(attempt);
 	curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, CURL_HTTP_VERSION_1_1);
 	curl_easy_setopt(curl, CURLOPT_USERAGENT, "halbach/" HALBACH_VERSION);

@@ -96,7 +96,7 @@ static void request_build(struct attempt *attempt, struct check_bytes *request)
 		check_bytes_parse(check->send.items, request, &never);
 }
 
-static void exchange_ask(struct attempt *attempt)
+static void check_socket_ask(struct attempt *attempt)
 {
 	const struct check *check = attempt_check(attempt);
 	struct check_bytes request;
@@ -126,10 +126,10 @@ static void on_connected(int fd, UNUSED short what, void *context)
 	if (error)
 		attempt_end_with_errno(context, error);
 	else
-		exchange_ask(context);
+		check_socket_ask(context);
 }
 
-void exchange_cancel(struct attempt *attempt)
+void check_socket_cancel(struct attempt *attempt)
 {
 	if (attempt->awaits_look)
 		LIST_REMOVE(attempt, look_link);
@@ -153,7 +153,7 @@ static void on_look(UNUSED int fd, UNUSED short what, void *context)
 	poll(sockets.items, sockets.count, 0);
 	for (size_t i = 0; i < attempts.count; i++) {
 		if (sockets.items[i].revents == POLLOUT)
-			exchange_ask(attempts.items[i]);
+			check_socket_ask(attempts.items[i]);
 		else
 			attempt_wait(attempts.items[i], EV_WRITE, on_connected,
 				     attempts.items[i]->stage);
@@ -173,17 +173,17 @@ static void attempt_await_look(struct attempt *attempt)
 	attempt->stage = "connecting";
 }
 
-void exchange_open(struct checker *checker)
+void check_socket_open(struct checker *checker)
 {
 	checker->look = evtimer_new(checker->base, on_look, checker);
 }
 
-void exchange_shut(struct checker *checker)
+void check_socket_shut(struct checker *checker)
 {
 	event_free(checker->look);
 }
 
-static int exchange_open_socket(struct attempt *attempt)
+static int check_socket_connect(struct attempt *attempt)
 {
 	if (attempt_check(attempt)->type == CHECK_PING)
 		return attempt_open_socket(attempt, SOCK_RAW,
@@ -193,14 +193,14 @@ static int exchange_open_socket(struct attempt *attempt)
 					  : attempt_open_socket(attempt, SOCK_DGRAM, IPPROTO_UDP);
 }
 
-void exchange_start(struct attempt *attempt)
+void check_socket_start(struct attempt *attempt)
 {
-	if (exchange_open_socket(attempt) < 0)
+	if (check_socket_connect(attempt) < 0)
 		attempt_end_locally(attempt, errno);
 	else if (attempt_connect(attempt))
 		attempt_end_with_errno(attempt, errno);
 	else if (attempt_is_stream(attempt))
 		attempt_await_look(attempt);
 	else
-		exchange_ask(attempt);
+		check_socket_ask(attempt);
 }

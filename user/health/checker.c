@@ -53,7 +53,7 @@ static void attempt_stop(struct attempt *attempt)
 	if (attempt->io)
 		event_free(attempt->io);
 	http_cancel(attempt);
-	exchange_cancel(attempt);
+	check_socket_cancel(attempt);
 	attempt_close_socket(attempt);
 	event_free(attempt->deadline);
 	free(attempt->matcher);
@@ -78,8 +78,8 @@ static struct attempt *attempt_free(struct attempt *attempt)
 static void probe_judge(struct probe *probe, const struct attempt *attempt)
 {
 	struct checker *checker = probe->checker;
-	bool changed = verdict_note(&probe->verdict, attempt->outcome, probe->target.check.rise,
-				    probe->target.check.fall);
+	bool changed = rise_fall_note(&probe->rise_fall, attempt->outcome, probe->target.check.rise,
+				      probe->target.check.fall);
 
 	checker->counts.outcomes[attempt->outcome]++;
 	probe->unsure = attempt->outcome == OUTCOME_UNSURE;
@@ -193,14 +193,14 @@ static void probe_attempt(struct probe *probe)
 	checker->tls_in_flight += probe_is_tls(probe);
 	attempt->deadline = evtimer_new(checker->base, on_deadline, attempt);
 	timer_set(attempt->deadline, probe->target.check.timeout_ms);
-	if (probe->target.obstacle)
-		attempt_end(attempt, OUTCOME_FAIL, "%s", probe->target.obstacle);
+	if (probe->target.path_error)
+		attempt_end(attempt, OUTCOME_FAIL, "%s", probe->target.path_error);
 	else if (checker->in_flight > checker->in_flight_max)
 		attempt_end_locally(attempt, EMFILE);
 	else if (probe_is_tls(probe) || probe->target.check.type == CHECK_HTTP)
 		http_start(attempt);
 	else
-		exchange_start(attempt);
+		check_socket_start(attempt);
 }
 
 /* One for each turn of the loop, since a handshake takes milliseconds of CPU. */
@@ -249,20 +249,20 @@ static void on_due(UNUSED int fd, UNUSED short what, void *context)
 	timer_set(probe->checker->tls_turn, 0);
 }
 
-static struct probe *probe_new(struct checker *checker, const struct probe_wish *wish, int64_t now)
+static struct probe *probe_new(struct checker *checker, const struct probe_spec *spec, int64_t now)
 {
 	struct probe *probe = mem_alloc(1, sizeof(*probe));
 	/* However many probes there are, multiples of the golden ratio lie evenly. */
 	uint32_t phase = ++checker->created * GOLDEN_RATIO;
 
-	probe->target = wish->target;
-	probe->verdict = (struct verdict){ .health = wish->health,
-					   .has_passed = wish->health != HEALTH_STARTING };
+	probe->target = spec->target;
+	probe->rise_fall = (struct rise_fall){ .health = spec->health,
+					       .has_passed = spec->health != HEALTH_STARTING };
 	probe->checker = checker;
 	STAILQ_INIT(&probe->attempts);
 	probe->timer = evtimer_new(checker->base, on_due, probe);
-	probe->due_ms = now - now % wish->target.check.interval_ms +
-			((uint64_t)phase * wish->target.check.interval_ms >> 32);
+	probe->due_ms = now - now % spec->target.check.interval_ms +
+			((uint64_t)phase * spec->target.check.interval_ms >> 32);
 	snprintf(probe->reason, sizeof(probe->reason), "not checked again yet");
 	probe_schedule(probe, now);
 	return probe;
@@ -285,17 +285,17 @@ static int target_order(const struct probe_target *a, const struct probe_target 
 }
 
 /* Of equal wishes, one that already has a verdict comes first, and founds the probe. */
-static int wish_order(const void *left, const void *right)
+static int spec_order(const void *left, const void *right)
 {
-	const struct probe_wish *a = *(struct probe_wish *const *)left;
-	const struct probe_wish *b = *(struct probe_wish *const *)right;
+	const struct probe_spec *a = *(struct probe_spec *const *)left;
+	const struct probe_spec *b = *(struct probe_spec *const *)right;
 
 	return target_order(&a->target, &b->target) ?: (int)(b->health - a->health);
 }
 
-void checker_sync(struct checker *checker, struct probe_wish *wishes, size_t count)
+void checker_sync(struct checker *checker, struct probe_spec *specs, size_t count)
 {
-	ARRAY(struct probe_wish *) sorted = { 0 };
+	ARRAY(struct probe_spec *) sorted = { 0 };
 	typeof(checker->probes) old = checker->probes;
 	struct probe *probe = NULL;
 	int64_t now = clock_ms();
@@ -303,32 +303,32 @@ void checker_sync(struct checker *checker, struct probe_wish *wishes, size_t cou
 	size_t at = 0;
 
 	for (size_t i = 0; i < count; i++)
-		*array_push(&sorted) = &wishes[i];
-	array_sort(&sorted, wish_order);
+		*array_push(&sorted) = &specs[i];
+	array_sort(&sorted, spec_order);
 	checker->probes = (typeof(old)){ 0 };
 	array_for_each(each, &sorted) {
-		struct probe_wish *wish = *each;
+		struct probe_spec *spec = *each;
 
-		if (!probe || target_order(&probe->target, &wish->target)) {
+		if (!probe || target_order(&probe->target, &spec->target)) {
 			while (at < old.count &&
-			       target_order(&old.items[at]->target, &wish->target) < 0)
+			       target_order(&old.items[at]->target, &spec->target) < 0)
 				probe_free(old.items[at++]);
 			probe = at < old.count &&
-						!target_order(&old.items[at]->target, &wish->target)
+						!target_order(&old.items[at]->target, &spec->target)
 					? old.items[at++]
-					: probe_new(checker, wish, now);
-			probe->target = wish->target;
+					: probe_new(checker, spec, now);
+			probe->target = spec->target;
 			*array_push(&checker->probes) = probe;
 		}
-		if (wish->awaited_ms > probe->awaited_ms) {
+		if (spec->awaited_ms > probe->awaited_ms) {
 			int64_t turn_ms = hurried++ / FIRST_CHECKS_PER_MS;
 
-			probe->awaited_ms = wish->awaited_ms;
+			probe->awaited_ms = spec->awaited_ms;
 			if (probe->passed_ms >= probe->awaited_ms)
 				checker->hooks.changed(checker->hooks.context);
 			timer_set(probe->timer, MIN(turn_ms, MAX(probe->due_ms - now, 0)));
 		}
-		wish->probe = probe;
+		spec->probe = probe;
 	}
 	while (at < old.count)
 		probe_free(old.items[at++]);
@@ -361,7 +361,7 @@ struct checker *checker_open(struct event_base *base, const struct checker_hooks
 	TAILQ_INIT(&checker->tls_queue);
 	checker->tls_turn = evtimer_new(base, on_tls_turn, checker);
 	http_open(checker);
-	exchange_open(checker);
+	check_socket_open(checker);
 	return checker;
 }
 
@@ -371,7 +371,7 @@ void checker_close(struct checker *checker)
 		return;
 	checker_sync(checker, NULL, 0);
 	http_shut(checker);
-	exchange_shut(checker);
+	check_socket_shut(checker);
 	free(checker->spares.items);
 	event_free(checker->tls_turn);
 	free(checker);

@@ -22,14 +22,14 @@ struct probe_target {
 	struct check check;
 
 	struct hb_addr source;
-	struct hb_addr decoy;
+	struct hb_addr dummy_dst;
 	struct hb_path path;
-	const char *obstacle; /* if set, the check fails with it, and nothing is sent */
+	const char *path_error; /* if set, the check fails with it, and nothing is sent */
 };
 
 struct probe {
 	struct probe_target target;
-	struct verdict verdict;
+	struct rise_fall rise_fall;
 	char reason[REASON_SIZE]; /* of the last result that was no pass */
 	bool unsure; /* the last result was the balancer's own fault */
 	int64_t passed_ms; /* when the last check that passed began */
@@ -46,7 +46,7 @@ struct probe {
 };
 
 /* One backend's need of a probe. */
-struct probe_wish {
+struct probe_spec {
 	struct probe_target target;
 	enum health health; /* what a new probe starts from */
 	/* Or 0; a check then starts at once, unless one has passed since. */
@@ -56,8 +56,8 @@ struct probe_wish {
 
 struct checker_hooks {
 	/* These two steer a socket's packets to the VIP, and stop that. */
-	int (*divert)(void *context, const struct hb_probe_key *key, const struct hb_probe *probe);
-	void (*undivert)(void *context, const struct hb_probe_key *key);
+	int (*steer)(void *context, const struct hb_probe_key *key, const struct hb_probe *probe);
+	void (*unsteer)(void *context, const struct hb_probe_key *key);
 	/* Some probe's health has changed, or an awaited pass has come. */
 	void (*changed)(void *context);
 	/* Checks have begun to fail on the balancer's side. It is called once a minute at most. */
@@ -73,7 +73,7 @@ struct checker_counts {
 struct checker *checker_open(struct event_base *base, const struct checker_hooks *hooks);
 void checker_close(struct checker *checker);
 /* From now on exactly these run. Those that already do keep their state and their pace. */
-void checker_sync(struct checker *checker, struct probe_wish *wishes, size_t count);
+void checker_sync(struct checker *checker, struct probe_spec *specs, size_t count);
 struct checker_counts checker_count(const struct checker *checker);
 /* "tcp 192.0.2.10:80" */
 struct short_text probe_text(const struct probe *probe);

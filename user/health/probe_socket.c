@@ -12,7 +12,7 @@
 #include "util/addr.h"
 
 /* It is to outlast the check, however late the event loop runs. */
-#define DIVERSION_SLACK_MS 5000
+#define STEERING_SLACK_MS 5000
 #define TCP_IP_HEADERS 60
 #define SEGMENT_MAX 1200
 #define SPARES_MAX 256
@@ -38,7 +38,7 @@ const struct hb_addr *attempt_peer(const struct attempt *attempt)
 {
 	const struct probe_target *target = &attempt->probe->target;
 
-	return target->vip.family ? &target->decoy : &target->backend;
+	return target->vip.family ? &target->dummy_dst : &target->backend;
 }
 
 int attempt_connect(const struct attempt *attempt)
@@ -61,20 +61,20 @@ static int socket_bind(int fd, const struct hb_addr *source, struct hb_probe_key
 	return 0;
 }
 
-static int attempt_divert(struct attempt *attempt, struct hb_probe_key key)
+static int attempt_steer(struct attempt *attempt, struct hb_probe_key key)
 {
 	const struct checker_hooks *hooks = &attempt->probe->checker->hooks;
 	const struct probe_target *target = &attempt->probe->target;
 	struct hb_probe entry = {
-		.expires_ns = (attempt->began_ms + target->check.timeout_ms + DIVERSION_SLACK_MS) *
+		.expires_ns = (attempt->began_ms + target->check.timeout_ms + STEERING_SLACK_MS) *
 			      1000000,
 		.path = target->path,
 		.port = htons(target->check.port),
 	};
 
-	memcpy(entry.decoy, target->decoy.word, sizeof(entry.decoy));
+	memcpy(entry.dummy_dst, target->dummy_dst.word, sizeof(entry.dummy_dst));
 	memcpy(entry.vip, target->vip.word, sizeof(entry.vip));
-	if (hooks->divert(hooks->context, &key, &entry))
+	if (hooks->steer(hooks->context, &key, &entry))
 		return -1;
 	attempt->key = key;
 	return 0;
@@ -133,7 +133,7 @@ int attempt_open_socket(struct attempt *attempt, int type, int protocol)
 		setsockopt(attempt->fd, IPPROTO_TCP, TCP_QUICKACK, &(int){ false }, sizeof(int));
 	if (type == SOCK_RAW)
 		key.port = htons(attempt->id);
-	return key.family && attempt_divert(attempt, key) ? -1 : attempt->fd;
+	return key.family && attempt_steer(attempt, key) ? -1 : attempt->fd;
 }
 
 int socket_disconnect(int fd)
@@ -166,7 +166,7 @@ void attempt_close_socket(struct attempt *attempt)
 	if (attempt->fd >= 0 && !attempt_leave_spare(attempt))
 		close(attempt->fd);
 	if (attempt->key.family)
-		hooks->undivert(hooks->context, &attempt->key);
+		hooks->unsteer(hooks->context, &attempt->key);
 	attempt->fd = -1;
 	attempt->key.family = 0;
 }

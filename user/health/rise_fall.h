@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* The data plane's members keep these values over a restart, so only append. */
+/* The data plane's backends keep these values over a restart, so only append. */
 enum health {
 	HEALTH_STARTING,
 	HEALTH_UP,
@@ -21,7 +21,7 @@ enum outcome {
 	OUTCOME_UNSURE, /* the fault was the balancer's own */
 };
 
-struct verdict {
+struct rise_fall {
 	enum health health;
 	bool has_passed;
 	uint32_t passes; /* in a row */
@@ -29,4 +29,5 @@ struct verdict {
 };
 
 /* Returns whether the health changed. */
-bool verdict_note(struct verdict *verdict, enum outcome outcome, uint32_t rise, uint32_t fall);
+bool rise_fall_note(struct rise_fall *rise_fall, enum outcome outcome, uint32_t rise,
+		    uint32_t fall);

@@ -16,10 +16,11 @@ static void route_read(const struct nlmsghdr *message, void *context)
 	netlink_attributes(message, sizeof(*header), attributes, RTA_MAX);
 	if (header->rtm_protocol == OUR_PROTOCOL && header->rtm_type == RTN_BLACKHOLE &&
 	    attributes[RTA_DST])
-		*array_push((struct routes *)context) =
-			(struct route){ addr_from_bytes(header->rtm_family,
-							mnl_attr_get_payload(attributes[RTA_DST])),
-					netlink_u32(attributes[RTA_TABLE]) };
+		*array_push((struct announced_routes *)context) = (struct announced_route){
+			addr_from_bytes(header->rtm_family,
+					mnl_attr_get_payload(attributes[RTA_DST])),
+			netlink_u32(attributes[RTA_TABLE])
+		};
 }
 
 static struct rtmsg *route_begin(struct netlink *netlink, uint16_t type, uint16_t flags, int af,
@@ -37,7 +38,8 @@ static struct rtmsg *route_begin(struct netlink *netlink, uint16_t type, uint16_
 	return header;
 }
 
-int routes_read(struct netlink *netlink, uint32_t table, struct routes *routes, struct error *err)
+int announced_routes_read(struct netlink *netlink, uint32_t table, struct announced_routes *routes,
+			  struct error *err)
 {
 	static const int families[] = { AF_INET, AF_INET6 };
 	struct nlmsghdr *message;
@@ -57,7 +59,7 @@ int routes_read(struct netlink *netlink, uint32_t table, struct routes *routes, 
 }
 
 static int route_change(struct netlink *netlink, uint16_t type, uint16_t flags,
-			const struct route *route)
+			const struct announced_route *route)
 {
 	struct nlmsghdr *message;
 
@@ -67,7 +69,8 @@ static int route_change(struct netlink *netlink, uint16_t type, uint16_t flags,
 	return netlink_finish(netlink, NULL, NULL);
 }
 
-int route_add(struct netlink *netlink, const struct route *route, struct error *err)
+int announced_route_add(struct netlink *netlink, const struct announced_route *route,
+			struct error *err)
 {
 	if (route_change(netlink, RTM_NEWROUTE, NLM_F_CREATE | NLM_F_EXCL, route) &&
 	    errno != EEXIST)
@@ -76,7 +79,8 @@ int route_add(struct netlink *netlink, const struct route *route, struct error *
 	return 0;
 }
 
-int route_remove(struct netlink *netlink, const struct route *route, struct error *err)
+int announced_route_remove(struct netlink *netlink, const struct announced_route *route,
+			   struct error *err)
 {
 	if (route_change(netlink, RTM_DELROUTE, 0, route) && errno != ESRCH)
 		return error_set(err, "cannot remove the route for %s from table %u: %m",
@@ -84,13 +88,13 @@ int route_remove(struct netlink *netlink, const struct route *route, struct erro
 	return 0;
 }
 
-int routes_take_leave(struct netlink *netlink, uint32_t table, struct error *err)
+int announced_routes_withdraw(struct netlink *netlink, uint32_t table, struct error *err)
 {
-	struct routes routes = { 0 };
-	int result = routes_read(netlink, table, &routes, err);
+	struct announced_routes routes = { 0 };
+	int result = announced_routes_read(netlink, table, &routes, err);
 
 	array_for_each(route, &routes)
-		result = result ?: route_remove(netlink, route, err);
+		result = result ?: announced_route_remove(netlink, route, err);
 	free(routes.items);
 	if (!result && routes.count)
 		clock_sleep_ms(CONVERGENCE_MS);

@@ -12,8 +12,8 @@ static struct hb_addr solicited_node_group(const struct hb_addr *vip)
 	};
 }
 
-int groups_join(struct netlink *netlink, const struct addresses *present, uint32_t ifindex,
-		const struct hb_addr *vips, size_t count, struct error *err)
+int multicast_join(struct netlink *netlink, const struct addresses *present, uint32_t ifindex,
+		   const struct hb_addr *vips, size_t count, struct error *err)
 {
 	ARRAY(struct hb_addr) missing = { 0 };
 	int result = 0;

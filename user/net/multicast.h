@@ -8,5 +8,5 @@
 #include "net/links.h"
 
 /* Makes the groups that Halbach has joined on the link exactly those of these IPv6 VIPs. */
-int groups_join(struct netlink *netlink, const struct addresses *present, uint32_t ifindex,
-		const struct hb_addr *vips, size_t count, struct error *err);
+int multicast_join(struct netlink *netlink, const struct addresses *present, uint32_t ifindex,
+		   const struct hb_addr *vips, size_t count, struct error *err);

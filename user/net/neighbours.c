@@ -65,9 +65,10 @@ static int neighbours_read(struct netlink *netlink, struct neighbours *known, st
 	return 0;
 }
 
-static struct neighbour *neighbours_find(const struct neighbours *known, const struct hop *hop)
+static struct neighbour *neighbours_find(const struct neighbours *known,
+					 const struct nexthop *nexthop)
 {
-	struct neighbour key = { .addr = hop->via, .ifindex = hop->ifindex };
+	struct neighbour key = { .addr = nexthop->via, .ifindex = nexthop->ifindex };
 
 	return array_search(known, &key, neighbour_order);
 }
@@ -88,50 +89,51 @@ static void neighbour_request(struct netlink *netlink, const struct hb_addr *add
 	netlink_finish(netlink, NULL, NULL);
 }
 
-static int neighbours_fill(struct netlink *netlink, struct hops *hops, bool ask, struct error *err)
+static int neighbours_fill(struct netlink *netlink, struct nexthops *nexthops, bool ask,
+			   struct error *err)
 {
 	static const struct neighbour unknown;
 	struct neighbours known = { 0 };
 
-	if (!hops->count)
+	if (!nexthops->count)
 		return 0;
 	if (neighbours_read(netlink, &known, err))
 		return -1;
-	array_for_each(hop, hops) {
-		const struct neighbour *neighbour = neighbours_find(&known, hop) ?: &unknown;
+	array_for_each(nexthop, nexthops) {
+		const struct neighbour *neighbour = neighbours_find(&known, nexthop) ?: &unknown;
 
-		if (hop->error || hop->local)
+		if (nexthop->error || nexthop->local)
 			continue;
-		hop->resolved = neighbour->state & NUD_KNOWN;
-		hop->confirmed = neighbour->state & (NUD_REACHABLE | NUD_PERMANENT);
-		hop->foreign = neighbour->foreign;
-		if (hop->resolved)
-			memcpy(hop->mac, neighbour->mac, ETH_ALEN);
+		nexthop->resolved = neighbour->state & NUD_KNOWN;
+		nexthop->confirmed = neighbour->state & (NUD_REACHABLE | NUD_PERMANENT);
+		nexthop->foreign = neighbour->foreign;
+		if (nexthop->resolved)
+			memcpy(nexthop->mac, neighbour->mac, ETH_ALEN);
 		else if (ask && !(neighbour->state & NUD_INCOMPLETE))
-			neighbour_ask(netlink, hop);
+			neighbour_ask(netlink, nexthop);
 	}
 	free(known.items);
 	return 0;
 }
 
-int neighbours_resolve(struct netlink *netlink, struct hops *hops, struct error *err)
+int neighbours_resolve(struct netlink *netlink, struct nexthops *nexthops, struct error *err)
 {
-	return neighbours_fill(netlink, hops, true, err);
+	return neighbours_fill(netlink, nexthops, true, err);
 }
 
-int neighbours_look(struct netlink *netlink, struct hops *hops, struct error *err)
+int neighbours_look(struct netlink *netlink, struct nexthops *nexthops, struct error *err)
 {
-	return neighbours_fill(netlink, hops, false, err);
+	return neighbours_fill(netlink, nexthops, false, err);
 }
 
-void neighbour_ask(struct netlink *netlink, const struct hop *hop)
+void neighbour_ask(struct netlink *netlink, const struct nexthop *nexthop)
 {
-	if (!hop->foreign)
-		neighbour_request(netlink, &hop->via, hop->ifindex,
-				  hop->resolved ? NUD_PROBE : NUD_NONE);
+	if (!nexthop->foreign)
+		neighbour_request(netlink, &nexthop->via, nexthop->ifindex,
+				  nexthop->resolved ? NUD_PROBE : NUD_NONE);
 }
 
-int neighbours_confirm(struct netlink *netlink, const struct hops *hops, size_t round,
+int neighbours_confirm(struct netlink *netlink, const struct nexthops *nexthops, size_t round,
 		       struct error *err)
 {
 	struct neighbours known = { 0 };
@@ -140,8 +142,8 @@ int neighbours_confirm(struct netlink *netlink, const struct hops *hops, size_t 
 
 	if (neighbours_read(netlink, &known, err))
 		return -1;
-	array_for_each(hop, hops) {
-		struct neighbour *neighbour = neighbours_find(&known, hop);
+	array_for_each(nexthop, nexthops) {
+		struct neighbour *neighbour = neighbours_find(&known, nexthop);
 
 		if (neighbour && !neighbour->wanted && !neighbour->foreign) {
 			neighbour->wanted = true;

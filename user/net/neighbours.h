@@ -8,12 +8,12 @@
 #include "net/nexthop.h"
 
 /* Fills in the MAC of each routed hop that the kernel knows, and has it ask for the others. */
-int neighbours_resolve(struct netlink *netlink, struct hops *hops, struct error *err);
+int neighbours_resolve(struct netlink *netlink, struct nexthops *nexthops, struct error *err);
 /* Has the kernel confirm next hops: a bounded number for each call, taking turns by `round`. */
-int neighbours_confirm(struct netlink *netlink, const struct hops *hops, size_t round,
+int neighbours_confirm(struct netlink *netlink, const struct nexthops *nexthops, size_t round,
 		       struct error *err);
 
 /* Fills in what the kernel knows, and asks nobody. */
-int neighbours_look(struct netlink *netlink, struct hops *hops, struct error *err);
+int neighbours_look(struct netlink *netlink, struct nexthops *nexthops, struct error *err);
 /* Has the kernel ask for a hop that has been looked at, whether it knows it or not. */
-void neighbour_ask(struct netlink *netlink, const struct hop *hop);
+void neighbour_ask(struct netlink *netlink, const struct nexthop *nexthop);

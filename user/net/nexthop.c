@@ -5,17 +5,18 @@
 #include <netinet/in.h>
 #include <string.h>
 
-static void route_read_gateway(struct hop *hop, int af, const struct nlattr *const *attributes)
+static void route_read_gateway(struct nexthop *nexthop, int af,
+			       const struct nlattr *const *attributes)
 {
-	hop->routed = attributes[RTA_GATEWAY] || attributes[RTA_VIA];
-	hop->via = hop->destination;
+	nexthop->routed = attributes[RTA_GATEWAY] || attributes[RTA_VIA];
+	nexthop->via = nexthop->destination;
 	if (attributes[RTA_GATEWAY])
-		hop->via = addr_from_bytes(af, mnl_attr_get_payload(attributes[RTA_GATEWAY]));
+		nexthop->via = addr_from_bytes(af, mnl_attr_get_payload(attributes[RTA_GATEWAY]));
 	/* An IPv4 route with an IPv6 gateway. */
 	if (attributes[RTA_VIA]) {
 		const struct rtvia *via = mnl_attr_get_payload(attributes[RTA_VIA]);
 
-		hop->via = addr_from_bytes(via->rtvia_family, via->rtvia_addr);
+		nexthop->via = addr_from_bytes(via->rtvia_family, via->rtvia_addr);
 	}
 }
 
@@ -24,26 +25,26 @@ static void route_read(const struct nlmsghdr *message, void *context)
 	const struct rtmsg *route = mnl_nlmsg_get_payload(message);
 	const struct nlattr *attributes[RTA_MAX + 1];
 	const struct nlattr *metrics[RTAX_MAX + 1];
-	struct hop *hop = context;
+	struct nexthop *nexthop = context;
 
 	netlink_attributes(message, sizeof(*route), attributes, RTA_MAX);
 	netlink_nested(attributes[RTA_METRICS], metrics, RTAX_MAX);
-	hop->local = route->rtm_type == RTN_LOCAL;
-	if (!hop->local && route->rtm_type != RTN_UNICAST)
-		hop->error = ENETUNREACH;
-	hop->ifindex = netlink_u32(attributes[RTA_OIF]);
-	hop->mtu = netlink_u32(metrics[RTAX_MTU]);
-	hop->mtu_learnt =
-		hop->mtu && attributes[RTA_CACHEINFO] &&
+	nexthop->local = route->rtm_type == RTN_LOCAL;
+	if (!nexthop->local && route->rtm_type != RTN_UNICAST)
+		nexthop->error = ENETUNREACH;
+	nexthop->ifindex = netlink_u32(attributes[RTA_OIF]);
+	nexthop->mtu = netlink_u32(metrics[RTAX_MTU]);
+	nexthop->mtu_learnt =
+		nexthop->mtu && attributes[RTA_CACHEINFO] &&
 		((const struct rta_cacheinfo *)mnl_attr_get_payload(attributes[RTA_CACHEINFO]))
 			->rta_expires;
-	route_read_gateway(hop, route->rtm_family, attributes);
+	route_read_gateway(nexthop, route->rtm_family, attributes);
 	if (attributes[RTA_PREFSRC])
-		hop->source = addr_from_bytes(route->rtm_family,
-					      mnl_attr_get_payload(attributes[RTA_PREFSRC]));
-	if (hop->source.family == HB_IPV6 &&
-	    (IN6_IS_ADDR_LINKLOCAL(hop->source.word) || IN6_IS_ADDR_LOOPBACK(hop->source.word)))
-		hop->source = (struct hb_addr){ 0 };
+		nexthop->source = addr_from_bytes(route->rtm_family,
+						  mnl_attr_get_payload(attributes[RTA_PREFSRC]));
+	if (nexthop->source.family == HB_IPV6 && (IN6_IS_ADDR_LINKLOCAL(nexthop->source.word) ||
+						  IN6_IS_ADDR_LOOPBACK(nexthop->source.word)))
+		nexthop->source = (struct hb_addr){ 0 };
 }
 
 static int route_ask(struct netlink *netlink, const struct hb_addr *destination, uint32_t flags,
@@ -59,34 +60,37 @@ static int route_ask(struct netlink *netlink, const struct hb_addr *destination,
 	return netlink_finish(netlink, reader, context);
 }
 
-void hops_route(struct netlink *netlink, struct hops *hops, const struct hops *known)
+void nexthops_route(struct netlink *netlink, struct nexthops *nexthops,
+		    const struct nexthops *known)
 {
-	array_sort_unique(hops, addr_order);
-	array_for_each(hop, hops) {
-		const struct hop *earlier = known ? hops_find(known, &hop->destination) : NULL;
+	array_sort_unique(nexthops, addr_order);
+	array_for_each(nexthop, nexthops) {
+		const struct nexthop *earlier =
+			known ? nexthops_find(known, &nexthop->destination) : NULL;
 
 		if (earlier && !earlier->error)
-			*hop = *earlier;
-		else if (route_ask(netlink, &hop->destination, 0, route_read, hop))
-			hop->error = errno;
+			*nexthop = *earlier;
+		else if (route_ask(netlink, &nexthop->destination, 0, route_read, nexthop))
+			nexthop->error = errno;
 	}
 }
 
-const struct hop *hops_find(const struct hops *hops, const struct hb_addr *destination)
+const struct nexthop *nexthops_find(const struct nexthops *nexthops,
+				    const struct hb_addr *destination)
 {
-	return array_search(hops, destination, addr_order);
+	return array_search(nexthops, destination, addr_order);
 }
 
-struct way_list {
-	struct hops *ways;
-	struct hop model;
+struct multipath_list {
+	struct nexthops *branches;
+	struct nexthop model;
 };
 
-static void ways_read(const struct nlmsghdr *message, void *context)
+static void multipath_read(const struct nlmsghdr *message, void *context)
 {
 	const struct rtmsg *route = mnl_nlmsg_get_payload(message);
 	const struct nlattr *attributes[RTA_MAX + 1];
-	const struct way_list *list = context;
+	const struct multipath_list *list = context;
 	const struct rtnexthop *next;
 	int left;
 
@@ -96,43 +100,45 @@ static void ways_read(const struct nlmsghdr *message, void *context)
 	next = mnl_attr_get_payload(attributes[RTA_MULTIPATH]);
 	left = mnl_attr_get_payload_len(attributes[RTA_MULTIPATH]);
 	for (; RTNH_OK(next, left); left -= RTNH_ALIGN(next->rtnh_len), next = RTNH_NEXT(next)) {
-		struct hop way = list->model;
+		struct nexthop branch = list->model;
 
 		netlink_sort((const char *)RTNH_DATA(next), (const char *)next + next->rtnh_len,
 			     attributes, RTA_MAX);
-		route_read_gateway(&way, route->rtm_family, attributes);
-		way.ifindex = next->rtnh_ifindex;
-		way.weight = next->rtnh_hops + 1;
+		route_read_gateway(&branch, route->rtm_family, attributes);
+		branch.ifindex = next->rtnh_ifindex;
+		branch.weight = next->rtnh_hops + 1;
 		if (!(next->rtnh_flags & (RTNH_F_DEAD | RTNH_F_LINKDOWN)))
-			*array_push(list->ways) = way;
+			*array_push(list->branches) = branch;
 	}
 }
 
-void hops_route_ways(struct netlink *netlink, struct hops *ways, const struct hops *hops,
-		     const struct hops *known, const struct hops *known_hops)
+void nexthops_route_multipath(struct netlink *netlink, struct nexthops *branches,
+			      const struct nexthops *nexthops, const struct nexthops *known,
+			      const struct nexthops *known_nexthops)
 {
-	array_for_each(hop, hops) {
-		if (hop->error || !hop->routed)
+	array_for_each(nexthop, nexthops) {
+		if (nexthop->error || !nexthop->routed)
 			continue;
-		if (known && hops_find(known_hops, &hop->destination)) {
-			struct hops earlier = hops_ways_to(known, &hop->destination);
+		if (known && nexthops_find(known_nexthops, &nexthop->destination)) {
+			struct nexthops earlier = nexthops_to(known, &nexthop->destination);
 
-			array_for_each(way, &earlier)
-				*array_push(ways) = *way;
+			array_for_each(branch, &earlier)
+				*array_push(branches) = *branch;
 		} else {
-			route_ask(netlink, &hop->destination, RTM_F_FIB_MATCH, ways_read,
-				  &(struct way_list){ ways, *hop });
+			route_ask(netlink, &nexthop->destination, RTM_F_FIB_MATCH, multipath_read,
+				  &(struct multipath_list){ branches, *nexthop });
 		}
 	}
 }
 
-struct hops hops_ways_to(const struct hops *ways, const struct hb_addr *destination)
+struct nexthops nexthops_to(const struct nexthops *branches, const struct hb_addr *destination)
 {
-	struct hops part = { array_search(ways, destination, addr_order), 0 };
+	struct nexthops part = { array_search(branches, destination, addr_order), 0 };
 
-	while (part.items && part.items > ways->items && !addr_order(part.items - 1, destination))
+	while (part.items && part.items > branches->items &&
+	       !addr_order(part.items - 1, destination))
 		part.items--;
-	while (part.items && part.items + part.count < ways->items + ways->count &&
+	while (part.items && part.items + part.count < branches->items + branches->count &&
 	       !addr_order(part.items + part.count, destination))
 		part.count++;
 	return part;
@@ -143,26 +149,26 @@ static void default_route_read(const struct nlmsghdr *message, void *context)
 {
 	const struct rtmsg *route = mnl_nlmsg_get_payload(message);
 	const struct nlattr *attributes[RTA_MAX + 1];
-	struct hops *ways = context;
+	struct nexthops *branches = context;
 
-	if (ways->count || route->rtm_dst_len || route->rtm_table != RT_TABLE_MAIN ||
+	if (branches->count || route->rtm_dst_len || route->rtm_table != RT_TABLE_MAIN ||
 	    route->rtm_type != RTN_UNICAST)
 		return;
 	netlink_attributes(message, sizeof(*route), attributes, RTA_MAX);
 	if (attributes[RTA_OIF])
-		route_read(message, array_push(ways));
+		route_read(message, array_push(branches));
 	else
-		ways_read(message, &(struct way_list){ .ways = ways });
+		multipath_read(message, &(struct multipath_list){ .branches = branches });
 }
 
-struct hops hops_of_default_route(struct netlink *netlink, enum hb_family family)
+struct nexthops nexthops_of_default_route(struct netlink *netlink, enum hb_family family)
 {
 	struct rtmsg *header = mnl_nlmsg_get_payload(
 		netlink_begin(netlink, RTM_GETROUTE, NLM_F_DUMP, sizeof(*header)));
-	struct hops ways = { 0 };
+	struct nexthops branches = { 0 };
 
 	header->rtm_family = family == HB_IPV6 ? AF_INET6 : AF_INET;
 	/* A dump that a change interrupts is still good for one route. */
-	netlink_finish(netlink, default_route_read, &ways);
-	return ways;
+	netlink_finish(netlink, default_route_read, &branches);
+	return branches;
 }

@@ -4,7 +4,7 @@
 
 #include "net/links.h"
 
-struct hop {
+struct nexthop {
 	struct hb_addr destination;
 	int error; /* errno of the route lookup, or 0 */
 	bool local; /* the destination is this host */
@@ -12,7 +12,7 @@ struct hop {
 	bool resolved;
 	bool confirmed; /* the neighbour has answered lately */
 	bool foreign; /* another program maintains its neighbour entry */
-	uint16_t weight; /* among the ways of a multipath route */
+	uint16_t weight; /* among the branches of a multipath route */
 	uint32_t ifindex;
 	uint32_t mtu; /* of the route, or 0 if it has none of its own */
 	bool mtu_learnt; /* from an ICMP error about the host's own traffic */
@@ -21,9 +21,9 @@ struct hop {
 	uint8_t mac[ETH_ALEN];
 };
 
-/* Sorted by destination, once hops_route() has run. */
-struct hops {
-	struct hop *items;
+/* Sorted by destination, once nexthops_route() has run. */
+struct nexthops {
+	struct nexthop *items;
 	size_t count;
 };
 
@@ -31,16 +31,19 @@ struct hops {
  * Sorts the hops, drops repeated ones, and looks up the routes that `known`, which may be null,
  * lacks.
  */
-void hops_route(struct netlink *netlink, struct hops *hops, const struct hops *known);
-const struct hop *hops_find(const struct hops *hops, const struct hb_addr *destination);
+void nexthops_route(struct netlink *netlink, struct nexthops *nexthops,
+		    const struct nexthops *known);
+const struct nexthop *nexthops_find(const struct nexthops *nexthops,
+				    const struct hb_addr *destination);
 
 /*
- * Lists the live next hops of each of `hops` whose route has several, but takes them from `known`
- * for those in `known_hops`. Both may be null.
+ * Lists the live next hops of each of `nexthops` whose route has several, but takes them from
+ * `known` for those in `known_nexthops`. Both may be null.
  */
-void hops_route_ways(struct netlink *netlink, struct hops *ways, const struct hops *hops,
-		     const struct hops *known, const struct hops *known_hops);
+void nexthops_route_multipath(struct netlink *netlink, struct nexthops *branches,
+			      const struct nexthops *nexthops, const struct nexthops *known,
+			      const struct nexthops *known_nexthops);
 /* The part of that list which is for one destination. */
-struct hops hops_ways_to(const struct hops *ways, const struct hb_addr *destination);
+struct nexthops nexthops_to(const struct nexthops *branches, const struct hb_addr *destination);
 /* The next hops of the main table's best default route in that family. The caller frees them. */
-struct hops hops_of_default_route(struct netlink *netlink, enum hb_family family);
+struct nexthops nexthops_of_default_route(struct netlink *netlink, enum hb_family family);

@@ -16,7 +16,7 @@
 #define LIFETIME_MS (INT64_C(10) * 60 * 1000)
 #define ICMP_FILTER 1 /* <linux/icmp.h> clashes with libc's headers */
 
-int hearsay_open(enum hb_family family)
+int pmtu_open(enum hb_family family)
 {
 	const int type = SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC;
 	int fd = family == HB_IPV6 ? socket(AF_INET6, type, IPPROTO_ICMPV6)
@@ -39,7 +39,7 @@ static bool protocol_is_tunnel(uint8_t protocol)
 	       protocol == IPPROTO_GRE;
 }
 
-static bool hearsay_parse_ipv4(const uint8_t *packet, size_t size, struct hearsay *hearsay)
+static bool pmtu_parse_ipv4(const uint8_t *packet, size_t size, struct pmtu *pmtu)
 {
 	size_t start = (size_t)(packet[0] & 0xf) * 4;
 	struct {
@@ -50,15 +50,14 @@ static bool hearsay_parse_ipv4(const uint8_t *packet, size_t size, struct hearsa
 	if (size < start + sizeof(error))
 		return false;
 	memcpy(&error, packet + start, sizeof(error));
-	hearsay->destination = addr_from_bytes(AF_INET, &error.quote.daddr);
-	hearsay->source = addr_from_bytes(AF_INET, &error.quote.saddr);
-	hearsay->mtu = MAX(ntohs(error.icmp.un.frag.mtu), HEARSAY_FLOOR);
+	pmtu->destination = addr_from_bytes(AF_INET, &error.quote.daddr);
+	pmtu->source = addr_from_bytes(AF_INET, &error.quote.saddr);
+	pmtu->mtu = MAX(ntohs(error.icmp.un.frag.mtu), PMTU_FLOOR);
 	return error.icmp.type == ICMP_DEST_UNREACH && error.icmp.code == ICMP_FRAG_NEEDED &&
-	       protocol_is_tunnel(error.quote.protocol) &&
-	       hearsay->mtu < ntohs(error.quote.tot_len);
+	       protocol_is_tunnel(error.quote.protocol) && pmtu->mtu < ntohs(error.quote.tot_len);
 }
 
-static bool hearsay_parse_ipv6(const uint8_t *message, size_t size, struct hearsay *hearsay)
+static bool pmtu_parse_ipv6(const uint8_t *message, size_t size, struct pmtu *pmtu)
 {
 	struct {
 		struct icmp6_hdr icmp;
@@ -68,39 +67,39 @@ static bool hearsay_parse_ipv6(const uint8_t *message, size_t size, struct hears
 	if (size < sizeof(error))
 		return false;
 	memcpy(&error, message, sizeof(error));
-	hearsay->destination = addr_from_bytes(AF_INET6, &error.quote.ip6_dst);
-	hearsay->source = addr_from_bytes(AF_INET6, &error.quote.ip6_src);
-	hearsay->mtu = MAX(ntohl(error.icmp.icmp6_mtu), IPV6_FLOOR);
+	pmtu->destination = addr_from_bytes(AF_INET6, &error.quote.ip6_dst);
+	pmtu->source = addr_from_bytes(AF_INET6, &error.quote.ip6_src);
+	pmtu->mtu = MAX(ntohl(error.icmp.icmp6_mtu), IPV6_FLOOR);
 	return error.icmp.icmp6_type == ICMP6_PACKET_TOO_BIG &&
 	       protocol_is_tunnel(error.quote.ip6_nxt) &&
-	       hearsay->mtu < sizeof(error.quote) + ntohs(error.quote.ip6_plen);
+	       pmtu->mtu < sizeof(error.quote) + ntohs(error.quote.ip6_plen);
 }
 
-bool hearsay_read(int fd, struct hearsay *hearsay)
+bool pmtu_read(int fd, struct pmtu *pmtu)
 {
 	struct sockaddr_storage sender = { 0 };
 	uint8_t message[128];
 	ssize_t size = recvfrom(fd, message, sizeof(message), 0, (struct sockaddr *)&sender,
 				&(socklen_t){ sizeof(sender) });
 
-	return size > 0 && (sender.ss_family == AF_INET6 ? hearsay_parse_ipv6 : hearsay_parse_ipv4)(
-				   message, size, hearsay);
+	return size > 0 && (sender.ss_family == AF_INET6 ? pmtu_parse_ipv6
+							 : pmtu_parse_ipv4)(message, size, pmtu);
 }
 
-bool hearsays_note(struct hearsays *hearsays, struct hearsay hearsay)
+bool pmtus_note(struct pmtus *pmtus, struct pmtu pmtu)
 {
-	struct hearsay *known = array_search(hearsays, &hearsay, addr_order);
+	struct pmtu *known = array_search(pmtus, &pmtu, addr_order);
 
-	if (known && known->mtu <= hearsay.mtu)
+	if (known && known->mtu <= pmtu.mtu)
 		return false;
-	hearsay.until_ms = clock_ms() + LIFETIME_MS;
-	*(known ?: array_insert(hearsays, &hearsay, addr_order)) = hearsay;
+	pmtu.until_ms = clock_ms() + LIFETIME_MS;
+	*(known ?: array_insert(pmtus, &pmtu, addr_order)) = pmtu;
 	return true;
 }
 
-void hearsays_expire(struct hearsays *hearsays)
+void pmtus_expire(struct pmtus *pmtus)
 {
-	for (size_t i = hearsays->count; i-- > 0;)
-		if (hearsays->items[i].until_ms <= clock_ms())
-			array_remove(hearsays, &hearsays->items[i]);
+	for (size_t i = pmtus->count; i-- > 0;)
+		if (pmtus->items[i].until_ms <= clock_ms())
+			array_remove(pmtus, &pmtus->items[i]);
 }

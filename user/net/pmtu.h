@@ -7,9 +7,9 @@
 
 #include "util/addr.h"
 
-#define HEARSAY_FLOOR 576
+#define PMTU_FLOOR 576
 
-struct hearsay {
+struct pmtu {
 	struct hb_addr destination;
 	struct hb_addr source;
 	uint32_t mtu; /* of the outer packet */
@@ -17,16 +17,16 @@ struct hearsay {
 };
 
 /* By destination. */
-struct hearsays {
-	struct hearsay *items;
+struct pmtus {
+	struct pmtu *items;
 	size_t count;
 };
 
 /* A non-blocking socket for one family's too-big errors, or -1. */
-int hearsay_open(enum hb_family family);
+int pmtu_open(enum hb_family family);
 /* Takes one message. False if there was none, or it is not about a tunnel's packet. */
-bool hearsay_read(int fd, struct hearsay *hearsay);
+bool pmtu_read(int fd, struct pmtu *pmtu);
 
 /* Keeps it for ten minutes, and returns true, if it is lower than what is known. */
-bool hearsays_note(struct hearsays *hearsays, struct hearsay hearsay);
-void hearsays_expire(struct hearsays *hearsays);
+bool pmtus_note(struct pmtus *pmtus, struct pmtu pmtu);
+void pmtus_expire(struct pmtus *pmtus);

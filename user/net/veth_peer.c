@@ -31,7 +31,7 @@ static int namespace_number(struct netlink *netlink, int fd)
 	return number;
 }
 
-static bool peer_read(uint32_t ifindex, struct peer *peer)
+static bool peer_read(uint32_t ifindex, struct veth_peer *peer)
 {
 	struct links links = { 0 };
 	const struct link *link = NULL;
@@ -48,7 +48,7 @@ static bool peer_read(uint32_t ifindex, struct peer *peer)
 	return link;
 }
 
-static bool peer_visit(int namespace, uint32_t ifindex, struct peer *peer)
+static bool peer_visit(int namespace, uint32_t ifindex, struct veth_peer *peer)
 {
 	int home = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
 	bool found = false;
@@ -64,12 +64,12 @@ static bool peer_visit(int namespace, uint32_t ifindex, struct peer *peer)
 	return found;
 }
 
-bool peer_find(struct netlink *netlink, const struct link *veth, struct peer *peer)
+bool veth_peer_find(struct netlink *netlink, const struct link *veth, struct veth_peer *peer)
 {
 	glob_t paths = { 0 };
 	bool found = false;
 
-	*peer = (struct peer){ 0 };
+	*peer = (struct veth_peer){ 0 };
 	if (veth->parent_namespace < 0)
 		return peer_read(veth->parent, peer);
 	glob("{" NAMED "*,/proc/[0-9]*/ns/net}", GLOB_BRACE, NULL, &paths);

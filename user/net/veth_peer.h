@@ -5,11 +5,11 @@
 #include "net/links.h"
 #include "net/offloads.h"
 
-struct peer {
+struct veth_peer {
 	struct link link;
 	struct offloads offloads;
 	char prefix[320]; /* what runs a command in its namespace: "ip netns exec NAME ", or "" */
 };
 
 /* False if it cannot be found. The calling thread visits the peer's namespace. */
-bool peer_find(struct netlink *netlink, const struct link *veth, struct peer *peer);
+bool veth_peer_find(struct netlink *netlink, const struct link *veth, struct veth_peer *peer);

@@ -8,7 +8,7 @@
 
 int receiver_host_open(struct receiver_host *host, const char *device, struct error *err)
 {
-	objects_init();
+	bpf_util_init();
 	*host = (struct receiver_host){ .netlink = netlink_open(err), .own.program_fd = -1 };
 	if (!host->netlink || links_read(host->netlink, &host->links, err) ||
 	    addresses_read(host->netlink, &host->addresses, err))
@@ -47,21 +47,21 @@ const struct address *receiver_host_address(const struct receiver_host *host, ui
 struct links receiver_host_reply_links(const struct receiver_host *host,
 				       const struct receiver_config *config)
 {
-	struct hops ways[] = { hops_of_default_route(host->netlink, HB_IPV4),
-			       hops_of_default_route(host->netlink, HB_IPV6) };
+	struct nexthops gateways[] = { nexthops_of_default_route(host->netlink, HB_IPV4),
+				       nexthops_of_default_route(host->netlink, HB_IPV6) };
 	struct links links = { 0 };
 
 	array_for_each(link, &host->links) {
 		bool wanted = link == host->link;
 
-		for (size_t i = 0; i < ARRAY_SIZE(ways); i++)
-			array_for_each(way, &ways[i])
-				wanted |= way->ifindex == link->ifindex;
+		for (size_t i = 0; i < ARRAY_SIZE(gateways); i++)
+			array_for_each(gateway, &gateways[i])
+				wanted |= gateway->ifindex == link->ifindex;
 		/* With no sources there is no tunnel. */
 		if (wanted && link->ethernet && config->sources.count)
 			*array_push(&links) = *link;
 	}
-	free(ways[0].items);
-	free(ways[1].items);
+	free(gateways[0].items);
+	free(gateways[1].items);
 	return links;
 }

@@ -183,7 +183,7 @@ int receiver_load(struct receiver *receiver, const struct receiver *before, stru
 	int result = 0;
 
 	if (!skeleton || skeleton_load(skeleton, receiver, before))
-		result = objects_explain_load("the receiver", err);
+		result = bpf_util_explain_load("the receiver", err);
 	receiver_bpf__destroy(skeleton);
 	return result;
 }

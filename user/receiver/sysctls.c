@@ -20,7 +20,7 @@ enum {
 	RP_FILTER_LOOSE = 2
 };
 
-struct setting {
+struct sysctl {
 	const char *name;
 	bool host_wide;
 	int wanted;
@@ -34,7 +34,7 @@ static bool arp_ignore_works(UNUSED const struct receiver_host *host, int effect
 	       effective == ARP_IGNORE_ALL;
 }
 
-/* On a device, 0 defers to the host-wide value, which the first setting sees to. */
+/* On a device, 0 defers to the host-wide value, which the first sysctl sees to. */
 static bool device_arp_ignore_works(const struct receiver_host *host, int effective)
 {
 	return !effective || arp_ignore_works(host, effective);
@@ -48,60 +48,60 @@ static bool arp_announce_works(UNUSED const struct receiver_host *host, int effe
 /* Strict filtering lets clients in only by the device that their replies leave by. */
 static bool rp_filter_works(const struct receiver_host *host, int effective)
 {
-	struct hops ways;
+	struct nexthops gateways;
 	bool works;
 
 	if (effective != RP_FILTER_STRICT)
 		return true;
-	ways = hops_of_default_route(host->netlink, HB_IPV4);
-	works = !ways.count;
-	array_for_each(way, &ways)
-		works |= way->ifindex == host->link->ifindex;
-	free(ways.items);
+	gateways = nexthops_of_default_route(host->netlink, HB_IPV4);
+	works = !gateways.count;
+	array_for_each(gateway, &gateways)
+		works |= gateway->ifindex == host->link->ifindex;
+	free(gateways.items);
 	return works;
 }
 
 /*
- * The ARP settings are host-wide because any device on the network would answer for a VIP, or give
+ * The ARP sysctls are host-wide because any device on the network would answer for a VIP, or give
  * it as the sender of a request. Indexes are those of rx_state.sysctls: only append.
  */
-static const struct setting settings[] = {
+static const struct sysctl sysctls[] = {
 	{ "arp_ignore", true, ARP_IGNORE_OTHER_DEVICES, arp_ignore_works },
 	{ "arp_announce", true, ARP_ANNOUNCE_OWN_ADDRESS, arp_announce_works },
 	{ "arp_ignore", false, ARP_IGNORE_OTHER_DEVICES, device_arp_ignore_works },
 	{ "rp_filter", false, RP_FILTER_LOOSE, rp_filter_works },
 };
 
-_Static_assert(ARRAY_SIZE(settings) <= RX_SYSCTLS_MAX, "rx_state has no room");
+_Static_assert(ARRAY_SIZE(sysctls) <= RX_SYSCTLS_MAX, "rx_state has no room");
 
-static const char *setting_device(const struct receiver_host *host, const struct setting *setting)
+static const char *setting_device(const struct receiver_host *host, const struct sysctl *sysctl)
 {
-	return setting->host_wide ? "all" : host->link->name;
+	return sysctl->host_wide ? "all" : host->link->name;
 }
 
-static int setting_read(const struct receiver_host *host, const struct setting *setting, int *value,
+static int setting_read(const struct receiver_host *host, const struct sysctl *sysctl, int *value,
 			bool *works, struct error *err)
 {
 	int host_wide;
 
-	if (sysctl_read(setting_device(host, setting), setting->name, value, err) ||
-	    sysctl_read("all", setting->name, &host_wide, err))
+	if (sysctl_read(setting_device(host, sysctl), sysctl->name, value, err) ||
+	    sysctl_read("all", sysctl->name, &host_wide, err))
 		return -1;
-	*works = setting->works(host, MAX(*value, host_wide));
+	*works = sysctl->works(host, MAX(*value, host_wide));
 	return 0;
 }
 
-static int setting_write(struct receiver_host *host, const struct setting *setting, int value,
+static int setting_write(struct receiver_host *host, const struct sysctl *sysctl, int value,
 			 struct error *err)
 {
 	host->changed = true;
-	return sysctl_write(setting_device(host, setting), setting->name, value, err);
+	return sysctl_write(setting_device(host, sysctl), sysctl->name, value, err);
 }
 
 static const struct rx_sysctl *held_by_another(const struct receiver_host *host, size_t index)
 {
 	array_for_each(other, &host->others)
-		if (settings[index].host_wide && other->state.sysctls[index].changed)
+		if (sysctls[index].host_wide && other->state.sysctls[index].changed)
 			return &other->state.sysctls[index];
 	return NULL;
 }
@@ -112,13 +112,13 @@ int receiver_sysctls_plan(const struct receiver_host *host, struct receiver *nex
 	/* IPv4 sorts first. IPv6 needs nothing: it answers only for the device's own addresses. */
 	if (next->config.vips.items[0].family != HB_IPV4)
 		return 0;
-	for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(sysctls); i++) {
 		const struct rx_sysctl *own = &host->own.state.sysctls[i];
 		const struct rx_sysctl *held = own->changed ? own : held_by_another(host, i);
 		bool works;
 		int value;
 
-		if (setting_read(host, &settings[i], &value, &works, err))
+		if (setting_read(host, &sysctls[i], &value, &works, err))
 			return -1;
 		if (held)
 			next->state.sysctls[i] = *held;
@@ -131,14 +131,14 @@ int receiver_sysctls_plan(const struct receiver_host *host, struct receiver *nex
 int receiver_sysctls_apply(struct receiver_host *host, const struct receiver *receiver,
 			   struct error *err)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(sysctls); i++) {
 		bool works;
 		int value;
 
 		if (!receiver->state.sysctls[i].changed)
 			continue;
-		if (setting_read(host, &settings[i], &value, &works, err) ||
-		    (!works && setting_write(host, &settings[i], settings[i].wanted, err)))
+		if (setting_read(host, &sysctls[i], &value, &works, err) ||
+		    (!works && setting_write(host, &sysctls[i], sysctls[i].wanted, err)))
 			return -1;
 	}
 	return 0;
@@ -147,34 +147,33 @@ int receiver_sysctls_apply(struct receiver_host *host, const struct receiver *re
 int receiver_sysctls_release(struct receiver_host *host, const struct receiver *from,
 			     const struct receiver *to, struct error *err)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {
-		const struct setting *setting = &settings[i];
+	for (size_t i = 0; i < ARRAY_SIZE(sysctls); i++) {
+		const struct sysctl *sysctl = &sysctls[i];
 		const struct rx_sysctl *held = &from->state.sysctls[i];
 		int value;
 
 		if (!held->changed || to->state.sysctls[i].changed || held_by_another(host, i))
 			continue;
-		if (sysctl_read(setting_device(host, setting), setting->name, &value, err) ||
-		    (value == setting->wanted && setting_write(host, setting, held->earlier, err)))
+		if (sysctl_read(setting_device(host, sysctl), sysctl->name, &value, err) ||
+		    (value == sysctl->wanted && setting_write(host, sysctl, held->earlier, err)))
 			return -1;
 	}
 	return 0;
 }
 
 size_t receiver_sysctls_review(const struct receiver_host *host,
-			       struct sysctl_wish wishes[RX_SYSCTLS_MAX])
+			       struct sysctl_need needs[RX_SYSCTLS_MAX])
 {
 	size_t count = 0;
 
-	for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(sysctls); i++) {
 		struct error ignored;
 		bool works;
 		int value;
 
-		if (!setting_read(host, &settings[i], &value, &works, &ignored) && !works)
-			wishes[count++] =
-				(struct sysctl_wish){ setting_device(host, &settings[i]),
-						      settings[i].name, settings[i].wanted };
+		if (!setting_read(host, &sysctls[i], &value, &works, &ignored) && !works)
+			needs[count++] = (struct sysctl_need){ setting_device(host, &sysctls[i]),
+							       sysctls[i].name, sysctls[i].wanted };
 	}
 	return count;
 }

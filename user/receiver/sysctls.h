@@ -13,7 +13,7 @@ int receiver_sysctls_apply(struct receiver_host *host, const struct receiver *re
 int receiver_sysctls_release(struct receiver_host *host, const struct receiver *from,
 			     const struct receiver *to, struct error *err);
 
-struct sysctl_wish {
+struct sysctl_need {
 	const char *device;
 	const char *name;
 	int value;
@@ -21,4 +21,4 @@ struct sysctl_wish {
 
 /* Lists those that do not work as they are now, and returns how many. */
 size_t receiver_sysctls_review(const struct receiver_host *host,
-			       struct sysctl_wish wishes[RX_SYSCTLS_MAX]);
+			       struct sysctl_need needs[RX_SYSCTLS_MAX]);

@@ -8,10 +8,10 @@
 
 #define NOTED_VIPS_MAX 20
 
-static bool report_is_linked(const struct report *report)
+static bool applied_is_linked(const struct applied_state *applied)
 {
-	array_for_each(interface, &report->interfaces) {
-		const struct link *link = links_find(&report->survey.links, interface->name);
+	array_for_each(interface, &applied->interfaces) {
+		const struct link *link = links_find(&applied->net.links, interface->name);
 
 		if (interface->state == INTERFACE_ATTACHED && link && link->carrier)
 			return true;
@@ -20,7 +20,7 @@ static bool report_is_linked(const struct report *report)
 }
 
 /* What the last daemon announced stays so, with no wait and no flap. */
-static struct readiness readiness_recall(const struct routes *routes)
+static struct readiness readiness_recall(const struct announced_routes *routes)
 {
 	struct readiness recalled = { .state = VIP_READY };
 
@@ -48,27 +48,28 @@ static void readiness_note(const struct readiness *before, const struct readines
 		event_note("announce", NULL, "and %zu more VIPs", noted - NOTED_VIPS_MAX);
 }
 
-static int routes_sync(struct netlink *netlink, const struct routes *present, uint32_t table,
-		       const struct readiness *readiness, struct error *err)
+static int routes_sync(struct netlink *netlink, const struct announced_routes *present,
+		       uint32_t table, const struct readiness *readiness, struct error *err)
 {
 	int result = 0;
 
 	array_for_each(vip, &readiness->vips)
 		if (vip->state == VIP_READY && !array_search(present, vip, addr_order))
-			result |= route_add(netlink, &(struct route){ vip->address, table }, err);
+			result |= announced_route_add(
+				netlink, &(struct announced_route){ vip->address, table }, err);
 	array_for_each(route, present) {
 		const struct vip_readiness *vip = array_search(&readiness->vips, route, addr_order);
 
 		if (!vip || vip->state != VIP_READY)
-			result |= route_remove(netlink, route, err);
+			result |= announced_route_remove(netlink, route, err);
 	}
 	return result;
 }
 
 static int routes_clear(struct netlink *netlink, uint32_t table, struct error *err)
 {
-	struct routes routes = { 0 };
-	int result = routes_read(netlink, table, &routes, err)
+	struct announced_routes routes = { 0 };
+	int result = announced_routes_read(netlink, table, &routes, err)
 			     ?: routes_sync(netlink, &routes, table,
 					    &(struct readiness){ .due_ms = 0 }, err);
 
@@ -81,32 +82,32 @@ void announce_sync(struct pass *pass)
 	uint32_t earlier_table = pass->previous ? pass->previous->running.announce_table : 0;
 	uint32_t table = pass->model->running.announce_table;
 	struct netlink *netlink = pass->reconciler->netlink;
-	struct report *report = pass->report;
-	struct routes present = { 0 };
+	struct applied_state *applied = pass->applied;
+	struct announced_routes present = { 0 };
 	struct error err;
-	int failed = table ? routes_read(netlink, table, &present, &err) : 0;
+	int failed = table ? announced_routes_read(netlink, table, &present, &err) : 0;
 	struct readiness recalled = readiness_recall(&present);
 	const struct readiness *before = pass->published ? &pass->published->readiness : &recalled;
 
-	report->readiness =
-		readiness_judge(before, pass->model, &report->plan, report_is_linked(report));
+	applied->readiness =
+		readiness_judge(before, pass->model, &applied->plan, applied_is_linked(applied));
 	if (table) {
-		readiness_note(before, &report->readiness);
-		failed |= routes_sync(netlink, &present, table, &report->readiness, &err);
+		readiness_note(before, &applied->readiness);
+		failed |= routes_sync(netlink, &present, table, &applied->readiness, &err);
 	}
 	if (earlier_table && earlier_table != table)
 		failed |= routes_clear(netlink, earlier_table, &err);
 	if (failed)
-		report_add_problem(report, true, mem_format("announce: %s", err.text));
+		applied_add_problem(applied, true, mem_format("announce: %s", err.text));
 	free(recalled.vips.items);
 	free(present.items);
 }
 
-void announce_take_leave(struct pass *pass)
+void announce_withdraw_all(struct pass *pass)
 {
 	struct error retried; /* by announce_sync() */
 
 	if (pass->model->running.announce_table)
-		routes_take_leave(pass->reconciler->netlink, pass->model->running.announce_table,
-				  &retried);
+		announced_routes_withdraw(pass->reconciler->netlink,
+					  pass->model->running.announce_table, &retried);
 }

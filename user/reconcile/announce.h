@@ -7,4 +7,4 @@
 /* After a commit. It sets the report's readiness. */
 void announce_sync(struct pass *pass);
 /* Before detaching. */
-void announce_take_leave(struct pass *pass);
+void announce_withdraw_all(struct pass *pass);

@@ -9,22 +9,22 @@
 #include "reconcile/planner.h"
 #include "reconcile/probe_target.h"
 
-void report_free(struct report *report)
+void applied_free(struct applied_state *applied)
 {
-	if (!report)
+	if (!applied)
 		return;
-	survey_free(&report->survey);
-	plan_free(&report->plan);
-	free(report->interfaces.items);
-	free(report->readiness.vips.items);
-	json_decref(report->problems);
-	json_decref(report->exits);
-	free(report);
+	net_snapshot_free(&applied->net);
+	plan_free(&applied->plan);
+	free(applied->interfaces.items);
+	free(applied->readiness.vips.items);
+	json_decref(applied->problems);
+	json_decref(applied->egress);
+	free(applied);
 }
 
-void report_add_problem(struct report *report, bool general, char *line)
+void applied_add_problem(struct applied_state *applied, bool general, char *line)
 {
-	json_object_set_new(report->problems, line, json_boolean(general));
+	json_object_set_new(applied->problems, line, json_boolean(general));
 	free(line);
 }
 
@@ -39,8 +39,8 @@ int service_check_ca_file(const struct service *service, const struct service *t
 	return error_set(err, "service \"%s\": check: ca_file: %s: %m", service->name, path);
 }
 
-static void report_find_health_problems(struct report *report, const struct config *config,
-					const struct service *service)
+static void applied_find_health_problems(struct applied_state *applied, const struct config *config,
+					 const struct service *service)
 {
 	static const char *const remedies[] = {
 		[ON_SHORTAGE_ALL] = "all undrained ones serve",
@@ -50,45 +50,46 @@ static void report_find_health_problems(struct report *report, const struct conf
 	enum hb_family unreachable = 0;
 	struct error err;
 
-	if (report->plan.services.items[service - config->services.items].shortage)
-		report_add_problem(report, true,
-				   mem_format("%s: too few healthy backends, so %s", service->name,
-					      remedies[service->on_shortage]));
+	if (applied->plan.services.items[service - config->services.items].shortage)
+		applied_add_problem(applied, true,
+				    mem_format("%s: too few healthy backends, so %s", service->name,
+					       remedies[service->on_shortage]));
 	if (service_check_ca_file(service, NULL, &err))
-		report_add_problem(report, true, mem_format("%s", err.text));
+		applied_add_problem(applied, true, mem_format("%s", err.text));
 	array_for_each(backend, &service->backends)
-		unreachable =
-			aim_at(&report->survey, config, service, &backend->address).unreachable
-				?: unreachable;
+		unreachable = probe_targets_find(&applied->net, config, service, &backend->address)
+					      .unreachable
+				      ?: unreachable;
 	if (unreachable)
-		report_add_problem(report, true,
-				   mem_format("%s: its IPv%d VIP is not checked, since this host "
-					      "has no IPv%d address and gateway",
-					      service->name, unreachable, unreachable));
+		applied_add_problem(applied, true,
+				    mem_format("%s: its IPv%d VIP is not checked, since this host "
+					       "has no IPv%d address and gateway",
+					       service->name, unreachable, unreachable));
 }
 
 /* A veth's tags are its peer's business, and the doctor's. */
-static void report_find_link_problems(struct report *report, const struct config *config)
+static void applied_find_link_problems(struct applied_state *applied, const struct config *config)
 {
-	const struct links *links = &report->survey.links;
+	const struct links *links = &applied->net.links;
 
 	array_for_each(name, &config->interfaces) {
 		uint32_t tags;
 		const struct link *base = links_base(links, links_find(links, name->text), &tags);
 
 		if (tags && base->kind != LINK_VETH && offloads_read(base->name).strips_tags)
-			report_add_problem(report, true,
-					   mem_format("%s: %s takes VLAN tags off before XDP sees "
-						      "them, so answers to ARP and ICMP go astray; "
-						      "run \"ethtool -K %s rxvlan off\"",
-						      name->text, base->name, base->name));
+			applied_add_problem(
+				applied, true,
+				mem_format("%s: %s takes VLAN tags off before XDP sees "
+					   "them, so answers to ARP and ICMP go astray; "
+					   "run \"ethtool -K %s rxvlan off\"",
+					   name->text, base->name, base->name));
 	}
-	array_for_each(vip, &report->survey.on_link) {
+	array_for_each(vip, &applied->net.on_link) {
 		const uint8_t *mac = vip->mac;
 
 		if (vip->confirmed)
-			report_add_problem(
-				report, true,
+			applied_add_problem(
+				applied, true,
 				mem_format("VIP %s: another host (%02x:%02x:%02x:%02x:%02x:%02x) "
 					   "answers %s for it, so this balancer keeps quiet; take "
 					   "the address off that host or, if it is a backend, run "
@@ -101,36 +102,36 @@ static void report_find_link_problems(struct report *report, const struct config
 	}
 }
 
-void report_find_problems(struct report *report, const struct config *config)
+void applied_find_problems(struct applied_state *applied, const struct config *config)
 {
 	struct error err;
 
-	array_for_each(interface, &report->interfaces)
+	array_for_each(interface, &applied->interfaces)
 		if (*interface->reason.text)
-			report_add_problem(report, false,
-					   mem_format("%s: %s: %s", interface->name,
-						      interface_state_names[interface->state],
-						      interface->reason.text));
-	report_find_link_problems(report, config);
+			applied_add_problem(applied, false,
+					    mem_format("%s: %s: %s", interface->name,
+						       interface_state_names[interface->state],
+						       interface->reason.text));
+	applied_find_link_problems(applied, config);
 	array_for_each(source, &config->sources)
-		if (!survey_has_address(&report->survey, source))
-			report_add_problem(report, true,
-					   mem_format("source: %s is not an address of this host; "
-						      "routers may filter it",
-						      addr_text(source).text));
+		if (!net_snapshot_has_address(&applied->net, source))
+			applied_add_problem(applied, true,
+					    mem_format("source: %s is not an address of this host; "
+						       "routers may filter it",
+						       addr_text(source).text));
 	array_for_each(service, &config->services) {
-		report_find_health_problems(report, config, service);
-		if (survey_check_vips(&report->survey, config, service, NULL, &err))
-			report_add_problem(report, true, mem_format("%s", err.text));
+		applied_find_health_problems(applied, config, service);
+		if (net_snapshot_check_vips(&applied->net, config, service, NULL, &err))
+			applied_add_problem(applied, true, mem_format("%s", err.text));
 		array_for_each(backend, &service->backends) {
-			const char *obstacle =
-				path_obstacle(&report->survey, config, service, &backend->address);
+			const char *path_error = backend_path_error(&applied->net, config, service,
+								    &backend->address);
 
-			if (obstacle)
-				report_add_problem(report, false,
-						   mem_format("%s: backend %s: %s", service->name,
-							      addr_text(&backend->address).text,
-							      obstacle));
+			if (path_error)
+				applied_add_problem(applied, false,
+						    mem_format("%s: backend %s: %s", service->name,
+							       addr_text(&backend->address).text,
+							       path_error));
 		}
 	}
 }

@@ -6,10 +6,10 @@
 #include "reconcile/net_snapshot.h"
 
 /* Null if there is none. */
-const char *path_obstacle(const struct survey *survey, const struct config *config,
-			  const struct service *service, const struct hb_addr *backend);
+const char *backend_path_error(const struct net_snapshot *net, const struct config *config,
+			       const struct service *service, const struct hb_addr *backend);
 /* Adds the path's fork, if it has one, to the plan. */
-struct plan_path path_plan(struct plan *plan, const struct survey *survey,
+struct plan_path path_plan(struct plan *plan, const struct net_snapshot *net,
 			   const struct config *config, const struct service *service,
 			   const struct hb_addr *backend);
 /* Where this host is one of an l2 service's backends, the others may be balancers too. */

@@ -6,22 +6,23 @@
 #include "dataplane/attach.h"
 #include "util/events.h"
 
-static void exits_add(struct exits *exits, const struct links *links, const struct hops *hops)
+static void egress_add(struct egress_links *egress, const struct links *links,
+		       const struct nexthops *nexthops)
 {
-	array_for_each(hop, hops) {
+	array_for_each(nexthop, nexthops) {
 		const struct link *base =
-			links_base(links, links_find_index(links, hop->ifindex), NULL);
+			links_base(links, links_find_index(links, nexthop->ifindex), NULL);
 
-		if (base && base->ethernet && !hop->error && !hop->local)
-			(void)array_intern(exits, &base->ifindex);
+		if (base && base->ethernet && !nexthop->error && !nexthop->local)
+			(void)array_intern(egress, &base->ifindex);
 	}
 }
 
-static bool exits_are_native(const struct survey *survey, const struct config *config)
+static bool egress_are_native(const struct net_snapshot *net, const struct config *config)
 {
 	array_for_each(name, &config->interfaces) {
 		const struct link *base =
-			links_base(&survey->links, links_find(&survey->links, name->text), NULL);
+			links_base(&net->links, links_find(&net->links, name->text), NULL);
 
 		if (base && (config->xdp_mode ?: base->xdp_mode) != XDP_MODE_GENERIC)
 			return true;
@@ -30,63 +31,64 @@ static bool exits_are_native(const struct survey *survey, const struct config *c
 }
 
 /* Generic XDP can send by any device. */
-static struct exits exits_needed(const struct survey *survey, const struct config *config)
+static struct egress_links egress_needed(const struct net_snapshot *net,
+					 const struct config *config)
 {
-	struct exits needed = { 0 };
+	struct egress_links needed = { 0 };
 
-	if (exits_are_native(survey, config)) {
-		exits_add(&needed, &survey->links, &survey->backends);
-		exits_add(&needed, &survey->links, &survey->ways);
+	if (egress_are_native(net, config)) {
+		egress_add(&needed, &net->links, &net->backends);
+		egress_add(&needed, &net->links, &net->multipath);
 	}
 	return needed;
 }
 
-static bool exit_is_listed(const struct survey *survey, const struct config *config,
-			   const struct link *link)
+static bool egress_is_listed(const struct net_snapshot *net, const struct config *config,
+			     const struct link *link)
 {
 	array_for_each(name, &config->interfaces)
-		if (links_base(&survey->links, links_find(&survey->links, name->text), NULL) ==
-		    link)
+		if (links_base(&net->links, links_find(&net->links, name->text), NULL) == link)
 			return true;
 	return false;
 }
 
-void exits_adopt(struct exits *exits, const struct links *links, const struct claims *claims)
+void egress_adopt(struct egress_links *egress, const struct links *links,
+		  const struct iface_locks *locks)
 {
-	struct occupant occupant;
+	struct attached_prog attached;
 	struct error ignored;
 
 	array_for_each(link, links)
-		if (claim_test(claims, link, &ignored))
+		if (iface_lock_test(locks, link, &ignored))
 			return;
 	array_for_each(link, links)
-		if (!attach_inspect(link, &occupant, &ignored) && occupant.kind == OCCUPANT_EXIT)
-			*array_push(exits) = link->ifindex;
+		if (!attach_inspect(link, &attached, &ignored) && attached.kind == ATTACHED_EGRESS)
+			*array_push(egress) = link->ifindex;
 }
 
-static struct link *exit_link(const struct survey *survey, uint32_t ifindex)
+static struct link *egress_link(const struct net_snapshot *net, uint32_t ifindex)
 {
-	return (struct link *)links_find_index(&survey->links, ifindex);
+	return (struct link *)links_find_index(&net->links, ifindex);
 }
 
-void exits_open(struct exits *exits, struct survey *survey, const struct config *config)
+void egress_open(struct egress_links *egress, struct net_snapshot *net, const struct config *config)
 {
-	struct exits needed = exits_needed(survey, config);
+	struct egress_links needed = egress_needed(net, config);
 	struct error refusal;
 
 	array_for_each(ifindex, &needed) {
-		struct link *link = exit_link(survey, *ifindex);
+		struct link *link = egress_link(net, *ifindex);
 
-		(void)array_intern(exits, ifindex);
+		(void)array_intern(egress, ifindex);
 		/* A veth needs nothing but its peer's NAPI. */
 		if (link->xdp_mode == XDP_MODE_GENERIC && link->xdp_program &&
 		    link->kind != LINK_VETH &&
-		    !(config->xdp_mode == XDP_MODE_NATIVE && exit_is_listed(survey, config, link)))
-			*array_push(&survey->dead_ends) = *ifindex;
-		if (link->xdp_program || exit_is_listed(survey, config, link))
+		    !(config->xdp_mode == XDP_MODE_NATIVE && egress_is_listed(net, config, link)))
+			*array_push(&net->dead_ends) = *ifindex;
+		if (link->xdp_program || egress_is_listed(net, config, link))
 			continue;
-		if (attach_exit(link, &refusal))
-			*array_push(&survey->dead_ends) = *ifindex;
+		if (attach_egress(link, &refusal))
+			*array_push(&net->dead_ends) = *ifindex;
 		else
 			event_note("interface", NULL,
 				   "%s: attached a program that passes everything, so that XDP can "
@@ -96,26 +98,27 @@ void exits_open(struct exits *exits, struct survey *survey, const struct config 
 	free(needed.items);
 }
 
-json_t *exits_close_unused(struct exits *exits, struct survey *survey, const struct config *config,
-			   bool wanted)
+json_t *egress_close_unused(struct egress_links *egress, struct net_snapshot *net,
+			    const struct config *config, bool wanted)
 {
-	struct exits needed = wanted ? exits_needed(survey, config) : (struct exits){ 0 };
+	struct egress_links needed =
+		wanted ? egress_needed(net, config) : (struct egress_links){ 0 };
 	json_t *names = json_array();
 
-	array_for_each(ifindex, exits) {
-		struct link *link = exit_link(survey, *ifindex);
-		struct occupant occupant;
+	array_for_each(ifindex, egress) {
+		struct link *link = egress_link(net, *ifindex);
+		struct attached_prog attached;
 		struct error ignored;
 
-		if (!link || attach_inspect(link, &occupant, &ignored) ||
-		    occupant.kind != OCCUPANT_EXIT)
+		if (!link || attach_inspect(link, &attached, &ignored) ||
+		    attached.kind != ATTACHED_EGRESS)
 			continue;
 		if (array_has(&needed, ifindex))
 			json_array_append_new(names, json_string(link->name));
 		else
 			attach_remove(link, &ignored);
 	}
-	free(exits->items);
-	*exits = needed;
+	free(egress->items);
+	*egress = needed;
 	return names;
 }

@@ -11,12 +11,12 @@ const char *const interface_state_names[] = { "missing", "blocked", "detached", 
 int interfaces_open(struct interfaces *interfaces, struct error *err)
 {
 	*interfaces = (struct interfaces){ 0 };
-	return claims_open(&interfaces->claims, err);
+	return iface_locks_open(&interfaces->locks, err);
 }
 
 void interfaces_close(struct interfaces *interfaces)
 {
-	claims_close(&interfaces->claims);
+	iface_locks_close(&interfaces->locks);
 	free(interfaces->list.items);
 }
 
@@ -40,14 +40,14 @@ int interfaces_check(const struct interfaces *interfaces, const struct config *c
 {
 	array_for_each(name, &config->interfaces) {
 		const struct link *link = link_for(links, name->text);
-		struct occupant occupant;
+		struct attached_prog attached;
 
 		if (config_has_interface(previous, name->text))
 			continue;
 		if (!link)
 			return error_set(err, "there is no interface %s", name->text);
-		if (claim_test(&interfaces->claims, link, err) ||
-		    attach_check(link, &occupant, err))
+		if (iface_lock_test(&interfaces->locks, link, err) ||
+		    attach_check(link, &attached, err))
 			return -1;
 	}
 	return 0;
@@ -62,18 +62,18 @@ static void interfaces_adopt_dropped(struct interfaces *interfaces, const struct
 		const char *name = previous->interfaces.items[i].text;
 		const struct link *link = link_for(links, name);
 		struct interface *interface;
-		struct occupant occupant;
+		struct attached_prog attached;
 		struct error ignored;
 
 		if (!link || config_has_interface(config, name) ||
-		    attach_inspect(link, &occupant, &ignored) ||
-		    occupant.kind != OCCUPANT_BALANCER ||
-		    claim_take(&interfaces->claims, link, &ignored))
+		    attach_inspect(link, &attached, &ignored) ||
+		    attached.kind != ATTACHED_BALANCER ||
+		    iface_lock_take(&interfaces->locks, link, &ignored))
 			continue;
 		interface = array_push(&interfaces->list);
 		memcpy(interface->name, name, sizeof(interface->name));
 		interface->ifindex = link->ifindex;
-		*program = *program ?: occupant.program;
+		*program = *program ?: attached.program;
 	}
 }
 
@@ -86,19 +86,19 @@ int interfaces_adopt(struct interfaces *interfaces, const struct config *config,
 	*program = 0;
 	array_for_each(name, &config->interfaces) {
 		const struct link *link = link_for(links, name->text);
-		struct occupant occupant = { .kind = OCCUPANT_NONE };
+		struct attached_prog attached = { .kind = ATTACHED_NONE };
 
 		if (!link) {
 			error_format(err, "there is no interface %s", name->text);
 			continue;
 		}
-		if (claim_take(&interfaces->claims, link, err))
+		if (iface_lock_take(&interfaces->locks, link, err))
 			return -1;
-		usable |= !attach_check(link, &occupant, err);
-		if (occupant.kind == OCCUPANT_OTHER_LAYOUT)
+		usable |= !attach_check(link, &attached, err);
+		if (attached.kind == ATTACHED_OTHER_LAYOUT)
 			return -1;
-		if (occupant.kind == OCCUPANT_BALANCER && !*program)
-			*program = occupant.program;
+		if (attached.kind == ATTACHED_BALANCER && !*program)
+			*program = attached.program;
 	}
 	interfaces_adopt_dropped(interfaces, config, previous, links, program);
 	return usable ? 0 : -1;
@@ -113,29 +113,30 @@ static void interface_set_detached(struct interface *interface)
 }
 
 static int interface_attach(struct interface *interface, struct link *link,
-			    struct occupant occupant, const struct program *program,
-			    struct manner manner)
+			    struct attached_prog attached, const struct program *program,
+			    struct attach_opts attach_opts)
 {
-	if (occupant.kind != OCCUPANT_BALANCER || occupant.serial != program->root.serial ||
-	    (manner.mode != XDP_MODE_AUTO && manner.mode != link->xdp_mode) ||
-	    (manner.shared && !occupant.shared)) {
-		if (attach_program(link, program, manner, &interface->reason) ||
-		    attach_inspect(link, &occupant, &interface->reason))
+	if (attached.kind != ATTACHED_BALANCER || attached.serial != program->config.serial ||
+	    (attach_opts.mode != XDP_MODE_AUTO && attach_opts.mode != link->xdp_mode) ||
+	    (attach_opts.shared && !attached.shared)) {
+		if (attach_program(link, program, attach_opts, &interface->reason) ||
+		    attach_inspect(link, &attached, &interface->reason))
 			return -1;
 		event_note("interface", NULL, "%s: attached in %s mode%s", link->name,
 			   xdp_mode_name(link->xdp_mode),
-			   occupant.shared ? ", under libxdp's dispatcher" : "");
+			   attached.shared ? ", under libxdp's dispatcher" : "");
 	} else if (interface->state != INTERFACE_ATTACHED) {
 		interface->reason = (struct error){ "" };
 	}
 	if (link->xdp_mode == XDP_MODE_GENERIC && !*interface->reason.text)
 		error_format(&interface->reason, "generic mode is much slower than native; %s",
-			     manner.mode ? "xdp.mode asks for it" : "it was in that mode already");
+			     attach_opts.mode ? "xdp.mode asks for it"
+					      : "it was in that mode already");
 	interface->state = INTERFACE_ATTACHED;
 	interface->was_attached = true;
 	interface->mode = link->xdp_mode;
-	interface->program = occupant.program;
-	interface->shared = occupant.shared;
+	interface->program = attached.program;
+	interface->shared = attached.shared;
 	return 0;
 }
 
@@ -167,17 +168,18 @@ static void interface_release(const struct interfaces *interfaces, struct interf
 		event_note("interface", NULL, "%s: %s", interface->name,
 			   removed < 0 ? err.text : "detached");
 	if (last)
-		claim_release(&interfaces->claims, interface->ifindex);
+		iface_lock_release(&interfaces->locks, interface->ifindex);
 	interface->ifindex = interface->program = 0;
 	interface->state = INTERFACE_MISSING;
 	interface->was_attached = false;
 }
 
 static int interface_sync(const struct interfaces *interfaces, struct interface *interface,
-			  struct links *links, const struct program *program, struct manner manner)
+			  struct links *links, const struct program *program,
+			  struct attach_opts attach_opts)
 {
 	struct link *link = link_for(links, interface->name);
-	struct occupant occupant;
+	struct attached_prog attached;
 	struct error err;
 
 	if (interface->ifindex && (!link || link->ifindex != interface->ifindex))
@@ -185,17 +187,17 @@ static int interface_sync(const struct interfaces *interfaces, struct interface 
 	if (!link)
 		return error_set(&interface->reason, "there is no interface %s", interface->name);
 	/* As when descriptors run out: what is attached stays as it is. */
-	if (attach_inspect(link, &occupant, &err))
+	if (attach_inspect(link, &attached, &err))
 		return interface->state == INTERFACE_ATTACHED
 			       ? 0
 			       : error_set(&interface->reason, "%s", err.text);
-	if (occupant.kind == OCCUPANT_NONE && interface->was_attached) {
+	if (attached.kind == ATTACHED_NONE && interface->was_attached) {
 		interface_set_detached(interface);
 		return 0;
 	}
-	if (!claim_take(&interfaces->claims, link, &interface->reason)) {
+	if (!iface_lock_take(&interfaces->locks, link, &interface->reason)) {
 		interface->ifindex = link->ifindex;
-		if (!interface_attach(interface, link, occupant, program, manner))
+		if (!interface_attach(interface, link, attached, program, attach_opts))
 			return 0;
 	}
 	interface->state = INTERFACE_BLOCKED;
@@ -207,7 +209,7 @@ int interfaces_sync(struct interfaces *interfaces, const struct config *config,
 		    const struct config *previous, struct links *links,
 		    const struct program *program, struct error *err)
 {
-	const struct manner manner = { config->xdp_mode, config->xdp_shared };
+	const struct attach_opts attach_opts = { config->xdp_mode, config->xdp_shared };
 
 	array_sort(&interfaces->list, text_order);
 	array_for_each(name, &config->interfaces) {
@@ -216,7 +218,7 @@ int interfaces_sync(struct interfaces *interfaces, const struct config *config,
 				?: array_insert(&interfaces->list, name->text, text_order);
 
 		memcpy(interface->name, name->text, sizeof(interface->name));
-		if (!interface_sync(interfaces, interface, links, program, manner))
+		if (!interface_sync(interfaces, interface, links, program, attach_opts))
 			continue;
 		if (!config_has_interface(previous, name->text) ||
 		    (interface->state == INTERFACE_BLOCKED &&

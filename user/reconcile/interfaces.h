@@ -31,7 +31,7 @@ struct interface_list {
 
 struct interfaces {
 	struct interface_list list;
-	struct claims claims;
+	struct iface_locks locks;
 };
 
 extern const char *const interface_state_names[];

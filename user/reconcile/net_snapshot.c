@@ -9,26 +9,27 @@
 
 #define RESOLVE_WAIT_MS 500
 
-static bool hops_await_neighbours(const struct hops *hops, const struct survey *previous)
+static bool nexthops_await_neighbours(const struct nexthops *nexthops,
+				      const struct net_snapshot *previous)
 {
-	array_for_each(hop, hops)
-		if (!hop->error && !hop->local && !hop->resolved &&
-		    !hops_find(&previous->backends, &hop->destination))
+	array_for_each(nexthop, nexthops)
+		if (!nexthop->error && !nexthop->local && !nexthop->resolved &&
+		    !nexthops_find(&previous->backends, &nexthop->destination))
 			return true;
 	return false;
 }
 
-static int survey_resolve(struct survey *survey, struct netlink *netlink,
-			  const struct survey *previous, struct error *err)
+static int net_snapshot_resolve(struct net_snapshot *net, struct netlink *netlink,
+				const struct net_snapshot *previous, struct error *err)
 {
 	int64_t deadline = clock_ms() + RESOLVE_WAIT_MS;
 
 	for (int64_t pause = 0;; pause += 1 + pause / 2) {
-		if (neighbours_resolve(netlink, &survey->backends, err) ||
-		    neighbours_resolve(netlink, &survey->ways, err))
+		if (neighbours_resolve(netlink, &net->backends, err) ||
+		    neighbours_resolve(netlink, &net->multipath, err))
 			return -1;
-		if (!(hops_await_neighbours(&survey->backends, previous) ||
-		      hops_await_neighbours(&survey->ways, previous)) ||
+		if (!(nexthops_await_neighbours(&net->backends, previous) ||
+		      nexthops_await_neighbours(&net->multipath, previous)) ||
 		    clock_ms() + pause > deadline)
 			return 0;
 		clock_sleep_ms(pause);
@@ -36,93 +37,94 @@ static int survey_resolve(struct survey *survey, struct netlink *netlink,
 }
 
 /* Addresses that no host has: the dummy of RFC 7600, and the discard prefix of RFC 6666. */
-static void survey_route_decoys(struct survey *survey, struct netlink *netlink)
+static void net_snapshot_route_dummy_dsts(struct net_snapshot *net, struct netlink *netlink)
 {
 	struct error never;
 
-	addr_parse("192.0.0.8", &array_push(&survey->decoys)->destination, &never);
-	addr_parse("100::1", &array_push(&survey->decoys)->destination, &never);
-	hops_route(netlink, &survey->decoys, NULL);
+	addr_parse("192.0.0.8", &array_push(&net->dummy_dsts)->destination, &never);
+	addr_parse("100::1", &array_push(&net->dummy_dsts)->destination, &never);
+	nexthops_route(netlink, &net->dummy_dsts, NULL);
 }
 
 /* A route may pass over a gateway that has stopped answering, with no event but the neighbour's. */
-static bool survey_has_silent_gateway(const struct survey *survey)
+static bool net_snapshot_has_silent_gateway(const struct net_snapshot *net)
 {
-	array_for_each(hop, &survey->backends)
-		if (hop->routed && !hop->resolved)
+	array_for_each(nexthop, &net->backends)
+		if (nexthop->routed && !nexthop->resolved)
 			return true;
 	return false;
 }
 
-int survey_take(struct survey *survey, struct netlink *netlink, const struct model *model,
-		const struct survey *previous, bool same_routes, struct error *err)
+int net_snapshot_take(struct net_snapshot *net, struct netlink *netlink, const struct model *model,
+		      const struct net_snapshot *previous, bool same_routes, struct error *err)
 {
-	if (links_read(netlink, &survey->links, err) ||
-	    addresses_read(netlink, &survey->addresses, err))
+	if (links_read(netlink, &net->links, err) || addresses_read(netlink, &net->addresses, err))
 		return -1;
 	array_for_each(pool, &model->pools)
-		array_for_each(member, &pool->members)
-			array_push(&survey->backends)->destination = member->backend.address;
+		array_for_each(backend, &pool->backends)
+			array_push(&net->backends)->destination = backend->config.address;
 	array_for_each(service, &model->running.services)
 		array_for_each(vip, &service->vips)
-			array_push(&survey->vips)->destination = *vip;
-	same_routes &= !survey_has_silent_gateway(previous);
-	hops_route(netlink, &survey->backends, same_routes ? &previous->backends : NULL);
-	hops_route_ways(netlink, &survey->ways, &survey->backends,
-			same_routes ? &previous->ways : NULL, &previous->backends);
-	hops_route(netlink, &survey->vips, same_routes ? &previous->vips : NULL);
-	survey_route_decoys(survey, netlink);
-	return survey_resolve(survey, netlink, previous, err)
-		       ?: rivals_find(survey, netlink, &model->running, previous, err);
+			array_push(&net->vips)->destination = *vip;
+	same_routes &= !net_snapshot_has_silent_gateway(previous);
+	nexthops_route(netlink, &net->backends, same_routes ? &previous->backends : NULL);
+	nexthops_route_multipath(netlink, &net->multipath, &net->backends,
+				 same_routes ? &previous->multipath : NULL, &previous->backends);
+	nexthops_route(netlink, &net->vips, same_routes ? &previous->vips : NULL);
+	net_snapshot_route_dummy_dsts(net, netlink);
+	return net_snapshot_resolve(net, netlink, previous, err)
+		       ?: vip_conflicts_find(net, netlink, &model->running, previous, err);
 }
 
-void survey_free(struct survey *survey)
+void net_snapshot_free(struct net_snapshot *net)
 {
-	free(survey->links.items);
-	free(survey->addresses.items);
-	free(survey->backends.items);
-	free(survey->vips.items);
-	free(survey->ways.items);
-	free(survey->on_link.items);
-	free(survey->hearsays.items);
-	free(survey->dead_ends.items);
-	free(survey->decoys.items);
+	free(net->links.items);
+	free(net->addresses.items);
+	free(net->backends.items);
+	free(net->vips.items);
+	free(net->multipath.items);
+	free(net->on_link.items);
+	free(net->pmtus.items);
+	free(net->dead_ends.items);
+	free(net->dummy_dsts.items);
 }
 
-bool survey_has_address(const struct survey *survey, const struct hb_addr *wanted)
+bool net_snapshot_has_address(const struct net_snapshot *net, const struct hb_addr *wanted)
 {
-	array_for_each(address, &survey->addresses)
+	array_for_each(address, &net->addresses)
 		if (addr_equal(&address->addr, wanted))
 			return true;
 	return false;
 }
 
-const struct hop *survey_hop(const struct survey *survey, const struct hb_addr *backend)
+const struct nexthop *net_snapshot_nexthop(const struct net_snapshot *net,
+					   const struct hb_addr *backend)
 {
-	const struct hop *hop = hops_find(&survey->backends, backend);
-	struct hops ways = hops_ways_to(&survey->ways, backend);
+	const struct nexthop *nexthop = nexthops_find(&net->backends, backend);
+	struct nexthops branches = nexthops_to(&net->multipath, backend);
 
-	array_for_each(way, &ways)
-		if (way->resolved && (!hop->resolved || addr_equal(&way->via, &hop->via)))
-			return way;
-	return hop;
+	array_for_each(branch, &branches)
+		if (branch->resolved &&
+		    (!nexthop->resolved || addr_equal(&branch->via, &nexthop->via)))
+			return branch;
+	return nexthop;
 }
 
-struct hb_addr survey_source(const struct config *config, const struct hop *hop)
+struct hb_addr net_snapshot_source(const struct config *config, const struct nexthop *nexthop)
 {
 	array_for_each(source, &config->sources)
-		if (source->family == hop->destination.family)
+		if (source->family == nexthop->destination.family)
 			return *source;
-	return hop->source;
+	return nexthop->source;
 }
 
 /* An interface's own address is its first in IPv4. IPv6 has no such order: it is the only one. */
-static bool is_main_address(const struct survey *survey, const struct link *link,
+static bool is_main_address(const struct net_snapshot *net, const struct link *link,
 			    const struct hb_addr *vip)
 {
 	bool found = false;
 
-	array_for_each(address, &survey->addresses) {
+	array_for_each(address, &net->addresses) {
 		if (address->ifindex != link->ifindex || !address->global ||
 		    address->addr.family != vip->family || addr_is_ipv6_multicast(&address->addr))
 			continue;
@@ -133,21 +135,21 @@ static bool is_main_address(const struct survey *survey, const struct link *link
 	return found;
 }
 
-static bool host_sends_from(const struct survey *survey, const struct config *config,
+static bool host_sends_from(const struct net_snapshot *net, const struct config *config,
 			    const struct service *service, const struct service *tolerated,
 			    const struct hb_addr *vip)
 {
 	bool known = tolerated && service_has_vip(tolerated, vip);
 
 	array_for_each(name, &config->interfaces) {
-		const struct link *link = links_find(&survey->links, name->text);
+		const struct link *link = links_find(&net->links, name->text);
 
-		if (!known && link && is_main_address(survey, link, vip))
+		if (!known && link && is_main_address(net, link, vip))
 			return true;
 	}
 	array_for_each(backend, &service->backends) {
-		struct hb_addr source =
-			survey_source(config, hops_find(&survey->backends, &backend->address));
+		struct hb_addr source = net_snapshot_source(
+			config, nexthops_find(&net->backends, &backend->address));
 
 		if (addr_equal(&source, vip) &&
 		    !(known && service_find(tolerated, &backend->address)))
@@ -156,13 +158,13 @@ static bool host_sends_from(const struct survey *survey, const struct config *co
 	return false;
 }
 
-int survey_check_vips(const struct survey *survey, const struct config *config,
-		      const struct service *service, const struct service *tolerated,
-		      struct error *err)
+int net_snapshot_check_vips(const struct net_snapshot *net, const struct config *config,
+			    const struct service *service, const struct service *tolerated,
+			    struct error *err)
 {
 	array_for_each(vip, &service->vips)
-		if (hops_find(&survey->vips, vip)->local &&
-		    host_sends_from(survey, config, service, tolerated, vip))
+		if (nexthops_find(&net->vips, vip)->local &&
+		    host_sends_from(net, config, service, tolerated, vip))
 			return error_set(err,
 					 "service \"%s\": VIP %s is the address that this balancer "
 					 "sends from: backends own the VIP and could not answer "

@@ -6,34 +6,35 @@
 #include "net/pmtu.h"
 #include "state/model.h"
 
-struct survey {
+struct net_snapshot {
 	struct links links;
 	struct addresses addresses;
-	struct hops backends;
-	struct hops ways; /* to the backends whose route has several next hops */
-	struct hops vips;
-	struct hops on_link; /* VIPs to answer ARP for; `confirmed` if another host does */
-	struct hearsays hearsays;
+	struct nexthops backends;
+	struct nexthops multipath; /* to the backends whose route has several next hops */
+	struct nexthops vips;
+	struct nexthops on_link; /* VIPs to answer ARP for; `confirmed` if another host does */
+	struct pmtus pmtus;
 	int64_t disputed_ms; /* since when a newcomer has answered for such a VIP too, or 0 */
 	ARRAY(uint32_t) dead_ends; /* devices that native XDP cannot send by */
 	/* One for each family, for checks of a VIP in the other than its backend's. */
-	struct hops decoys;
+	struct nexthops dummy_dsts;
 };
 
 /* Waits briefly for the next hops that `previous` lacks, so that a new backend loses no packet. */
-int survey_take(struct survey *survey, struct netlink *netlink, const struct model *model,
-		const struct survey *previous, bool same_routes, struct error *err);
-void survey_free(struct survey *survey);
+int net_snapshot_take(struct net_snapshot *net, struct netlink *netlink, const struct model *model,
+		      const struct net_snapshot *previous, bool same_routes, struct error *err);
+void net_snapshot_free(struct net_snapshot *net);
 
-bool survey_has_address(const struct survey *survey, const struct hb_addr *wanted);
+bool net_snapshot_has_address(const struct net_snapshot *net, const struct hb_addr *wanted);
 /* The hop to a backend: the kernel's choice, or another of its route's if only that answers. */
-const struct hop *survey_hop(const struct survey *survey, const struct hb_addr *backend);
+const struct nexthop *net_snapshot_nexthop(const struct net_snapshot *net,
+					   const struct hb_addr *backend);
 /* The outer source for packets to that hop; family 0 if there is none. */
-struct hb_addr survey_source(const struct config *config, const struct hop *hop);
+struct hb_addr net_snapshot_source(const struct config *config, const struct nexthop *nexthop);
 /*
  * Finds a VIP of the service that this host sends from. Those that `tolerated`, an earlier form of
  * the service, already had are passed over.
  */
-int survey_check_vips(const struct survey *survey, const struct config *config,
-		      const struct service *service, const struct service *tolerated,
-		      struct error *err);
+int net_snapshot_check_vips(const struct net_snapshot *net, const struct config *config,
+			    const struct service *service, const struct service *tolerated,
+			    struct error *err);

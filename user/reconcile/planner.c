@@ -10,7 +10,7 @@
 #include "table/table.h"
 
 _Static_assert(SERVICE_NAME_SIZE == HB_NAME_SIZE && INTERFACES_MAX <= HB_LINKS_MAX, "limits");
-_Static_assert(2 * SERVICES_MAX < HB_SERVICE_IDS && BACKENDS_MAX < HB_MEMBER_IDS, "ids");
+_Static_assert(2 * SERVICES_MAX < HB_SERVICE_IDS && BACKENDS_MAX < HB_BACKEND_IDS, "ids");
 
 static uint32_t service_flags(const struct service *service)
 {
@@ -20,7 +20,7 @@ static uint32_t service_flags(const struct service *service)
 }
 
 static void plan_add_service(struct plan *plan, const struct model *model,
-			     const struct survey *survey, size_t index)
+			     const struct net_snapshot *net, size_t index)
 {
 	const struct service *service = &model->running.services.items[index];
 	struct plan_service *planned = array_push(&plan->services);
@@ -30,17 +30,17 @@ static void plan_add_service(struct plan *plan, const struct model *model,
 	planned->head.size = service->table_size;
 	planned->head.flags = service_flags(service);
 	planned->method = service->method;
-	array_for_each(member, &model->pools.items[index].members)
-		*array_push(&planned->members) = (struct plan_member){
-			.address = member->backend.address,
-			.health = member->health,
-			.since = member->since,
-			.path = path_plan(plan, survey, &model->running, service,
-					  &member->backend.address),
+	array_for_each(backend, &model->pools.items[index].backends)
+		*array_push(&planned->backends) = (struct plan_backend){
+			.address = backend->config.address,
+			.health = backend->health,
+			.since = backend->since,
+			.path = path_plan(plan, net, &model->running, service,
+					  &backend->config.address),
 		};
 	paths_mark_peers(planned);
-	selection_apply(planned, service, &model->pools.items[index]);
-	selection_rank(planned, service, &model->pools.items[index]);
+	weights_assign(planned, service, &model->pools.items[index]);
+	weights_rank_hops(planned, service, &model->pools.items[index]);
 }
 
 static void plan_add_ports(struct plan *plan, const struct service *service, struct plan_port port)
@@ -88,28 +88,28 @@ static uint16_t plan_add_link(struct plan *plan, const struct links *links, uint
 	return array_intern(&plan->links, &planned) + 1;
 }
 
-static void plan_add_vips(struct plan *plan, const struct survey *survey, bool withdrawn)
+static void plan_add_vips(struct plan *plan, const struct net_snapshot *net, bool withdrawn)
 {
-	array_for_each(hop, &survey->vips) {
-		const struct hop *on_link = hops_find(&survey->on_link, &hop->destination);
+	array_for_each(nexthop, &net->vips) {
+		const struct nexthop *on_link = nexthops_find(&net->on_link, &nexthop->destination);
 		struct plan_vip *vip = array_push(&plan->vips);
 
-		vip->address = hop->destination;
-		vip->local = hop->local;
+		vip->address = nexthop->destination;
+		vip->local = nexthop->local;
 		if (on_link && !on_link->confirmed && !withdrawn)
-			vip->link = plan_add_link(plan, &survey->links, on_link->ifindex);
+			vip->link = plan_add_link(plan, &net->links, on_link->ifindex);
 	}
 }
 
-void plan_make(struct plan *plan, const struct model *model, const struct survey *survey)
+void plan_make(struct plan *plan, const struct model *model, const struct net_snapshot *net)
 {
 	struct table_key key;
 
 	table_key_derive(model->running.hash_key.items, &key);
 	*plan = (struct plan){ .flows = model->running.flows };
-	plan_add_vips(plan, survey, model->withdrawn);
+	plan_add_vips(plan, net, model->withdrawn);
 	for (size_t i = 0; i < model->running.services.count; i++) {
-		plan_add_service(plan, model, survey, i);
+		plan_add_service(plan, model, net, i);
 		plan_add_claims(plan, &model->running.services.items[i], i);
 		plan->services.items[i].head.key = key.flows;
 	}
@@ -118,10 +118,10 @@ void plan_make(struct plan *plan, const struct model *model, const struct survey
 void plan_free(struct plan *plan)
 {
 	array_for_each(service, &plan->services)
-		free(service->members.items);
+		free(service->backends.items);
 	free(plan->services.items);
 	free(plan->vips.items);
 	free(plan->ports.items);
 	free(plan->links.items);
-	free(plan->forks.items);
+	free(plan->ecmp_groups.items);
 }

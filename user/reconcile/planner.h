@@ -5,6 +5,6 @@
 #include "dataplane/plan.h"
 #include "reconcile/net_snapshot.h"
 
-/* The plan's services and members are in the order of the model's pools. */
-void plan_make(struct plan *plan, const struct model *model, const struct survey *survey);
+/* The plan's services and backends are in the order of the model's pools. */
+void plan_make(struct plan *plan, const struct model *model, const struct net_snapshot *net);
 void plan_free(struct plan *plan);

@@ -5,66 +5,69 @@
 
 #include "reconcile/probe_target.h"
 
-static void hooks_add(struct hooks *hooks, const struct link *link)
+static void probe_links_add(struct probe_links *probe_links, const struct link *link)
 {
 	if (link && link->ethernet)
-		(void)array_intern(&hooks->ifindexes, &link->ifindex);
+		(void)array_intern(&probe_links->ifindexes, &link->ifindex);
 }
 
-static void hooks_gather(struct hooks *hooks, const struct model *model,
-			 const struct survey *survey)
+static void probe_links_gather(struct probe_links *probe_links, const struct model *model,
+			       const struct net_snapshot *net)
 {
 	for (size_t pool = 0; pool < model->pools.count; pool++) {
-		array_for_each(member, &model->pools.items[pool].members) {
-			struct aim aim = aim_at(survey, &model->running,
-						&model->running.services.items[pool],
-						&member->backend.address);
+		array_for_each(backend, &model->pools.items[pool].backends) {
+			struct probe_targets targets = probe_targets_find(
+				net, &model->running, &model->running.services.items[pool],
+				&backend->config.address);
 
-			for (size_t i = 0; i < aim.count; i++)
-				hooks_add(hooks,
-					  links_find_index(&survey->links, aim.ifindexes[i]));
+			for (size_t i = 0; i < targets.count; i++)
+				probe_links_add(
+					probe_links,
+					links_find_index(&net->links, targets.ifindexes[i]));
 		}
 	}
-	for (size_t i = 0; hooks->ifindexes.count && i < survey->ways.count; i++)
-		hooks_add(hooks, links_find_index(&survey->links, survey->ways.items[i].ifindex));
-	for (size_t i = 0; hooks->ifindexes.count && i < model->running.interfaces.count; i++)
-		hooks_add(hooks,
-			  links_find(&survey->links, model->running.interfaces.items[i].text));
+	for (size_t i = 0; probe_links->ifindexes.count && i < net->multipath.count; i++)
+		probe_links_add(probe_links,
+				links_find_index(&net->links, net->multipath.items[i].ifindex));
+	for (size_t i = 0; probe_links->ifindexes.count && i < model->running.interfaces.count; i++)
+		probe_links_add(probe_links,
+				links_find(&net->links, model->running.interfaces.items[i].text));
 }
 
 /* Filters that are left behind do nothing, so a failure here is no reason to stop. */
-static void hooks_remove_others(const struct hooks *hooks, struct netlink *netlink,
-				const struct hooks *kept)
+static void probe_links_remove_others(const struct probe_links *probe_links,
+				      struct netlink *netlink, const struct probe_links *kept)
 {
 	struct error ignored;
 
-	array_for_each(ifindex, &hooks->ifindexes)
+	array_for_each(ifindex, &probe_links->ifindexes)
 		if (!array_has(&kept->ifindexes, ifindex))
-			diversion_unhook(netlink, *ifindex, &ignored);
-	free(hooks->ifindexes.items);
+			probe_prog_detach(netlink, *ifindex, &ignored);
+	free(probe_links->ifindexes.items);
 }
 
-int hooks_sync(struct hooks *hooks, struct netlink *netlink, const struct model *model,
-	       const struct survey *survey, bool wanted, struct error *err)
+int probe_links_sync(struct probe_links *probe_links, struct netlink *netlink,
+		     const struct model *model, const struct net_snapshot *net, bool wanted,
+		     struct error *err)
 {
-	struct hooks next = { 0 };
+	struct probe_links next = { 0 };
 
 	if (wanted)
-		hooks_gather(&next, model, survey);
-	hooks_remove_others(hooks, netlink, &next);
-	hooks->ifindexes = next.ifindexes;
-	if (hooks->ifindexes.count && !hooks->diversion &&
-	    !(hooks->diversion = diversion_open(err)))
+		probe_links_gather(&next, model, net);
+	probe_links_remove_others(probe_links, netlink, &next);
+	probe_links->ifindexes = next.ifindexes;
+	if (probe_links->ifindexes.count && !probe_links->probe_prog &&
+	    !(probe_links->probe_prog = probe_prog_open(err)))
 		return -1;
-	array_for_each(ifindex, &hooks->ifindexes)
-		if (diversion_hook(hooks->diversion, netlink, *ifindex, err))
+	array_for_each(ifindex, &probe_links->ifindexes)
+		if (probe_prog_attach(probe_links->probe_prog, netlink, *ifindex, err))
 			return error_prefix(err, "%s",
-					    links_find_index(&survey->links, *ifindex)->name);
+					    links_find_index(&net->links, *ifindex)->name);
 	return 0;
 }
 
-void hooks_close(struct hooks *hooks, struct netlink *netlink)
+void probe_links_close(struct probe_links *probe_links, struct netlink *netlink)
 {
-	hooks_remove_others(hooks, netlink, &(struct hooks){ 0 });
-	diversion_close(hooks->diversion);
+	probe_links_remove_others(probe_links, netlink, &(struct probe_links){ 0 });
+	probe_prog_close(probe_links->probe_prog);
 }

@@ -5,12 +5,13 @@
 #include "dataplane/probe_prog.h"
 #include "reconcile/net_snapshot.h"
 
-struct hooks {
-	struct diversion *diversion; /* loaded when first needed */
+struct probe_links {
+	struct probe_prog *probe_prog; /* loaded when first needed */
 	ARRAY(uint32_t) ifindexes;
 };
 
 /* With `wanted` false, or no check that goes to a VIP, it removes them all. */
-int hooks_sync(struct hooks *hooks, struct netlink *netlink, const struct model *model,
-	       const struct survey *survey, bool wanted, struct error *err);
-void hooks_close(struct hooks *hooks, struct netlink *netlink);
+int probe_links_sync(struct probe_links *probe_links, struct netlink *netlink,
+		     const struct model *model, const struct net_snapshot *net, bool wanted,
+		     struct error *err);
+void probe_links_close(struct probe_links *probe_links, struct netlink *netlink);

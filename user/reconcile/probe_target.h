@@ -5,15 +5,16 @@
 #include "health/checker.h"
 #include "reconcile/net_snapshot.h"
 
-#define PROBES_PER_MEMBER 2
+#define PROBES_PER_BACKEND 2
 
-struct aim {
-	struct probe_target targets[PROBES_PER_MEMBER]; /* without their path and obstacle */
+struct probe_targets {
+	struct probe_target targets[PROBES_PER_BACKEND]; /* without their path and obstacle */
 	/* By which each socket's packets leave; 0 if direct. */
-	uint32_t ifindexes[PROBES_PER_MEMBER];
+	uint32_t ifindexes[PROBES_PER_BACKEND];
 	size_t count;
 	enum hb_family unreachable; /* of VIPs that this host cannot send to, or 0 */
 };
 
-struct aim aim_at(const struct survey *survey, const struct config *config,
-		  const struct service *service, const struct hb_addr *backend);
+struct probe_targets probe_targets_find(const struct net_snapshot *net, const struct config *config,
+					const struct service *service,
+					const struct hb_addr *backend);

@@ -23,12 +23,12 @@ const char *const vip_reasons[] = {
 static enum vip_state service_state(const struct service *service, const struct pool *pool,
 				    const struct plan_service *planned, bool was_ready)
 {
-	enum vip_state state = pool->members.count ? VIP_UNREACHABLE : VIP_EMPTY;
+	enum vip_state state = pool->backends.count ? VIP_UNREACHABLE : VIP_EMPTY;
 	bool starting = false;
 
-	for (size_t i = 0; i < pool->members.count; i++) {
-		starting |= pool->members.items[i].state == MEMBER_STARTING;
-		if (planned->members.items[i].live_path.forward)
+	for (size_t i = 0; i < pool->backends.count; i++) {
+		starting |= pool->backends.items[i].state == BACKEND_STARTING;
+		if (planned->backends.items[i].live_path.forward)
 			state = VIP_READY;
 	}
 	if (starting)

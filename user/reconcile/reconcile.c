@@ -14,23 +14,22 @@
 
 struct recollection {
 	struct model *model;
-	struct hearsays *hearsays;
+	struct pmtus *pmtus;
 };
 
-static void member_recall(void *context, const char *service, const struct hb_member *member)
+static void backend_recall(void *context, const char *service, const struct hb_backend *backend)
 {
-	const struct hb_path *path = &member->path[member->word & HB_MEMBER_PATH];
+	const struct hb_path *path = &backend->path[backend->word & HB_BACKEND_PATH];
 	const struct recollection *into = context;
 
-	model_recall(into->model, service, &member->address, member->health, member->since);
-	if (path->flags & HB_PATH_HEARSAY)
-		hearsays_note(into->hearsays,
-			      (struct hearsay){ member->address,
-						.mtu = path->mtu + hb_path_overhead(path) });
+	model_recall(into->model, service, &backend->address, backend->health, backend->since);
+	if (path->flags & HB_PATH_LEARNT_MTU)
+		pmtus_note(into->pmtus, (struct pmtu){ backend->address,
+						       .mtu = path->mtu + hb_path_overhead(path) });
 }
 
 int reconciler_open(struct reconciler *reconciler, struct store *store, struct model *model,
-		    const struct model *previous, struct hearsays *hearsays, struct error *err)
+		    const struct model *previous, struct pmtus *pmtus, struct error *err)
 {
 	struct links links = { 0 };
 	uint32_t running;
@@ -42,12 +41,12 @@ int reconciler_open(struct reconciler *reconciler, struct store *store, struct m
 	    !interfaces_adopt(&reconciler->interfaces, &model->running,
 			      previous ? &previous->running : NULL, &links, &running, err))
 		reconciler->dataplane = dataplane_open(running, err);
-	exits_adopt(&reconciler->exits, &links, &reconciler->interfaces.claims);
+	egress_adopt(&reconciler->egress, &links, &reconciler->interfaces.locks);
 	free(links.items);
 	if (!reconciler->dataplane)
 		return -1;
-	inspect_members(reconciler->dataplane, member_recall,
-			&(struct recollection){ model, hearsays });
+	inspect_backends(reconciler->dataplane, backend_recall,
+			 &(struct recollection){ model, pmtus });
 	return model_settle(model, err);
 }
 
@@ -55,31 +54,31 @@ void reconciler_close(struct reconciler *reconciler)
 {
 	if (!reconciler->store)
 		return;
-	hooks_close(&reconciler->hooks, reconciler->netlink);
+	probe_links_close(&reconciler->probe_links, reconciler->netlink);
 	dataplane_close(reconciler->dataplane);
-	free(reconciler->exits.items);
+	free(reconciler->egress.items);
 	interfaces_close(&reconciler->interfaces);
 	netlink_close(reconciler->netlink);
 	*reconciler = (struct reconciler){ 0 };
 }
 
-static void report_join_groups(struct report *report, struct reconciler *reconciler,
-			       const struct interface *interface, bool serving)
+static void applied_join_groups(struct applied_state *applied, struct reconciler *reconciler,
+				const struct interface *interface, bool serving)
 {
-	const struct link *link = links_find(&report->survey.links, interface->name);
+	const struct link *link = links_find(&applied->net.links, interface->name);
 	ARRAY(struct hb_addr) vips = { 0 };
 	struct error err;
 
 	if (!link)
 		return;
-	array_for_each(vip, &report->plan.vips)
+	array_for_each(vip, &applied->plan.vips)
 		if (serving && vip->link && vip->address.family == HB_IPV6 &&
-		    hops_find(&report->survey.on_link, &vip->address)->ifindex == link->ifindex)
+		    nexthops_find(&applied->net.on_link, &vip->address)->ifindex == link->ifindex)
 			*array_push(&vips) = vip->address;
-	if (groups_join(reconciler->netlink, &report->survey.addresses, link->ifindex, vips.items,
-			vips.count, &err))
-		report_add_problem(
-			report, true,
+	if (multicast_join(reconciler->netlink, &applied->net.addresses, link->ifindex, vips.items,
+			   vips.count, &err))
+		applied_add_problem(
+			applied, true,
 			mem_format("%s: neighbour solicitations for VIPs may not arrive: %s",
 				   interface->name, err.text));
 	free(vips.items);
@@ -88,43 +87,43 @@ static void report_join_groups(struct report *report, struct reconciler *reconci
 /* Once the program is off every interface, nothing of Halbach's stays on the host. */
 static void pass_tend_links(struct pass *pass)
 {
-	struct report *report = pass->report;
+	struct applied_state *applied = pass->applied;
 	struct error err;
 
-	array_for_each(interface, &report->interfaces)
-		report->checking |= interface->state == INTERFACE_ATTACHED;
-	report->exits = exits_close_unused(&pass->reconciler->exits, &report->survey,
-					   &pass->model->running, report->checking);
-	if (hooks_sync(&pass->reconciler->hooks, pass->reconciler->netlink, pass->model,
-		       &report->survey, report->checking, &err)) {
-		report->checking = false;
-		report_add_problem(report, true,
-				   mem_format("health checks are suspended: %s", err.text));
+	array_for_each(interface, &applied->interfaces)
+		applied->checking |= interface->state == INTERFACE_ATTACHED;
+	applied->egress = egress_close_unused(&pass->reconciler->egress, &applied->net,
+					      &pass->model->running, applied->checking);
+	if (probe_links_sync(&pass->reconciler->probe_links, pass->reconciler->netlink, pass->model,
+			     &applied->net, applied->checking, &err)) {
+		applied->checking = false;
+		applied_add_problem(applied, true,
+				    mem_format("health checks are suspended: %s", err.text));
 	}
 }
 
-static void pass_finish_report(struct pass *pass)
+static void pass_finish_applied(struct pass *pass)
 {
-	struct report *report = pass->report;
+	struct applied_state *applied = pass->applied;
 
-	report->interfaces = pass->reconciler->interfaces.list;
-	array_unshare(&report->interfaces);
+	applied->interfaces = pass->reconciler->interfaces.list;
+	array_unshare(&applied->interfaces);
 	for (size_t i = 0; pass->published && i < pass->published->interfaces.count; i++)
-		if (!array_search(&report->interfaces, pass->published->interfaces.items[i].name,
+		if (!array_search(&applied->interfaces, pass->published->interfaces.items[i].name,
 				  text_order))
-			report_join_groups(report, pass->reconciler,
-					   &pass->published->interfaces.items[i], false);
-	array_for_each(interface, &report->interfaces)
-		report_join_groups(report, pass->reconciler, interface,
-				   interface->state == INTERFACE_ATTACHED);
+			applied_join_groups(applied, pass->reconciler,
+					    &pass->published->interfaces.items[i], false);
+	array_for_each(interface, &applied->interfaces)
+		applied_join_groups(applied, pass->reconciler, interface,
+				    interface->state == INTERFACE_ATTACHED);
 	pass_tend_links(pass);
 	announce_sync(pass);
-	report_find_problems(report, &pass->model->running);
-	if (dataplane_defers_resize(pass->reconciler->dataplane, &report->plan))
-		report_add_problem(report, true,
-				   mem_format("flows: %u takes effect once the last flows have "
-					      "left the table of two sizes ago",
-					      report->plan.flows));
+	applied_find_problems(applied, &pass->model->running);
+	if (dataplane_defers_resize(pass->reconciler->dataplane, &applied->plan))
+		applied_add_problem(applied, true,
+				    mem_format("flows: %u takes effect once the last flows have "
+					       "left the table of two sizes ago",
+					       applied->plan.flows));
 }
 
 static const struct config *pass_previous_config(const struct pass *pass)
@@ -134,72 +133,72 @@ static const struct config *pass_previous_config(const struct pass *pass)
 
 static int pass_plan(struct pass *pass)
 {
-	static const struct survey nothing;
+	static const struct net_snapshot nothing;
 	const struct config *previous = pass_previous_config(pass);
 	const struct config *config = &pass->model->running;
-	struct survey *survey = &pass->report->survey;
+	struct net_snapshot *net = &pass->applied->net;
 
-	if (survey_take(survey, pass->reconciler->netlink, pass->model,
-			pass->published ? &pass->published->survey : &nothing, pass->same_routes,
-			&pass->err) ||
-	    interfaces_check(&pass->reconciler->interfaces, config, previous, &survey->links,
+	if (net_snapshot_take(net, pass->reconciler->netlink, pass->model,
+			      pass->published ? &pass->published->net : &nothing, pass->same_routes,
+			      &pass->err) ||
+	    interfaces_check(&pass->reconciler->interfaces, config, previous, &net->links,
 			     &pass->err))
 		return -1;
 	array_for_each(service, &config->services) {
 		const struct service *earlier =
 			previous ? config_find(previous, service->name) : NULL;
 
-		if (survey_check_vips(survey, config, service, earlier, &pass->err) ||
+		if (net_snapshot_check_vips(net, config, service, earlier, &pass->err) ||
 		    service_check_ca_file(service, earlier, &pass->err))
 			return -1;
 	}
 	/* At start, forwarding comes first: a port that is taken is only reported. */
 	if (pass->published &&
-	    exporter_check(config->metrics.items, previous->metrics.items, &pass->err))
+	    metrics_server_check(config->metrics.items, previous->metrics.items, &pass->err))
 		return -1;
-	survey->hearsays = pass->hearsays;
-	array_unshare(&survey->hearsays);
+	net->pmtus = pass->pmtus;
+	array_unshare(&net->pmtus);
 	if (!pass->dry_run && interfaces_are_wanted(&pass->reconciler->interfaces))
-		exits_open(&pass->reconciler->exits, survey, config);
-	plan_make(&pass->report->plan, pass->model, survey);
+		egress_open(&pass->reconciler->egress, net, config);
+	plan_make(&pass->applied->plan, pass->model, net);
 	return 0;
 }
 
 static int pass_build(struct pass *pass)
 {
 	struct reconciler *reconciler = pass->reconciler;
-	struct report *report = pass->report;
+	struct applied_state *applied = pass->applied;
 
-	return dataplane_begin(reconciler->dataplane, &report->plan, &pass->err)
-		       ?: rebuild_stage(reconciler->dataplane, &pass->model->running, &report->plan,
-					pass->published && !reconciler->in_doubt
-						? &pass->published->plan
-						: NULL,
-					&pass->err);
+	return dataplane_begin(reconciler->dataplane, &applied->plan, &pass->err)
+		       ?: tables_build(reconciler->dataplane, &pass->model->running, &applied->plan,
+				       pass->published && !reconciler->in_doubt
+					       ? &pass->published->plan
+					       : NULL,
+				       &pass->err);
 }
 
 static int pass_commit(struct pass *pass)
 {
 	struct reconciler *reconciler = pass->reconciler;
 	struct dataplane *dataplane = reconciler->dataplane;
-	struct report *report = pass->report;
+	struct applied_state *applied = pass->applied;
 
 	reconciler->in_doubt = true;
 	pass->swapped = dataplane->staging.installs.count;
-	pass->swap_failed = dataplane_commit(dataplane, &report->plan, &pass->err);
+	pass->swap_failed = dataplane_commit(dataplane, &applied->plan, &pass->err);
 	if (pass->swap_failed ||
 	    interfaces_sync(&reconciler->interfaces, &pass->model->running,
-			    pass_previous_config(pass), &report->survey.links, dataplane->program,
+			    pass_previous_config(pass), &applied->net.links, dataplane->program,
 			    &pass->err) ||
-	    dataplane_retire(dataplane, &report->plan, &pass->err))
+	    dataplane_retire(dataplane, &applied->plan, &pass->err))
 		return -1;
 	reconciler->in_doubt = false;
 	if (pass->detach)
-		announce_take_leave(pass);
+		announce_withdraw_all(pass);
 	if (pass->detach &&
-	    interfaces_detach(&reconciler->interfaces, &report->survey.links, &pass->err))
+	    interfaces_detach(&reconciler->interfaces, &applied->net.links, &pass->err))
 		return -1;
-	pass_finish_report(pass);
+	pass_finish_applied(pass);
 	return 0;
 }
 
@@ -227,33 +226,33 @@ static void pass_try(struct pass *pass)
 {
 	struct reconciler *reconciler = pass->reconciler;
 
-	pass->report = mem_alloc(1, sizeof(*pass->report));
-	pass->report->problems = json_object();
+	pass->applied = mem_alloc(1, sizeof(*pass->applied));
+	pass->applied->problems = json_object();
 	pass->result = pass_plan(pass);
 	if (!pass->result && pass->dry_run)
-		pass->moves = rebuild_compare(&pass->previous->running, &pass->published->plan,
-					      &pass->model->running, &pass->report->plan);
+		pass->moves = tables_compare(&pass->previous->running, &pass->published->plan,
+					     &pass->model->running, &pass->applied->plan);
 	else if (!pass->result)
 		pass->result = pass_publish(pass);
 	dataplane_abandon(reconciler->dataplane);
 	if (pass->result || pass->dry_run) {
-		report_free(pass->report);
-		pass->report = NULL;
+		applied_free(pass->applied);
+		pass->applied = NULL;
 	}
 }
 
 static void pass_confirm_neighbours(const struct pass *pass)
 {
-	const struct survey *survey = &pass->published->survey;
+	const struct net_snapshot *net = &pass->published->net;
 	size_t round = pass->reconciler->confirmations++;
 	struct netlink *netlink = pass->reconciler->netlink;
 	struct error ignored;
 
-	neighbours_confirm(netlink, &survey->backends, round, &ignored);
-	if (survey->ways.count)
-		neighbours_confirm(netlink, &survey->ways, round, &ignored);
+	neighbours_confirm(netlink, &net->backends, round, &ignored);
+	if (net->multipath.count)
+		neighbours_confirm(netlink, &net->multipath, round, &ignored);
 	if (pass->previous->running.answer_arp == ARP_AUTO)
-		rivals_ask(survey, netlink, round);
+		vip_conflicts_ask(net, netlink, round);
 }
 
 void pass_run(struct pass *pass)
@@ -269,10 +268,10 @@ void pass_run(struct pass *pass)
 				     .model = pass->previous,
 				     .previous = pass->previous,
 				     .published = pass->published,
-				     .hearsays = pass->hearsays };
+				     .pmtus = pass->pmtus };
 
 		pass_try(&back);
-		pass->report = back.report;
+		pass->applied = back.applied;
 	}
-	free(pass->hearsays.items);
+	free(pass->pmtus.items);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* The one step that makes the host do what a model says: survey, build, store, commit. */
+/* The one step that makes the host do what a model says: net, build, store, commit. */
 #pragma once
 
 #include "dataplane/dataplane.h"
@@ -13,8 +13,8 @@ struct reconciler {
 	struct netlink *netlink;
 	struct store *store;
 	struct interfaces interfaces;
-	struct hooks hooks;
-	struct exits exits;
+	struct probe_links probe_links;
+	struct egress_links egress;
 	struct dataplane *dataplane;
 	bool in_doubt; /* a commit failed, so the data plane may not hold the last report */
 	size_t confirmations;
@@ -24,8 +24,8 @@ struct pass {
 	struct reconciler *reconciler;
 	const struct model *model;
 	const struct model *previous; /* what ran last; null on a first start */
-	const struct report *published; /* null at start */
-	struct hearsays hearsays; /* a copy, which the pass frees */
+	const struct applied_state *published; /* null at start */
+	struct pmtus pmtus; /* a copy, which the pass frees */
 	bool store; /* health is not stored, so a full disk cannot hold up a failover */
 	bool dry_run;
 	bool detach;
@@ -35,7 +35,7 @@ struct pass {
 	int result;
 	struct error err;
 	/* Of `model`; or after a failure, if not null, of `previous`, which was put back. */
-	struct report *report;
+	struct applied_state *applied;
 	json_t *moves; /* of a dry run */
 	bool swapped; /* some table */
 	bool swap_failed;
@@ -43,7 +43,7 @@ struct pass {
 
 /* Takes over what runs on the model's interfaces, with the health and the MTUs found there. */
 int reconciler_open(struct reconciler *reconciler, struct store *store, struct model *model,
-		    const struct model *previous, struct hearsays *hearsays, struct error *err);
+		    const struct model *previous, struct pmtus *pmtus, struct error *err);
 void reconciler_close(struct reconciler *reconciler);
 
 /* It blocks, so it runs off the event loop. */

@@ -8,7 +8,7 @@
 
 #define SAMPLES 65536
 
-/* A table as indexes into its service's members. */
+/* A table as indexes into its service's backends. */
 struct build {
 	struct table_spec spec;
 	struct table_backend *backends;
@@ -18,26 +18,26 @@ struct build {
 static void build_make(struct build *build, const struct config *config,
 		       const struct plan_service *service)
 {
-	uint8_t *standings = mem_alloc(service->members.count, sizeof(*standings));
+	uint8_t *standings = mem_alloc(service->backends.count, sizeof(*standings));
 	bool hops = service->head.flags & HB_SERVICE_HOPS;
 
-	build->backends = mem_alloc(service->members.count, sizeof(*build->backends));
-	for (size_t i = 0; i < service->members.count; i++) {
-		const struct plan_member *member = &service->members.items[i];
+	build->backends = mem_alloc(service->backends.count, sizeof(*build->backends));
+	for (size_t i = 0; i < service->backends.count; i++) {
+		const struct plan_backend *backend = &service->backends.items[i];
 
 		build->backends[i] =
-			(struct table_backend){ member->address,
-						hops ? member->rank_weight : member->weight };
-		standings[i] = member->standing;
+			(struct table_backend){ backend->address,
+						hops ? backend->rank_weight : backend->weight };
+		standings[i] = backend->standing;
 	}
 	build->spec = (struct table_spec){ .method = service->method,
 					   .size = service->head.size,
 					   .backends = build->backends,
-					   .count = service->members.count };
+					   .count = service->backends.count };
 	table_key_derive(config->hash_key.items, &build->spec.key);
 	build->slots = mem_alloc(hb_table_entries(&service->head), sizeof(*build->slots));
 	if (hops)
-		chains_build(&build->spec, standings, build->slots);
+		hop_lists_build(&build->spec, standings, build->slots);
 	else
 		table_build(&build->spec, build->slots);
 	free(standings);
@@ -57,7 +57,7 @@ static void build_measure(const struct build *build, struct plan_service *servic
 	whole.size = hb_table_entries(&service->head);
 	for (uint32_t slot = 0; slot < build->spec.size; slot++)
 		if (build->slots[slot] != TABLE_NO_BACKEND)
-			service->members.items[build->slots[slot]].slots++;
+			service->backends.items[build->slots[slot]].slots++;
 	/* Balancers that hash differently disagree even with the same table. */
 	service->head.fingerprint = table_fingerprint(&whole, build->slots) ^
 				    hb_hash_finish(service->head.flags & HB_SERVICE_HASH_SOURCE);
@@ -66,11 +66,11 @@ static void build_measure(const struct build *build, struct plan_service *servic
 static void measures_copy(struct plan_service *to, const struct plan_service *from)
 {
 	to->head.fingerprint = from->head.fingerprint;
-	for (size_t i = 0; i < to->members.count; i++)
-		to->members.items[i].slots = from->members.items[i].slots;
+	for (size_t i = 0; i < to->backends.count; i++)
+		to->backends.items[i].slots = from->backends.items[i].slots;
 }
 
-static int member_inputs_order(const struct plan_member *a, const struct plan_member *b)
+static int backend_inputs_order(const struct plan_backend *a, const struct plan_backend *b)
 {
 	int order = addr_order(a, b) ?: (int)(a->weight - b->weight);
 
@@ -80,12 +80,12 @@ static int member_inputs_order(const struct plan_member *a, const struct plan_me
 /* By everything that a table is built from. */
 static int inputs_order(const struct plan_service *a, const struct plan_service *b)
 {
-	int order = (int)(a->members.count - b->members.count)
+	int order = (int)(a->backends.count - b->backends.count)
 			    ?: memcmp(&a->method, &b->method, sizeof(a->method));
 
 	order = order ?: memcmp(&a->head, &b->head, offsetof(struct hb_service, fingerprint));
-	for (size_t i = 0; !order && i < a->members.count; i++)
-		order = member_inputs_order(&a->members.items[i], &b->members.items[i]);
+	for (size_t i = 0; !order && i < a->backends.count; i++)
+		order = backend_inputs_order(&a->backends.items[i], &b->backends.items[i]);
 	return order;
 }
 
@@ -95,15 +95,15 @@ static int pointer_inputs_order(const void *left, const void *right)
 			    *(struct plan_service *const *)right);
 }
 
-int rebuild_stage(struct dataplane *dataplane, const struct config *config, struct plan *plan,
-		  const struct plan *published, struct error *err)
+int tables_build(struct dataplane *dataplane, const struct config *config, struct plan *plan,
+		 const struct plan *published, struct error *err)
 {
 	ARRAY(struct plan_service *) changed = { 0 };
 	struct build build = { 0 };
 	int result = 0;
 
 	/*
-	 * A member keeps its id for as long as it is in every plan, so equal inputs are an equal
+	 * A backend keeps its id for as long as it is in every plan, so equal inputs are an equal
 	 * map.
 	 */
 	array_for_each(service, &plan->services) {
@@ -162,8 +162,8 @@ static double builds_differ(const struct build *a, const struct hb_service *a_he
 	return (double)moved / count;
 }
 
-json_t *rebuild_compare(const struct config *old_config, const struct plan *old,
-			const struct config *config, const struct plan *plan)
+json_t *tables_compare(const struct config *old_config, const struct plan *old,
+		       const struct config *config, const struct plan *plan)
 {
 	json_t *moves = json_array();
 

@@ -13,14 +13,14 @@
 #define DISPUTE_MS 7000
 
 /* A VIP on lo has a local route, yet the host keeps quiet about it: it is a backend as well. */
-static bool vip_is_on_link(const struct survey *survey, const struct hop *vip,
+static bool vip_is_on_link(const struct net_snapshot *net, const struct nexthop *vip,
 			   const struct link *link)
 {
 	bool within = false;
 
 	if (!vip->local)
 		return !vip->error && !vip->routed && vip->ifindex == link->ifindex;
-	array_for_each(address, &survey->addresses) {
+	array_for_each(address, &net->addresses) {
 		if (address->ifindex != LOOPBACK_IFINDEX &&
 		    addr_equal(&address->addr, &vip->destination))
 			return false;
@@ -30,69 +30,72 @@ static bool vip_is_on_link(const struct survey *survey, const struct hop *vip,
 	return within;
 }
 
-static void on_link_list(struct survey *survey, const struct config *config)
+static void on_link_list(struct net_snapshot *net, const struct config *config)
 {
 	array_for_each(name, &config->interfaces) {
-		const struct link *link = links_find(&survey->links, name->text);
+		const struct link *link = links_find(&net->links, name->text);
 
-		array_for_each(vip, &survey->vips)
-			if (link && vip_is_on_link(survey, vip, link))
-				*array_push(&survey->on_link) =
-					(struct hop){ vip->destination, .via = vip->destination,
-						      .ifindex = link->ifindex };
+		array_for_each(vip, &net->vips)
+			if (link && vip_is_on_link(net, vip, link))
+				*array_push(&net->on_link) =
+					(struct nexthop){ vip->destination, .via = vip->destination,
+							  .ifindex = link->ifindex };
 	}
-	array_sort_unique(&survey->on_link, addr_order);
+	array_sort_unique(&net->on_link, addr_order);
 }
 
 /*
  * A rival counts until the kernel has given up on it. Two balancers that both answer must not both
  * fall silent, so the one with the lower MAC waits to see whether the other does.
  */
-static void rivals_judge(struct survey *survey, const struct survey *previous)
+static void vip_conflicts_judge(struct net_snapshot *net, const struct net_snapshot *previous)
 {
-	array_for_each(vip, &survey->on_link) {
-		const struct hop *earlier = hops_find(&previous->on_link, &vip->destination);
-		const struct link *link = links_find_index(&survey->links, vip->ifindex);
+	array_for_each(vip, &net->on_link) {
+		const struct nexthop *earlier =
+			nexthops_find(&previous->on_link, &vip->destination);
+		const struct link *link = links_find_index(&net->links, vip->ifindex);
 
 		if (!earlier || !vip->resolved)
 			continue;
 		if (earlier->confirmed) {
 			vip->confirmed = true;
 		} else if (memcmp(link->mac, vip->mac, ETH_ALEN) < 0) {
-			survey->disputed_ms = previous->disputed_ms ?: clock_ms();
-			vip->confirmed &= clock_ms() - survey->disputed_ms > DISPUTE_MS;
+			net->disputed_ms = previous->disputed_ms ?: clock_ms();
+			vip->confirmed &= clock_ms() - net->disputed_ms > DISPUTE_MS;
 		}
 	}
 }
 
-int rivals_find(struct survey *survey, struct netlink *netlink, const struct config *config,
-		const struct survey *previous, struct error *err)
+int vip_conflicts_find(struct net_snapshot *net, struct netlink *netlink,
+		       const struct config *config, const struct net_snapshot *previous,
+		       struct error *err)
 {
 	size_t asked = 0;
 
 	if (config->answer_arp != ARP_OFF)
-		on_link_list(survey, config);
+		on_link_list(net, config);
 	if (config->answer_arp != ARP_AUTO)
 		return 0;
-	if (neighbours_look(netlink, &survey->on_link, err))
+	if (neighbours_look(netlink, &net->on_link, err))
 		return -1;
-	array_for_each(vip, &survey->on_link)
-		if (!hops_find(&previous->on_link, &vip->destination) && asked++ < ASKED_AT_ONCE)
+	array_for_each(vip, &net->on_link)
+		if (!nexthops_find(&previous->on_link, &vip->destination) &&
+		    asked++ < ASKED_AT_ONCE)
 			neighbour_ask(netlink, vip);
 	if (asked) {
 		clock_sleep_ms(ANSWER_WAIT_MS);
-		if (neighbours_look(netlink, &survey->on_link, err))
+		if (neighbours_look(netlink, &net->on_link, err))
 			return -1;
 	}
-	rivals_judge(survey, previous);
+	vip_conflicts_judge(net, previous);
 	return 0;
 }
 
-void rivals_ask(const struct survey *survey, struct netlink *netlink, size_t round)
+void vip_conflicts_ask(const struct net_snapshot *net, struct netlink *netlink, size_t round)
 {
-	size_t turns = survey->on_link.count / ASKED_AT_ONCE + 1;
+	size_t turns = net->on_link.count / ASKED_AT_ONCE + 1;
 
-	array_for_each(vip, &survey->on_link)
+	array_for_each(vip, &net->on_link)
 		if (round++ % turns == 0)
 			neighbour_ask(netlink, vip);
 }

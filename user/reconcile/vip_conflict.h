@@ -4,8 +4,9 @@
 
 #include "reconcile/net_snapshot.h"
 
-/* Fills `survey->on_link`. It waits a moment for answers about VIPs that `previous` lacks. */
-int rivals_find(struct survey *survey, struct netlink *netlink, const struct config *config,
-		const struct survey *previous, struct error *err);
+/* Fills `net->on_link`. It waits a moment for answers about VIPs that `previous` lacks. */
+int vip_conflicts_find(struct net_snapshot *net, struct netlink *netlink,
+		       const struct config *config, const struct net_snapshot *previous,
+		       struct error *err);
 /* Asks again: for a bounded number in each call, taking turns by `round`. */
-void rivals_ask(const struct survey *survey, struct netlink *netlink, size_t round);
+void vip_conflicts_ask(const struct net_snapshot *net, struct netlink *netlink, size_t round);

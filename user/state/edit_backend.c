@@ -7,8 +7,8 @@
 /* One listed backend in one service. `backend` is null if it is already on its way out. */
 struct subject {
 	struct service *service;
-	struct backend *backend;
-	struct member *member;
+	struct backend_config *config;
+	struct backend_state *backend;
 	const json_t *item;
 };
 
@@ -38,7 +38,7 @@ static void edit_note(struct edit *edit, const struct subject *subject, const ch
 {
 	json_array_append_new(edit->changes,
 			      json_sprintf("%s: backend %s %s", subject->service->name,
-					   addr_text(&subject->member->backend.address).text,
+					   addr_text(&subject->backend->config.address).text,
 					   what));
 }
 
@@ -58,10 +58,10 @@ static int edit_item(struct edit *edit, struct service *first, size_t count, con
 			pool_find(model_pool(edit->model, first[i].name), &address), item
 		};
 
-		if (subject.member && action(edit, &subject))
+		if (subject.backend && action(edit, &subject))
 			return error_prefix(edit->err, "service \"%s\": backend %s", first[i].name,
 					    addr_text(&address).text);
-		found += subject.member != NULL;
+		found += subject.backend != NULL;
 	}
 	if (!found && edit_flag(edit, "all"))
 		error_format(edit->err, "no service has the backend %s", addr_text(&address).text);
@@ -103,13 +103,13 @@ static int subject_set(struct edit *edit, const struct subject *subject)
 {
 	struct fault fault = { .err = edit->err };
 
-	return subject->backend ? backend_read(subject->backend, subject->item, &fault)
-				: subject_is_leaving(edit);
+	return subject->config ? backend_read(subject->config, subject->item, &fault)
+			       : subject_is_leaving(edit);
 }
 
 static int subject_drain(struct edit *edit, const struct subject *subject)
 {
-	if (model_drain(edit->model, subject->service->name, &subject->member->backend.address,
+	if (model_drain(edit->model, subject->service->name, &subject->backend->config.address,
 			clock_wall_ms()))
 		edit_note(edit, subject, "drained");
 	return 0;
@@ -117,34 +117,34 @@ static int subject_drain(struct edit *edit, const struct subject *subject)
 
 static int subject_enable(struct edit *edit, const struct subject *subject)
 {
-	if (!subject->backend)
+	if (!subject->config)
 		return subject_is_leaving(edit);
-	if (model_undrain(edit->model, subject->service->name, &subject->member->backend.address))
+	if (model_undrain(edit->model, subject->service->name, &subject->backend->config.address))
 		edit_note(edit, subject, "enabled");
-	subject->backend->draining = false;
+	subject->config->draining = false;
 	return 0;
 }
 
 /* From now on it only keeps the flows that it has. */
-static void member_let_go(const struct subject *subject)
+static void backend_let_go(const struct subject *subject)
 {
-	subject->member->relief = false;
-	subject->member->removing = true;
-	subject->member->remove_at = clock_wall_ms() + subject->service->drain_timeout_ms;
+	subject->backend->handover = false;
+	subject->backend->removing = true;
+	subject->backend->remove_at = clock_wall_ms() + subject->service->drain_timeout_ms;
 }
 
 static int subject_remove(struct edit *edit, const struct subject *subject)
 {
-	if (subject->backend)
-		service_remove(subject->service, subject->backend);
-	model_undrain(edit->model, subject->service->name, &subject->member->backend.address);
-	if (!subject->member->removing || subject->member->relief)
-		member_let_go(subject);
+	if (subject->config)
+		service_remove(subject->service, subject->config);
+	model_undrain(edit->model, subject->service->name, &subject->backend->config.address);
+	if (!subject->backend->removing || subject->backend->handover)
+		backend_let_go(subject);
 	if (!edit_flag(edit, "now"))
 		return 0;
-	if (!subject->backend)
+	if (!subject->config)
 		edit_note(edit, subject, "is gone");
-	subject->member->remove_at = 0;
+	subject->backend->remove_at = 0;
 	return 0;
 }
 
@@ -215,14 +215,14 @@ int edit_backends_finish(struct edit *edit)
 
 		if (addr_parse(json_string_value(json_array_get(pair, 1)), &address, edit->err))
 			return -1;
-		subject.member =
+		subject.backend =
 			subject.service ? pool_find(model_pool(edit->model, name), &address) : NULL;
-		if (!subject.member || !subject.member->removing)
+		if (!subject.backend || !subject.backend->removing)
 			continue;
-		if (subject.member->relief) {
-			member_let_go(&subject);
+		if (subject.backend->handover) {
+			backend_let_go(&subject);
 		} else {
-			subject.member->remove_at = 0;
+			subject.backend->remove_at = 0;
 			edit_note(edit, &subject, "is gone");
 		}
 	}

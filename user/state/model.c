@@ -12,7 +12,7 @@
 
 #define ABSENT_DRAIN_MS (INT64_C(30) * 24 * 3600 * 1000)
 
-const char *const member_state_names[] = { "starting", "up", "down", "draining", "removing" };
+const char *const backend_status_names[] = { "starting", "up", "down", "draining", "removing" };
 
 static void config_file_release(struct config_file *file)
 {
@@ -58,14 +58,14 @@ struct model *model_copy(const struct model *model)
 	array_unshare(&copy->drains);
 	array_unshare(&copy->pools);
 	array_for_each(pool, &copy->pools)
-		array_unshare(&pool->members);
+		array_unshare(&pool->backends);
 	return copy;
 }
 
 static void model_free_pools(struct model *model)
 {
 	array_for_each(pool, &model->pools)
-		free(pool->members.items);
+		free(pool->backends.items);
 	free(model->pools.items);
 }
 
@@ -95,24 +95,24 @@ struct pool *model_pool(const struct model *model, const char *service)
 	return array_search(&model->pools, service, text_order);
 }
 
-struct member *pool_find(const struct pool *pool, const struct hb_addr *address)
+struct backend_state *pool_find(const struct pool *pool, const struct hb_addr *address)
 {
-	return array_search(&pool->members, address, addr_order);
+	return array_search(&pool->backends, address, addr_order);
 }
 
-static struct member *pool_add(struct pool *pool, const struct hb_addr *address)
+static struct backend_state *pool_add(struct pool *pool, const struct hb_addr *address)
 {
-	struct member *member = pool_find(pool, address);
+	struct backend_state *backend = pool_find(pool, address);
 
-	if (!member) {
-		member = array_insert(&pool->members, address, addr_order);
-		member->backend.address = *address;
+	if (!backend) {
+		backend = array_insert(&pool->backends, address, addr_order);
+		backend->config.address = *address;
 	}
-	return member;
+	return backend;
 }
 
-struct member *model_add_member(struct model *model, const char *service,
-				const struct hb_addr *address)
+struct backend_state *model_add_backend(struct model *model, const char *service,
+					const struct hb_addr *address)
 {
 	struct pool *pool = model_pool(model, service);
 
@@ -176,86 +176,86 @@ static void drains_expire(struct model *model, int64_t now)
 	model->drains.count = kept;
 }
 
-static bool member_is_held_back(const struct member *member)
+static bool backend_is_held_back(const struct backend_state *backend)
 {
-	return member->removing || member->drained || member->backend.draining;
+	return backend->removing || backend->drained || backend->config.draining;
 }
 
-static enum member_state member_state_now(const struct member *member)
+static enum backend_status backend_status_now(const struct backend_state *backend)
 {
-	static const enum member_state by_health[] = { [HEALTH_STARTING] = MEMBER_STARTING,
-						       [HEALTH_UP] = MEMBER_UP,
-						       [HEALTH_DOWN] = MEMBER_DOWN,
-						       [HEALTH_DRAINING] = MEMBER_DRAINING };
+	static const enum backend_status by_health[] = { [HEALTH_STARTING] = BACKEND_STARTING,
+							 [HEALTH_UP] = BACKEND_UP,
+							 [HEALTH_DOWN] = BACKEND_DOWN,
+							 [HEALTH_DRAINING] = BACKEND_DRAINING };
 
-	if (member->removing)
-		return MEMBER_REMOVING;
-	return member_is_held_back(member) ? MEMBER_DRAINING : by_health[member->health];
+	if (backend->removing)
+		return BACKEND_REMOVING;
+	return backend_is_held_back(backend) ? BACKEND_DRAINING : by_health[backend->health];
 }
 
 /* A backend that comes back may have been restarted since its last check, so it needs another. */
-static void member_settle_health(struct member *member, const struct service *service)
+static void backend_settle_health(struct backend_state *backend, const struct service *service)
 {
-	bool returns = member->held_back && !member_is_held_back(member);
+	bool returns = backend->held_back && !backend_is_held_back(backend);
 
-	member->held_back = member_is_held_back(member);
-	if (returns && member->health == HEALTH_UP)
-		member->health = HEALTH_STARTING;
-	if (returns || !member->awaited_ms)
-		member->awaited_ms = clock_ms();
+	backend->held_back = backend_is_held_back(backend);
+	if (returns && backend->health == HEALTH_UP)
+		backend->health = HEALTH_STARTING;
+	if (returns || !backend->awaited_ms)
+		backend->awaited_ms = clock_ms();
 	if (service->check.type == CHECK_NONE)
-		member->health = HEALTH_UP;
+		backend->health = HEALTH_UP;
 }
 
-static void member_settle_ramp(struct member *member, struct model *model,
-			       const struct service *service, int64_t now)
+static void backend_settle_ramp(struct backend_state *backend, struct model *model,
+				const struct service *service, int64_t now)
 {
 	int64_t step_ms = howmany(service->slow_start_ms, RAMP_STEPS - 1);
-	int64_t steps = step_ms && member->state == MEMBER_UP && now >= member->since
-				? (now - member->since) / step_ms + 1
+	int64_t steps = step_ms && backend->state == BACKEND_UP && now >= backend->since
+				? (now - backend->since) / step_ms + 1
 				: RAMP_STEPS;
-	int64_t next = member->since + steps * step_ms;
+	int64_t next = backend->since + steps * step_ms;
 
-	member->ramp = MIN(steps, RAMP_STEPS);
+	backend->ramp = MIN(steps, RAMP_STEPS);
 	if (steps < RAMP_STEPS && (!model->next_step_at || next < model->next_step_at))
 		model->next_step_at = next;
 }
 
-static void member_settle(struct member *member, struct model *model, const struct service *service,
-			  int64_t now)
+static void backend_settle(struct backend_state *backend, struct model *model,
+			   const struct service *service, int64_t now)
 {
-	struct drain key = drain_of(service->name, &member->backend.address, 0);
+	struct drain key = drain_of(service->name, &backend->config.address, 0);
 	const struct drain *drain = array_search(&model->drains, &key, drain_order);
-	bool leaves = !service_find(service, &member->backend.address);
+	bool leaves = !service_find(service, &backend->config.address);
 
-	if (leaves && !member->removing) {
-		member->remove_at = now + service->drain_timeout_ms;
-		member->relief = !member->held_back;
-	} else if (!leaves && (member->removing || !member->since)) {
-		member->relief = true;
+	if (leaves && !backend->removing) {
+		backend->remove_at = now + service->drain_timeout_ms;
+		backend->handover = !backend->held_back;
+	} else if (!leaves && (backend->removing || !backend->since)) {
+		backend->handover = true;
 	}
-	member->removing = leaves;
-	member->drained = drain;
-	member->relief &= !member->drained;
-	member_settle_health(member, service);
-	if (!member->since || member->state != member_state_now(member))
-		member->since = drain && !leaves ? drain->since : now;
-	member->state = member_state_now(member);
-	member_settle_ramp(member, model, service, now);
+	backend->removing = leaves;
+	backend->drained = drain;
+	backend->handover &= !backend->drained;
+	backend_settle_health(backend, service);
+	if (!backend->since || backend->state != backend_status_now(backend))
+		backend->since = drain && !leaves ? drain->since : now;
+	backend->state = backend_status_now(backend);
+	backend_settle_ramp(backend, model, service, now);
 }
 
 void model_recall(struct model *model, const char *service, const struct hb_addr *address,
 		  enum health health, int64_t since)
 {
 	const struct pool *pool = model_pool(model, service);
-	struct member *member = pool ? pool_find(pool, address) : NULL;
+	struct backend_state *backend = pool ? pool_find(pool, address) : NULL;
 
-	if (!member || health > HEALTH_DRAINING)
+	if (!backend || health > HEALTH_DRAINING)
 		return;
-	member->health = health;
-	member->state = member_state_now(member);
-	if (!member->held_back)
-		member->since = since;
+	backend->health = health;
+	backend->state = backend_status_now(backend);
+	if (!backend->held_back)
+		backend->since = since;
 }
 
 static void pool_settle(struct pool *pool, struct model *model, const struct service *service,
@@ -265,17 +265,17 @@ static void pool_settle(struct pool *pool, struct model *model, const struct ser
 	size_t kept = 0;
 
 	array_for_each(backend, &service->backends)
-		pool_add(pool, &backend->address)->backend = *backend;
-	array_for_each(member, &pool->members) {
-		member_settle(member, model, service, now);
-		sides[member->removing] |= member->relief;
+		pool_add(pool, &backend->address)->config = *backend;
+	array_for_each(backend, &pool->backends) {
+		backend_settle(backend, model, service, now);
+		sides[backend->removing] |= backend->handover;
 	}
-	array_for_each(member, &pool->members) {
-		member->relief &= sides[0] && sides[1];
-		if (!member->removing || member->relief || member->remove_at > now)
-			pool->members.items[kept++] = *member;
+	array_for_each(backend, &pool->backends) {
+		backend->handover &= sides[0] && sides[1];
+		if (!backend->removing || backend->handover || backend->remove_at > now)
+			pool->backends.items[kept++] = *backend;
 	}
-	pool->members.count = kept;
+	pool->backends.count = kept;
 }
 
 int model_settle(struct model *model, struct error *err)
@@ -293,8 +293,8 @@ int model_settle(struct model *model, struct error *err)
 
 		memcpy(pool->name, service->name, sizeof(pool->name));
 		if (old) {
-			pool->members = old->members;
-			old->members.items = NULL;
+			pool->backends = old->backends;
+			old->backends.items = NULL;
 		}
 		pool_settle(pool, model, service, now);
 	}

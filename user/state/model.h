@@ -19,25 +19,25 @@ struct config_file {
 	struct config config;
 };
 
-enum member_state {
-	MEMBER_STARTING,
-	MEMBER_UP,
-	MEMBER_DOWN,
-	MEMBER_DRAINING,
-	MEMBER_REMOVING,
+enum backend_status {
+	BACKEND_STARTING,
+	BACKEND_UP,
+	BACKEND_DOWN,
+	BACKEND_DRAINING,
+	BACKEND_REMOVING,
 };
 
 /* A backend in one service: configured, or on its way out. */
-struct member {
-	struct backend backend;
+struct backend_state {
+	struct backend_config config;
 	bool drained; /* by command */
 	bool removing;
 	bool held_back; /* by either of those or by its configuration, when last settled */
 	/* Newcomers relieve those that left as they came, who serve until one of them is up. */
-	bool relief;
+	bool handover;
 	int64_t remove_at; /* wall-clock milliseconds, like `since` */
 	int64_t since;
-	enum member_state state;
+	enum backend_status state;
 	enum health health;
 	int64_t awaited_ms; /* while starting, only a check that began after this counts */
 	uint32_t health_changes; /* since the daemon started */
@@ -46,7 +46,7 @@ struct member {
 
 struct pool {
 	char name[SERVICE_NAME_SIZE];
-	ARRAY(struct member) members; /* by address */
+	ARRAY(struct backend_state) backends; /* by address */
 };
 
 /* It outlasts its backend's absence, so that a flap in discovery cannot end a drain. */
@@ -73,7 +73,7 @@ struct file_options {
 	json_t *interfaces; /* these replace the file's; may be empty */
 };
 
-extern const char *const member_state_names[];
+extern const char *const backend_status_names[];
 
 /* Takes over `text`. With no path it is the configuration that the command line alone gives. */
 struct config_file *config_file_parse(const char *path, struct buffer text,
@@ -90,15 +90,15 @@ int model_rebase(struct model *model, struct config_file *file, const json_t *ov
 /* Validates what is to run and brings the pools in line with it. */
 int model_settle(struct model *model, struct error *err);
 
-/* Gives a member the health that an earlier daemon had found. Settle the model afterwards. */
+/* Gives a backend the health that an earlier daemon had found. Settle the model afterwards. */
 void model_recall(struct model *model, const char *service, const struct hb_addr *address,
 		  enum health health, int64_t since);
 
 struct pool *model_pool(const struct model *model, const char *service);
-struct member *pool_find(const struct pool *pool, const struct hb_addr *address);
-/* Finds the member, or adds it, and its pool if need be. */
-struct member *model_add_member(struct model *model, const char *service,
-				const struct hb_addr *address);
+struct backend_state *pool_find(const struct pool *pool, const struct hb_addr *address);
+/* Finds the backend, or adds it, and its pool if need be. */
+struct backend_state *model_add_backend(struct model *model, const char *service,
+					const struct hb_addr *address);
 
 /* These two return whether anything changed. A null address is every one of the service. */
 bool model_drain(struct model *model, const char *service, const struct hb_addr *address,

@@ -17,7 +17,7 @@ static int item_load(json_t *item, const char **service, struct hb_addr *address
 	return addr_parse_unicast(text, address, err);
 }
 
-static int members_load(struct model *model, const json_t *state, struct error *err)
+static int backends_load(struct model *model, const json_t *state, struct error *err)
 {
 	struct hb_addr address;
 	const char *service;
@@ -34,19 +34,19 @@ static int members_load(struct model *model, const json_t *state, struct error *
 	if (model_settle(model, err))
 		return -1;
 	json_array_foreach(json_object_get(state, "members"), i, item) {
-		struct member *member;
+		struct backend_state *backend;
 
 		if (item_load(item, &service, &address, &since, err))
 			return -1;
-		member = model_add_member(model, service, &address);
-		member->since = since;
-		member->backend.weight =
+		backend = model_add_backend(model, service, &address);
+		backend->since = since;
+		backend->config.weight =
 			json_integer_value(json_object_get(item, "weight")) & UINT16_MAX;
-		member->backend.backup = json_is_true(json_object_get(item, "backup"));
-		member->remove_at = json_integer_value(json_object_get(item, "remove_at"));
-		member->removing = member->remove_at;
-		member->relief = json_is_true(json_object_get(item, "relief"));
-		member->state = member->removing ? MEMBER_REMOVING : member->state;
+		backend->config.backup = json_is_true(json_object_get(item, "backup"));
+		backend->remove_at = json_integer_value(json_object_get(item, "remove_at"));
+		backend->removing = backend->remove_at;
+		backend->handover = json_is_true(json_object_get(item, "relief"));
+		backend->state = backend->removing ? BACKEND_REMOVING : backend->state;
 	}
 	return 0;
 }
@@ -59,7 +59,7 @@ int state_decode(struct model *model, const json_t *state, struct error *err)
 	    !json_is_array(json_object_get(state, "drains")))
 		return error_set(err, "it is damaged");
 	model->withdrawn = json_is_true(json_object_get(state, "withdrawn"));
-	if (overlay_apply(&model->running, overlay, err) || members_load(model, state, err))
+	if (overlay_apply(&model->running, overlay, err) || backends_load(model, state, err))
 		return -1;
 	return model_settle(model, err);
 }
@@ -89,23 +89,23 @@ static json_t *drains_encode(const struct model *model)
 	return list;
 }
 
-static json_t *members_encode(const struct model *model)
+static json_t *backends_encode(const struct model *model)
 {
 	json_t *list = json_array();
 
 	array_for_each(pool, &model->pools) {
-		array_for_each(member, &pool->members) {
+		array_for_each(backend, &pool->backends) {
 			json_t *item;
 
-			if (!member->removing && !member->relief)
+			if (!backend->removing && !backend->handover)
 				continue;
-			item = item_encode(pool->name, &member->backend.address, member->since);
+			item = item_encode(pool->name, &backend->config.address, backend->since);
 			json_object_update_new(
 				item,
-				json_pack("{si sb sI sb}", "weight", member->backend.weight,
-					  "backup", member->backend.backup, "remove_at",
-					  (json_int_t)(member->removing ? member->remove_at : 0),
-					  "relief", member->relief));
+				json_pack("{si sb sI sb}", "weight", backend->config.weight,
+					  "backup", backend->config.backup, "remove_at",
+					  (json_int_t)(backend->removing ? backend->remove_at : 0),
+					  "relief", backend->handover));
 			json_array_append_new(list, item);
 		}
 	}
@@ -117,5 +117,5 @@ json_t *state_encode(const struct model *model)
 	return json_pack("{sb so so so so}", "withdrawn", model->withdrawn, "interfaces",
 			 interfaces_encode(&model->running), "drains", drains_encode(model),
 			 "overlay", overlay_between(&model->file->config, &model->running),
-			 "members", members_encode(model));
+			 "members", backends_encode(model));
 }

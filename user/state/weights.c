@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#define KEEPS_ALL (HB_MEMBER_KEEPS_TCP | HB_MEMBER_KEEPS_UDP | HB_MEMBER_KEEPS_SYN)
+#define KEEPS_ALL (HB_BACKEND_KEEPS_TCP | HB_BACKEND_KEEPS_UDP | HB_BACKEND_KEEPS_SYN)
 
 /* In the order in which they are called on. */
 enum role {
@@ -19,43 +19,43 @@ enum role {
 #define ROLE(name) (1U << ROLE_##name)
 
 struct tally {
-	size_t members[ROLE_COUNT];
+	size_t backends[ROLE_COUNT];
 	size_t healthy[ROLE_COUNT];
 	size_t judged_primaries;
 	size_t willing; /* neither down nor asking for a drain */
 };
 
-static bool path_works(const struct plan_member *planned)
+static bool path_works(const struct plan_backend *planned)
 {
 	return planned->path.forward && planned->path.resolved;
 }
 
 /* Whether a newcomer can take over from the backends that left as it came. */
-static bool pool_is_relieved(const struct plan_service *planned, const struct pool *pool)
+static bool pool_is_handed_over(const struct plan_service *planned, const struct pool *pool)
 {
-	for (size_t i = 0; i < pool->members.count; i++) {
-		const struct member *member = &pool->members.items[i];
+	for (size_t i = 0; i < pool->backends.count; i++) {
+		const struct backend_state *backend = &pool->backends.items[i];
 
-		if (member->relief && member->state == MEMBER_UP && member->backend.weight &&
-		    path_works(&planned->members.items[i]))
+		if (backend->handover && backend->state == BACKEND_UP && backend->config.weight &&
+		    path_works(&planned->backends.items[i]))
 			return true;
 	}
 	return false;
 }
 
-static enum role member_role(const struct member *member, const struct plan_member *planned,
-			     bool relieved)
+static enum role backend_role(const struct backend_state *backend,
+			      const struct plan_backend *planned, bool handed_over)
 {
-	bool in_relief = member->relief && !relieved;
+	bool in_handover = backend->handover && !handed_over;
 
-	if (!member->backend.weight || member->drained || member->backend.draining ||
-	    (member->removing && !in_relief) || (in_relief && !path_works(planned)))
+	if (!backend->config.weight || backend->drained || backend->config.draining ||
+	    (backend->removing && !in_handover) || (in_handover && !path_works(planned)))
 		return ROLE_NONE;
-	if (member->health == HEALTH_DRAINING)
+	if (backend->health == HEALTH_DRAINING)
 		return ROLE_RELUCTANT;
-	if (in_relief && !member->removing)
+	if (in_handover && !backend->removing)
 		return ROLE_WAITING;
-	return member->backend.backup ? ROLE_BACKUP : ROLE_PRIMARY;
+	return backend->config.backup ? ROLE_BACKUP : ROLE_PRIMARY;
 }
 
 /* Newcomers do not count towards a percentage, or adding many would cause a shortage. */
@@ -81,77 +81,77 @@ static unsigned int roles_serving(const struct service *service, const struct ta
 	if (!*shortage)
 		return ROLE(PRIMARY) | ROLE(BACKUP);
 	/* Those that ask for a drain do at least answer. */
-	if (!tally->willing && tally->members[ROLE_RELUCTANT])
+	if (!tally->willing && tally->backends[ROLE_RELUCTANT])
 		return ROLE(RELUCTANT);
 	return ROLE(PRIMARY) | ROLE(BACKUP) | ROLE(WAITING);
 }
 
-static uint32_t member_keeps(const struct member *member, const struct service *service,
-			     bool ignore_health)
+static uint32_t backend_keeps(const struct backend_state *backend, const struct service *service,
+			      bool ignore_health)
 {
-	if (member->health != HEALTH_DOWN || ignore_health)
+	if (backend->health != HEALTH_DOWN || ignore_health)
 		return KEEPS_ALL;
-	return service->on_down == ON_DOWN_KEEP ? HB_MEMBER_KEEPS_TCP : 0;
+	return service->on_down == ON_DOWN_KEEP ? HB_BACKEND_KEEPS_TCP : 0;
 }
 
-void selection_apply(struct plan_service *planned, const struct service *service,
-		     const struct pool *pool)
+void weights_assign(struct plan_service *planned, const struct service *service,
+		    const struct pool *pool)
 {
-	enum role *roles = mem_alloc(pool->members.count, sizeof(*roles));
-	bool relieved = pool_is_relieved(planned, pool);
+	enum role *roles = mem_alloc(pool->backends.count, sizeof(*roles));
+	bool handed_over = pool_is_handed_over(planned, pool);
 	struct tally tally = { 0 };
 	bool shortage = false;
 	unsigned int serving;
 
-	for (size_t i = 0; i < pool->members.count; i++) {
-		const struct member *member = &pool->members.items[i];
+	for (size_t i = 0; i < pool->backends.count; i++) {
+		const struct backend_state *backend = &pool->backends.items[i];
 
-		roles[i] = member_role(member, &planned->members.items[i], relieved);
-		tally.members[roles[i]]++;
-		tally.healthy[roles[i]] += member->health == HEALTH_UP;
-		tally.willing += roles[i] < ROLE_RELUCTANT && member->health != HEALTH_DOWN;
+		roles[i] = backend_role(backend, &planned->backends.items[i], handed_over);
+		tally.backends[roles[i]]++;
+		tally.healthy[roles[i]] += backend->health == HEALTH_UP;
+		tally.willing += roles[i] < ROLE_RELUCTANT && backend->health != HEALTH_DOWN;
 		tally.judged_primaries +=
-			roles[i] == ROLE_PRIMARY && member->health != HEALTH_STARTING;
+			roles[i] == ROLE_PRIMARY && backend->health != HEALTH_STARTING;
 	}
 	serving = roles_serving(service, &tally, &shortage);
-	for (size_t i = 0; i < pool->members.count; i++) {
-		const struct member *member = &pool->members.items[i];
+	for (size_t i = 0; i < pool->backends.count; i++) {
+		const struct backend_state *backend = &pool->backends.items[i];
 		bool ignore_health = shortage && service->on_shortage != ON_SHORTAGE_DROP;
 		bool serves = serving >> roles[i] & 1 &&
-			      (shortage ? ignore_health : member->health == HEALTH_UP);
+			      (shortage ? ignore_health : backend->health == HEALTH_UP);
 
-		planned->members.items[i].weight =
-			serves ? member->backend.weight * (shortage ? RAMP_STEPS : member->ramp)
+		planned->backends.items[i].weight =
+			serves ? backend->config.weight * (shortage ? RAMP_STEPS : backend->ramp)
 			       : 0;
-		planned->members.items[i].keeps = member_keeps(member, service, ignore_health);
+		planned->backends.items[i].keeps = backend_keeps(backend, service, ignore_health);
 		/* Not merely for want of a first result. */
 		planned->shortage |=
-			shortage && roles[i] != ROLE_NONE && member->health != HEALTH_STARTING;
+			shortage && roles[i] != ROLE_NONE && backend->health != HEALTH_STARTING;
 	}
 	free(roles);
 }
 
-void selection_rank(struct plan_service *planned, const struct service *service,
-		    const struct pool *pool)
+void weights_rank_hops(struct plan_service *planned, const struct service *service,
+		       const struct pool *pool)
 {
-	const struct plan_member *members = planned->members.items;
+	const struct plan_backend *backends = planned->backends.items;
 
 	/*
 	 * A list of hops has one family. Only a replacement of all backends can mix them, for a
 	 * while.
 	 */
-	if (!service->second_chance || !members ||
-	    members->address.family != members[planned->members.count - 1].address.family)
+	if (!service->second_chance || !backends ||
+	    backends->address.family != backends[planned->backends.count - 1].address.family)
 		return;
 	planned->head.flags |= HB_SERVICE_HOPS;
-	for (size_t i = 0; i < pool->members.count; i++) {
-		const struct member *member = &pool->members.items[i];
-		struct plan_member *ranked = &planned->members.items[i];
-		bool answers = member->health == HEALTH_UP || member->health == HEALTH_DRAINING;
+	for (size_t i = 0; i < pool->backends.count; i++) {
+		const struct backend_state *backend = &pool->backends.items[i];
+		struct plan_backend *ranked = &planned->backends.items[i];
+		bool answers = backend->health == HEALTH_UP || backend->health == HEALTH_DRAINING;
 
 		ranked->path.flags |= HB_PATH_HOPS;
 		ranked->rank_weight =
-			ranked->keeps ? member->backend.weight * TABLE_WEIGHT_SCALE : 0;
+			ranked->keeps ? backend->config.weight * TABLE_WEIGHT_SCALE : 0;
 		ranked->standing = answers ? STANDING_KEEPS : STANDING_DOUBTFUL;
 		if (ranked->weight)
 			ranked->standing = STANDING_TAKES;

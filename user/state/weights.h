@@ -5,9 +5,9 @@
 #include "dataplane/plan.h"
 #include "state/model.h"
 
-/* Sets the members' weights and what they keep, and `shortage`. Their paths must be set. */
-void selection_apply(struct plan_service *planned, const struct service *service,
-		     const struct pool *pool);
-/* After that, under second chance: says who is a hop. */
-void selection_rank(struct plan_service *planned, const struct service *service,
+/* Sets the backends' weights and what they keep, and `shortage`. Their paths must be set. */
+void weights_assign(struct plan_service *planned, const struct service *service,
 		    const struct pool *pool);
+/* After that, under second chance: says who is a hop. */
+void weights_rank_hops(struct plan_service *planned, const struct service *service,
+		       const struct pool *pool);

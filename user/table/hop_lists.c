@@ -7,22 +7,22 @@
 #include "util/mem.h"
 
 /* The best-ranked are the likeliest owners, so those make the list; the doubtful go last. */
-static void chain_fill(uint16_t *chain, const uint16_t *ranked, size_t count,
-		       const uint8_t *standings)
+static void hop_list_fill(uint16_t *hop_list, const uint16_t *ranked, size_t count,
+			  const uint8_t *standings)
 {
 	uint16_t hops[HB_HOPS_MAX];
 	size_t length = 0;
 
 	for (size_t i = 0; i < count && length < HB_HOPS_MAX; i++)
-		if (ranked[i] != chain[0])
+		if (ranked[i] != hop_list[0])
 			hops[length++] = ranked[i];
 	for (int doubtful = 0; doubtful < 2; doubtful++)
 		for (size_t i = 0; i < length; i++)
 			if ((standings[hops[i]] == STANDING_DOUBTFUL) == doubtful)
-				*++chain = hops[i];
+				*++hop_list = hops[i];
 }
 
-void chains_build(const struct table_spec *spec, const uint8_t *standings, uint16_t *entries)
+void hop_lists_build(const struct table_spec *spec, const uint8_t *standings, uint16_t *entries)
 {
 	struct table_backend *takers = mem_copy(spec->backends, spec->count, sizeof(*takers));
 	struct table_native *native = table_native_open(spec);
@@ -31,15 +31,15 @@ void chains_build(const struct table_spec *spec, const uint8_t *standings, uint1
 	for (size_t i = 0; i < spec->count; i++)
 		takers[i].weight *= standings[i] == STANDING_TAKES;
 	of_takers.backends = takers;
-	memset(entries, 0xff, hb_chain_index(spec->size, spec->size) * sizeof(*entries));
+	memset(entries, 0xff, hb_hop_list_index(spec->size, spec->size) * sizeof(*entries));
 	table_build(&of_takers, entries);
 	for (uint32_t slot = 0; slot < spec->size; slot++) {
-		uint16_t *chain = &entries[hb_chain_index(spec->size, slot)];
-		uint16_t ranked[HB_CHAIN_SIZE];
+		uint16_t *hop_list = &entries[hb_hop_list_index(spec->size, slot)];
+		uint16_t ranked[HB_HOP_LIST_SIZE];
 
-		chain[0] = entries[slot];
-		chain_fill(chain, ranked, table_native_rank(native, slot, ranked, HB_CHAIN_SIZE),
-			   standings);
+		hop_list[0] = entries[slot];
+		hop_list_fill(hop_list, ranked,
+			      table_native_rank(native, slot, ranked, HB_HOP_LIST_SIZE), standings);
 	}
 	table_native_close(native);
 	free(takers);

@@ -17,7 +17,7 @@ enum standing {
 
 /*
  * `spec` has every backend at its full weight, and `standings` has one for each. It fills
- * `entries`, as many as hb_chain_index(size, size), with the slots and then the chains, as
+ * `entries`, as many as hb_hop_list_index(size, size), with the slots and then the chains, as
  * table_build() does.
  */
-void chains_build(const struct table_spec *spec, const uint8_t *standings, uint16_t *entries);
+void hop_lists_build(const struct table_spec *spec, const uint8_t *standings, uint16_t *entries);

@@ -139,7 +139,7 @@ void maglev_fill(const struct maglev_backend *backends, size_t count, uint16_t *
 			walkers[i].ahead[k] =
 				wrap(walkers[i].ahead[k - 1] + backends[i].skip, size);
 	}
-	turns_schedule(weights, count, turns, size);
+	weighted_order(weights, count, turns, size);
 	memset(fill.vacant, 1, 2 * (size_t)size);
 	/* A search reads size / left slots, and ranking reads `left`. */
 	while (ranked * ranked < size)

@@ -76,7 +76,7 @@ static void heap_sink_root(struct cohort *heap, size_t count)
 	heap[at] = sinking;
 }
 
-void turns_schedule(const uint32_t *weights, size_t count, uint16_t *turns, uint32_t size)
+void weighted_order(const uint32_t *weights, size_t count, uint16_t *turns, uint32_t size)
 {
 	struct share *shares = shares_apportion(weights, count, size);
 	struct cohort *heap = mem_alloc(count, sizeof(*heap));

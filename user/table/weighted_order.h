@@ -10,4 +10,4 @@
  * its k-th comes at the time (k + 1/2) / weight. At equal times the heavier goes first, and among
  * equal weights the earlier. Only the ratios of the weights matter. No weight may be 0.
  */
-void turns_schedule(const uint32_t *weights, size_t count, uint16_t *turns, uint32_t size);
+void weighted_order(const uint32_t *weights, size_t count, uint16_t *turns, uint32_t size);

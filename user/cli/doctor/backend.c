@@ -32,29 +32,29 @@ static void examine_vips(const struct receiver_host *host, const struct receiver
 }
 
 /* With slashes, since a device's name may have dots. */
-static char *sysctl_command(struct sysctl_wish wish)
+static char *sysctl_command(struct sysctl_need need)
 {
-	return mem_format("sysctl -w net/ipv4/conf/%s/%s=%d", wish.device, wish.name, wish.value);
+	return mem_format("sysctl -w net/ipv4/conf/%s/%s=%d", need.device, need.name, need.value);
 }
 
 static void examine_sysctls(const struct receiver_host *host, json_t *findings)
 {
-	struct sysctl_wish wishes[RX_SYSCTLS_MAX];
+	struct sysctl_need needs[RX_SYSCTLS_MAX];
 
-	for (size_t i = 0, count = receiver_sysctls_review(host, wishes); i < count; i++) {
+	for (size_t i = 0, count = receiver_sysctls_review(host, needs); i < count; i++) {
 		const char *problem = "this host answers ARP for the VIP, and draws its traffic "
 				      "away from the balancer";
-		bool filter = !strcmp(wishes[i].name, "rp_filter");
+		bool filter = !strcmp(needs[i].name, "rp_filter");
 
 		if (filter)
 			problem = "strict filtering drops clients' packets, since replies leave by "
 				  "another device";
-		else if (!strcmp(wishes[i].name, "arp_announce"))
+		else if (!strcmp(needs[i].name, "arp_announce"))
 			problem = "this host names the VIP in its ARP requests, and draws its "
 				  "traffic away from the balancer";
-		finding_add(findings, (struct finding){ filter ? "rp_filter" : "arp",
-							wishes[i].name, mem_format("%s", problem),
-							.fix = sysctl_command(wishes[i]) });
+		finding_add(findings, (struct finding){ filter ? "rp_filter" : "arp", needs[i].name,
+							mem_format("%s", problem),
+							.fix = sysctl_command(needs[i]) });
 	}
 }
 
@@ -145,7 +145,7 @@ static void examine_tunnel_device(const struct receiver_host *host, const struct
 				    (struct finding){ "rp_filter", scopes[i],
 						      mem_format("reverse-path filtering drops "
 								 "what a tunnel device unwraps"),
-						      .fix = sysctl_command((struct sysctl_wish){
+						      .fix = sysctl_command((struct sysctl_need){
 							      scopes[i], "rp_filter", 0 }) });
 }
 
@@ -153,7 +153,7 @@ void doctor_examine_backend(struct receiver_host *host, const struct receiver_co
 			    json_t *findings)
 {
 	bool received = false;
-	struct hops ways;
+	struct nexthops gateways;
 
 	array_for_each(receiver, &host->others) {
 		if (receiver_exists(receiver))
@@ -163,10 +163,10 @@ void doctor_examine_backend(struct receiver_host *host, const struct receiver_co
 	examine_vips(host, vips, findings);
 	if (received || vips->vips.items[0].family != HB_IPV4)
 		return;
-	ways = hops_of_default_route(host->netlink, HB_IPV4);
-	host->link = links_find_index(&host->links,
-				      ways.count ? ways.items[0].ifindex : LOOPBACK_IFINDEX);
-	free(ways.items);
+	gateways = nexthops_of_default_route(host->netlink, HB_IPV4);
+	host->link = links_find_index(&host->links, gateways.count ? gateways.items[0].ifindex
+								   : LOOPBACK_IFINDEX);
+	free(gateways.items);
 	examine_sysctls(host, findings);
 	array_for_each(link, &host->links)
 		if (link->kind == LINK_TUNNEL && link->up)

@@ -32,10 +32,10 @@ static void find_reported(const struct exam *exam, const char *check, const char
 
 static void examine_veth(const struct exam *exam, const struct link *veth, bool inward, bool tagged)
 {
-	struct peer peer;
+	struct veth_peer peer;
 	const char *name = peer.link.name;
 
-	if (!peer_find(exam->host->netlink, veth, &peer))
+	if (!veth_peer_find(exam->host->netlink, veth, &peer))
 		return;
 	if (exam->native && !peer.offloads.gro && !peer.link.xdp_program)
 		find(exam, "veth", veth->name,
@@ -161,17 +161,17 @@ static void examine_backend(const struct exam *exam, const json_t *service, cons
 {
 	const json_t *path = json_object_get(backend, "path");
 	const struct link *link = links_find(&exam->host->links, field_text(path, "interface"));
-	const char *obstacle = field_text(path, "obstacle");
+	const char *path_error = field_text(path, "obstacle");
 	const char *address = field_text(backend, "address");
 
-	if (*obstacle && link)
-		find(exam, "next_hop", address, mem_format("%s", obstacle),
+	if (*path_error && link)
+		find(exam, "next_hop", address, mem_format("%s", path_error),
 		     .fix = mem_format(
 			     "bring %s up on the link of %s; \"ping -I %s %s\" must answer",
 			     field_text(path, "next_hop"), link->name, link->name,
 			     field_text(path, "next_hop")));
-	else if (*obstacle)
-		find_reported(exam, "route", address, obstacle,
+	else if (*path_error)
+		find_reported(exam, "route", address, path_error,
 			      mem_format("ip route replace %s via GATEWAY src ADDRESS", address));
 	else if (!strcmp(field_text(backend, "state"), "down"))
 		find(exam, "health", address,
@@ -180,7 +180,7 @@ static void examine_backend(const struct exam *exam, const json_t *service, cons
 		     .fix = mem_format("on that backend: halbach doctor --vip %s",
 				       json_string_value(json_array_get(
 					       json_object_get(service, "vips"), 0))));
-	if (link && !*obstacle)
+	if (link && !*path_error)
 		examine_mtu(exam, service, backend, link);
 }
 
