@@ -14,3 +14,10 @@ struct hb_addr {
 	__be32 word[4];
 	__u32 family; /* enum hb_family, or 0 for no address */
 };
+
+/* A backend's identity within its service. It has no padding either. */
+struct hb_backend_key {
+	struct hb_addr address;
+	__u16 port; /* in host order; 0 for the port that the client used */
+	__u16 unused;
+};
