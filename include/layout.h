@@ -49,7 +49,7 @@ struct hb_backend {
 	__u16 idle[2]; /* ticks that a TCP and a UDP flow may rest */
 	struct hb_path path[2];
 	/* The rest is for the daemon, which takes it up again after a restart. */
-	struct hb_addr address;
+	struct hb_backend_key key;
 	__u32 health;
 	__s64 since;
 } __attribute__((aligned(64)));

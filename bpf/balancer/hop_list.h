@@ -42,12 +42,12 @@ static __always_inline void hop_list_write_hop(struct xdp_md *ctx, __u32 offset,
 	void *at = frame_start(ctx) + (offset & 0xff);
 
 	/* The inner packet follows, so there is always that much. */
-	if (!backend || at + sizeof(backend->address.word) > frame_end(ctx))
+	if (!backend || at + sizeof(backend->key.address.word) > frame_end(ctx))
 		return;
 	if (ipv6)
-		header_copy(at, backend->address.word, sizeof(backend->address.word));
+		header_copy(at, backend->key.address.word, sizeof(backend->key.address.word));
 	else
-		*(__be32 *)at = backend->address.word[0];
+		*(__be32 *)at = backend->key.address.word[0];
 }
 
 /* `ipv6`, the outer family, is a constant. The first stop, `id`, is left out of the hops. */

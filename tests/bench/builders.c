@@ -18,7 +18,7 @@ static long build(struct table_spec spec, uint32_t seed, uint32_t weights)
 
 	for (uint32_t i = 0; i < spec.count; i++)
 		list[i] = (struct table_backend){
-			{ { seed << 16 | i }, HB_IPV4 },
+			{ .address = { { seed << 16 | i }, HB_IPV4 } },
 			TABLE_DEFAULT_WEIGHT + i % weights * TABLE_DEFAULT_WEIGHT / weights
 		};
 	spec.backends = list;

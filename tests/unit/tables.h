@@ -7,8 +7,22 @@
 
 #define TEST_BACKENDS_MAX 1024
 
+/* A table's backend, with short names for the parts of its key. */
+union test_backend {
+	struct table_backend whole;
+	struct {
+		struct hb_addr address;
+		uint16_t port;
+		uint32_t weight;
+	};
+};
+
+_Static_assert(offsetof(union test_backend, weight) == offsetof(struct table_backend, weight) &&
+		       sizeof(union test_backend) == sizeof(struct table_backend),
+	       "the two forms must agree");
+
 struct test_table {
-	struct table_backend backends[TEST_BACKENDS_MAX];
+	union test_backend backends[TEST_BACKENDS_MAX];
 	struct table_spec spec;
 	uint16_t *slots;
 	uint32_t owned[TEST_BACKENDS_MAX];
@@ -21,11 +35,11 @@ static inline struct test_table *test_table_new(enum table_algorithm algorithm, 
 	struct test_table *table = mem_alloc(1, sizeof(*table));
 
 	for (size_t i = 0; i < count; i++)
-		table->backends[i] =
-			(struct table_backend){ address_number(i), TABLE_DEFAULT_WEIGHT };
+		table->backends[i].whole = (struct table_backend){ { .address = address_number(i) },
+								   TABLE_DEFAULT_WEIGHT };
 	table->spec = (struct table_spec){ .method = { algorithm, .ring_points = 160 },
 					   .size = size,
-					   .backends = table->backends,
+					   .backends = &table->backends->whole,
 					   .count = count };
 	table_key_derive("halbach", &table->spec.key);
 	table->slots = mem_alloc(size, sizeof(*table->slots));
@@ -47,8 +61,8 @@ static inline uint64_t test_table_build(struct test_table *table)
 static inline void test_table_shuffle(struct test_table *table, uint64_t *seed)
 {
 	for (size_t i = table->spec.count; i > 1; i--) {
-		struct table_backend *other = &table->backends[random_below(seed, i)];
-		struct table_backend last = table->backends[i - 1];
+		union test_backend *other = &table->backends[random_below(seed, i)];
+		union test_backend last = table->backends[i - 1];
 
 		table->backends[i - 1] = *other;
 		*other = last;

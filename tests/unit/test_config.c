@@ -166,8 +166,9 @@ static void random_change(struct config *config, uint64_t *seed)
 {
 	static const char *const names[] = { "web", "no", "123", "1e3", "a.b-c" };
 	uint32_t which = random_below(seed, ARRAY_SIZE(names));
-	struct hb_addr backend = random_below(seed, 4) ? address_number(random_below(seed, 5))
-						       : address("2001:db8::");
+	struct hb_backend_key backend = { .address = random_below(seed, 4)
+							     ? address_number(random_below(seed, 5))
+							     : address("2001:db8::") };
 	struct error err;
 	struct service *service = config_add(config, names[which], &err);
 

@@ -20,7 +20,7 @@ static void pool_grow(struct pool *pool, size_t count)
 {
 	for (; pool->count < count; pool->count++)
 		pool->backends[pool->count] =
-			(struct table_backend){ { { pool->count + 1 }, HB_IPV4 },
+			(struct table_backend){ { .address = { { pool->count + 1 }, HB_IPV4 } },
 						TABLE_DEFAULT_WEIGHT * (1 + pool->count % 3) };
 }
 

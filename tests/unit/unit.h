@@ -11,7 +11,7 @@
 
 #include <cmocka.h>
 
-#include "util/addr.h"
+#include "util/backend_key.h"
 
 #define TEST(name) static void name(UNUSED void **state)
 
@@ -39,6 +39,15 @@ static inline struct hb_addr address(const char *text)
 	struct error err;
 
 	assert_int_equal(addr_parse(text, &parsed, &err), 0);
+	return parsed;
+}
+
+static inline struct hb_backend_key backend_key(const char *text)
+{
+	struct hb_backend_key parsed;
+	struct error err;
+
+	assert_int_equal(backend_key_parse(text, BACKEND_PORT_ALLOWED, &parsed, &err), 0);
 	return parsed;
 }
 

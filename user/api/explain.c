@@ -12,7 +12,7 @@ static void explain_tracking(json_t *lines, const struct service *service, bool 
 		say(lines,
 		    "the flow table has the flow on %s, %s and idle for under %s; that comes "
 		    "before the table",
-		    addr_text(&choice->backend).text, choice->closed ? "closed" : "open",
+		    backend_key_text(&choice->backend).text, choice->closed ? "closed" : "open",
 		    duration_text(choice->idle_ms + HB_TICK_MS).text);
 	else if (service->tracking == TRACKING_ON || (tcp && service->tracking == TRACKING_TCP))
 		say(lines, "the flow table has no live entry for it, so the table decides");
@@ -21,14 +21,14 @@ static void explain_tracking(json_t *lines, const struct service *service, bool 
 }
 
 static void explain_path(json_t *lines, const struct daemon *daemon, size_t index,
-			 const struct hb_addr *chosen)
+			 const struct hb_backend_key *chosen)
 {
-	const struct plan_backend *planned = array_search(
-		&daemon->applied->plan.services.items[index].backends, chosen, addr_order);
+	const struct plan_backend *planned = backend_key_search(
+		&daemon->applied->plan.services.items[index].backends, key, chosen);
 	const struct backend_state *backend = pool_find(&daemon->model->pools.items[index], chosen);
 	const struct service *service = &daemon->model->running.services.items[index];
 	const struct net_snapshot *net = &daemon->applied->net;
-	struct short_text address = addr_text(chosen);
+	struct short_text address = backend_key_text(chosen);
 	const char *state;
 
 	if (!backend)
@@ -36,7 +36,7 @@ static void explain_path(json_t *lines, const struct daemon *daemon, size_t inde
 	state = backend_status_names[backend->state];
 	if (!planned->live_path.forward)
 		say(lines, "%s is %s, but its packets are dropped: %s", address.text, state,
-		    backend_path_error(net, &daemon->model->running, service, chosen)
+		    backend_path_error(net, &daemon->model->running, service, &chosen->address)
 			    ?: "the path's MTU is too small");
 	else if (planned->path.forward == HB_FORWARD_LOCAL)
 		say(lines, "%s is %s, and is this host", address.text, state);
@@ -44,7 +44,7 @@ static void explain_path(json_t *lines, const struct daemon *daemon, size_t inde
 		say(lines, "%s is %s; packets of up to %u bytes go by %s, out of %s to %s%s",
 		    address.text, state, planned->live_path.mtu, forward_names[service->forward],
 		    links_find_index(&net->links, planned->path.device)->name,
-		    addr_text(&net_snapshot_nexthop(net, chosen)->via).text,
+		    addr_text(&net_snapshot_nexthop(net, &chosen->address)->via).text,
 		    planned->path.ecmp_group ? " or another next hop" : "");
 }
 
@@ -58,11 +58,12 @@ json_t *explain_choice(const struct daemon *daemon, size_t index, bool tcp,
 	say(lines, "the %s hashes to slot %u of %u, which %s gives to %s",
 	    service->hash == HASH_SOURCE ? "source address" : "5-tuple", choice->slot,
 	    service->table_size, table_algorithm_names[service->method.algorithm],
-	    choice->by_table.family ? addr_text(&choice->by_table).text : "no backend");
+	    choice->by_table.address.family ? backend_key_text(&choice->by_table).text
+					    : "no backend");
 	explain_tracking(lines, service, tcp, choice);
 	explain_path(lines, daemon, index, &choice->backend);
 	for (size_t i = 0; tcp && i < choice->hop_count; i++)
 		say(lines, "hop %zu: if the connection is not there, %s gets the packet", i + 1,
-		    addr_text(&choice->hops[i]).text);
+		    backend_key_text(&choice->hops[i]).text);
 	return lines;
 }

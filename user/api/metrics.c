@@ -86,7 +86,7 @@ static int backend_read(const struct daemon *daemon, size_t pool, size_t index,
 		return -1;
 	*row = (struct backend_row){ service->name,
 				     backend_status_names[backend->state],
-				     addr_text(&planned->address),
+				     backend_key_text(&planned->key),
 				     { [PACKETS] = (double)traffic.packets,
 				       [BYTES] = (double)traffic.bytes,
 				       [FLOWS] = daemon->flow_counts->open[planned->id],

@@ -8,9 +8,9 @@
 
 #include "api/explain.h"
 
-static json_t *address_json(const struct hb_addr *address)
+static json_t *backend_json(const struct hb_backend_key *key)
 {
-	return address->family ? json_string(addr_text(address).text) : json_null();
+	return key->address.family ? json_string(backend_key_text(key).text) : json_null();
 }
 
 /* Slots of one backend share one string: a table may have a million of them. */
@@ -20,14 +20,14 @@ static json_t *slots_describe(const struct table_copy *table, const struct pool 
 	json_t *slots = json_array();
 
 	array_for_each(backend, &pool->backends)
-		json_array_append_new(names, address_json(&backend->config.address));
+		json_array_append_new(names, backend_json(&backend->key));
 	for (uint32_t slot = 0; slot < table->size; slot++) {
 		const struct backend_state *backend = pool_find(pool, &table->slots[slot]);
 
 		json_array_append_new(
 			slots,
 			backend ? json_incref(json_array_get(names, backend - pool->backends.items))
-				: address_json(&table->slots[slot]));
+				: backend_json(&table->slots[slot]));
 	}
 	json_decref(names);
 	return slots;
@@ -111,10 +111,10 @@ static json_t *question_answer(struct view *view, const struct question *questio
 	if (choice.tracked)
 		reason = "flow";
 	else
-		reason = choice.backend.family ? "table" : "no_backend";
+		reason = choice.backend.address.family ? "table" : "no_backend";
 	return json_pack("{ss so ss si so so}", "service", service->name, "backend",
-			 address_json(&choice.backend), "reason", reason, "slot", choice.slot,
-			 "table_backend", address_json(&choice.by_table), "explanation",
+			 backend_json(&choice.backend), "reason", reason, "slot", choice.slot,
+			 "table_backend", backend_json(&choice.by_table), "explanation",
 			 explain_choice(view->daemon,
 					service - view->daemon->applied->plan.services.items,
 					question->protocol == IPPROTO_TCP, &choice));
@@ -133,7 +133,7 @@ json_t *view_which(struct view *view)
 		view->status = STATUS_BAD_REQUEST;
 		return NULL;
 	}
-	vip = array_search(&plan->vips, &question.destination, addr_order);
+	vip = addr_search(&plan->vips, address, &question.destination);
 	service = question_service(plan, vip, &question);
 	if (service)
 		return question_answer(view, &question, service);

@@ -43,7 +43,7 @@ static json_t *backend_reason(const struct daemon *daemon, size_t pool,
 	const struct config *config = &daemon->model->running;
 	const char *path_error =
 		backend_path_error(&daemon->applied->net, config, &config->services.items[pool],
-				   &backend->config.address);
+				   &backend->key.address);
 	struct error finding =
 		health_sync_reason(&daemon->health_sync, pool,
 				   backend - daemon->model->pools.items[pool].backends.items);
@@ -72,10 +72,11 @@ static json_t *path_describe(const struct daemon *daemon, const struct service *
 
 	return json_pack(
 		"{ss? ss? si sb ss?}", "interface", link ? link->name : NULL, "next_hop",
-		link ? addr_text(&net_snapshot_nexthop(net, &planned->address)->via).text : NULL,
+		link ? addr_text(&net_snapshot_nexthop(net, &planned->key.address)->via).text
+		     : NULL,
 		"mtu", planned->live_path.mtu, "mtu_from_icmp",
 		planned->path.flags & HB_PATH_LEARNT_MTU, "obstacle",
-		backend_path_error(net, &daemon->model->running, service, &planned->address));
+		backend_path_error(net, &daemon->model->running, service, &planned->key.address));
 }
 
 static int backends_append(struct view *view, size_t index, json_t *list)
@@ -93,9 +94,8 @@ static int backends_append(struct view *view, size_t index, json_t *list)
 		json_array_append_new(
 			list,
 			json_pack("{ss ss ss so sI si sb sf sI sI sI sI sI so}", "service",
-				  service->name, "address",
-				  addr_text(&backend->config.address).text, "state",
-				  backend_status_names[backend->state], "reason",
+				  service->name, "address", backend_key_text(&backend->key).text,
+				  "state", backend_status_names[backend->state], "reason",
 				  backend_reason(daemon, index, backend), "since",
 				  (json_int_t)backend->since / 1000, "weight",
 				  backend->config.weight, "backup", backend->config.backup, "share",
@@ -144,7 +144,7 @@ static json_t *sources_describe(const struct plan_service *service)
 	array_for_each(backend, &service->backends)
 		if (hb_forward_is_tunnel(backend->path.forward))
 			*array_push(&sources) = backend->path.source;
-	array_sort_unique(&sources, addr_order);
+	addrs_sort_unique(&sources);
 	array_for_each(source, &sources)
 		json_array_append_new(list, json_string(addr_text(source).text));
 	free(sources.items);

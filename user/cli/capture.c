@@ -13,6 +13,7 @@
 #include "cli/pcapng.h"
 #include "dataplane/attach.h"
 #include "dataplane/capture.h"
+#include "util/backend_key.h"
 #include "util/clock.h"
 
 #define DEFAULT_RATE "1000"
@@ -59,11 +60,12 @@ static char *fate_text(const struct captured *captured)
 					     [HB_FATE_DROPPED] = HB_DROPS(REASON_NAME) };
 	uint32_t fate = captured->packet->fate;
 
-	return mem_format("%s%s%s%s%s%s", fate >= HB_FATE_DROPPED ? "dropped reason=" : "",
-			  fate < ARRAY_SIZE(fates) ? fates[fate] : "unknown",
-			  *captured->service ? " service=" : "", captured->service,
-			  captured->backend.family ? " backend=" : "",
-			  captured->backend.family ? addr_text(&captured->backend).text : "");
+	return mem_format(
+		"%s%s%s%s%s%s", fate >= HB_FATE_DROPPED ? "dropped reason=" : "",
+		fate < ARRAY_SIZE(fates) ? fates[fate] : "unknown",
+		*captured->service ? " service=" : "", captured->service,
+		captured->backend.address.family ? " backend=" : "",
+		captured->backend.address.family ? backend_key_text(&captured->backend).text : "");
 }
 
 static void capture_take(void *context, const struct captured *captured)

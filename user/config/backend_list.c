@@ -14,7 +14,7 @@ static int line_parse(struct service *service, char *line, struct error *err)
 	struct fault fault = { .err = err };
 	const char *address;
 	const char *weight;
-	struct hb_addr parsed;
+	struct hb_backend_key parsed;
 	json_t *item;
 	char *rest;
 	int result;
@@ -24,7 +24,7 @@ static int line_parse(struct service *service, char *line, struct error *err)
 	if (!address)
 		return 0;
 	weight = strtok_r(NULL, BLANK, &rest);
-	if (addr_parse_unicast(address, &parsed, err))
+	if (backend_key_parse(address, BACKEND_ADDRESS_ONLY, &parsed, err))
 		return -1;
 	if (strtok_r(NULL, BLANK, &rest))
 		return error_set(err, "expected one address on a line, and perhaps its weight");
@@ -32,7 +32,7 @@ static int line_parse(struct service *service, char *line, struct error *err)
 		return error_set(err, "backend %s is listed twice", address);
 	item = json_pack("{ss so*}", "address", address, "weight",
 			 weight ? json_string_nocheck(weight) : NULL);
-	result = backends_read(service, item, &fault);
+	result = backends_read(service, item, BACKEND_ADDRESS_ONLY, &fault);
 	json_decref(item);
 	return result;
 }
@@ -58,7 +58,7 @@ static int yaml_parse(struct service *service, const char *name, const struct bu
 	struct document document;
 	int result = document_parse(&document, name, text, err);
 
-	if (!result && backends_read(service, document.root, &fault))
+	if (!result && backends_read(service, document.root, BACKEND_ADDRESS_ONLY, &fault))
 		result = document_blame(&document, &fault.blame, err);
 	document_free(&document);
 	return result;

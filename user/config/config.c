@@ -125,15 +125,15 @@ bool service_has_vip(const struct service *service, const struct hb_addr *addres
 	return false;
 }
 
-struct backend_config *service_find(const struct service *service, const struct hb_addr *address)
+struct backend_config *service_find(const struct service *service, const struct hb_backend_key *key)
 {
-	return array_search(&service->backends, address, addr_order);
+	return backend_key_search(&service->backends, key, key);
 }
 
-struct backend_config *service_add(struct service *service, const struct hb_addr *address,
+struct backend_config *service_add(struct service *service, const struct hb_backend_key *key,
 				   struct error *err)
 {
-	struct backend_config *backend = service_find(service, address);
+	struct backend_config *backend = service_find(service, key);
 
 	if (backend)
 		return backend;
@@ -142,9 +142,9 @@ struct backend_config *service_add(struct service *service, const struct hb_addr
 			     SERVICE_BACKENDS_MAX);
 		return NULL;
 	}
-	backend = array_insert(&service->backends, address, addr_order);
+	backend = backend_key_insert(&service->backends, key, key);
 	*backend = *backend_defaults();
-	backend->address = *address;
+	backend->key = *key;
 	return backend;
 }
 

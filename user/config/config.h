@@ -7,7 +7,7 @@
 #include "config/check.h"
 #include "config/setting.h"
 #include "table/table.h"
-#include "util/addr.h"
+#include "util/backend_key.h"
 
 #define SERVICES_MAX 4096
 #define COMBINATIONS_MAX 65536
@@ -51,7 +51,7 @@ enum answer_arp {
 };
 
 struct backend_config {
-	struct hb_addr address;
+	struct hb_backend_key key;
 	uint32_t weight;
 	uint32_t draining;
 	uint32_t backup;
@@ -76,7 +76,7 @@ struct service {
 	uint32_t min_healthy; /* perhaps with QUORUM_PERCENT */
 	uint32_t on_shortage; /* enum on_shortage */
 	struct check check;
-	ARRAY(struct backend_config) backends; /* by address */
+	ARRAY(struct backend_config) backends; /* by key */
 };
 
 struct interface_name {
@@ -119,8 +119,9 @@ const struct service *service_defaults(void);
 const struct backend_config *backend_defaults(void);
 
 bool service_has_vip(const struct service *service, const struct hb_addr *address);
-struct backend_config *service_find(const struct service *service, const struct hb_addr *address);
+struct backend_config *service_find(const struct service *service,
+				    const struct hb_backend_key *key);
 /* Finds the backend, or adds it with default settings. */
-struct backend_config *service_add(struct service *service, const struct hb_addr *address,
+struct backend_config *service_add(struct service *service, const struct hb_backend_key *key,
 				   struct error *err);
 void service_remove(struct service *service, struct backend_config *backend);

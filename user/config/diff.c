@@ -48,17 +48,17 @@ static void describe_backends(const struct service *before, const struct service
 	char subject[192];
 
 	array_for_each(backend, &before->backends)
-		if (!service_find(after, &backend->address))
+		if (!service_find(after, &backend->key))
 			json_array_append_new(lines,
 					      json_sprintf("%s: backend %s removed", after->name,
-							   addr_text(&backend->address).text));
+							   backend_key_text(&backend->key).text));
 	array_for_each(backend, &after->backends) {
-		const struct backend_config *old = service_find(before, &backend->address);
+		const struct backend_config *old = service_find(before, &backend->key);
 
 		if (old && !memcmp(old, backend, sizeof(*old)))
 			continue;
 		snprintf(subject, sizeof(subject), "%s: backend %s ", after->name,
-			 addr_text(&backend->address).text);
+			 backend_key_text(&backend->key).text);
 		if (old)
 			describe_settings(backend_settings, old, backend, subject, lines);
 		else

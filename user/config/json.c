@@ -15,7 +15,8 @@ static bool is_nothing(const json_t *value)
 	       (text && (!*text || !strcmp(text, "~") || !strcasecmp(text, "null")));
 }
 
-int backend_read_address(const json_t *item, struct hb_addr *address, struct fault *fault)
+int backend_read_key(const json_t *item, enum backend_syntax syntax, struct hb_backend_key *key,
+		     struct fault *fault)
 {
 	const json_t *text = json_is_object(item) ? json_object_get(item, "address") : item;
 	struct backend_config scratch = *backend_defaults();
@@ -27,7 +28,7 @@ int backend_read_address(const json_t *item, struct hb_addr *address, struct fau
 		return fault_set(fault, text ?: item,
 				 "a backend is an address, or {address: ..., weight: ...}");
 	fault->blame = (struct blame){ .node = text };
-	return addr_parse_unicast(json_string_value(text), address, fault->err);
+	return backend_key_parse(json_string_value(text), syntax, key, fault->err);
 }
 
 int backend_read(struct backend_config *backend, const json_t *item, struct fault *fault)
@@ -38,31 +39,33 @@ int backend_read(struct backend_config *backend, const json_t *item, struct faul
 				    : 0;
 }
 
-static int backends_read_item(struct service *service, const json_t *item, json_t *seen,
-			      struct fault *fault)
+static int backends_read_item(struct service *service, const json_t *item,
+			      enum backend_syntax syntax, json_t *seen, struct fault *fault)
 {
 	struct backend_config *backend;
-	struct hb_addr address;
+	struct hb_backend_key key;
 
-	if (backend_read_address(item, &address, fault))
+	if (backend_read_key(item, syntax, &key, fault))
 		return -1;
-	if (json_object_get(seen, addr_text(&address).text))
+	if (json_object_get(seen, backend_key_text(&key).text))
 		return error_set(fault->err, "backend %s is listed twice",
-				 addr_text(&address).text);
-	json_object_set_new(seen, addr_text(&address).text, json_true());
-	backend = service_add(service, &address, fault->err);
+				 backend_key_text(&key).text);
+	json_object_set_new(seen, backend_key_text(&key).text, json_true());
+	backend = service_add(service, &key, fault->err);
 	return backend ? backend_read(backend, item, fault) : -1;
 }
 
-int backends_read(struct service *service, const json_t *list, struct fault *fault)
+int backends_read(struct service *service, const json_t *list, enum backend_syntax syntax,
+		  struct fault *fault)
 {
 	size_t count = json_is_array(list) ? json_array_size(list) : !is_nothing(list);
 	json_t *seen = json_object();
 	int result = 0;
 
 	for (size_t i = 0; i < count && !result; i++)
-		result = backends_read_item(
-			service, json_is_array(list) ? json_array_get(list, i) : list, seen, fault);
+		result = backends_read_item(service,
+					    json_is_array(list) ? json_array_get(list, i) : list,
+					    syntax, seen, fault);
 	json_decref(seen);
 	return result;
 }
@@ -72,7 +75,8 @@ int service_read(struct service *service, const json_t *values, struct fault *fa
 	static const char *const others[] = { "backends", NULL };
 
 	if (settings_read(service_settings, service, values, others, fault) ||
-	    backends_read(service, json_object_get(values, "backends"), fault))
+	    backends_read(service, json_object_get(values, "backends"), BACKEND_ADDRESS_ONLY,
+			  fault))
 		return error_prefix(fault->err, "service \"%s\"", service->name);
 	if (service->second_chance && service->method.algorithm == TABLE_MAGLEV &&
 	    !json_object_get(values, "algorithm"))
@@ -187,7 +191,7 @@ json_t *backends_write(const struct service *service)
 	json_t *list = json_array();
 
 	array_for_each(backend, &service->backends) {
-		json_t *item = json_pack("{ss}", "address", addr_text(&backend->address).text);
+		json_t *item = json_pack("{ss}", "address", backend_key_text(&backend->key).text);
 
 		settings_write(backend_settings, backend, backend_defaults(), item);
 		json_array_append(

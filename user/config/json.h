@@ -19,8 +19,10 @@ json_t *config_write(const struct config *config);
 int service_read(struct service *service, const json_t *values, struct fault *fault);
 
 /* An item of a list of backends: an address, or an address with settings. */
-int backend_read_address(const json_t *item, struct hb_addr *address, struct fault *fault);
+int backend_read_key(const json_t *item, enum backend_syntax syntax, struct hb_backend_key *key,
+		     struct fault *fault);
 int backend_read(struct backend_config *backend, const json_t *item, struct fault *fault);
-/* Adds or updates each. One item may stand for a list; the same address twice is an error. */
-int backends_read(struct service *service, const json_t *list, struct fault *fault);
+/* Adds or updates each. One item may stand for a list; the same backend twice is an error. */
+int backends_read(struct service *service, const json_t *list, enum backend_syntax syntax,
+		  struct fault *fault);
 json_t *backends_write(const struct service *service);

@@ -24,13 +24,12 @@ static json_t *backends_between(const struct service *base, const struct service
 	json_t *entries = json_object();
 
 	array_for_each(backend, &base->backends)
-		if (!service_find(service, &backend->address))
-			json_object_set_new(entries, addr_text(&backend->address).text,
+		if (!service_find(service, &backend->key))
+			json_object_set_new(entries, backend_key_text(&backend->key).text,
 					    json_null());
 	array_for_each(backend, &service->backends)
-		set_unless_empty(entries, addr_text(&backend->address).text,
-				 entry_between(backend_settings,
-					       service_find(base, &backend->address),
+		set_unless_empty(entries, backend_key_text(&backend->key).text,
+				 entry_between(backend_settings, service_find(base, &backend->key),
 					       backend_defaults(), backend));
 	return entries;
 }
@@ -64,12 +63,12 @@ static int backend_apply(struct service *service, const char *text, const json_t
 			 struct fault *fault)
 {
 	struct backend_config *backend;
-	struct hb_addr address;
+	struct hb_backend_key key;
 
-	if (addr_parse_unicast(text, &address, fault->err))
+	if (backend_key_parse(text, BACKEND_PORT_ALLOWED, &key, fault->err))
 		return -1;
-	backend = entry_adds(entry) ? service_add(service, &address, fault->err)
-				    : service_find(service, &address);
+	backend = entry_adds(entry) ? service_add(service, &key, fault->err)
+				    : service_find(service, &key);
 	if (!backend)
 		return entry_adds(entry) ? -1 : 0;
 	if (!json_is_null(entry))
@@ -83,7 +82,7 @@ static int service_apply(struct config *config, const char *name, const json_t *
 {
 	struct service *service = entry_adds(entry) ? config_add(config, name, fault->err)
 						    : config_find(config, name);
-	const char *address;
+	const char *key;
 	json_t *backend;
 
 	if (!service)
@@ -92,8 +91,8 @@ static int service_apply(struct config *config, const char *name, const json_t *
 		config_remove(config, service);
 		return 0;
 	}
-	json_object_foreach(json_object_get(entry, "backends"), address, backend)
-		if (backend_apply(service, address, backend, fault))
+	json_object_foreach(json_object_get(entry, "backends"), key, backend)
+		if (backend_apply(service, key, backend, fault))
 			return -1;
 	return settings_read(service_settings, service, entry, entry_keys, fault);
 }

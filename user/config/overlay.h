@@ -3,7 +3,7 @@
  * What commands have changed, as the difference between the file and what runs. It is computed,
  * never edited, so an entry goes by itself once the file agrees with it.
  *
- *   { SERVICE: null | { "added": true?, SETTING: value..., "backends": { ADDRESS: null | {...} } }
+ *   { SERVICE: null | { "added": true?, SETTING: value..., "backends": { BACKEND: null | {...} } }
  * }
  *
  * Null removes. An entry without "added" only changes its object, and goes if the file drops that.

@@ -112,7 +112,7 @@ static const char *second_chance_objection(const struct service *service)
 		if (backend->backup)
 			return "a backup serves out of its rank, so its connections could not be "
 			       "found";
-		if (backend->address.family != service->backends.items->address.family)
+		if (backend->key.address.family != service->backends.items->key.address.family)
 			return "a list of hops has one family, so the backends' addresses must too";
 	}
 	return NULL;
@@ -145,7 +145,7 @@ static int claim_order(const void *left, const void *right)
 {
 	const struct claim *a = left;
 	const struct claim *b = right;
-	int order = addr_order(a, b) ?: (int)(a->protocol - b->protocol);
+	int order = addr_order(&a->vip, &b->vip) ?: (int)(a->protocol - b->protocol);
 
 	return order ?: a->ports.first - b->ports.first ?: strcmp(a->service->name, b->service->name);
 }
@@ -185,13 +185,13 @@ static int validate_against_vips(struct validation *check)
 {
 	array_for_each(service, &check->config->services)
 		array_for_each(backend, &service->backends)
-			if (array_search(&check->claims, &backend->address, addr_order))
+			if (addr_search(&check->claims, vip, &backend->key.address))
 				return refuse(check, service, "backends",
 					      "backend %s is also a VIP, so packets would loop; "
 					      "give the backend's own address",
-					      addr_text(&backend->address).text);
+					      backend_key_text(&backend->key).text);
 	array_for_each(source, &check->config->sources)
-		if (array_search(&check->claims, source, addr_order))
+		if (addr_search(&check->claims, vip, source))
 			return refuse(check, NULL, "source",
 				      "source: %s is also a VIP; backends own the VIP, and would "
 				      "drop packets that come from it",

@@ -37,9 +37,8 @@ static void removals_finish(struct daemon *daemon)
 			    removal_moves_on(&daemon->model->running.services.items[i], backend,
 					     planned, daemon->flow_counts))
 				json_array_append_new(
-					finished,
-					json_pack("[ss]", pool->name,
-						  addr_text(&backend->config.address).text));
+					finished, json_pack("[ss]", pool->name,
+							    backend_key_text(&backend->key).text));
 		}
 	}
 	if (!json_array_size(finished)) {

@@ -23,8 +23,8 @@ static void health_sync_add_backend(struct health_sync *health_sync, struct spec
 	const struct plan_backend *planned =
 		&applied->plan.services.items[pool].backends.items[index];
 	const struct service *service = &model->running.services.items[pool];
-	struct probe_targets targets = probe_targets_find(&applied->net, &model->running, service,
-							  &backend->config.address);
+	struct probe_targets targets =
+		probe_targets_find(&applied->net, &model->running, service, &backend->key);
 
 	for (size_t i = 0; i < targets.count; i++) {
 		struct probe_spec *spec = array_push(&specs->list);
@@ -41,10 +41,9 @@ static void health_sync_add_backend(struct health_sync *health_sync, struct spec
 		 * Also for a direct check: however well the backend is, its packets would be lost.
 		 */
 		if (!planned->live_path.forward)
-			spec->target.path_error =
-				backend_path_error(&applied->net, &model->running, service,
-						   &backend->config.address)
-					?: "the path's MTU is too small";
+			spec->target.path_error = backend_path_error(&applied->net, &model->running,
+								     service, &backend->key.address)
+							  ?: "the path's MTU is too small";
 		*array_push(&specs->places) = health_sync->backends.count * PROBES_PER_BACKEND + i;
 	}
 	(void)array_push(&health_sync->backends);
@@ -139,7 +138,7 @@ struct error health_sync_reason(const struct health_sync *health_sync, size_t po
 static void note_change(const char *service, const struct backend_state *before,
 			const struct backend_state *after, const char *reason)
 {
-	struct short_text address = addr_text(&after->config.address);
+	struct short_text address = backend_key_text(&after->key);
 	int64_t lasted = clock_wall_ms() - before->since;
 
 	lasted -= lasted > 1000 ? lasted % 1000 : 0;
@@ -162,8 +161,7 @@ void health_sync_note_changes(const struct health_sync *health_sync, const struc
 
 		for (size_t i = 0; old && i < new->backends.count; i++) {
 			const struct backend_state *backend = &new->backends.items[i];
-			const struct backend_state *earlier =
-				pool_find(old, &backend->config.address);
+			const struct backend_state *earlier = pool_find(old, &backend->key);
 
 			/* Only a command makes a backend start again, and that has its own line. */
 			if (!earlier || earlier->health == backend->health ||

@@ -15,17 +15,37 @@ static void on_slow_path(UNUSED int fd, UNUSED short what, void *context)
 		timer_set(daemon->slow_timer, HELD_POLL_MS);
 }
 
+/* The first of the service's backends that is not before that host in order, or null. */
+static const struct plan_backend *service_first_on(const struct plan_service *service,
+						   const struct hb_addr *host)
+{
+	size_t high = service->backends.count;
+	size_t low = 0;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (addr_order(&service->backends.items[middle].key.address, host) < 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low < service->backends.count ? &service->backends.items[low] : NULL;
+}
+
 /* Whether this balancer sends tunnel packets like the one that is quoted. */
 static bool pmtu_is_plausible(const struct plan *plan, const struct pmtu *pmtu)
 {
 	array_for_each(service, &plan->services) {
-		const struct plan_backend *backend =
-			array_search(&service->backends, &pmtu->destination, addr_order);
-
-		if (backend && hb_forward_is_tunnel(backend->path.forward) &&
-		    addr_equal(&backend->path.source, &pmtu->source) &&
-		    pmtu->mtu < backend->path.mtu)
-			return true;
+		for (const struct plan_backend *backend =
+			     service_first_on(service, &pmtu->destination);
+		     backend && backend < service->backends.items + service->backends.count &&
+		     addr_equal(&backend->key.address, &pmtu->destination);
+		     backend++)
+			if (hb_forward_is_tunnel(backend->path.forward) &&
+			    addr_equal(&backend->path.source, &pmtu->source) &&
+			    pmtu->mtu < backend->path.mtu)
+				return true;
 	}
 	return false;
 }

@@ -6,19 +6,20 @@
 
 #include "dataplane/path.h"
 #include "flow.h"
-#include "util/addr.h"
+#include "util/backend_key.h"
 
 struct holder {
-	struct hb_addr address;
+	struct hb_backend_key key;
 	uint32_t service;
 	uint32_t id;
 };
 
 static int holder_order(const void *left, const void *right)
 {
-	return (int)(((const struct holder *)left)->service -
-		     ((const struct holder *)right)->service)
-		       ?: addr_order(left, right);
+	const struct holder *a = left;
+	const struct holder *b = right;
+
+	return (int)(a->service - b->service) ?: backend_key_order(&a->key, &b->key);
 }
 
 bool backends_assign(const struct hb_backend *backends, struct plan *plan)
@@ -29,16 +30,16 @@ bool backends_assign(const struct hb_backend *backends, struct plan *plan)
 	for (uint32_t id = 1; id < HB_BACKEND_IDS; id++)
 		if (backend_service(&backends[id]))
 			*array_push(&holders) =
-				(struct holder){ backends[id].address,
-						 backend_service(&backends[id]), id };
+				(struct holder){ backends[id].key, backend_service(&backends[id]),
+						 id };
 	array_sort(&holders, holder_order);
 	array_for_each(service, &plan->services) {
 		array_for_each(backend, &service->backends) {
-			struct holder key = { backend->address, service->id, 0 };
-			const struct holder *holder = array_search(&holders, &key, holder_order);
+			struct holder wanted = { backend->key, service->id, 0 };
+			const struct holder *holder = array_search(&holders, &wanted, holder_order);
 
 			while (!holder && ++unused < HB_BACKEND_IDS &&
-			       backends[unused].address.family)
+			       backends[unused].key.address.family)
 				continue;
 			backend->id = holder ? holder->id : unused;
 		}
@@ -64,7 +65,7 @@ static bool backend_write(struct hb_backend *record, const struct plan_service *
 
 	/* Stores that change nothing would still take the line from every forwarding CPU. */
 	if (!live)
-		record->address = backend->address;
+		record->key = backend->key;
 	if (turns)
 		record->path[!side] = path;
 	for (size_t i = 0; i < ARRAY_SIZE(record->idle); i++)

@@ -22,7 +22,7 @@ static inline uint32_t backend_service(const struct hb_backend *backend)
 
 static inline bool backend_is_retired(const struct hb_backend *backend)
 {
-	return backend->address.family && !backend_service(backend);
+	return backend->key.address.family && !backend_service(backend);
 }
 
 uint16_t ticks_from_ms(uint32_t ms);

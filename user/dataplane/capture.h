@@ -17,7 +17,7 @@ struct captured {
 	const struct hb_captured *packet;
 	size_t size; /* of the part of the frame that is there */
 	const char *service; /* or "" */
-	struct hb_addr backend; /* or one of family 0 */
+	struct hb_backend_key backend; /* or one of family 0 */
 };
 
 typedef void (*capture_taker)(void *context, const struct captured *captured);

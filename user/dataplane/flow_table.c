@@ -76,7 +76,7 @@ static int backends_free_retired(const struct program *program, struct error *er
 		if (bpf_map_update_elem(program->maps[MAP_TRAFFIC], &id, zeros, BPF_ANY))
 			result = error_set(err, "cannot reset a backend's counters: %m");
 		else
-			program->backends[id].address.family = 0;
+			program->backends[id].key.address.family = 0;
 	}
 	free(zeros);
 	return result;

@@ -6,7 +6,7 @@
 
 #include "dataplane/backends.h"
 #include "dataplane/bpf_util.h"
-#include "util/addr.h"
+#include "util/backend_key.h"
 
 #define OPEN_TRIES 4
 
@@ -58,7 +58,7 @@ int inspect_table(struct dataplane *dataplane, uint32_t service, struct table_co
 		*copy = (struct table_copy){ view.head->fingerprint, view.head->size,
 					     mem_alloc(view.head->size, sizeof(*copy->slots)) };
 		for (uint32_t slot = 0; slot < copy->size; slot++)
-			copy->slots[slot] = dataplane->program->backends[view.slots[slot]].address;
+			copy->slots[slot] = dataplane->program->backends[view.slots[slot]].key;
 		table_close(&view);
 	}
 	pthread_mutex_unlock(&dataplane->lock);
@@ -69,11 +69,11 @@ static void flow_list_hops(const struct program *program, const uint16_t *hop_li
 			   struct flow_choice *choice)
 {
 	for (size_t i = 0; i < HB_HOP_LIST_SIZE && choice->hop_count < HB_HOPS_MAX; i++) {
-		const struct hb_addr *stop = &program->backends[hop_list[i]].address;
+		const struct hb_backend_key *stop = &program->backends[hop_list[i]].key;
 
-		if (!choice->backend.family)
+		if (!choice->backend.address.family)
 			choice->backend = *stop;
-		else if (stop->family && !addr_equal(stop, &choice->backend))
+		else if (stop->address.family && !backend_key_equal(stop, &choice->backend))
 			choice->hops[choice->hop_count++] = *stop;
 	}
 }
@@ -90,10 +90,10 @@ static int flow_choose(const struct program *program, uint32_t service,
 	if (program_now(program, &now, err) || table_require(program, service, &view, err))
 		return -1;
 	choice->slot = hb_table_slot(view.head, tuple);
-	choice->by_table = program->backends[view.slots[choice->slot]].address;
+	choice->by_table = program->backends[view.slots[choice->slot]].key;
 	choice->tracked = view.head->flags & HB_SERVICE_TRACK_TCP << kind &&
 			  hb_flow_holds(entry, backend, service, kind, now);
-	choice->backend = choice->tracked ? backend->address : choice->by_table;
+	choice->backend = choice->tracked ? backend->key : choice->by_table;
 	choice->closed = hb_flow_state(entry) == HB_FLOW_CLOSED;
 	choice->idle_ms = MAX(hb_flow_age(entry, now), 0) * HB_TICK_MS;
 	choice->hop_count = 0;

@@ -7,17 +7,17 @@
 struct table_copy {
 	uint64_t fingerprint;
 	uint32_t size;
-	struct hb_addr *slots; /* family 0 where there is no backend; the caller frees it */
+	struct hb_backend_key *slots; /* family 0 where there is no backend; the caller frees it */
 };
 
 struct flow_choice {
-	struct hb_addr backend; /* family 0 if there is none */
-	struct hb_addr by_table;
+	struct hb_backend_key backend; /* family 0 if there is none */
+	struct hb_backend_key by_table;
 	uint32_t slot;
 	bool tracked; /* its entry decides, rather than the table */
 	bool closed; /* if so */
 	uint32_t idle_ms; /* likewise; rounded down to ticks */
-	struct hb_addr hops[HB_HOPS_MAX];
+	struct hb_backend_key hops[HB_HOPS_MAX];
 	size_t hop_count;
 };
 

@@ -17,7 +17,7 @@ static void path_add_ipv4(struct hb_path *path, const struct plan_backend *backe
 			    .frag_off = htons(IP_DF),
 			    .ttl = OUTER_TTL,
 			    .saddr = backend->path.source.word[0],
-			    .daddr = backend->address.word[0] };
+			    .daddr = backend->key.address.word[0] };
 	uint16_t words[sizeof(ip) / 2];
 	uint32_t sum = 0;
 
@@ -33,7 +33,7 @@ static void path_add_ipv6(struct hb_path *path, const struct plan_backend *backe
 	struct ip6_hdr ip = { .ip6_hlim = OUTER_TTL };
 
 	memcpy(&ip.ip6_src, backend->path.source.word, sizeof(ip.ip6_src));
-	memcpy(&ip.ip6_dst, backend->address.word, sizeof(ip.ip6_dst));
+	memcpy(&ip.ip6_dst, backend->key.address.word, sizeof(ip.ip6_dst));
 	memcpy(path->header + ETH_HLEN, &ip, sizeof(ip));
 }
 
@@ -48,7 +48,7 @@ static bool path_is_express(const struct hb_path *path)
 struct hb_path path_build(const struct plan_backend *backend, const struct hb_path *live)
 {
 	const struct plan_path *planned = &backend->path;
-	bool ipv6 = backend->address.family == HB_IPV6;
+	bool ipv6 = backend->key.address.family == HB_IPV6;
 	struct ethhdr eth = { .h_proto = htons(ipv6 ? ETH_P_IPV6 : ETH_P_IP) };
 	struct hb_path path = { .forward = planned->forward,
 				.flags = planned->flags | (ipv6 ? HB_PATH_IPV6 : 0) };

@@ -26,7 +26,7 @@ struct plan_path {
 };
 
 struct plan_backend {
-	struct hb_addr address;
+	struct hb_backend_key key;
 	__u32 weight; /* 0 if it takes no new flows */
 	__u32 keeps; /* HB_BACKEND_KEEPS_* */
 	__u32 rank_weight; /* under second chance, its full weight; 0 if it is no hop */
@@ -45,7 +45,7 @@ struct plan_service {
 	struct table_method method;
 	__u32 idle_ms[2];
 	bool shortage;
-	ARRAY(struct plan_backend) backends; /* by address */
+	ARRAY(struct plan_backend) backends; /* by key */
 	__u32 id; /* set by dataplane_begin() */
 };
 

@@ -209,10 +209,11 @@ static void transfer_set_url(struct attempt *attempt)
 	char *authority =
 		check->host.count
 			? mem_format("%s:%u", check->host.items, check->port)
-			: mem_format("%s", endpoint_text(target->vip.family ? &target->vip
-									    : &target->backend,
-							 check->port)
-						   .text);
+			: mem_format("%s",
+				     endpoint_text(target->vip.family ? &target->vip
+								      : &target->backend.address,
+						   check->port)
+					     .text);
 	char *url = mem_format("%s://%s%s", check_type_names[check->type], authority,
 			       check->path.items);
 	char *peer = mem_format("::%s", endpoint_text(attempt_peer(attempt), check->port).text);

@@ -32,7 +32,8 @@ static bool probe_is_tls(const struct probe *probe)
 struct short_text probe_text(const struct probe *probe)
 {
 	const struct probe_target *target = &probe->target;
-	const struct hb_addr *address = target->vip.family ? &target->vip : &target->backend;
+	const struct hb_addr *address =
+		target->vip.family ? &target->vip : &target->backend.address;
 	struct short_text out;
 
 	snprintf(out.text, sizeof(out.text), "%s %.53s", check_type_names[target->check.type],

@@ -13,7 +13,7 @@
 
 struct probe_target {
 	/* Probes that agree in these are one. */
-	struct hb_addr backend;
+	struct hb_backend_key backend;
 	struct hb_addr vip; /* family 0 to go straight to the backend */
 	uint32_t forward;
 	uint32_t tunnel_port;

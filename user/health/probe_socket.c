@@ -38,7 +38,7 @@ const struct hb_addr *attempt_peer(const struct attempt *attempt)
 {
 	const struct probe_target *target = &attempt->probe->target;
 
-	return target->vip.family ? &target->dummy_dst : &target->backend;
+	return target->vip.family ? &target->dummy_dst : &target->backend.address;
 }
 
 int attempt_connect(const struct attempt *attempt)

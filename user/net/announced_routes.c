@@ -54,7 +54,7 @@ int announced_routes_read(struct netlink *netlink, uint32_t table, struct announ
 			result = error_set(err, "cannot list the announced routes: %m");
 	}
 	netlink_set_strict(netlink, false);
-	array_sort(routes, addr_order);
+	addr_sort(routes, address);
 	return result;
 }
 

@@ -20,9 +20,9 @@ int multicast_join(struct netlink *netlink, const struct addresses *present, uin
 
 	for (size_t i = 0; i < count; i++)
 		*array_push(&missing) = solicited_node_group(&vips[i]);
-	array_sort_unique(&missing, addr_order);
+	addrs_sort_unique(&missing);
 	array_for_each(address, present) {
-		struct hb_addr *wanted = array_search(&missing, &address->addr, addr_order);
+		struct hb_addr *wanted = addrs_search(&missing, &address->addr);
 
 		if (address->ifindex != ifindex)
 			continue;

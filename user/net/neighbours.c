@@ -25,9 +25,10 @@ struct neighbours {
 
 static int neighbour_order(const void *left, const void *right)
 {
-	return addr_order(left, right)
-		       ?: (int)(((const struct neighbour *)left)->ifindex -
-				((const struct neighbour *)right)->ifindex);
+	const struct neighbour *a = left;
+	const struct neighbour *b = right;
+
+	return addr_order(&a->addr, &b->addr) ?: (int)(a->ifindex - b->ifindex);
 }
 
 static void neighbour_read(const struct nlmsghdr *message, void *context)

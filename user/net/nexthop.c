@@ -63,7 +63,7 @@ static int route_ask(struct netlink *netlink, const struct hb_addr *destination,
 void nexthops_route(struct netlink *netlink, struct nexthops *nexthops,
 		    const struct nexthops *known)
 {
-	array_sort_unique(nexthops, addr_order);
+	addr_sort_unique(nexthops, destination);
 	array_for_each(nexthop, nexthops) {
 		const struct nexthop *earlier =
 			known ? nexthops_find(known, &nexthop->destination) : NULL;
@@ -78,7 +78,7 @@ void nexthops_route(struct netlink *netlink, struct nexthops *nexthops,
 const struct nexthop *nexthops_find(const struct nexthops *nexthops,
 				    const struct hb_addr *destination)
 {
-	return array_search(nexthops, destination, addr_order);
+	return addr_search(nexthops, destination, destination);
 }
 
 struct multipath_list {
@@ -133,13 +133,13 @@ void nexthops_route_multipath(struct netlink *netlink, struct nexthops *branches
 
 struct nexthops nexthops_to(const struct nexthops *branches, const struct hb_addr *destination)
 {
-	struct nexthops part = { array_search(branches, destination, addr_order), 0 };
+	struct nexthops part = { addr_search(branches, destination, destination), 0 };
 
 	while (part.items && part.items > branches->items &&
-	       !addr_order(part.items - 1, destination))
+	       addr_equal(&part.items[-1].destination, destination))
 		part.items--;
 	while (part.items && part.items + part.count < branches->items + branches->count &&
-	       !addr_order(part.items + part.count, destination))
+	       addr_equal(&part.items[part.count].destination, destination))
 		part.count++;
 	return part;
 }

@@ -88,12 +88,12 @@ bool pmtu_read(int fd, struct pmtu *pmtu)
 
 bool pmtus_note(struct pmtus *pmtus, struct pmtu pmtu)
 {
-	struct pmtu *known = array_search(pmtus, &pmtu, addr_order);
+	struct pmtu *known = addr_search(pmtus, destination, &pmtu.destination);
 
 	if (known && known->mtu <= pmtu.mtu)
 		return false;
 	pmtu.until_ms = clock_ms() + LIFETIME_MS;
-	*(known ?: array_insert(pmtus, &pmtu, addr_order)) = pmtu;
+	*(known ?: addr_insert(pmtus, destination, &pmtu.destination)) = pmtu;
 	return true;
 }
 

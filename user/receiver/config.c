@@ -28,7 +28,7 @@ static int source_order(const void *left, const void *right)
 
 void receiver_config_normalise(struct receiver_config *config)
 {
-	array_sort_unique(&config->vips, addr_order);
+	addrs_sort_unique(&config->vips);
 	array_sort_unique(&config->sources, source_order);
 	array_sort_unique(&config->ports, number_order);
 }
@@ -42,7 +42,7 @@ bool receiver_config_equal(const struct receiver_config *left, const struct rece
 
 bool receiver_config_has_vip(const struct receiver_config *config, const struct hb_addr *vip)
 {
-	return array_search(&config->vips, vip, addr_order);
+	return addrs_search(&config->vips, vip);
 }
 
 void receiver_config_free(struct receiver_config *config)

@@ -34,7 +34,8 @@ static void readiness_note(const struct readiness *before, const struct readines
 	size_t noted = 0;
 
 	array_for_each(vip, &after->vips) {
-		const struct vip_readiness *earlier = array_search(&before->vips, vip, addr_order);
+		const struct vip_readiness *earlier =
+			addr_search(&before->vips, address, &vip->address);
 		bool ready = vip->state == VIP_READY;
 
 		if (ready != (earlier && earlier->state == VIP_READY) && noted++ < NOTED_VIPS_MAX)
@@ -54,11 +55,12 @@ static int routes_sync(struct netlink *netlink, const struct announced_routes *p
 	int result = 0;
 
 	array_for_each(vip, &readiness->vips)
-		if (vip->state == VIP_READY && !array_search(present, vip, addr_order))
+		if (vip->state == VIP_READY && !addr_search(present, address, &vip->address))
 			result |= announced_route_add(
 				netlink, &(struct announced_route){ vip->address, table }, err);
 	array_for_each(route, present) {
-		const struct vip_readiness *vip = array_search(&readiness->vips, route, addr_order);
+		const struct vip_readiness *vip =
+			addr_search(&readiness->vips, address, &route->address);
 
 		if (!vip || vip->state != VIP_READY)
 			result |= announced_route_remove(netlink, route, err);

@@ -57,7 +57,7 @@ static void applied_find_health_problems(struct applied_state *applied, const st
 	if (service_check_ca_file(service, NULL, &err))
 		applied_add_problem(applied, true, mem_format("%s", err.text));
 	array_for_each(backend, &service->backends)
-		unreachable = probe_targets_find(&applied->net, config, service, &backend->address)
+		unreachable = probe_targets_find(&applied->net, config, service, &backend->key)
 					      .unreachable
 				      ?: unreachable;
 	if (unreachable)
@@ -125,12 +125,12 @@ void applied_find_problems(struct applied_state *applied, const struct config *c
 			applied_add_problem(applied, true, mem_format("%s", err.text));
 		array_for_each(backend, &service->backends) {
 			const char *path_error = backend_path_error(&applied->net, config, service,
-								    &backend->address);
+								    &backend->key.address);
 
 			if (path_error)
 				applied_add_problem(applied, false,
 						    mem_format("%s: backend %s: %s", service->name,
-							       addr_text(&backend->address).text,
+							       backend_key_text(&backend->key).text,
 							       path_error));
 		}
 	}

@@ -111,7 +111,7 @@ struct plan_path path_plan(struct plan *plan, const struct net_snapshot *net,
 			   const struct config *config, const struct service *service,
 			   const struct hb_addr *backend)
 {
-	const struct pmtu *pmtu = array_search(&net->pmtus, backend, addr_order);
+	const struct pmtu *pmtu = addr_search(&net->pmtus, destination, backend);
 	const struct nexthop *nexthop = net_snapshot_nexthop(net, backend);
 	const struct link *link = links_find_index(&net->links, nexthop->ifindex);
 	struct plan_path path = { 0 };

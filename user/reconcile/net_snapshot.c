@@ -62,7 +62,7 @@ int net_snapshot_take(struct net_snapshot *net, struct netlink *netlink, const s
 		return -1;
 	array_for_each(pool, &model->pools)
 		array_for_each(backend, &pool->backends)
-			array_push(&net->backends)->destination = backend->config.address;
+			array_push(&net->backends)->destination = backend->key.address;
 	array_for_each(service, &model->running.services)
 		array_for_each(vip, &service->vips)
 			array_push(&net->vips)->destination = *vip;
@@ -149,10 +149,9 @@ static bool host_sends_from(const struct net_snapshot *net, const struct config 
 	}
 	array_for_each(backend, &service->backends) {
 		struct hb_addr source = net_snapshot_source(
-			config, nexthops_find(&net->backends, &backend->address));
+			config, nexthops_find(&net->backends, &backend->key.address));
 
-		if (addr_equal(&source, vip) &&
-		    !(known && service_find(tolerated, &backend->address)))
+		if (addr_equal(&source, vip) && !(known && service_find(tolerated, &backend->key)))
 			return true;
 	}
 	return false;

@@ -32,11 +32,11 @@ static void plan_add_service(struct plan *plan, const struct model *model,
 	planned->method = service->method;
 	array_for_each(backend, &model->pools.items[index].backends)
 		*array_push(&planned->backends) = (struct plan_backend){
-			.address = backend->config.address,
+			.key = backend->key,
 			.health = backend->health,
 			.since = backend->since,
 			.path = path_plan(plan, net, &model->running, service,
-					  &backend->config.address),
+					  &backend->key.address),
 		};
 	paths_mark_peers(planned);
 	weights_assign(planned, service, &model->pools.items[index]);
@@ -59,7 +59,7 @@ static void plan_add_claims(struct plan *plan, const struct service *service, si
 	static const uint8_t numbers[PROTOCOL_COUNT] = { IPPROTO_TCP, IPPROTO_UDP };
 
 	array_for_each(address, &service->vips) {
-		uint32_t vip = array_search(&plan->vips, address, addr_order) - plan->vips.items;
+		uint32_t vip = addr_search(&plan->vips, address, address) - plan->vips.items;
 
 		if (plan->services.items[index].shortage &&
 		    service->on_shortage == ON_SHORTAGE_WITHDRAW)

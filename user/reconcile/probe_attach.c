@@ -18,7 +18,7 @@ static void probe_links_gather(struct probe_links *probe_links, const struct mod
 		array_for_each(backend, &model->pools.items[pool].backends) {
 			struct probe_targets targets = probe_targets_find(
 				net, &model->running, &model->running.services.items[pool],
-				&backend->config.address);
+				&backend->key);
 
 			for (size_t i = 0; i < targets.count; i++)
 				probe_links_add(

@@ -40,7 +40,7 @@ static struct hb_addr source_for(const struct net_snapshot *net, const struct co
 
 struct probe_targets probe_targets_find(const struct net_snapshot *net, const struct config *config,
 					const struct service *service,
-					const struct hb_addr *backend)
+					const struct hb_backend_key *backend)
 {
 	static const enum hb_family families[PROBES_PER_BACKEND] = { HB_IPV4, HB_IPV6 };
 	struct probe_target direct = { .backend = *backend, .check = check_resolve(service) };
@@ -52,12 +52,13 @@ struct probe_targets probe_targets_find(const struct net_snapshot *net, const st
 		direct.check.type == CHECK_DNS && !(service->protocols & 1U << PROTOCOL_UDP);
 	for (size_t i = 0; i < ARRAY_SIZE(families) && direct.check.via == VIA_VIP; i++) {
 		const struct hb_addr *vip = service_vip(service, families[i]);
-		const struct nexthop *dummy_dst = vip ? dummy_dst_for(net, vip, backend) : NULL;
+		const struct nexthop *dummy_dst =
+			vip ? dummy_dst_for(net, vip, &backend->address) : NULL;
 		struct probe_target *target = &targets.targets[targets.count];
 
-		if (vip && nexthops_find(&net->backends, backend)->local) {
+		if (vip && nexthops_find(&net->backends, &backend->address)->local) {
 			*target = direct;
-			target->backend = *vip;
+			target->backend.address = *vip;
 			targets.count++;
 			continue;
 		}

@@ -17,4 +17,4 @@ struct probe_targets {
 
 struct probe_targets probe_targets_find(const struct net_snapshot *net, const struct config *config,
 					const struct service *service,
-					const struct hb_addr *backend);
+					const struct hb_backend_key *backend);

@@ -44,10 +44,9 @@ static void vips_judge_services(struct readiness *readiness, const struct readin
 		const struct service *service = &model->running.services.items[i];
 
 		array_for_each(address, &service->vips) {
-			struct vip_readiness *vip =
-				array_search(&readiness->vips, address, addr_order);
+			struct vip_readiness *vip = addr_search(&readiness->vips, address, address);
 			const struct vip_readiness *earlier =
-				array_search(&before->vips, address, addr_order);
+				addr_search(&before->vips, address, address);
 			enum vip_state state = service_state(
 				service, &model->pools.items[i], &plan->services.items[i],
 				earlier && earlier->state == VIP_READY);
@@ -107,7 +106,7 @@ struct readiness readiness_judge(const struct readiness *before, const struct mo
 			(struct vip_readiness){ vip->address, .state = whole ?: VIP_EMPTY };
 	vips_judge_services(&readiness, before, model, plan);
 	array_for_each(vip, &readiness.vips)
-		vip_hold_down(vip, array_search(&before->vips, vip, addr_order),
+		vip_hold_down(vip, addr_search(&before->vips, address, &vip->address),
 			      model->running.hold_down_ms, &readiness.due_ms);
 	readiness.state = whole
 				  ?: balancer_state(&readiness, before->vips.count &&

@@ -22,9 +22,9 @@ static void backend_recall(void *context, const char *service, const struct hb_b
 	const struct hb_path *path = &backend->path[backend->word & HB_BACKEND_PATH];
 	const struct recollection *into = context;
 
-	model_recall(into->model, service, &backend->address, backend->health, backend->since);
+	model_recall(into->model, service, &backend->key, backend->health, backend->since);
 	if (path->flags & HB_PATH_LEARNT_MTU)
-		pmtus_note(into->pmtus, (struct pmtu){ backend->address,
+		pmtus_note(into->pmtus, (struct pmtu){ backend->key.address,
 						       .mtu = path->mtu + hb_path_overhead(path) });
 }
 

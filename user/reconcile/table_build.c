@@ -26,7 +26,7 @@ static void build_make(struct build *build, const struct config *config,
 		const struct plan_backend *backend = &service->backends.items[i];
 
 		build->backends[i] =
-			(struct table_backend){ backend->address,
+			(struct table_backend){ backend->key,
 						hops ? backend->rank_weight : backend->weight };
 		standings[i] = backend->standing;
 	}
@@ -72,7 +72,7 @@ static void measures_copy(struct plan_service *to, const struct plan_service *fr
 
 static int backend_inputs_order(const struct plan_backend *a, const struct plan_backend *b)
 {
-	int order = addr_order(a, b) ?: (int)(a->weight - b->weight);
+	int order = backend_key_order(&a->key, &b->key) ?: (int)(a->weight - b->weight);
 
 	return order ?: (int)(a->rank_weight - b->rank_weight) ?: a->standing - b->standing;
 }
@@ -134,10 +134,10 @@ int tables_build(struct dataplane *dataplane, const struct config *config, struc
 	return result;
 }
 
-static struct hb_addr build_choice(const struct build *build, uint32_t slot)
+static struct hb_backend_key build_choice(const struct build *build, uint32_t slot)
 {
-	return build->slots[slot] == TABLE_NO_BACKEND ? (struct hb_addr){ 0 }
-						      : build->backends[build->slots[slot]].address;
+	return build->slots[slot] == TABLE_NO_BACKEND ? (struct hb_backend_key){ 0 }
+						      : build->backends[build->slots[slot]].key;
 }
 
 /* Slot by slot if that means anything. Under another size or hash, by a sample of flows. */
@@ -152,12 +152,12 @@ static double builds_differ(const struct build *a, const struct hb_service *a_he
 
 	for (uint32_t i = 0; i < count; i++) {
 		const struct hb_tuple flow = { .source = &i, .destination = &count };
-		struct hb_addr before =
+		struct hb_backend_key before =
 			build_choice(a, same_slots ? i : hb_table_slot(a_head, &flow));
-		struct hb_addr after =
+		struct hb_backend_key after =
 			build_choice(b, same_slots ? i : hb_table_slot(b_head, &flow));
 
-		moved += !addr_equal(&before, &after);
+		moved += !backend_key_equal(&before, &after);
 	}
 	return (double)moved / count;
 }

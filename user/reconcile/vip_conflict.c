@@ -41,7 +41,7 @@ static void on_link_list(struct net_snapshot *net, const struct config *config)
 					(struct nexthop){ vip->destination, .via = vip->destination,
 							  .ifindex = link->ifindex };
 	}
-	array_sort_unique(&net->on_link, addr_order);
+	addr_sort_unique(&net->on_link, destination);
 }
 
 /*

@@ -8,6 +8,7 @@ struct edit {
 	struct model *model;
 	const struct file_options *options;
 	const json_t *request;
+	enum backend_syntax syntax; /* of the backends that the request names */
 	json_t *changes; /* lines for what the configuration does not show, such as drains */
 	json_t *warnings;
 	struct error *err;
@@ -27,7 +28,7 @@ int edit_backends_drain(struct edit *edit);
 int edit_backends_enable(struct edit *edit);
 int edit_backends_remove(struct edit *edit);
 int edit_backends_replace(struct edit *edit);
-/* [[service, address], ...]: moves these removals on by one step. */
+/* [[service, backend], ...]: moves these removals on by one step. */
 int edit_backends_finish(struct edit *edit);
 
 /* {"allow_empty"}, and {"name", "text"} to use that in place of the file. */

@@ -38,8 +38,7 @@ static void edit_note(struct edit *edit, const struct subject *subject, const ch
 {
 	json_array_append_new(edit->changes,
 			      json_sprintf("%s: backend %s %s", subject->service->name,
-					   addr_text(&subject->backend->config.address).text,
-					   what));
+					   backend_key_text(&subject->backend->key).text, what));
 }
 
 /* Returns how many of the services have the backend, or -1. */
@@ -47,27 +46,27 @@ static int edit_item(struct edit *edit, struct service *first, size_t count, con
 		     subject_action action)
 {
 	struct fault fault = { .err = edit->err };
-	struct hb_addr address;
+	struct hb_backend_key key;
 	int found = 0;
 
-	if (backend_read_address(item, &address, &fault))
+	if (backend_read_key(item, edit->syntax, &key, &fault))
 		return -1;
 	for (size_t i = 0; i < count; i++) {
-		struct subject subject = {
-			&first[i], service_find(&first[i], &address),
-			pool_find(model_pool(edit->model, first[i].name), &address), item
-		};
+		struct subject subject = { &first[i], service_find(&first[i], &key),
+					   pool_find(model_pool(edit->model, first[i].name), &key),
+					   item };
 
 		if (subject.backend && action(edit, &subject))
 			return error_prefix(edit->err, "service \"%s\": backend %s", first[i].name,
-					    addr_text(&address).text);
+					    backend_key_text(&key).text);
 		found += subject.backend != NULL;
 	}
 	if (!found && edit_flag(edit, "all"))
-		error_format(edit->err, "no service has the backend %s", addr_text(&address).text);
+		error_format(edit->err, "no service has the backend %s",
+			     backend_key_text(&key).text);
 	else if (!found)
 		error_format(edit->err, "service \"%s\" has no backend %s",
-			     edit_text(edit, "service"), addr_text(&address).text);
+			     edit_text(edit, "service"), backend_key_text(&key).text);
 	return found;
 }
 
@@ -109,7 +108,7 @@ static int subject_set(struct edit *edit, const struct subject *subject)
 
 static int subject_drain(struct edit *edit, const struct subject *subject)
 {
-	if (model_drain(edit->model, subject->service->name, &subject->backend->config.address,
+	if (model_drain(edit->model, subject->service->name, &subject->backend->key,
 			clock_wall_ms()))
 		edit_note(edit, subject, "drained");
 	return 0;
@@ -119,7 +118,7 @@ static int subject_enable(struct edit *edit, const struct subject *subject)
 {
 	if (!subject->config)
 		return subject_is_leaving(edit);
-	if (model_undrain(edit->model, subject->service->name, &subject->backend->config.address))
+	if (model_undrain(edit->model, subject->service->name, &subject->backend->key))
 		edit_note(edit, subject, "enabled");
 	subject->config->draining = false;
 	return 0;
@@ -137,7 +136,7 @@ static int subject_remove(struct edit *edit, const struct subject *subject)
 {
 	if (subject->config)
 		service_remove(subject->service, subject->config);
-	model_undrain(edit->model, subject->service->name, &subject->backend->config.address);
+	model_undrain(edit->model, subject->service->name, &subject->backend->key);
 	if (!subject->backend->removing || subject->backend->handover)
 		backend_let_go(subject);
 	if (!edit_flag(edit, "now"))
@@ -182,7 +181,7 @@ static int edit_backends_put(struct edit *edit, bool replace)
 
 		if (replace)
 			service->backends.count = 0;
-		if (backends_read(service, edit_backends(edit), &fault))
+		if (backends_read(service, edit_backends(edit), edit->syntax, &fault))
 			return error_prefix(edit->err, "service \"%s\"", service->name);
 		if (had_some && !service->backends.count && !edit_flag(edit, "allow_empty"))
 			return error_set(edit->err,
@@ -211,12 +210,13 @@ int edit_backends_finish(struct edit *edit)
 	json_array_foreach(edit->request, i, pair) {
 		const char *name = json_string_value(json_array_get(pair, 0));
 		struct subject subject = { .service = config_find(&edit->model->running, name) };
-		struct hb_addr address;
+		struct hb_backend_key key;
 
-		if (addr_parse(json_string_value(json_array_get(pair, 1)), &address, edit->err))
+		if (backend_key_parse(json_string_value(json_array_get(pair, 1)),
+				      BACKEND_PORT_ALLOWED, &key, edit->err))
 			return -1;
 		subject.backend =
-			subject.service ? pool_find(model_pool(edit->model, name), &address) : NULL;
+			subject.service ? pool_find(model_pool(edit->model, name), &key) : NULL;
 		if (!subject.backend || !subject.backend->removing)
 			continue;
 		if (subject.backend->handover) {

@@ -95,24 +95,24 @@ struct pool *model_pool(const struct model *model, const char *service)
 	return array_search(&model->pools, service, text_order);
 }
 
-struct backend_state *pool_find(const struct pool *pool, const struct hb_addr *address)
+struct backend_state *pool_find(const struct pool *pool, const struct hb_backend_key *key)
 {
-	return array_search(&pool->backends, address, addr_order);
+	return backend_key_search(&pool->backends, key, key);
 }
 
-static struct backend_state *pool_add(struct pool *pool, const struct hb_addr *address)
+static struct backend_state *pool_add(struct pool *pool, const struct hb_backend_key *key)
 {
-	struct backend_state *backend = pool_find(pool, address);
+	struct backend_state *backend = pool_find(pool, key);
 
 	if (!backend) {
-		backend = array_insert(&pool->backends, address, addr_order);
-		backend->config.address = *address;
+		backend = backend_key_insert(&pool->backends, key, key);
+		backend->key = *key;
 	}
 	return backend;
 }
 
 struct backend_state *model_add_backend(struct model *model, const char *service,
-					const struct hb_addr *address)
+					const struct hb_backend_key *key)
 {
 	struct pool *pool = model_pool(model, service);
 
@@ -120,28 +120,29 @@ struct backend_state *model_add_backend(struct model *model, const char *service
 		pool = array_insert(&model->pools, service, text_order);
 		snprintf(pool->name, sizeof(pool->name), "%s", service);
 	}
-	return pool_add(pool, address);
+	return pool_add(pool, key);
 }
 
 static int drain_order(const void *left, const void *right)
 {
-	return text_order(left, right)
-		       ?: addr_order(&((const struct drain *)left)->address,
-				     &((const struct drain *)right)->address);
+	const struct drain *a = left;
+	const struct drain *b = right;
+
+	return strcmp(a->service, b->service) ?: backend_key_order(&a->key, &b->key);
 }
 
-static struct drain drain_of(const char *service, const struct hb_addr *address, int64_t since)
+static struct drain drain_of(const char *service, const struct hb_backend_key *key, int64_t since)
 {
-	struct drain drain = { .address = *address, .since = since };
+	struct drain drain = { .key = *key, .since = since };
 
 	snprintf(drain.service, sizeof(drain.service), "%s", service);
 	return drain;
 }
 
-bool model_drain(struct model *model, const char *service, const struct hb_addr *address,
+bool model_drain(struct model *model, const char *service, const struct hb_backend_key *key,
 		 int64_t since)
 {
-	struct drain drain = drain_of(service, address, since);
+	struct drain drain = drain_of(service, key, since);
 
 	if (array_search(&model->drains, &drain, drain_order))
 		return false;
@@ -149,7 +150,7 @@ bool model_drain(struct model *model, const char *service, const struct hb_addr 
 	return true;
 }
 
-bool model_undrain(struct model *model, const char *service, const struct hb_addr *address)
+bool model_undrain(struct model *model, const char *service, const struct hb_backend_key *key)
 {
 	size_t before = model->drains.count;
 
@@ -157,7 +158,7 @@ bool model_undrain(struct model *model, const char *service, const struct hb_add
 	for (struct drain *drain = model->drains.items;
 	     before && drain < model->drains.items + before; drain++)
 		if (strcmp(drain->service, service) != 0 ||
-		    (address && !addr_equal(&drain->address, address)))
+		    (key && !backend_key_equal(&drain->key, key)))
 			model->drains.items[model->drains.count++] = *drain;
 	return model->drains.count < before;
 }
@@ -169,8 +170,7 @@ static void drains_expire(struct model *model, int64_t now)
 	array_for_each(drain, &model->drains) {
 		const struct pool *pool = model_pool(model, drain->service);
 
-		if (now - drain->since < ABSENT_DRAIN_MS ||
-		    (pool && pool_find(pool, &drain->address)))
+		if (now - drain->since < ABSENT_DRAIN_MS || (pool && pool_find(pool, &drain->key)))
 			model->drains.items[kept++] = *drain;
 	}
 	model->drains.count = kept;
@@ -224,9 +224,9 @@ static void backend_settle_ramp(struct backend_state *backend, struct model *mod
 static void backend_settle(struct backend_state *backend, struct model *model,
 			   const struct service *service, int64_t now)
 {
-	struct drain key = drain_of(service->name, &backend->config.address, 0);
-	const struct drain *drain = array_search(&model->drains, &key, drain_order);
-	bool leaves = !service_find(service, &backend->config.address);
+	struct drain wanted = drain_of(service->name, &backend->key, 0);
+	const struct drain *drain = array_search(&model->drains, &wanted, drain_order);
+	bool leaves = !service_find(service, &backend->key);
 
 	if (leaves && !backend->removing) {
 		backend->remove_at = now + service->drain_timeout_ms;
@@ -244,11 +244,11 @@ static void backend_settle(struct backend_state *backend, struct model *model,
 	backend_settle_ramp(backend, model, service, now);
 }
 
-void model_recall(struct model *model, const char *service, const struct hb_addr *address,
+void model_recall(struct model *model, const char *service, const struct hb_backend_key *key,
 		  enum health health, int64_t since)
 {
 	const struct pool *pool = model_pool(model, service);
-	struct backend_state *backend = pool ? pool_find(pool, address) : NULL;
+	struct backend_state *backend = pool ? pool_find(pool, key) : NULL;
 
 	if (!backend || health > HEALTH_DRAINING)
 		return;
@@ -265,7 +265,7 @@ static void pool_settle(struct pool *pool, struct model *model, const struct ser
 	size_t kept = 0;
 
 	array_for_each(backend, &service->backends)
-		pool_add(pool, &backend->address)->config = *backend;
+		pool_add(pool, &backend->key)->config = *backend;
 	array_for_each(backend, &pool->backends) {
 		backend_settle(backend, model, service, now);
 		sides[backend->removing] |= backend->handover;

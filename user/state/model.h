@@ -29,7 +29,10 @@ enum backend_status {
 
 /* A backend in one service: configured, or on its way out. */
 struct backend_state {
-	struct backend_config config;
+	union {
+		struct hb_backend_key key; /* the same as `config.key` */
+		struct backend_config config;
+	};
 	bool drained; /* by command */
 	bool removing;
 	bool held_back; /* by either of those or by its configuration, when last settled */
@@ -46,19 +49,19 @@ struct backend_state {
 
 struct pool {
 	char name[SERVICE_NAME_SIZE];
-	ARRAY(struct backend_state) backends; /* by address */
+	ARRAY(struct backend_state) backends; /* by key */
 };
 
 /* It outlasts its backend's absence, so that a flap in discovery cannot end a drain. */
 struct drain {
 	char service[SERVICE_NAME_SIZE];
-	struct hb_addr address;
+	struct hb_backend_key key;
 	int64_t since;
 };
 
 struct model {
 	struct config_file *file;
-	ARRAY(struct drain) drains; /* by service, then address */
+	ARRAY(struct drain) drains; /* by service, then key */
 	int64_t next_step_at; /* of any slow start, or 0 */
 	bool withdrawn; /* by command */
 	struct config running; /* the file with what commands changed */
@@ -91,16 +94,16 @@ int model_rebase(struct model *model, struct config_file *file, const json_t *ov
 int model_settle(struct model *model, struct error *err);
 
 /* Gives a backend the health that an earlier daemon had found. Settle the model afterwards. */
-void model_recall(struct model *model, const char *service, const struct hb_addr *address,
+void model_recall(struct model *model, const char *service, const struct hb_backend_key *key,
 		  enum health health, int64_t since);
 
 struct pool *model_pool(const struct model *model, const char *service);
-struct backend_state *pool_find(const struct pool *pool, const struct hb_addr *address);
+struct backend_state *pool_find(const struct pool *pool, const struct hb_backend_key *key);
 /* Finds the backend, or adds it, and its pool if need be. */
 struct backend_state *model_add_backend(struct model *model, const char *service,
-					const struct hb_addr *address);
+					const struct hb_backend_key *key);
 
-/* These two return whether anything changed. A null address is every one of the service. */
-bool model_drain(struct model *model, const char *service, const struct hb_addr *address,
+/* These two return whether anything changed. A null key is every one of the service. */
+bool model_drain(struct model *model, const char *service, const struct hb_backend_key *key,
 		 int64_t since);
-bool model_undrain(struct model *model, const char *service, const struct hb_addr *address);
+bool model_undrain(struct model *model, const char *service, const struct hb_backend_key *key);

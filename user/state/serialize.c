@@ -6,29 +6,29 @@
 #include "config/overlay.h"
 
 /* An item that names a backend in a service. */
-static int item_load(json_t *item, const char **service, struct hb_addr *address, json_int_t *since,
-		     struct error *err)
+static int item_load(json_t *item, const char **service, struct hb_backend_key *key,
+		     json_int_t *since, struct error *err)
 {
 	const char *text;
 
 	if (json_unpack(item, "{ss ss sI}", "service", service, "address", &text, "since", since) ||
 	    strlen(*service) >= SERVICE_NAME_SIZE)
 		return error_set(err, "a backend's entry is damaged");
-	return addr_parse_unicast(text, address, err);
+	return backend_key_parse(text, BACKEND_PORT_ALLOWED, key, err);
 }
 
 static int backends_load(struct model *model, const json_t *state, struct error *err)
 {
-	struct hb_addr address;
+	struct hb_backend_key key;
 	const char *service;
 	json_int_t since;
 	json_t *item;
 	size_t i;
 
 	json_array_foreach(json_object_get(state, "drains"), i, item) {
-		if (item_load(item, &service, &address, &since, err))
+		if (item_load(item, &service, &key, &since, err))
 			return -1;
-		model_drain(model, service, &address, since);
+		model_drain(model, service, &key, since);
 	}
 	/* First the configured backends, or they would all be taken for newcomers. */
 	if (model_settle(model, err))
@@ -36,9 +36,9 @@ static int backends_load(struct model *model, const json_t *state, struct error 
 	json_array_foreach(json_object_get(state, "members"), i, item) {
 		struct backend_state *backend;
 
-		if (item_load(item, &service, &address, &since, err))
+		if (item_load(item, &service, &key, &since, err))
 			return -1;
-		backend = model_add_backend(model, service, &address);
+		backend = model_add_backend(model, service, &key);
 		backend->since = since;
 		backend->config.weight =
 			json_integer_value(json_object_get(item, "weight")) & UINT16_MAX;
@@ -73,9 +73,9 @@ static json_t *interfaces_encode(const struct config *config)
 	return list;
 }
 
-static json_t *item_encode(const char *service, const struct hb_addr *address, json_int_t since)
+static json_t *item_encode(const char *service, const struct hb_backend_key *key, json_int_t since)
 {
-	return json_pack("{ss ss sI}", "service", service, "address", addr_text(address).text,
+	return json_pack("{ss ss sI}", "service", service, "address", backend_key_text(key).text,
 			 "since", since);
 }
 
@@ -84,8 +84,7 @@ static json_t *drains_encode(const struct model *model)
 	json_t *list = json_array();
 
 	array_for_each(drain, &model->drains)
-		json_array_append_new(list,
-				      item_encode(drain->service, &drain->address, drain->since));
+		json_array_append_new(list, item_encode(drain->service, &drain->key, drain->since));
 	return list;
 }
 
@@ -99,7 +98,7 @@ static json_t *backends_encode(const struct model *model)
 
 			if (!backend->removing && !backend->handover)
 				continue;
-			item = item_encode(pool->name, &backend->config.address, backend->since);
+			item = item_encode(pool->name, &backend->key, backend->since);
 			json_object_update_new(
 				item,
 				json_pack("{si sb sI sb}", "weight", backend->config.weight,

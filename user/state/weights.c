@@ -141,7 +141,8 @@ void weights_rank_hops(struct plan_service *planned, const struct service *servi
 	 * while.
 	 */
 	if (!service->second_chance || !backends ||
-	    backends->address.family != backends[planned->backends.count - 1].address.family)
+	    backends->key.address.family !=
+		    backends[planned->backends.count - 1].key.address.family)
 		return;
 	planned->head.flags |= HB_SERVICE_HOPS;
 	for (size_t i = 0; i < pool->backends.count; i++) {

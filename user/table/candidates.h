@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* The backends that have a weight, as every algorithm takes them: by address, and hashed. */
+/* The backends that have a weight, as every algorithm takes them: by key, and hashed. */
 #pragma once
 
 #include "table/table.h"
 
 struct candidate {
-	struct hb_addr address;
+	struct hb_backend_key key;
 	uint32_t weight;
 	uint64_t hash;
 	uint16_t label; /* its place in the caller's list, which is what slots hold */

@@ -14,7 +14,7 @@ struct contender {
 	uint16_t label;
 };
 
-/* The heaviest first, and then by address. This order breaks ties. */
+/* The heaviest first, and then by key. This order breaks ties. */
 struct rendezvous {
 	struct contender *items;
 	size_t count;

@@ -11,7 +11,7 @@
 #include "table/modulo.h"
 #include "table/rendezvous.h"
 #include "table/ring.h"
-#include "util/addr.h"
+#include "util/backend_key.h"
 
 _Static_assert(sizeof(((struct table_key *)0)->backends) == crypto_shorthash_KEYBYTES, "SipHash");
 
@@ -43,9 +43,18 @@ static uint64_t keyed_hash(const struct table_key *key, const void *data, size_t
 	return hash;
 }
 
-static uint64_t address_hash(const struct table_key *key, const struct hb_addr *address)
+/* The address's own bytes, and then any port in network order. The four lengths all differ. */
+static uint64_t backend_hash(const struct table_key *key, const struct hb_backend_key *backend)
 {
-	return keyed_hash(key, address->word, addr_size(address));
+	uint8_t bytes[sizeof(backend->address.word) + sizeof(backend->port)];
+	size_t size = addr_size(&backend->address);
+
+	memcpy(bytes, backend->address.word, size);
+	if (backend->port) {
+		bytes[size++] = backend->port >> 8;
+		bytes[size++] = backend->port & 0xff;
+	}
+	return keyed_hash(key, bytes, size);
 }
 
 static struct candidates candidates_of(const struct table_spec *spec)
@@ -57,11 +66,10 @@ static struct candidates candidates_of(const struct table_spec *spec)
 
 		if (backend->weight)
 			*array_push(&sorted) =
-				(struct candidate){ backend->address, backend->weight,
-						    address_hash(&spec->key, &backend->address),
-						    i };
+				(struct candidate){ backend->key, backend->weight,
+						    backend_hash(&spec->key, &backend->key), i };
 	}
-	array_sort(&sorted, addr_order);
+	backend_key_sort(&sorted, key);
 	return sorted;
 }
 
@@ -166,8 +174,8 @@ uint64_t table_fingerprint(const struct table_spec *spec, const uint16_t *slots)
 	uint64_t sum = spec->size;
 
 	for (size_t i = 0; i < spec->count; i++)
-		names[i] = address_hash(&spec->key, &spec->backends[i].address);
-	/* A polynomial in keyed hashes: it costs a tenth of hashing every slot's address. */
+		names[i] = backend_hash(&spec->key, &spec->backends[i].key);
+	/* A polynomial in keyed hashes: it costs a tenth of hashing every slot's backend. */
 	for (uint32_t slot = 0; slot < spec->size; slot++)
 		sum = (sum << 23 | sum >> 41) * 0x9e3779b97f4a7c15ULL +
 		      (slots[slot] == TABLE_NO_BACKEND ? 0 : names[slots[slot]]);

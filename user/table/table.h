@@ -34,7 +34,7 @@ struct table_key {
 };
 
 struct table_backend {
-	struct hb_addr address;
+	struct hb_backend_key key;
 	uint32_t weight;
 };
 
@@ -52,7 +52,7 @@ extern const char *const table_algorithm_names[];
 void table_key_derive(const char *text, struct table_key *key);
 /* Fills each slot with an index into `backends`, or with TABLE_NO_BACKEND if none has a weight. */
 void table_build(const struct table_spec *spec, uint16_t *slots);
-/* Equal for two tables if they have the same key and the same address in every slot. */
+/* Equal for two tables if they have the same key and the same backend in every slot. */
 uint64_t table_fingerprint(const struct table_spec *spec, const uint16_t *slots);
 
 /* An algorithm's own way to look a key up, with no table and no cap. Some backend has a weight. */

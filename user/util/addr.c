@@ -135,14 +135,16 @@ struct short_text endpoint_text(const struct hb_addr *addr, uint16_t port)
 	return out;
 }
 
-int addr_order(const void *left, const void *right)
+int addr_order(const struct hb_addr *left, const struct hb_addr *right)
 {
-	const struct hb_addr *a = left;
-	const struct hb_addr *b = right;
+	if (left->family != right->family)
+		return left->family < right->family ? -1 : 1;
+	return memcmp(left->word, right->word, sizeof(left->word));
+}
 
-	if (a->family != b->family)
-		return a->family < b->family ? -1 : 1;
-	return memcmp(a->word, b->word, sizeof(a->word));
+int addr_order_unchecked(const void *left, const void *right)
+{
+	return addr_order(left, right);
 }
 
 bool addr_equal(const struct hb_addr *left, const struct hb_addr *right)

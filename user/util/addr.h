@@ -19,10 +19,41 @@ int addr_parse_endpoint(const char *text, struct hb_addr *addr, uint16_t *port, 
 
 struct short_text addr_text(const struct hb_addr *addr);
 struct short_text endpoint_text(const struct hb_addr *addr, uint16_t port);
-/* IPv4 first, then by value. It also orders structures that begin with an address. */
-int addr_order(const void *left, const void *right);
+/* IPv4 first, then by value. */
+int addr_order(const struct hb_addr *left, const struct hb_addr *right);
 bool addr_equal(const struct hb_addr *left, const struct hb_addr *right);
 bool addr_in_prefix(const struct hb_addr *addr, const struct hb_addr *prefix, uint32_t length);
+
+/* For arrays of plain addresses. */
+#define addrs_sort_unique(a) \
+	((void)pointer_to(struct hb_addr, (a)->items), array_sort_unique(a, addr_order_unchecked))
+#define addrs_search(a, wanted)                        \
+	((void)pointer_to(struct hb_addr, (a)->items), \
+	 array_search(a, pointer_to(struct hb_addr, wanted), addr_order_unchecked))
+
+/*
+ * For arrays of structures that begin with an address, as the member `field`. None compiles for
+ * backends, which may share an address: util/backend_key.h has theirs.
+ */
+#define addr_sort(a, field) (addr_assert_key(a, field), array_sort(a, addr_order_unchecked))
+#define addr_sort_unique(a, field) \
+	(addr_assert_key(a, field), array_sort_unique(a, addr_order_unchecked))
+#define addr_search(a, field, wanted) \
+	(addr_assert_key(a, field),   \
+	 array_search(a, pointer_to(struct hb_addr, wanted), addr_order_unchecked))
+#define addr_insert(a, field, wanted) \
+	(addr_assert_key(a, field),   \
+	 array_insert(a, pointer_to(struct hb_addr, wanted), addr_order_unchecked))
+
+#define addr_assert_key(a, field)                                                     \
+	(array_assert_key(a, field, struct hb_addr), (void)sizeof(struct {            \
+		 _Static_assert(!__builtin_types_compatible_p(typeof(*(a)->items),    \
+							      struct hb_backend_key), \
+				"backends are not ordered by address alone");         \
+		 char unused;                                                         \
+	 }))
+/* Only for the macros above, which check the types. */
+int addr_order_unchecked(const void *left, const void *right);
 
 /* `af` is AF_INET or AF_INET6. */
 struct hb_addr addr_from_bytes(int af, const void *bytes);

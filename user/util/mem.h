@@ -64,3 +64,17 @@ size_t mem_index(const void *key, const void *items, size_t count, size_t size);
 	(array_has(a, key) ? array_index(a, key) : (*array_push(a) = *(key), (a)->count - 1))
 #define array_for_each(item, a) \
 	for (typeof(*(a)->items) *item = (a)->items; item && item < (a)->items + (a)->count; item++)
+
+/* `pointer`, which must be to that type: even a pointer to void does not compile. */
+#define pointer_to(type, pointer) _Generic(pointer, type * : (pointer), const type * : (pointer))
+/*
+ * Compiles only if the items begin with a member `field` of that type. The unnamed structure rules
+ * out a nested member, such as `key.address`, which is only a part of what the items are sorted by.
+ */
+#define array_assert_key(a, field, type)                                                        \
+	((void)sizeof(struct {                                                                  \
+		_Static_assert(__builtin_types_compatible_p(typeof((a)->items->field), type) && \
+				       !offsetof(typeof(*(a)->items), field),                   \
+			       "the items do not begin with a key of this type");               \
+		char field;                                                                     \
+	}))

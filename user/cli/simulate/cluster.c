@@ -8,19 +8,20 @@
 
 #define FIRST_ADDED_ADDRESS 0x0aff0001
 
-void cluster_add(struct cluster *cluster, struct hb_addr address, uint32_t before, uint32_t after)
+void cluster_add(struct cluster *cluster, struct hb_backend_key key, uint32_t before,
+		 uint32_t after)
 {
 	*array_push(&cluster->backends) =
-		(struct table_backend){ address, before * TABLE_WEIGHT_SCALE };
+		(struct table_backend){ key, before * TABLE_WEIGHT_SCALE };
 	*array_push(&cluster->weights_after) = after * TABLE_WEIGHT_SCALE;
 	cluster->serving += before > 0;
 }
 
 /* Where the weight after the change is, or null. */
-static uint32_t *cluster_find(struct cluster *cluster, const struct hb_addr *address)
+static uint32_t *cluster_find(struct cluster *cluster, const struct hb_backend_key *key)
 {
 	for (size_t i = 0; i < cluster->backends.count; i++)
-		if (addr_equal(&cluster->backends.items[i].address, address))
+		if (backend_key_equal(&cluster->backends.items[i].key, key))
 			return &cluster->weights_after.items[i];
 	return NULL;
 }
@@ -28,12 +29,12 @@ static uint32_t *cluster_find(struct cluster *cluster, const struct hb_addr *add
 static int cluster_reweight(struct cluster *cluster, const char *text, uint32_t weight,
 			    struct error *err)
 {
-	struct hb_addr address;
+	struct hb_backend_key key = { 0 };
 	uint32_t *after;
 
-	if (addr_parse(text, &address, err))
+	if (addr_parse(text, &key.address, err))
 		return -1;
-	after = cluster_find(cluster, &address);
+	after = cluster_find(cluster, &key);
 	if (!after)
 		return error_set(err, "there is no backend %s", text);
 	*after = weight * TABLE_WEIGHT_SCALE;
@@ -42,19 +43,19 @@ static int cluster_reweight(struct cluster *cluster, const char *text, uint32_t 
 
 int cluster_change_add(struct cluster *cluster, const char *text, struct error *err)
 {
-	struct hb_addr address = { .family = HB_IPV4 };
+	struct hb_backend_key key = { .address.family = HB_IPV4 };
 	uint32_t count = 1;
 
-	if (strpbrk(text, ".:") ? addr_parse_unicast(text, &address, err)
+	if (strpbrk(text, ".:") ? backend_key_parse(text, BACKEND_ADDRESS_ONLY, &key, err)
 				: number_parse(text, 1, SERVICE_BACKENDS_MAX, &count, err))
 		return -1;
-	if (cluster_find(cluster, &address))
+	if (cluster_find(cluster, &key))
 		return error_set(err, "%s is a backend already", text);
 	for (uint32_t next = FIRST_ADDED_ADDRESS; count--;) {
 		while (!strpbrk(text, ".:") &&
-		       (!address.word[0] || cluster_find(cluster, &address)))
-			address.word[0] = htonl(next++);
-		cluster_add(cluster, address, 0, backend_defaults()->weight);
+		       (!key.address.word[0] || cluster_find(cluster, &key)))
+			key.address.word[0] = htonl(next++);
+		cluster_add(cluster, key, 0, backend_defaults()->weight);
 	}
 	return 0;
 }
@@ -77,7 +78,7 @@ int cluster_change_remove(struct cluster *cluster, const char *text, struct erro
 int cluster_change_reweight(struct cluster *cluster, const char *text, struct error *err)
 {
 	const char *equals = strchr(text, '=');
-	struct short_text address = addr_text(&cluster->backends.items[0].address);
+	struct short_text address = backend_key_text(&cluster->backends.items[0].key);
 	uint32_t weight;
 
 	if (equals)

@@ -18,7 +18,8 @@ struct cluster {
 };
 
 /* The weights are as in the configuration. */
-void cluster_add(struct cluster *cluster, struct hb_addr address, uint32_t before, uint32_t after);
+void cluster_add(struct cluster *cluster, struct hb_backend_key key, uint32_t before,
+		 uint32_t after);
 
 /* Each takes one value of the flag with its name. */
 int cluster_change_add(struct cluster *cluster, const char *text, struct error *err);

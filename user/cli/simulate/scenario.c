@@ -154,9 +154,11 @@ static int read_made_up_clusters(struct reading *reading)
 		struct cluster *cluster = array_push(&reading->scenario->clusters);
 
 		for (uint32_t i = 0; i < counts.items[c]; i++)
-			cluster_add(
-				cluster, (struct hb_addr){ { htonl(FIRST_ADDRESS + i) }, HB_IPV4 },
-				weights.items[i % weights.count], weights.items[i % weights.count]);
+			cluster_add(cluster,
+				    (struct hb_backend_key){
+					    .address = { { htonl(FIRST_ADDRESS + i) }, HB_IPV4 } },
+				    weights.items[i % weights.count],
+				    weights.items[i % weights.count]);
 	}
 	free(weights.items);
 	free(counts.items);
@@ -171,7 +173,7 @@ static void read_service_cluster(struct reading *reading)
 	array_for_each(backend, &reading->service->backends) {
 		uint32_t weight = backend->draining || backend->backup ? 0 : backend->weight;
 
-		cluster_add(cluster, backend->address, weight, weight);
+		cluster_add(cluster, backend->key, weight, weight);
 	}
 }
 
