@@ -88,7 +88,7 @@ __noinline int owner_takes_segment(struct __sk_buff *skb, const struct ip_packet
 	return owned;
 }
 
-/* An error belongs where the connection is whose reply it quotes. */
+/* An ICMP error quotes a reply of some connection, and belongs to the host that has it. */
 __noinline int owner_takes_icmp(struct __sk_buff *skb, __u32 start, int ipv6)
 {
 	struct payload payload;
@@ -115,26 +115,43 @@ __noinline int owner_takes_icmp(struct __sk_buff *skb, __u32 start, int ipv6)
 	return owned;
 }
 
-/* The packet begins at `start`. A later fragment goes where its first did. */
-__noinline int owner_takes(struct __sk_buff *skb, const struct ip_packet *ip, __u32 start)
+/*
+ * The next two are functions of their own so that the key is not in the frame of owner_takes(),
+ * which is part of the deepest chain of calls.
+ */
+__noinline int datagram_was_passed(const struct hb_addr *source, __u32 id)
+{
+	return source && bpf_map_lookup_elem(&rx_passed, &(struct rx_datagram){ *source, id });
+}
+
+__noinline int datagram_note(const struct hb_addr *source, __u32 id, int passed)
 {
 	struct rx_datagram datagram;
+
+	if (!source)
+		return 0;
+	datagram = (struct rx_datagram){ *source, id };
+	if (passed)
+		return bpf_map_update_elem(&rx_passed, &datagram, &(bool){ true }, BPF_ANY);
+	return bpf_map_delete_elem(&rx_passed, &datagram);
+}
+
+/* The packet begins at `start`. A later fragment goes where the first one went. */
+__noinline int owner_takes(struct __sk_buff *skb, const struct ip_packet *ip, __u32 start)
+{
 	struct payload payload;
 	bool taken;
 
 	if (!ip)
 		return true;
 	payload = payload_find(skb, start, ip);
-	datagram = (struct rx_datagram){ ip->source, payload.datagram };
 	if (payload.fragment & IP_OFFSET)
-		return !bpf_map_lookup_elem(&rx_passed, &datagram);
+		return !datagram_was_passed(&ip->source, payload.datagram);
 	if (payload.protocol == icmp_protocol(ip_is_ipv6(ip)))
 		return owner_takes_icmp(skb, payload.start, ip_is_ipv6(ip));
 	taken = payload.protocol != IPPROTO_TCP ||
 		owner_takes_segment(skb, ip, start, payload.start);
-	if (payload.fragment && taken)
-		bpf_map_delete_elem(&rx_passed, &datagram);
-	else if (payload.fragment)
-		bpf_map_update_elem(&rx_passed, &datagram, &taken, BPF_ANY);
+	if (payload.fragment)
+		datagram_note(&ip->source, payload.datagram, !taken);
 	return taken;
 }
