@@ -41,7 +41,7 @@ static __always_inline bool headers_load(const struct __sk_buff *skb, __u32 offs
 				   sizeof(headers->ports));
 }
 
-/* The check that a packet from this host, or one `inward` to it, belongs to. */
+/* Finds the check that a packet belongs to. `inward` says that the packet is for this host. */
 static __always_inline const struct hb_probe *probe_find(struct probe_headers *headers, bool inward,
 							 bool ipv6)
 {
@@ -96,7 +96,10 @@ static __always_inline long address_rewrite(struct __sk_buff *skb, __u8 protocol
 	if (!ipv6)
 		failed |= bpf_l3_csum_replace(skb, ETH_HLEN + offsetof(struct iphdr, check), 0,
 					      change, 0);
-	/* For the NIC's sum, the kernel assumes that a header checksum offsets the new address. */
+	/*
+	 * The skb may carry the NIC's sum of the whole packet. In IPv4 the new header checksum
+	 * cancels the new address in that sum. IPv6 has no such checksum, so the sum is recomputed.
+	 */
 	return failed | bpf_skb_store_bytes(skb, ETH_HLEN + address_offset(source, ipv6), to,
 					    ipv6 ? 16 : 4, ipv6 ? BPF_F_RECOMPUTE_CSUM : 0);
 }
@@ -150,7 +153,7 @@ static __always_inline int probe_send(struct __sk_buff *skb, bool ipv6)
 						   : bpf_redirect(probe->path.ifindex, 0);
 }
 
-/* An error, such as a closed UDP port, reaches the socket only if it quotes the decoy. */
+/* An error, such as a closed UDP port, reaches the socket only if it quotes `dummy_dst`. */
 static __always_inline const struct hb_probe *probe_receive_error(struct __sk_buff *skb, bool ipv6)
 {
 	const __u32 icmp = ETH_HLEN + ip_header_size(ipv6);

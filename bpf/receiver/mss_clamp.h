@@ -66,7 +66,7 @@ static __always_inline void clamp_handle(struct __sk_buff *skb)
 	__u32 limit;
 	__u32 start;
 
-	/* A SYN-ACK is never a merged packet, and most others from a server are. */
+	/* Most of a server's packets are GSO packets, and a SYN-ACK never is. */
 	if (skb->gso_size || skb->protocol != ip_ethertype(ipv6) ||
 	    !ip_read(skb, ETH_HLEN, ipv6, &ip) || ip.protocol != IPPROTO_TCP || ip.fragment)
 		return;

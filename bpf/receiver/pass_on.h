@@ -20,7 +20,7 @@ static __always_inline bool hops_read(struct __sk_buff *skb, __u32 size, bool ip
 	       size == hb_hops_size(hops->count, ipv6);
 }
 
-/* Whether the hop with that index, which it reads, may be sent to. */
+/* Reads the hop with that index into `hop`, whose family is set, and says if it is trusted. */
 __noinline int hops_try(struct __sk_buff *skb, __u32 index, struct hb_addr *hop)
 {
 	if (!hop ||
@@ -61,7 +61,8 @@ static __always_inline long hops_readdress(struct __sk_buff *skb, const struct h
 
 /*
  * Readdresses the packet to its next trusted hop. The index only rises, and stops at HB_HOPS_MAX
- * whatever the packet claims, so no packet loops. With no hop left it gives 0.
+ * whatever the packet claims, so no packet loops. Returns the outcome's counter, or 0 if
+ * no hop is left.
  */
 __noinline int hops_pass_on(struct __sk_buff *skb, __u32 next, __u32 count, int ipv6)
 {

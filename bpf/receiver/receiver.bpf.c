@@ -40,7 +40,7 @@ struct gue_headers {
 	struct gue_header gue;
 };
 
-/* A tagged frame comes by again, untagged, on its VLAN's device. */
+/* A tagged frame is left to the receiver on its VLAN's device, which sees it untagged. */
 static __always_inline bool frame_is_ours(const struct __sk_buff *skb)
 {
 	return skb->pkt_type == PACKET_HOST &&
@@ -104,7 +104,7 @@ static __always_inline bool gue_parse(struct __sk_buff *skb, struct tunnel *tunn
 	    tunnel->overhead + bpf_ntohs(headers.udp.len) != tunnel->outer.length)
 		return false;
 	first = headers.gue.variant_and_length;
-	/* Both versions of IP begin with these bits. */
+	/* Variant 1 has no GUE header: these are the top bits of the IP version, 4 or 6. */
 	if (first >> GUE_VARIANT_SHIFT == 1) {
 		tunnel->overhead += sizeof(headers.udp);
 		tunnel->inner_protocol = first >> 4 == 6 ? IPPROTO_IPV6 : IPPROTO_IPIP;
@@ -182,8 +182,8 @@ static __always_inline long tunnel_strip(struct __sk_buff *skb, const struct tun
 		excess += (__s32)ip_header_size(ipv6) - tunnel->outer.header_size;
 	}
 	/*
-	 * The segments of a merged packet keep their size. A NIC's word that the outer checksum was
-	 * good is withdrawn, so the stack checks the inner one.
+	 * FIXED_GSO keeps the segment size of a packet that GRO merged. The helper also forgets
+	 * that the NIC verified the outer checksum, so the stack verifies the inner one.
 	 */
 	return bpf_skb_adjust_room(skb, -excess, BPF_ADJ_ROOM_MAC, BPF_F_ADJ_ROOM_FIXED_GSO);
 }
@@ -201,7 +201,7 @@ static __always_inline enum rx_counter tunnel_unwrap(struct __sk_buff *skb,
 	if (tunnel_strip(skb, tunnel) ||
 	    (remark && ip_write_ecn(skb, ETH_HLEN, ip_is_ipv6(&tunnel->inner), outer)))
 		return RX_FAILED;
-	/* The UDP source port stands for the flow. Without it, all flows have the same hash. */
+	/* Only a UDP tunnel's outer header varies by flow. The others' hash must be recomputed. */
 	if (tunnel->wrapping != WRAPPING_UDP)
 		bpf_set_hash_invalid(skb);
 	return RX_UNWRAPPED;
@@ -234,7 +234,7 @@ static __always_inline enum rx_counter tunnel_receive(struct __sk_buff *skb, str
 	return tunnel_unwrap(skb, tunnel);
 }
 
-/* TC_ACT_UNSPEC lets the device's later filters have their say. */
+/* TC_ACT_UNSPEC lets the device's later filters run. */
 static __always_inline int receiver_finish(const struct __sk_buff *skb, __u32 outcome)
 {
 	counter_add(outcome);

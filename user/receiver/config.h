@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* What a receiver is told: its VIPs, the sources that it trusts, and its UDP ports. */
+/* A receiver's configuration: its VIPs, the sources that it trusts, and its UDP ports. */
 #pragma once
 
 #include "util/addr.h"
@@ -19,7 +19,7 @@ struct receiver_config {
 	uint32_t mtu; /* 0 for the device's */
 };
 
-/* Sorts the lists and drops repeats. The two questions below need that. */
+/* Sorts the lists and drops repeats. The two functions below rely on that. */
 void receiver_config_normalise(struct receiver_config *config);
 bool receiver_config_equal(const struct receiver_config *left, const struct receiver_config *right);
 bool receiver_config_has_vip(const struct receiver_config *config, const struct hb_addr *vip);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* A backend as one command finds it, seen from one of its devices. */
+/* A snapshot of a backend for one command: its devices, addresses and receivers. */
 #pragma once
 
 #include "net/links.h"
@@ -10,9 +10,9 @@ struct receiver_host {
 	struct links links;
 	struct addresses addresses;
 	const struct link *link; /* null if there is no such device */
-	struct receiver own;
-	ARRAY(struct receiver) others; /* VIPs and host-wide sysctls are shared with them */
-	bool changed;
+	struct receiver own; /* the one on `link` */
+	ARRAY(struct receiver) others; /* on every other device; they may share VIPs and sysctls */
+	bool changed; /* by this command */
 };
 
 /* `device` may be null. Close it, also after a failure. */
@@ -22,6 +22,9 @@ void receiver_host_close(struct receiver_host *host);
 /* The address as that interface has it, or null. */
 const struct address *receiver_host_address(const struct receiver_host *host, uint32_t ifindex,
 					    const struct hb_addr *addr);
-/* Where such a receiver clamps: its own device, and default routes'. The caller frees the list. */
+/*
+ * The devices that need the MSS clamp under that configuration: `host->link`, and those of the
+ * default routes. The caller frees the list.
+ */
 struct links receiver_host_reply_links(const struct receiver_host *host,
 				       const struct receiver_config *config);

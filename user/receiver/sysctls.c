@@ -34,7 +34,7 @@ static bool arp_ignore_works(UNUSED const struct receiver_host *host, int effect
 	       effective == ARP_IGNORE_ALL;
 }
 
-/* On a device, 0 defers to the host-wide value, which the first sysctl sees to. */
+/* On a device, 0 defers to the host-wide value, which has its own row in `sysctls`. */
 static bool device_arp_ignore_works(const struct receiver_host *host, int effective)
 {
 	return !effective || arp_ignore_works(host, effective);
@@ -74,28 +74,28 @@ static const struct sysctl sysctls[] = {
 
 _Static_assert(ARRAY_SIZE(sysctls) <= RX_SYSCTLS_MAX, "rx_state has no room");
 
-static const char *setting_device(const struct receiver_host *host, const struct sysctl *sysctl)
+static const char *sysctl_scope(const struct receiver_host *host, const struct sysctl *sysctl)
 {
 	return sysctl->host_wide ? "all" : host->link->name;
 }
 
-static int setting_read(const struct receiver_host *host, const struct sysctl *sysctl, int *value,
-			bool *works, struct error *err)
+static int sysctl_examine(const struct receiver_host *host, const struct sysctl *sysctl, int *value,
+			  bool *works, struct error *err)
 {
 	int host_wide;
 
-	if (sysctl_read(setting_device(host, sysctl), sysctl->name, value, err) ||
+	if (sysctl_read(sysctl_scope(host, sysctl), sysctl->name, value, err) ||
 	    sysctl_read("all", sysctl->name, &host_wide, err))
 		return -1;
 	*works = sysctl->works(host, MAX(*value, host_wide));
 	return 0;
 }
 
-static int setting_write(struct receiver_host *host, const struct sysctl *sysctl, int value,
+static int sysctl_change(struct receiver_host *host, const struct sysctl *sysctl, int value,
 			 struct error *err)
 {
 	host->changed = true;
-	return sysctl_write(setting_device(host, sysctl), sysctl->name, value, err);
+	return sysctl_write(sysctl_scope(host, sysctl), sysctl->name, value, err);
 }
 
 static const struct rx_sysctl *held_by_another(const struct receiver_host *host, size_t index)
@@ -118,7 +118,7 @@ int receiver_sysctls_plan(const struct receiver_host *host, struct receiver *nex
 		bool works;
 		int value;
 
-		if (setting_read(host, &sysctls[i], &value, &works, err))
+		if (sysctl_examine(host, &sysctls[i], &value, &works, err))
 			return -1;
 		if (held)
 			next->state.sysctls[i] = *held;
@@ -137,8 +137,8 @@ int receiver_sysctls_apply(struct receiver_host *host, const struct receiver *re
 
 		if (!receiver->state.sysctls[i].changed)
 			continue;
-		if (setting_read(host, &sysctls[i], &value, &works, err) ||
-		    (!works && setting_write(host, &sysctls[i], sysctls[i].wanted, err)))
+		if (sysctl_examine(host, &sysctls[i], &value, &works, err) ||
+		    (!works && sysctl_change(host, &sysctls[i], sysctls[i].wanted, err)))
 			return -1;
 	}
 	return 0;
@@ -154,8 +154,8 @@ int receiver_sysctls_release(struct receiver_host *host, const struct receiver *
 
 		if (!held->changed || to->state.sysctls[i].changed || held_by_another(host, i))
 			continue;
-		if (sysctl_read(setting_device(host, sysctl), sysctl->name, &value, err) ||
-		    (value == sysctl->wanted && setting_write(host, sysctl, held->earlier, err)))
+		if (sysctl_read(sysctl_scope(host, sysctl), sysctl->name, &value, err) ||
+		    (value == sysctl->wanted && sysctl_change(host, sysctl, held->earlier, err)))
 			return -1;
 	}
 	return 0;
@@ -171,8 +171,8 @@ size_t receiver_sysctls_review(const struct receiver_host *host,
 		bool works;
 		int value;
 
-		if (!setting_read(host, &sysctls[i], &value, &works, &ignored) && !works)
-			needs[count++] = (struct sysctl_need){ setting_device(host, &sysctls[i]),
+		if (!sysctl_examine(host, &sysctls[i], &value, &works, &ignored) && !works)
+			needs[count++] = (struct sysctl_need){ sysctl_scope(host, &sysctls[i]),
 							       sysctls[i].name, sysctls[i].wanted };
 	}
 	return count;

@@ -4,7 +4,7 @@
 
 #include "receiver/host.h"
 
-/* Notes in the state of `next` which must change, and what they were before any receiver. */
+/* Records in `next->state` which sysctls must change, and their values before any receiver. */
 int receiver_sysctls_plan(const struct receiver_host *host, struct receiver *next,
 			  struct error *err);
 int receiver_sysctls_apply(struct receiver_host *host, const struct receiver *receiver,

@@ -31,7 +31,7 @@ static void examine_vips(const struct receiver_host *host, const struct receiver
 	}
 }
 
-/* With slashes, since a device's name may have dots. */
+/* The key is written with slashes, since a device's name may have dots. */
 static char *sysctl_command(struct sysctl_need need)
 {
 	return mem_format("sysctl -w net/ipv4/conf/%s/%s=%d", need.device, need.name, need.value);
@@ -125,7 +125,8 @@ static void examine_receiver(struct receiver_host *host, const struct receiver *
 }
 
 /*
- * No route leads back through such a device. Even loose filtering drops all if it has no address.
+ * No route to a client leads through a tunnel device, so strict reverse-path filtering drops all
+ * that it unwraps. If the device has no IPv4 address, loose filtering does too.
  */
 static void examine_tunnel_device(const struct receiver_host *host, const struct link *link,
 				  json_t *findings)

@@ -105,7 +105,7 @@ static int host_change(struct job *job, struct error *err)
 	return addresses_read(host->netlink, &host->addresses, err);
 }
 
-/* The unit goes first, because it is the easier of the two to put back. */
+/* The unit is written first, because it is easier to put back than the host if the other fails. */
 static int unit_and_host_change(struct job *job, struct receiver_unit wanted, struct error *err)
 {
 	bool differs = !receiver_unit_equal(&job->unit, &wanted);
@@ -149,7 +149,7 @@ static int job_status(struct job *job, struct error *err)
 	return device_require(job, err);
 }
 
-/* Holds off other receiver commands, and Ctrl-C, until this process ends. */
+/* Locks out other receiver commands, and blocks Ctrl-C, until this process ends. */
 static int host_lock(struct error *err)
 {
 	int64_t deadline = clock_ms() + LOCK_WAIT_MS;
