@@ -12,7 +12,10 @@ struct {
 	__type(value, struct rx_state);
 } rx_state SEC(".maps");
 
-/* The loader sizes these two. With each VIP is the most that a tunnel to it has added. */
+/*
+ * The loader sets the size of this map and the next. A VIP's value is the largest tunnel overhead
+ * seen on a packet for it, in bytes, which the MSS clamp subtracts.
+ */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, 1);
@@ -30,14 +33,14 @@ struct {
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, RX_COUNTER_COUNT);
+	__uint(max_entries, RX_COUNTERS_MAX);
 	__type(key, __u32);
 	__type(value, __u64);
 } rx_counters SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, RX_COUNTER_COUNT);
+	__uint(max_entries, RX_COUNTERS_MAX);
 	__type(key, __u32);
 	__type(value, struct rx_sighting);
 } rx_sightings SEC(".maps");
@@ -47,7 +50,7 @@ struct rx_datagram {
 	__u32 id;
 };
 
-/* Those whose first fragment was passed on. Only the keys matter. */
+/* The datagrams whose first fragment was passed on to another backend. Only the keys matter. */
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
 	__uint(max_entries, 1024);

@@ -97,8 +97,9 @@ static int program_detach(struct receiver_host *host, const struct receiver *fro
 }
 
 /*
- * The program comes first and goes last, as it holds what `down` needs if this process is killed.
- * The host is quiet in ARP for as long as it has a VIP.
+ * The program is attached first and detached last, because its maps hold what `down` needs if this
+ * process is killed halfway. The ARP sysctls are set before a VIP is added and restored after it is
+ * removed, so that the host never answers ARP for a VIP.
  */
 static int receiver_move(struct receiver_host *host, const struct receiver *from,
 			 const struct receiver *to, struct error *err)
@@ -110,7 +111,7 @@ static int receiver_move(struct receiver_host *host, const struct receiver *from
 	return program_detach(host, from, to, err);
 }
 
-/* On success `next` is left with the receiver that it replaced. */
+/* On success it swaps `next` with `host->own`, so that the caller closes the old receiver. */
 static int receiver_replace(struct receiver_host *host, struct receiver *next, struct error *err)
 {
 	struct receiver before = host->own;
@@ -160,6 +161,8 @@ int receiver_up(struct receiver_host *host, const struct receiver_config *config
 	if (receiver_sysctls_plan(host, &next, err) || clamps_plan(host, &next, err) ||
 	    receiver_load(&next, &host->own, err) || receiver_replace(host, &next, err))
 		result = -1;
+	else
+		receiver_finish_takeover(&host->own, &next);
 	if (result && made_qdisc)
 		tc_qdisc_release(host->netlink, host->link->ifindex, &ignored);
 	receiver_close(&next);

@@ -4,35 +4,38 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/membarrier.h>
 #include <sodium.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "dataplane/bpf_util.h"
 #include "receiver.skel.h"
+#include "receiver/migrate_v2.h"
 #include "util/clock.h"
 
 static const struct tc_kind receiver_kind = { "halbach_rx", .egress = false };
 
-static int state_read(struct receiver *receiver, struct error *err)
+static bool receiver_is_current(const struct receiver *receiver)
+{
+	return receiver->state.version == RX_VERSION;
+}
+
+/* False if the program has no state of the current version. */
+static bool state_read(struct receiver *receiver)
 {
 	struct rx_state *state = &receiver->state;
 	struct bpf_map_info info;
 	int fd = program_open_map(receiver->program_fd, "rx_state", &info);
 	bool known = fd >= 0 && info.value_size == sizeof(*state) &&
 		     !bpf_map_lookup_elem(fd, &(uint32_t){ 0 }, state) &&
-		     state->magic == RX_MAGIC && state->version == RX_VERSION;
+		     state->magic == RX_MAGIC && receiver_is_current(receiver);
 
 	if (fd >= 0)
 		close(fd);
-	if (!known)
-		return error_set(err, "another version of halbach set its receiver up; run "
-				      "`halbach receiver down` with that version first");
-	for (size_t i = 0; i < RX_PORTS_MAX && state->gue_ports[i]; i++)
-		*array_push(&receiver->config.ports) = ntohs(state->gue_ports[i]);
-	receiver->config.mtu = state->mtu;
-	return 0;
+	return known;
 }
 
 static int vips_read(struct receiver *receiver)
@@ -60,6 +63,40 @@ static int sources_read(struct receiver *receiver)
 			key.bits - RX_FAMILY_BITS,
 		};
 	return close(fd);
+}
+
+static int sightings_read(struct receiver *receiver)
+{
+	int fd = program_open_map(receiver->program_fd, "rx_sightings", NULL);
+	int result = 0;
+
+	if (fd < 0)
+		return -1;
+	for (uint32_t i = 0; i < RX_COUNTERS_MAX && !result; i++)
+		result = bpf_map_lookup_elem(fd, &i, &receiver->sightings[i]);
+	close(fd);
+	return result;
+}
+
+static int maps_read(struct receiver *receiver, struct error *err)
+{
+	const struct rx_state *state = &receiver->state;
+	bool failed;
+
+	if (state_read(receiver))
+		failed = vips_read(receiver) || sources_read(receiver) || sightings_read(receiver);
+	else if (receiver_v2_matches(receiver->program_fd))
+		failed = receiver_v2_read(receiver);
+	else
+		return error_set(err, "another version of halbach set its receiver up; run "
+				      "`halbach receiver down` with that version first");
+	if (failed)
+		return error_set(err, "cannot read its receiver: %m");
+	for (size_t i = 0; i < RX_PORTS_MAX && state->gue_ports[i]; i++)
+		*array_push(&receiver->config.ports) = ntohs(state->gue_ports[i]);
+	receiver->config.mtu = state->mtu;
+	receiver_config_normalise(&receiver->config);
+	return 0;
 }
 
 int receiver_find_clamp(struct netlink *netlink, const struct receiver *receiver, uint32_t ifindex,
@@ -98,11 +135,8 @@ int receiver_open(struct netlink *netlink, const struct links *links, uint32_t i
 	if (receiver->program_fd < 0)
 		return error_set(err, "cannot open its receiver: %m%s",
 				 errno == EPERM ? " (run this as root)" : "");
-	if (state_read(receiver, err))
+	if (maps_read(receiver, err))
 		return -1;
-	if (vips_read(receiver) || sources_read(receiver))
-		return error_set(err, "cannot read its receiver: %m");
-	receiver_config_normalise(&receiver->config);
 	return clamps_read(netlink, links, receiver, err);
 }
 
@@ -136,6 +170,10 @@ static int maps_fill(const struct receiver_bpf *skeleton, struct receiver *recei
 		if (key_add(skeleton->maps.rx_sources, &key))
 			return -1;
 	}
+	for (uint32_t i = 0; i < RX_COUNTERS_MAX; i++)
+		if (bpf_map_update_elem(bpf_map__fd(skeleton->maps.rx_sightings), &i,
+					&receiver->sightings[i], BPF_ANY))
+			return -1;
 	receiver->state.magic = RX_MAGIC;
 	receiver->state.version = RX_VERSION;
 	receiver->state.code = code_digest();
@@ -147,7 +185,7 @@ static int maps_fill(const struct receiver_bpf *skeleton, struct receiver *recei
 				   &receiver->state, BPF_ANY);
 }
 
-static int counters_inherit(const struct receiver_bpf *skeleton, const struct receiver *before)
+static int counters_reuse(const struct receiver_bpf *skeleton, const struct receiver *before)
 {
 	int fd = program_open_map(before->program_fd, "rx_counters", NULL);
 	int result;
@@ -166,7 +204,7 @@ static int skeleton_load(struct receiver_bpf *skeleton, struct receiver *receive
 
 	if (bpf_map__set_max_entries(skeleton->maps.rx_vips, config->vips.count) ||
 	    bpf_map__set_max_entries(skeleton->maps.rx_sources, MAX(config->sources.count, 1)) ||
-	    (receiver_exists(before) && counters_inherit(skeleton, before)) ||
+	    (receiver_is_current(before) && counters_reuse(skeleton, before)) ||
 	    receiver_bpf__load(skeleton) || maps_fill(skeleton, receiver))
 		return -1;
 	receiver->program_fd =
@@ -182,10 +220,33 @@ int receiver_load(struct receiver *receiver, const struct receiver *before, stru
 	struct receiver_bpf *skeleton = receiver_bpf__open();
 	int result = 0;
 
+	memcpy(receiver->state.earlier_counts, before->state.earlier_counts,
+	       sizeof(before->state.earlier_counts));
+	/* Under another configuration, the addresses that were left alone may be accepted. */
+	if (receiver_config_equal(&receiver->config, &before->config))
+		memcpy(receiver->sightings, before->sightings, sizeof(before->sightings));
 	if (!skeleton || skeleton_load(skeleton, receiver, before))
 		result = bpf_util_explain_load("the receiver", err);
 	receiver_bpf__destroy(skeleton);
 	return result;
+}
+
+/* A failure here costs only the counts of the moment between opening and replacing `before`. */
+void receiver_finish_takeover(struct receiver *receiver, const struct receiver *before)
+{
+	int fd;
+
+	if (!receiver_exists(before) || receiver_is_current(before))
+		return;
+	/* Waits for an RCU grace period, after which no CPU is still in the old program. */
+	syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0);
+	if (receiver_v2_read_counts(before->program_fd, &receiver->state))
+		return;
+	fd = program_open_map(receiver->program_fd, "rx_state", NULL);
+	if (fd < 0)
+		return;
+	bpf_map_update_elem(fd, &(uint32_t){ 0 }, &receiver->state, BPF_ANY);
+	close(fd);
 }
 
 bool receiver_clamps_on(const struct receiver *receiver, uint32_t ifindex)
@@ -206,33 +267,37 @@ bool receiver_equal(const struct receiver *left, const struct receiver *right)
 	       receiver_config_equal(&left->config, &right->config);
 }
 
+static int counters_read(const struct receiver *receiver, uint64_t counts[RX_COUNTER_COUNT])
+{
+	int fd = program_open_map(receiver->program_fd, "rx_counters", NULL);
+	int result = 0;
+
+	if (fd < 0)
+		return -1;
+	for (uint32_t i = 0; i < RX_COUNTER_COUNT && !result; i++)
+		result = map_sum_percpu(fd, i, sizeof(counts[i]), &counts[i], 1);
+	close(fd);
+	return result;
+}
+
 int receiver_count(const struct receiver *receiver, uint64_t counts[RX_COUNTER_COUNT],
 		   struct error *err)
 {
-	int fd = program_open_map(receiver->program_fd, "rx_counters", NULL);
-	int result = fd < 0 ? -1 : 0;
-
-	for (uint32_t i = 0; i < RX_COUNTER_COUNT && !result; i++)
-		result = map_sum_percpu(fd, i, sizeof(counts[i]), &counts[i], 1);
-	if (result)
-		error_format(err, "cannot read the receiver's counters: %m");
-	if (fd >= 0)
-		close(fd);
-	return result;
+	memset(counts, 0, RX_COUNTER_COUNT * sizeof(*counts));
+	if (receiver_is_current(receiver) && counters_read(receiver, counts))
+		return error_set(err, "cannot read the receiver's counters: %m");
+	for (size_t i = 0; i < RX_COUNTER_COUNT; i++)
+		counts[i] += receiver->state.earlier_counts[i];
+	return 0;
 }
 
 struct hb_addr receiver_sighting(const struct receiver *receiver, enum rx_counter counter,
 				 int64_t within_ms)
 {
-	int fd = program_open_map(receiver->program_fd, "rx_sightings", NULL);
-	struct rx_sighting sighting = { 0 };
+	const struct rx_sighting *sighting = &receiver->sightings[counter];
+	int64_t age_ms = clock_ms() - (int64_t)(sighting->at_ns / 1000000);
 
-	if (fd >= 0) {
-		bpf_map_lookup_elem(fd, &(uint32_t){ counter }, &sighting);
-		close(fd);
-	}
-	return clock_ms() - (int64_t)(sighting.at_ns / 1000000) < within_ms ? sighting.address
-									    : (struct hb_addr){ 0 };
+	return age_ms < within_ms ? sighting->address : (struct hb_addr){ 0 };
 }
 
 void receiver_close(struct receiver *receiver)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* The receiver's programs. Their maps are the only record of its set-up. */
+/* The receiver's programs. Their maps are the only record of what `receiver up` did. */
 #pragma once
 
 #include "dataplane/tc.h"
@@ -11,7 +11,8 @@
 struct receiver {
 	struct tc_filter filter;
 	struct receiver_config config;
-	struct rx_state state;
+	struct rx_state state; /* in the current layout, whatever its `version` */
+	struct rx_sighting sightings[RX_COUNTERS_MAX]; /* as they were when it was opened */
 	int program_fd;
 	int clamp_fd; /* the egress program, if there are `clamps` */
 	ARRAY(struct tc_filter) clamps;
@@ -28,12 +29,12 @@ int receiver_open(struct netlink *netlink, const struct links *links, uint32_t i
 		  struct receiver *receiver, struct error *err);
 /* Loads a program for its `config` and `state`, which carries on the counters of `before`. */
 int receiver_load(struct receiver *receiver, const struct receiver *before, struct error *err);
+/* Once `receiver` has replaced `before`: takes over what that counted since it was opened. */
+void receiver_finish_takeover(struct receiver *receiver, const struct receiver *before);
 bool receiver_equal(const struct receiver *left, const struct receiver *right);
 int receiver_count(const struct receiver *receiver, uint64_t counts[RX_COUNTER_COUNT],
 		   struct error *err);
-/*
- * The address that was last counted so, if that was in the last `within_ms`; else one of family 0.
- */
+/* The last address that raised the counter, or one of family 0 if none did `within_ms`. */
 struct hb_addr receiver_sighting(const struct receiver *receiver, enum rx_counter counter,
 				 int64_t within_ms);
 /* Finds the place on a device for the receiver's egress filter. */
