@@ -25,8 +25,8 @@ USER_LIBS := -pthread -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(LIBRARIES))
 # v3 has compare-and-swap; Linux 6.1 does not load v4.
 BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -fno-strict-aliasing -Wall -Wextra -Werror \
 	-Iinclude -Ibpf -idirafter /usr/include/$(shell $(CC) -print-multiarch)
-# Of the 512 bytes that the verifier allows.
-BPF_STACK_MAX := 512
+# The verifier allows 512 bytes. The margin is for compilers that have not been tried.
+BPF_STACK_MAX := 448
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
 objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(2))

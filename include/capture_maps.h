@@ -15,7 +15,7 @@ struct hb_capture {
 	 */
 	__u64 until_ns;
 	__u64 interval_ns; /* the mean time between copies */
-	__u64 next_ns; /* when the copies made so far will have been paid for */
+	__u64 next_ns; /* by when the copies made so far are within the rate */
 	__u64 missed;
 	struct hb_addr client; /* with family 0, any */
 	__be32 client_mask[4];
@@ -31,7 +31,7 @@ enum hb_fate {
 	HB_FATE_DROPPED, /* plus the reason */
 };
 
-/* `hb_captured`: a ring of these, each cut to its frame. `hb_watched` has one for each CPU. */
+/* `hb_captured`: a ring of these, each cut to its frame. */
 struct hb_captured {
 	__u64 time_ns;
 	__u32 ifindex;

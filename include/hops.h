@@ -35,7 +35,7 @@ struct hb_hop_list {
 	__u16 backends[HB_HOP_LIST_SIZE];
 };
 
-/* Chains follow the slots, and none straddles two chunks. Both functions count in backend ids. */
+/* Where a slot's list is, counted in backend ids. Lists follow the slots; none spans two chunks. */
 HB_INLINE __u32 hb_hop_list_index(__u32 size, __u32 slot)
 {
 	return ((size + HB_HOP_LIST_SIZE - 1) / HB_HOP_LIST_SIZE + slot) * HB_HOP_LIST_SIZE;

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* The balancer's maps. A change to one, here or in the other headers, is a new layout. */
+/*
+ * The balancer's maps. A change to one, here or in the other headers, is a new layout, which needs
+ * a migration once this one is released. tests/packet/test_formats.py holds them to that.
+ */
 #pragma once
 
 #include "address.h"
@@ -9,14 +12,19 @@
 #include "reasons.h"
 
 #define HB_MAGIC 0x68636162626c6168ULL
-#define HB_LAYOUT_VERSION 2
+#define HB_LAYOUT_VERSION 3
 
 /* Id 0 means none. There are ids to spare for a reload that replaces every service. */
 #define HB_SERVICE_IDS 8193
 #define HB_BACKEND_IDS 32768
 #define HB_NAME_SIZE 64
 
-/* `.rodata.hb_config`: fixed when the program is loaded. Every layout begins with these two. */
+/*
+ * Fixed when the program is loaded. Every release has it in a map of this name, and has the first
+ * four fields where they are, so that it can tell what any other release has attached.
+ */
+#define HB_CONFIG_SECTION ".rodata.hb_root"
+
 struct hb_config {
 	__u64 magic;
 	__u32 layout;
@@ -28,7 +36,7 @@ struct hb_config {
 	__u32 flows_id;
 	struct hb_key secret;
 	__u32 old_flows_id;
-	__u32 serial; /* random; the copies that share an interface have their original's */
+	__u32 serial; /* random; the same in programs that have the same maps and settings */
 };
 
 enum hb_backend_flag {
@@ -40,19 +48,30 @@ enum hb_backend_flag {
 
 #define HB_BACKEND_SERVICE_SHIFT 16
 
-/*
- * `hb_members`: one backend of one service. A new path is written beside the live one and takes
- * over with a single store to `word`, so that no packet gets half of each.
- */
+/* `hb_backends`: what every packet reads of one backend of one service. */
 struct hb_backend {
 	__u32 word; /* the service's id above the flags; 0 once retired */
-	__u16 idle[2]; /* ticks that a TCP and a UDP flow may rest */
-	struct hb_path path[2];
-	/* The rest is for the daemon, which takes it up again after a restart. */
-	struct hb_backend_key key;
+	__u16 idle[2]; /* ticks that a TCP and a UDP flow may be idle */
+};
+
+/*
+ * `hb_paths` has two for each backend. A new path is written beside the live one and takes over
+ * with a single store to `word`, so that no packet gets half of each.
+ */
+#define HB_PATHS (2 * HB_BACKEND_IDS)
+
+HB_INLINE __u32 hb_path_index(__u32 backend, __u32 word)
+{
+	return 2 * backend + (word & HB_BACKEND_PATH);
+}
+
+/* `hb_backend_info`: the rest. The program reads only the address, to write lists of hops. */
+struct hb_backend_info {
+	struct hb_backend_key key; /* its family is 0 while the id is free */
+	__s64 since; /* the next daemon takes this up again, with the health */
 	__u32 health;
-	__s64 since;
-} __attribute__((aligned(64)));
+	__u32 unused;
+};
 
 /* `hb_traffic`: for each backend and CPU. */
 struct hb_traffic {
@@ -74,7 +93,7 @@ enum hb_service_flag {
 	HB_SERVICE_TRACK_TCP = 1,
 	HB_SERVICE_TRACK_UDP = 2,
 	HB_SERVICE_HASH_SOURCE = 4,
-	HB_SERVICE_HOPS = 8, /* second chance: chains follow the slots, always in a sized table */
+	HB_SERVICE_HOPS = 8, /* second chance: hop lists follow the slots, in a sized table */
 };
 
 /* The head of a service's table. */

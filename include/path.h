@@ -43,18 +43,23 @@ enum hb_path_flag {
 	HB_PATH_HOPS = 8, /* it is GUE, and its MTU leaves room for hops */
 };
 
+#define HB_OUTER_TTL 64
+
+/* One cache line. It is all zero if there is no way to the backend. */
 struct hb_path {
-	/* Ethernet and the outer IP header, with class, length, protocol and checksum left zero. */
-	__u8 header[54];
+	__u8 macs[12]; /* the next hop's, then the device's */
 	__u8 flags;
 	__u8 express; /* `forward`, if the path needs nothing that the fast path lacks */
-	__u32 ifindex; /* of the device below any VLANs */
 	__u16 mtu; /* of the inner packet */
-	__u16 checksum; /* the ones' complement sum of the outer IPv4 header above */
-	__be16 port;
-	__u8 forward; /* enum hb_forward */
-	__u8 ecmp_group; /* an index into `hb_forks`, or 0 if there is one next hop */
+	__be32 addresses[8]; /* the outer source, then the backend's, as the IP header has them */
+	__u32 ifindex; /* of the device below any VLANs */
+	/* The sum of the outer IPv4 header, but for its class, length and protocol. */
+	__u16 checksum;
+	__be16 tunnel_port;
 	__u32 tags;
+	__u8 forward; /* enum hb_forward */
+	__u8 ecmp_group; /* an index into `hb_ecmp_groups`, or 0 if there is one next hop */
+	__u16 unused;
 };
 
 #define HB_ECMP_GROUPS 256
@@ -66,9 +71,9 @@ struct hb_nexthop {
 	__u32 tags;
 };
 
-/* `hb_forks`: the next hops of a multipath route. One never changes while a path names it. */
+/* `hb_ecmp_groups`: a multipath route's next hops. One never changes while a path names it. */
 struct hb_ecmp_group {
-	__u8 choices[256]; /* each way's index, as often as its weight says */
+	__u8 choices[256]; /* each next hop's index, as often as its weight says */
 	struct hb_nexthop nexthops[HB_ECMP_NEXTHOPS];
 };
 

@@ -28,6 +28,7 @@
 #define HB_EVENT_ENUMERATOR(constant, name, meaning) HB_EVENT_##constant,
 
 enum hb_drop {
+	HB_DROP_NONE = -1,
 	HB_DROPS(HB_DROP_ENUMERATOR) HB_DROP_COUNT
 };
 

@@ -3,6 +3,8 @@
 #pragma once
 
 #include "balancer/icmp_reply.h"
+#include "balancer/packet_ctx.h"
+#include "balancer/service_lookup.h"
 
 #define ARP_ETHERNET 1
 #define ARP_REQUEST 1
@@ -40,26 +42,24 @@ struct nd_mac_option {
 };
 
 /* The link that this frame came in on, if the VIP is to be answered for there. */
-static __always_inline const struct hb_link *neighbour_link(const struct xdp_md *ctx, __u32 tags,
+static __always_inline const struct hb_link *neighbour_link(const struct xdp_md *ctx,
+							    const struct packet_ctx *pkt,
 							    const __be32 *address, bool ipv6)
 {
-	const struct hb_directory *service_map = service_map_get();
+	__u32 tags = vlan_condense(&pkt->tags);
 	const struct hb_link *link;
-	const struct hb_vip *vip;
-	__u64 slot;
+	struct hb_vip_match match;
 
-	vip = service_map ? hb_vip_find(service_map, config.service_map_mask, address, ipv6, &slot)
-			  : NULL;
-	if (!vip || !vip->link)
+	if (!vip_lookup(&match, address, ipv6) || !match.vip->link)
 		return NULL;
-	link = &service_map->links[(vip->link - 1U) % HB_LINKS_MAX];
+	link = &match.map->links[(match.vip->link - 1U) % HB_LINKS_MAX];
 	for (int port = 0; link->tags == tags && port < HB_LINK_PORTS; port++)
 		if (link->ports[port] == ctx->ingress_ifindex)
 			return link;
 	return NULL;
 }
 
-__noinline int neighbour_answer_arp(struct xdp_md *ctx, __u32 tags)
+static __always_inline enum step arp_answer(struct xdp_md *ctx, const struct packet_ctx *pkt)
 {
 	struct arp_frame *arp = frame_holding(ctx, sizeof(*arp));
 	const struct hb_link *link;
@@ -68,12 +68,12 @@ __noinline int neighbour_answer_arp(struct xdp_md *ctx, __u32 tags)
 	if (!arp || arp->hardware != bpf_htons(ARP_ETHERNET) ||
 	    arp->protocol != bpf_htons(ETH_P_IP) || arp->hardware_size != ETH_ALEN ||
 	    arp->protocol_size != sizeof(target) || arp->operation != bpf_htons(ARP_REQUEST))
-		return XDP_PASS;
+		return STEP_PASS;
 	target = arp->target;
-	link = neighbour_link(ctx, tags, &target, false);
+	link = neighbour_link(ctx, pkt, &target, false);
 	/* A probe or an announcement comes from a host that is taking the address itself. */
 	if (!link || !arp->sender || arp->sender == target)
-		return XDP_PASS;
+		return STEP_PASS;
 	__builtin_memcpy(arp->eth.h_dest, arp->sender_mac, ETH_ALEN);
 	__builtin_memcpy(arp->eth.h_source, link->mac, ETH_ALEN);
 	arp->operation = bpf_htons(ARP_REPLY);
@@ -82,7 +82,7 @@ __noinline int neighbour_answer_arp(struct xdp_md *ctx, __u32 tags)
 	__builtin_memcpy(arp->sender_mac, link->mac, ETH_ALEN);
 	arp->sender = target;
 	count_event(HB_EVENT_NEIGHBOURS_ANSWERED);
-	return VERDICT_REPLY;
+	return STEP_REPLY;
 }
 
 /* RFC 4861, 7.1.1. Duplicate address detection, which has no source, is left alone like a probe. */
@@ -114,7 +114,8 @@ static __always_inline bool nd_is_solicitation(const struct xdp_md *ctx, struct 
 	return !checksum_finish(sum);
 }
 
-static __always_inline int nd_advertise(struct xdp_md *ctx, const struct hb_link *link)
+static __always_inline enum step nd_advertise(struct xdp_md *ctx, struct packet_ctx *pkt,
+					      const struct hb_link *link)
 {
 	const __u32 size = sizeof(struct nd_message) + sizeof(struct nd_mac_option);
 	const __u32 frame_size = ETH_HLEN + sizeof(struct ipv6hdr) + size;
@@ -124,7 +125,7 @@ static __always_inline int nd_advertise(struct xdp_md *ctx, const struct hb_link
 	struct ipv6hdr *ip;
 
 	if (!eth)
-		return DROP(NO_HEADROOM);
+		return packet_drop(pkt, HB_DROP_NO_HEADROOM);
 	ip = (void *)(eth + 1);
 	message = (void *)(ip + 1);
 	option = (void *)(message + 1);
@@ -140,22 +141,22 @@ static __always_inline int nd_advertise(struct xdp_md *ctx, const struct hb_link
 	message->icmp.checksum =
 		checksum_finish(icmp6_pseudo_sum(ip, size) + checksum_sum(message, size));
 	count_event(HB_EVENT_NEIGHBOURS_ANSWERED);
-	return VERDICT_REPLY;
+	return STEP_REPLY;
 }
 
-/* For any IPv6 packet. */
-__noinline int neighbour_answer_solicitation(struct xdp_md *ctx, __u32 tags)
+/* For any IPv6 packet. It leaves alone, with STEP_PASS, what is no solicitation for a VIP. */
+__noinline int nd_answer(struct xdp_md *ctx, struct packet_ctx *pkt)
 {
 	struct ethhdr *eth =
 		frame_holding(ctx, ETH_HLEN + sizeof(struct ipv6hdr) + sizeof(struct nd_message));
 	const struct nd_message *message;
 	const struct hb_link *link;
 
-	if (!eth || ip_protocol(eth + 1, true) != IPPROTO_ICMPV6)
-		return XDP_PASS;
+	if (!pkt || !eth || ip_protocol(eth + 1, true) != IPPROTO_ICMPV6)
+		return STEP_PASS;
 	message = (void *)(eth + 1) + sizeof(struct ipv6hdr);
 	if (!nd_is_solicitation(ctx, (void *)(eth + 1), message))
-		return XDP_PASS;
-	link = neighbour_link(ctx, tags, message->target, true);
-	return link ? nd_advertise(ctx, link) : XDP_PASS;
+		return STEP_PASS;
+	link = neighbour_link(ctx, pkt, message->target, true);
+	return link ? nd_advertise(ctx, pkt, link) : STEP_PASS;
 }

@@ -2,27 +2,19 @@
 /* Copies packets for `halbach capture` (include/capture_maps.h). */
 #pragma once
 
-#include "balancer/vlan.h"
+#include "balancer/packet_ctx.h"
 
 /* So many copies may be made at once, after a pause. */
 #define CAPTURE_BURST 32
+
+/* The frame in hand as it came, until its fate is known. */
+PERCPU_MAP(sizeof(struct hb_captured), PACKET_SLOTS) frame_copies SEC(".maps");
 
 static __always_inline bool capture_is_on(void)
 {
 	const struct hb_capture *capture = array_at(&hb_capture, 0);
 
 	return unlikely(capture && READ_ONCE(capture->until_ns));
-}
-
-/* The packet in hand has been found to be for that service and backend. */
-static __always_inline void capture_note(__u32 listed, __u32 backend)
-{
-	struct hb_captured *copy = capture_is_on() ? array_at(&hb_watched, 0) : NULL;
-
-	if (copy) {
-		copy->service = listed & HB_SERVICE_MAP_SERVICE;
-		copy->backend = backend;
-	}
 }
 
 static __always_inline __u64 capture_size(const struct hb_captured *copy)
@@ -34,10 +26,10 @@ static __always_inline __u64 capture_size(const struct hb_captured *copy)
 }
 
 /* Copies the frame before anything changes it. Returns whether it has. */
-__noinline int capture_begin(struct xdp_md *ctx)
+__noinline int capture_begin(struct xdp_md *ctx, __u32 slot)
 {
 	struct hb_capture *capture = array_at(&hb_capture, 0);
-	struct hb_captured *copy = array_at(&hb_watched, 0);
+	struct hb_captured *copy = array_at(&frame_copies, slot);
 
 	if (!capture || !copy)
 		return false;
@@ -48,7 +40,6 @@ __noinline int capture_begin(struct xdp_md *ctx)
 	}
 	copy->ifindex = ctx->ingress_ifindex;
 	copy->length = bpf_xdp_get_buff_len(ctx);
-	copy->service = copy->backend = 0;
 	return !bpf_xdp_load_bytes(ctx, 0, copy->frame, capture_size(copy));
 }
 
@@ -68,32 +59,33 @@ static __always_inline bool capture_has_client(const struct hb_capture *capture,
 	return *type == ip_ethertype(ipv6) && !differs;
 }
 
-static __always_inline __u32 capture_fate(__u32 verdict)
+static __always_inline __u32 capture_fate(const struct packet_ctx *pkt, enum step step)
 {
-	if (verdict >= VERDICT_DROP_BASE)
-		return HB_FATE_DROPPED + verdict - VERDICT_DROP_BASE;
-	if (verdict == VERDICT_TAKEN)
+	if (step == STEP_DROP)
+		return HB_FATE_DROPPED + pkt->drop;
+	if (step == STEP_SLOW_PATH)
 		return HB_FATE_SLOW_PATH;
-	if (verdict == VERDICT_REPLY)
+	if (step == STEP_REPLY)
 		return HB_FATE_ANSWERED;
-	return verdict == XDP_PASS ? HB_FATE_PASSED : HB_FATE_FORWARDED;
+	return step == STEP_PASS ? HB_FATE_PASSED : HB_FATE_FORWARDED;
 }
 
-/*
- * Hands the copy over, if it is wanted and the rate allows. The stack's own traffic is tcpdump's.
- */
-__noinline int capture_end(__u32 verdict)
+/* Hands the copy over, if it is wanted and the rate allows. tcpdump sees the host's own traffic. */
+__noinline int capture_end(const struct packet_ctx *pkt, int step)
 {
 	struct hb_capture *capture = array_at(&hb_capture, 0);
-	struct hb_captured *copy = array_at(&hb_watched, 0);
+	struct hb_captured *copy = pkt ? array_at(&frame_copies, pkt->slot) : NULL;
 	__u64 next;
 
-	if (!capture || !copy || (verdict == XDP_PASS && !copy->backend) ||
-	    (capture->drops_only && verdict < VERDICT_DROP_BASE) ||
+	if (!capture || !copy || (step == STEP_PASS && !pkt->backend))
+		return 0;
+	copy->service = pkt->service & HB_LISTED_ID;
+	copy->backend = pkt->backend;
+	copy->fate = capture_fate(pkt, step);
+	if ((capture->drops_only && step != STEP_DROP) ||
 	    (capture->service && capture->service != copy->service) ||
 	    (capture->client.family && !capture_has_client(capture, copy)))
 		return 0;
-	copy->fate = capture_fate(verdict);
 	next = READ_ONCE(capture->next_ns);
 	if (next >= copy->time_ns + CAPTURE_BURST * capture->interval_ns ||
 	    !__sync_bool_compare_and_swap(&capture->next_ns, next,

@@ -2,12 +2,14 @@
 /* Keeps each flow on the backend that it started with. include/flow.h has the table's layout. */
 #pragma once
 
-#include "balancer/maps.h"
+#include "balancer/clock.h"
+#include "balancer/counters.h"
+#include "balancer/table_lookup.h"
 
 /* More SYNs than this on one CPU in a window (131,072 a second) are a flood. */
 #define FLOOD_SYNS 8192
 
-/* Who gives way to a newcomer first. */
+/* The order in which entries are evicted for a new flow. */
 enum rank {
 	RANK_EXPIRED,
 	RANK_CLOSED,
@@ -33,7 +35,7 @@ struct place {
 
 /*
  * The common case: an entry in its home bucket that needs no write. It touches one line of the
- * table and calls nothing. Gives the entry's backend, or 0 to leave the packet to flow_track().
+ * table and calls nothing. Gives the entry's backend, or 0 to leave the packet to flow_update().
  */
 static __always_inline __u32 flow_peek(__u64 hash)
 {
@@ -81,10 +83,10 @@ static __always_inline __u32 flow_rank_by_state(__u64 entry)
 	return STATE_RANKS >> 4 * hb_flow_state(entry) & 0xf;
 }
 
-/* Functions that are not static are verified once, rather than once for each path to them. */
-__noinline int flow_rank_rested(__u64 entry, __u32 now)
+/* For an entry that may have expired. It is global so that it is verified once, not 16 times. */
+__noinline int flow_rank_idle(__u64 entry, __u32 now)
 {
-	const struct hb_backend *backend = array_at(&hb_members, hb_flow_backend(entry));
+	const struct hb_backend *backend = array_at(&hb_backends, hb_flow_backend(entry));
 	__u32 rank = flow_rank_by_state(entry);
 
 	if (!backend || hb_flow_expired(entry, backend, now))
@@ -94,28 +96,45 @@ __noinline int flow_rank_rested(__u64 entry, __u32 now)
 		       : rank;
 }
 
-/* Lower gives way first: by rank, then in the home bucket, then the older. */
+/* The lowest is evicted: by rank, then one in the home bucket, then the older. */
 static __always_inline __u32 flow_score(__u64 entry, __u32 step, __u32 now)
 {
 	__s32 age = hb_flow_age(entry, now);
-	__u32 rank = unlikely(age > HB_CLOSED_TICKS) ? flow_rank_rested(entry, now)
+	__u32 rank = unlikely(age > HB_CLOSED_TICKS) ? flow_rank_idle(entry, now)
 						     : flow_rank_by_state(entry);
 
 	return rank << RANK_SHIFT | step / HB_BUCKET_ENTRIES << 20 | (HB_TICK_MASK - age) << 4 |
 	       step;
 }
 
-/* Puts a new entry where it does least harm. Returns whether there was room. */
-__noinline int flow_insert(__u32 bucket, __u64 entry, __u32 now)
+/* In the table that a resize has left behind. */
+static __always_inline struct place flow_find_old(__u64 hash)
 {
+	__u32 bucket = hb_hash_reduce(hash, config.old_buckets);
+
+	return flow_find(array_at(&hb_old_flows, bucket / 2), bucket, hash);
+}
+
+__noinline int flow_forget_old(__u64 hash)
+{
+	struct place old = flow_find_old(hash);
+
+	return old.at && __sync_bool_compare_and_swap(old.at, old.entry, 0);
+}
+
+/* Puts a new entry, given without its fingerprint, in place of the one with the lowest score. */
+__noinline int flow_insert(__u64 hash, __u32 entry)
+{
+	__u32 bucket = hb_hash_reduce(hash, config.buckets);
 	struct hb_flow_set *set = array_at(&hb_flows, bucket / 2);
 	/* Breaks ties, or in a flood each newcomer would take the place of the one before. */
-	__u32 shuffle = hb_flow_fingerprint(entry) % HB_BUCKET_ENTRIES;
+	__u32 shuffle = hash % HB_BUCKET_ENTRIES;
 	__u32 best = RANK_PROTECTED << RANK_SHIFT;
+	__u32 now = clock_ticks();
 	__u64 victim = 0;
 
 	if (!set)
-		return false;
+		return 0;
 	for (__u32 step = 0; step < HB_SET_ENTRIES; step++) {
 		__u64 present = READ_ONCE(set->entries[hb_flow_position(bucket, step)]);
 		__u32 score = (present ? flow_score(present, step, now) : step) ^ shuffle;
@@ -127,12 +146,13 @@ __noinline int flow_insert(__u32 bucket, __u64 entry, __u32 now)
 		if (!present)
 			break;
 	}
-	if (best < RANK_PROTECTED << RANK_SHIFT &&
-	    __sync_bool_compare_and_swap(&set->entries[hb_flow_position(bucket, best ^ shuffle)],
-					 victim, entry))
-		return true;
-	count_event(HB_EVENT_FLOWS_REFUSED);
-	return false;
+	if (best >= RANK_PROTECTED << RANK_SHIFT ||
+	    !__sync_bool_compare_and_swap(&set->entries[hb_flow_position(bucket, best ^ shuffle)],
+					  victim, hash << 32 | entry))
+		count_event(HB_EVENT_FLOWS_REFUSED);
+	else if (config.old_buckets)
+		flow_forget_old(hash);
+	return 0;
 }
 
 static __always_inline __u32 flow_first_state(__u32 kind)
@@ -213,7 +233,7 @@ static __always_inline bool flow_can_skip_syn(__u32 mark_index)
 static __always_inline __u32 flow_advance(__u64 entry, __u32 choice, __u32 service, __u32 kind,
 					  __u32 mark_index, __u32 now)
 {
-	const struct hb_backend *backend = array_at(&hb_members, hb_flow_backend(entry));
+	const struct hb_backend *backend = array_at(&hb_backends, hb_flow_backend(entry));
 	__u32 *until = moved_mark(mark_index);
 
 	if (!backend || !until || !hb_flow_holds(entry, backend, service, kind, now))
@@ -233,10 +253,7 @@ static __always_inline struct place flow_locate(__u64 hash, bool *current)
 	struct place place = flow_find(array_at(&hb_flows, bucket / 2), bucket, hash);
 
 	*current = place.at;
-	if (!config.old_buckets || place.at)
-		return place;
-	bucket = hb_hash_reduce(hash, config.old_buckets);
-	return flow_find(array_at(&hb_old_flows, bucket / 2), bucket, hash);
+	return !config.old_buckets || place.at ? place : flow_find_old(hash);
 }
 
 /* The backend that a flow has, or 0. It changes nothing. */
@@ -244,30 +261,67 @@ __noinline int flow_look_up(__u64 hash, __u32 service, __u32 kind)
 {
 	bool current;
 	__u64 entry = flow_locate(hash, &current).entry;
-	const struct hb_backend *backend = array_at(&hb_members, hb_flow_backend(entry));
+	const struct hb_backend *backend = array_at(&hb_backends, hb_flow_backend(entry));
 
 	return backend && hb_flow_holds(entry, backend, service, kind, clock_ticks())
 		       ? hb_flow_backend(entry)
 		       : 0;
 }
 
-/* Gives the backend for a packet, or 0, and brings its flow's entry up to date. */
-__noinline int flow_track(__u64 hash, __u32 choice, __u32 service, __u32 kind, __u32 mark_index)
+/* Beside an entry without its fingerprint: the present table does not have it yet. */
+#define FLOW_IS_NEW (1ULL << 32)
+
+/* Brings a flow's entry up to date, if it has one. Gives what that is to be, with the backend. */
+__noinline __u64 flow_update(__u64 hash, __u32 choice, __u32 service, __u32 kind, __u32 mark_index)
 {
 	bool current;
 	struct place place = flow_locate(hash, &current);
-	__u32 now = clock_ticks();
-	__u64 next = flow_advance(place.entry, choice, service, kind, mark_index, now);
+	__u64 next = flow_advance(place.entry, choice, service, kind, mark_index, clock_ticks());
 
 	if (!next)
-		return choice;
-	next |= hash << 32;
+		return hb_flow_pack(0, choice, 0, 0);
 	/* A failed swap means that another CPU or the daemon's sweep was first, and may stand. */
-	if (!current && flow_insert(hb_hash_reduce(hash, config.buckets), next, now)) {
-		if (place.at)
-			__sync_bool_compare_and_swap(place.at, place.entry, 0);
-	} else if (place.at && next != place.entry) {
-		__sync_bool_compare_and_swap(place.at, place.entry, next);
+	if (place.at && next != (__u32)place.entry)
+		__sync_bool_compare_and_swap(place.at, place.entry, hash << 32 | next);
+	return current ? next : next | FLOW_IS_NEW;
+}
+
+/* The backend of an established flow whose entry needs no write, or 0. Also gives its word. */
+static __always_inline __u32 flow_established(__u64 hash, __u32 service, __u32 kind, __u32 *word)
+{
+	const struct hb_backend *backend;
+	__u32 id;
+
+	if (unlikely(!(service & HB_LISTED_TRACKED) || kind > HB_PACKET_UDP))
+		return 0;
+	id = flow_peek(hash);
+	backend = array_at(&hb_backends, id);
+	if (unlikely(!backend))
+		return 0;
+	*word = READ_ONCE(backend->word);
+	if (unlikely(!hb_backend_keeps(*word, service & HB_LISTED_ID, kind)))
+		return 0;
+	/* Id 0 keeps nothing. Saying so spares the caller a test. */
+	__builtin_assume(id != 0);
+	return id;
+}
+
+/* For a service that tracks: the flow's backend, or else the table's `choice`, which it notes. */
+static __always_inline __u32 flow_schedule(__u64 hash, struct choice choice, __u32 service,
+					   __u32 kind)
+{
+	__u32 mark_index = hb_moved_index(service & HB_LISTED_ID, choice.slot);
+	__u64 entry;
+
+	if (service & HB_LISTED_HOPS) {
+		/* Only a SYN shows where a connection is; a hop may take any other elsewhere. */
+		kind |= kind == HB_PACKET_SYN ? 0 : HB_PACKET_UNSURE;
+	} else if (kind == HB_PACKET_SYN && flow_can_skip_syn(mark_index)) {
+		return choice.backend;
 	}
-	return hb_flow_backend(next);
+	/* One after the other: nested, the two calls would make the deepest chain of all. */
+	entry = flow_update(hash, choice.backend, service & HB_LISTED_ID, kind, mark_index);
+	if (entry & FLOW_IS_NEW)
+		flow_insert(hash, entry);
+	return hb_flow_backend(entry);
 }

@@ -1,8 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* The frame in hand: its bounds, and what the balancer needs to know of its IP packet. */
+/* The frame in hand: its bounds, and reading from it. */
 #pragma once
 
-#include "balancer/maps.h"
+#include "layout.h"
+#include "lib/packet.h"
+#include "slow_path_maps.h"
+
+#define FRAME_DIRECT_MAX 4096
 
 /*
  * Volatile, or the compiler may keep the field's address in a register or narrow the load, and the
@@ -32,6 +36,19 @@ static __always_inline void *frame_holding(const struct xdp_md *ctx, __u32 size)
 	 */
 	asm volatile("");
 	return NULL;
+}
+
+/* Copies from any buffer of the frame, with no call if it is the first. `size` is a constant. */
+static __always_inline bool frame_read(struct xdp_md *ctx, __u16 offset, void *to, __u32 size)
+{
+	/* The verifier trusts a bounds check only well below 64 KiB from the start. */
+	const void *from = frame_start(ctx) + offset % FRAME_DIRECT_MAX;
+
+	opaque(from);
+	if (unlikely(offset >= FRAME_DIRECT_MAX || from + size > frame_end(ctx)))
+		return !bpf_xdp_load_bytes(ctx, offset, to, size);
+	header_copy(to, from, size);
+	return true;
 }
 
 /* Whether an IP packet of that length is all there. Only jumbo frames pay for the call. */

@@ -3,13 +3,8 @@
 #pragma once
 
 #include "balancer/frame.h"
+#include "balancer/maps.h"
 #include "lib/tunnel.h"
-
-/* Beside a backend's word, for a packet that is to carry hops. */
-static __always_inline __u64 hop_list_request(__u32 word, __u32 slot)
-{
-	return (__u64)(slot + 1) << 32 | word;
-}
 
 /* The table may be newer than the one that chose the slot. Its hops serve as well. */
 static __always_inline const struct hb_hop_list *hop_list_find(__u32 service, __u32 slot)
@@ -38,22 +33,21 @@ __noinline int hop_list_first_hop(__u32 service, __u32 slot)
 static __always_inline void hop_list_write_hop(struct xdp_md *ctx, __u32 offset, __u32 id,
 					       bool ipv6)
 {
-	const struct hb_backend *backend = array_at(&hb_members, id);
+	const struct hb_backend_info *hop = array_at(&hb_backend_info, id);
 	void *at = frame_start(ctx) + (offset & 0xff);
 
 	/* The inner packet follows, so there is always that much. */
-	if (!backend || at + sizeof(backend->key.address.word) > frame_end(ctx))
+	if (!hop || at + sizeof(hop->key.address.word) > frame_end(ctx))
 		return;
-	if (ipv6)
-		header_copy(at, backend->key.address.word, sizeof(backend->key.address.word));
-	else
-		*(__be32 *)at = backend->key.address.word[0];
+	header_copy(at, hop->key.address.word, ipv6 ? 16 : 4);
 }
 
-/* `ipv6`, the outer family, is a constant. The first stop, `id`, is left out of the hops. */
-static __always_inline int hop_list_wrap_in(struct xdp_md *ctx, const struct hb_hop_list *hop_list,
-					    __u32 id, const struct hb_path *path,
-					    struct datagram inner, bool ipv6)
+/* `ipv6`, the outer family, is a constant. The backend that it goes to first, `id`, is left out of
+ * the hops. */
+static __always_inline enum hb_drop hop_list_wrap(struct xdp_md *ctx,
+						  const struct hb_hop_list *hop_list, __u32 id,
+						  const struct hb_path *path, struct datagram inner,
+						  bool ipv6)
 {
 	const __u32 start = ETH_HLEN + hb_tunnel_size(HB_FORWARD_GUE, ipv6);
 	void *frame = frame_holding(ctx, ETH_HLEN + 2);
@@ -63,16 +57,16 @@ static __always_inline int hop_list_wrap_in(struct xdp_md *ctx, const struct hb_
 	__u8 class;
 
 	if (!frame)
-		return DROP(MALFORMED);
+		return HB_DROP_MALFORMED;
 	class = ip_class(frame + ETH_HLEN, inner.ipv6);
 	for (int i = 0; i < HB_HOP_LIST_SIZE && count < HB_HOPS_MAX; i++)
 		count += hop_list->backends[i] && hop_list->backends[i] != id;
 	size = hb_hops_size(count, ipv6);
 	if (bpf_xdp_adjust_head(ctx, -(start - ETH_HLEN + size)))
-		return DROP(NO_HEADROOM);
+		return HB_DROP_NO_HEADROOM;
 	frame = frame_holding(ctx, start + sizeof(struct hb_hops));
 	if (!frame)
-		return DROP(MALFORMED);
+		return HB_DROP_MALFORMED;
 	inner.length += size;
 	tunnel_write(frame, path, &inner, class, HB_FORWARD_GUE, ipv6);
 	gue = frame + start - sizeof(*gue);
@@ -83,28 +77,5 @@ static __always_inline int hop_list_wrap_in(struct xdp_md *ctx, const struct hb_
 		if (hop_list->backends[i] && hop_list->backends[i] != id)
 			hop_list_write_hop(ctx, start + hb_hops_size(done++, ipv6),
 					   hop_list->backends[i], ipv6);
-	return VERDICT_NONE;
-}
-
-/*
- * `request` is from hop_list_request(). It gives VERDICT_UNUSUAL, having done nothing, if there is
- * no chain.
- */
-__noinline int hop_list_wrap(struct xdp_md *ctx, __u32 id, __u64 request,
-			     const struct datagram *inner)
-{
-	const struct hb_hop_list *hop_list =
-		hop_list_find((__u32)request >> HB_BACKEND_SERVICE_SHIFT, (request >> 32) - 1);
-	const struct hb_backend *backend = array_at(&hb_members, id);
-	const struct hb_path *path;
-
-	if (!backend || !inner)
-		return DROP(NO_ROUTE);
-	/* Second chance has just been turned off. */
-	if (!hop_list)
-		return VERDICT_UNUSUAL;
-	path = &backend->path[request & HB_BACKEND_PATH];
-	return path->flags & HB_PATH_IPV6
-		       ? hop_list_wrap_in(ctx, hop_list, id, path, *inner, true)
-		       : hop_list_wrap_in(ctx, hop_list, id, path, *inner, false);
+	return HB_DROP_NONE;
 }

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* What the balancer answers itself: ping, and packets that are too big for their path. */
+/* Turns a packet into its answer: an echo reply, or an error that says it is too big. */
 #pragma once
 
+#include "balancer/counters.h"
 #include "balancer/frame.h"
 #include "lib/icmp.h"
 
@@ -57,7 +58,7 @@ static __always_inline void reply_address(struct ethhdr *eth, struct ethhdr *ask
  * The reply has no options or extension headers; `options` is their size. The checksum is adjusted,
  * not made anew, so a damaged request gets a reply that fails it too.
  */
-static __always_inline int reply_to_ping_in(struct xdp_md *ctx, __u32 options, bool ipv6)
+static __always_inline enum hb_drop reply_to_ping(struct xdp_md *ctx, __u32 options, bool ipv6)
 {
 	const __u32 size = ETH_HLEN + ip_header_size(ipv6);
 	__u8 headers[ETH_HLEN + sizeof(struct ipv6hdr)];
@@ -68,10 +69,10 @@ static __always_inline int reply_to_ping_in(struct xdp_md *ctx, __u32 options, b
 	if (options &&
 	    (bpf_xdp_load_bytes(ctx, 0, headers, size) || bpf_xdp_adjust_head(ctx, options) ||
 	     bpf_xdp_store_bytes(ctx, 0, headers, size)))
-		return DROP(MALFORMED);
+		return HB_DROP_MALFORMED;
 	eth = frame_holding(ctx, size + sizeof(*icmp));
 	if (!eth || !reply_is_allowed(eth, ipv6))
-		return DROP(MALFORMED);
+		return HB_DROP_MALFORMED;
 	icmp = (void *)eth + size;
 	before = *(__u16 *)icmp;
 	reply_address(eth, eth, ip_length(eth + 1, ipv6) - ip_header_size(ipv6) - options, ipv6);
@@ -80,15 +81,11 @@ static __always_inline int reply_to_ping_in(struct xdp_md *ctx, __u32 options, b
 	/* The same number, but the only one that is valid if all else is zero. */
 	icmp->checksum = icmp->checksum ?: 0xffff;
 	count_event(HB_EVENT_PINGS_ANSWERED);
-	return VERDICT_REPLY;
+	return HB_DROP_NONE;
 }
 
-__noinline int reply_to_ping(struct xdp_md *ctx, __u32 options, int ipv6)
-{
-	return ipv6 ? reply_to_ping_in(ctx, options, true) : reply_to_ping_in(ctx, options, false);
-}
-
-static __always_inline int reply_too_big_in(struct xdp_md *ctx, __u32 mtu, bool ipv6)
+/* `ipv6` is a constant, here as above. */
+static __always_inline enum hb_drop reply_too_big(struct xdp_md *ctx, __u32 mtu, bool ipv6)
 {
 	const __u32 icmp_size = sizeof(struct icmp_header) + QUOTE_SIZE;
 	const int push = ip_header_size(ipv6) + sizeof(struct icmp_header);
@@ -96,12 +93,12 @@ static __always_inline int reply_too_big_in(struct xdp_md *ctx, __u32 mtu, bool 
 	struct icmp_header *icmp;
 
 	if (!eth || ip_length(eth + 1, ipv6) < QUOTE_SIZE || !reply_is_allowed(eth, ipv6))
-		return DROP(TOO_BIG);
+		return HB_DROP_TOO_BIG;
 	if (frame_resize(ctx, ETH_HLEN + QUOTE_SIZE) || bpf_xdp_adjust_head(ctx, -push))
-		return DROP(NO_HEADROOM);
+		return HB_DROP_NO_HEADROOM;
 	eth = frame_holding(ctx, push + ETH_HLEN + QUOTE_SIZE);
 	if (!eth)
-		return DROP(NO_HEADROOM);
+		return HB_DROP_NO_HEADROOM;
 	reply_address(eth, (void *)eth + push, icmp_size, ipv6);
 	icmp = (void *)(eth + 1) + ip_header_size(ipv6);
 	*icmp = (struct icmp_header){ .type = ipv6 ? ICMP6_TOO_BIG : ICMP_UNREACHABLE,
@@ -110,10 +107,5 @@ static __always_inline int reply_too_big_in(struct xdp_md *ctx, __u32 mtu, bool 
 	icmp->checksum = checksum_finish(checksum_sum(icmp, icmp_size) +
 					 (ipv6 ? icmp6_pseudo_sum(eth + 1, icmp_size) : 0));
 	count_event(HB_EVENT_TOO_BIG_SENT);
-	return VERDICT_REPLY;
-}
-
-__noinline int reply_too_big(struct xdp_md *ctx, __u32 mtu, int ipv6)
-{
-	return ipv6 ? reply_too_big_in(ctx, mtu, true) : reply_too_big_in(ctx, mtu, false);
+	return HB_DROP_NONE;
 }

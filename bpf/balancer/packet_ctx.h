@@ -1,39 +1,101 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* An unusual packet for a VIP, and the flow that it belongs to. */
+/* What the pipeline's stages know of the packet in hand, and how a stage ends. */
 #pragma once
 
-#include "balancer/parse.h"
-#include "balancer/select.h"
+#include "balancer/maps.h"
+#include "balancer/vlan.h"
+#include "lib/ip_parse.h"
 
-struct packet_ctx {
-	/* Of an ICMP error: those that it quotes, turned around. */
-	struct headers headers;
-	__u64 hash; /* under the host's secret */
-	struct choice choice;
-	__u32 length; /* of the packet */
-	__u32 ports;
-	__u32 service; /* as the directory has it */
-	__u8 protocol; /* of the flow */
-	__u8 kind; /* enum hb_packet_kind */
-	__u8 error; /* it is an ICMP error */
-	__u8 local; /* its VIP is an address of this host */
+/* What a stage returns, as an int since the verifier allows a global function no less. */
+enum step {
+	STEP_NEXT,
+	STEP_PASS, /* to this host's stack */
+	STEP_DROP, /* for the reason in `drop` */
+	STEP_REPLY, /* back to the sender, on the VLAN that it came by */
+	STEP_SLOW_PATH, /* the daemon has a copy, and takes over */
+	STEP_OVERSIZE, /* it is longer than `mtu` */
+	STEP_TX,
+	STEP_REDIRECT,
 };
 
-/* Off the stack. The second is for the daemon's replays, which a real packet can interrupt. */
-PERCPU_MAP(sizeof(struct packet_ctx), 2) hb_errands SEC(".maps");
+/* Which stage, if any, must come between parsing and the service. */
+enum packet_type {
+	PACKET_TRANSPORT,
+	PACKET_FRAGMENT,
+	PACKET_ICMP,
+	PACKET_ARP,
+	PACKET_ICMP6_OTHER, /* not to a VIP, but it may be a neighbour solicitation for one */
+};
 
-static __always_inline struct hb_tuple pkt_tuple(const struct packet_ctx *pkt)
+struct packet_ctx {
+	/* Set by parsing. */
+	struct vlan_tags tags; /* that it came with */
+	struct ip_packet ip; /* of an ICMP error: its own length, and the quoted flow's addresses */
+	__u32 ports;
+	__u8 protocol; /* of the flow */
+	__u8 kind; /* enum hb_packet_kind */
+	__u8 type; /* enum packet_type */
+	__u8 local; /* its VIP is an address of this host */
+	__u8 icmp_error;
+	/* Set by finding its service and backend. */
+	__u8 needs_tracking;
+	__u32 service; /* an id with HB_LISTED_* flags */
+	__u64 hash; /* of the flow, under the host's secret */
+	__u32 table_slot;
+	__u32 backend;
+	/* Set by rewriting. */
+	__u32 ifindex;
+	__u32 egress_tags; /* as in struct hb_path */
+	__u32 ecmp_group;
+	__u32 mtu;
+
+	__u32 drop; /* enum hb_drop */
+	__u32 slot; /* enum packet_slot */
+};
+
+/* On older kernels a real packet can interrupt a replay by the daemon, so each has its own. */
+enum packet_slot {
+	PACKET_SLOT_RECEIVED,
+	PACKET_SLOT_REPLAYED,
+	PACKET_SLOTS,
+};
+
+/* Not on the stack, of which a chain of calls has only 512 bytes. */
+PERCPU_MAP(sizeof(struct packet_ctx), PACKET_SLOTS) packet_ctxs SEC(".maps");
+
+static __always_inline struct packet_ctx *packet_ctx_begin(const struct xdp_md *ctx)
 {
-	return (struct hb_tuple){ pkt->headers.source, pkt->headers.destination, pkt->ports,
-				  pkt->protocol, pkt->headers.ipv6 };
+	__u32 slot = frame_replay(ctx) ? PACKET_SLOT_REPLAYED : PACKET_SLOT_RECEIVED;
+	struct packet_ctx *pkt = array_at(&packet_ctxs, slot);
+
+	if (pkt) {
+		__builtin_memset(__builtin_assume_aligned(pkt, 8), 0, sizeof(*pkt));
+		pkt->slot = slot;
+	}
+	return pkt;
 }
 
-static __always_inline bool protocol_is_served(__u8 protocol)
+static __always_inline enum step packet_drop(struct packet_ctx *pkt, enum hb_drop reason)
 {
-	return protocol == IPPROTO_TCP || protocol == IPPROTO_UDP;
+	pkt->drop = reason;
+	return STEP_DROP;
 }
 
-static __always_inline void pkt_follow(struct packet_ctx *pkt, __u32 ports, __u8 protocol)
+/* `step`, unless a helper has given a reason to drop the packet. */
+static __always_inline enum step packet_drop_or(struct packet_ctx *pkt, enum hb_drop reason,
+						enum step step)
+{
+	return reason == HB_DROP_NONE ? step : packet_drop(pkt, reason);
+}
+
+static __always_inline struct hb_tuple packet_tuple(const struct packet_ctx *pkt)
+{
+	return (struct hb_tuple){ pkt->ip.source.word, pkt->ip.destination.word, pkt->ports,
+				  pkt->protocol, ip_is_ipv6(&pkt->ip) };
+}
+
+/* For a packet that has no ports of its own, and goes where that flow does. */
+static __always_inline void packet_follow(struct packet_ctx *pkt, __u32 ports, __u8 protocol)
 {
 	pkt->ports = ports;
 	pkt->protocol = protocol;

@@ -12,7 +12,7 @@ struct macs {
 };
 
 /* Up to two, as they lie in the frame. */
-struct tags {
+struct vlan_tags {
 	__u64 bytes;
 	__u32 count;
 };
@@ -42,7 +42,7 @@ static __always_inline __u32 vlan_condense_one(__u32 bytes)
 	return id && (__be16)bytes == bpf_htons(ETH_P_8021AD) ? id | HB_TAG_8021AD : id;
 }
 
-static __always_inline __u32 vlan_condense(const struct tags *tags)
+static __always_inline __u32 vlan_condense(const struct vlan_tags *tags)
 {
 	return vlan_condense_one(tags->bytes >> 32) << 16 | vlan_condense_one(tags->bytes);
 }
@@ -69,16 +69,20 @@ __noinline int vlan_push(struct xdp_md *ctx, __u64 bytes, __u32 count)
 	return 0;
 }
 
-static __always_inline bool vlan_pop(struct xdp_md *ctx, __u32 count)
+/* Takes `count` tags off, and keeps them in `tags`. */
+static __always_inline bool vlan_pop(struct xdp_md *ctx, __u32 count, struct vlan_tags *tags)
 {
-	struct macs *start = frame_holding(ctx, MACS_SIZE);
+	struct macs *start = frame_holding(ctx, MACS_SIZE + 2 * VLAN_HLEN);
 	struct macs macs;
+	__u64 bytes;
 
 	if (!start)
 		return false;
 	macs = *start;
+	bytes = count == 1 ? *(const __u32 *)(start + 1) : *(const __u64 *)(start + 1);
 	if (bpf_xdp_adjust_head(ctx, count * VLAN_HLEN))
 		return false;
+	*tags = (struct vlan_tags){ bytes, count };
 	start = frame_holding(ctx, MACS_SIZE);
 	if (start)
 		*start = macs;

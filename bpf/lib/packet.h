@@ -23,6 +23,7 @@
 /* Hides a value's origin from the compiler, which would drop a check that the verifier needs. */
 #define opaque(variable) asm volatile("" : "+r"(variable))
 
+#define IP_VERSION_AND_SIZE 0x45 /* the first byte of an IPv4 header without options */
 #define IP_DF 0x4000
 #define IP_MF 0x2000
 #define IP_OFFSET 0x1fff
@@ -132,4 +133,18 @@ static __always_inline __u32 checksum_sum(const void *data, __u32 size)
 static __always_inline void checksum_replace(__sum16 *checksum, __u16 before, __u16 after)
 {
 	*checksum = checksum_finish((__u16) ~*checksum + (__u16)~before + after);
+}
+
+/* In whole words; for a plain memcpy to or from a packet, the compiler would move single bytes. */
+static __always_inline void header_copy(void *to, const void *from, __u32 size)
+{
+	__u32 done = 0;
+
+#pragma unroll
+	for (; done + 8 <= size; done += 8)
+		*(__u64 *)(to + done) = *(const __u64 *)(from + done);
+	if (size & 4)
+		*(__u32 *)(to + done) = *(const __u32 *)(from + done);
+	if (size & 2)
+		*(__u16 *)(to + size - 2) = *(const __u16 *)(from + size - 2);
 }

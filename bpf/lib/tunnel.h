@@ -8,46 +8,38 @@
 #define GUE_SOURCE_PORTS 0xc000 /* RFC 7510's range for entropy */
 #define IPV6_FLOW_LABEL 0xfffff
 
-/* A copy, because the packet moves when a header is pushed. */
+/* What the outer headers need of the inner packet. A copy, since pushing a header moves that. */
 struct datagram {
 	__u32 length;
 	__u32 entropy; /* the same for all packets of a flow */
 	bool ipv6;
 };
 
-/* In whole words; for a plain memcpy to a packet, the compiler would move single bytes. */
-static __always_inline void header_copy(void *to, const void *from, __u32 size)
+/* The Ethernet header and the outer IP header. */
+static __always_inline void outer_write(void *frame, const struct hb_path *path,
+					const struct datagram *inner, __u8 class, __u8 protocol,
+					__u32 payload, bool ipv6)
 {
-	__u32 done = 0;
+	void *ip = frame + ETH_HLEN;
+	__be32 *words = ip;
 
-#pragma unroll
-	for (; done + 8 <= size; done += 8)
-		*(__u64 *)(to + done) = *(const __u64 *)(from + done);
-	if (size & 4)
-		*(__u32 *)(to + done) = *(const __u32 *)(from + done);
-	if (size & 2)
-		*(__u16 *)(to + size - 2) = *(const __u16 *)(from + size - 2);
-}
-
-static __always_inline void outer_complete(void *outer, const struct hb_path *path,
-					   const struct datagram *inner, __u8 class, __u8 protocol,
-					   __u32 payload, bool ipv6)
-{
+	header_copy(frame, path->macs, sizeof(path->macs));
+	*(__be16 *)(frame + sizeof(path->macs)) = ip_ethertype(ipv6);
+	header_copy(ip_source(ip, ipv6), path->addresses, ipv6 ? 32 : 8);
 	if (ipv6) {
-		struct ipv6hdr *ip = outer;
-
-		*(__be32 *)ip =
-			bpf_htonl(6U << 28 | class << 20 | (inner->entropy & IPV6_FLOW_LABEL));
-		ip->payload_len = bpf_htons(payload);
-		ip->nexthdr = protocol;
+		words[0] = bpf_htonl(6U << 28 | class << 20 | (inner->entropy & IPV6_FLOW_LABEL));
+		words[1] = bpf_htonl(payload << 16 | protocol << 8 | HB_OUTER_TTL);
 	} else {
-		struct iphdr *ip = outer;
-		__be16 length = bpf_htons(sizeof(*ip) + payload);
+		struct iphdr *v4 = ip;
+		__be16 length = bpf_htons(sizeof(*v4) + payload);
 
-		ip->tos = class;
-		ip->tot_len = length;
-		ip->protocol = protocol;
-		ip->check = checksum_finish(path->checksum + length + ((class + protocol) << 8));
+		*(__u8 *)ip = IP_VERSION_AND_SIZE;
+		v4->tos = class;
+		v4->tot_len = length;
+		/* With DF the packet is atomic, so its id may always be 0 (RFC 6864). */
+		words[1] = bpf_htonl(IP_DF);
+		*(__be16 *)&v4->ttl = bpf_htons(HB_OUTER_TTL << 8 | protocol);
+		v4->check = checksum_finish(path->checksum + length + ((class + protocol) << 8));
 	}
 }
 
@@ -67,7 +59,6 @@ static __always_inline void tunnel_write(void *frame, const struct hb_path *path
 	struct udphdr *udp = frame + ETH_HLEN + ip_header_size(ipv6);
 	__u8 protocol = IPPROTO_UDP;
 
-	header_copy(frame, path->header, ETH_HLEN + ip_header_size(ipv6));
 	if (forward == HB_FORWARD_IPIP) {
 		protocol = inner_protocol;
 	} else if (forward == HB_FORWARD_GRE) {
@@ -76,12 +67,12 @@ static __always_inline void tunnel_write(void *frame, const struct hb_path *path
 			(struct gre_header){ .protocol = ip_ethertype(inner->ipv6) };
 	} else {
 		udp->source = bpf_htons(GUE_SOURCE_PORTS | (__u16)inner->entropy);
-		udp->dest = path->port;
+		udp->dest = path->tunnel_port;
 		udp->len = bpf_htons(payload);
 		/* None, in IPv6 too (RFC 6935): the inner packet has its own. */
 		udp->check = 0;
 	}
 	if (forward == HB_FORWARD_GUE)
 		*(struct gue_header *)(udp + 1) = (struct gue_header){ .protocol = inner_protocol };
-	outer_complete(frame + ETH_HLEN, path, inner, class, protocol, payload, ipv6);
+	outer_write(frame, path, inner, class, protocol, payload, ipv6);
 }

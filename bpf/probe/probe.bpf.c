@@ -129,7 +129,7 @@ static __always_inline long probe_wrap(struct __sk_buff *skb, const struct hb_pa
 				       const struct datagram *inner, __u8 class)
 {
 	if (path->forward == HB_FORWARD_L2)
-		return bpf_skb_store_bytes(skb, 0, path->header, 2 * ETH_ALEN, 0);
+		return bpf_skb_store_bytes(skb, 0, path->macs, sizeof(path->macs), 0);
 	return path->flags & HB_PATH_IPV6 ? probe_wrap_in(skb, path, inner, class, true)
 					  : probe_wrap_in(skb, path, inner, class, false);
 }

@@ -75,33 +75,33 @@ static int question_read(const struct view *view, struct question *question)
 	return 0;
 }
 
-static const struct plan_service *question_service(const struct plan *plan,
-						   const struct plan_vip *vip,
-						   const struct question *question)
+static struct hb_tuple question_tuple(const struct question *question)
 {
-	const struct plan_service *any = NULL;
-
-	array_for_each(port, &plan->ports) {
-		if (&plan->vips.items[port->vip] != vip || port->protocol != question->protocol)
-			continue;
-		if (port->port == question->ports[1])
-			return &plan->services.items[port->service];
-		if (!port->port)
-			any = &plan->services.items[port->service];
-	}
-	return any;
-}
-
-static json_t *question_answer(struct view *view, const struct question *question,
-			       const struct plan_service *service)
-{
-	const struct hb_tuple tuple = {
+	return (struct hb_tuple){
 		.source = question->source.word,
 		.destination = question->destination.word,
 		.ports = htons(question->ports[0]) | (uint32_t)htons(question->ports[1]) << 16,
 		.protocol = question->protocol,
 		.ipv6 = question->source.family == HB_IPV6,
 	};
+}
+
+static const struct plan_service *question_service(struct view *view, const struct plan *plan,
+						   const struct question *question)
+{
+	const struct hb_tuple tuple = question_tuple(question);
+	uint32_t id = inspect_service(view->daemon->reconciler.dataplane, &tuple);
+
+	array_for_each(service, &plan->services)
+		if (service->id == id)
+			return service;
+	return NULL;
+}
+
+static json_t *question_answer(struct view *view, const struct question *question,
+			       const struct plan_service *service)
+{
+	const struct hb_tuple tuple = question_tuple(question);
 	struct flow_choice choice;
 	const char *reason;
 
@@ -134,7 +134,7 @@ json_t *view_which(struct view *view)
 		return NULL;
 	}
 	vip = addr_search(&plan->vips, address, &question.destination);
-	service = question_service(plan, vip, &question);
+	service = question_service(view, plan, &question);
 	if (service)
 		return question_answer(view, &question, service);
 	if (!vip)

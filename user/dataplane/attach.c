@@ -8,6 +8,7 @@
 
 #include "dataplane/bpf_util.h"
 #include "dataplane/libxdp.h"
+#include "dataplane/migrate_v2.h"
 
 #define EGRESS_NAME "halbach_exit"
 
@@ -36,11 +37,16 @@ static int attached_read(const struct link *link, uint32_t id, struct attached_p
 	if (fd < 0)
 		return -1;
 	result = program_read_config(fd, &config, err);
-	*attached = (struct attached_prog){ ATTACHED_FOREIGN, id, config.serial,
-					    program_is_dispatcher(fd) };
+	*attached = (struct attached_prog){ .kind = ATTACHED_FOREIGN,
+					    .program = id,
+					    .layout = config.layout,
+					    .serial = config.serial,
+					    .tag = program_tag(fd),
+					    .shared = program_is_dispatcher(fd) };
 	if (program_is_named(fd, EGRESS_NAME))
 		attached->kind = ATTACHED_EGRESS;
-	else if (config.magic && config.layout != HB_LAYOUT_VERSION)
+	else if (config.magic && config.layout != HB_LAYOUT_VERSION &&
+		 config.layout != MIGRATED_LAYOUT)
 		attached->kind = ATTACHED_OTHER_LAYOUT;
 	else if (config.magic)
 		attached->kind = config.buckets ? ATTACHED_BALANCER : ATTACHED_BLANK;
@@ -101,6 +107,12 @@ int attach_check(const struct link *link, struct attached_prog *attached, struct
 			"run the release that attached it, or \"halbach detach\" first",
 			link->name);
 	return 0;
+}
+
+bool attached_is(const struct attached_prog *attached, const struct program *program)
+{
+	return attached->kind == ATTACHED_BALANCER && attached->serial == program->config.serial &&
+	       attached->tag == program_tag(program_xdp_fd(program));
 }
 
 /* The kernel makes the change only if the link still has `old_fd`. Either may be -1 for none. */

@@ -11,13 +11,16 @@ enum attached_kind {
 	ATTACHED_EGRESS, /* see attach_egress() */
 	ATTACHED_OTHER_LAYOUT, /* Halbach's, from a release whose maps this one cannot read */
 	ATTACHED_BLANK, /* Halbach's, attached by `ip link` and passing everything */
-	ATTACHED_BALANCER,
+	ATTACHED_BALANCER, /* of this layout, or of one that it can take over */
 };
 
 struct attached_prog {
 	enum attached_kind kind;
 	uint32_t program; /* its id */
-	uint32_t serial; /* of a balancer */
+	/* Of a balancer. */
+	uint32_t layout;
+	uint32_t serial;
+	uint64_t tag;
 	bool shared; /* the link has libxdp's dispatcher */
 };
 
@@ -30,6 +33,9 @@ struct attach_opts {
 int attach_inspect(const struct link *link, struct attached_prog *attached, struct error *err);
 /* Like attach_inspect(), but it is an error if the balancer could not be put there. */
 int attach_check(const struct link *link, struct attached_prog *attached, struct error *err);
+/* Whether it has that one's instructions, settings and maps, so that replacing it would gain
+ * nothing. */
+bool attached_is(const struct attached_prog *attached, const struct program *program);
 /*
  * Replaces Halbach's program in place, or attaches afresh, and updates `link`. If the mode is auto
  * and only generic mode works, it succeeds and leaves the driver's reason in `err`.

@@ -22,16 +22,15 @@ static int holder_order(const void *left, const void *right)
 	return (int)(a->service - b->service) ?: backend_key_order(&a->key, &b->key);
 }
 
-bool backends_assign(const struct hb_backend *backends, struct plan *plan)
+bool backends_assign(const struct program *program, struct plan *plan)
 {
 	ARRAY(struct holder) holders = { 0 };
 	uint32_t unused = 0;
 
 	for (uint32_t id = 1; id < HB_BACKEND_IDS; id++)
-		if (backend_service(&backends[id]))
-			*array_push(&holders) =
-				(struct holder){ backends[id].key, backend_service(&backends[id]),
-						 id };
+		if (backend_service(program, id))
+			*array_push(&holders) = (struct holder){ program->backend_info[id].key,
+								 backend_service(program, id), id };
 	array_sort(&holders, holder_order);
 	array_for_each(service, &plan->services) {
 		array_for_each(backend, &service->backends) {
@@ -39,7 +38,7 @@ bool backends_assign(const struct hb_backend *backends, struct plan *plan)
 			const struct holder *holder = array_search(&holders, &wanted, holder_order);
 
 			while (!holder && ++unused < HB_BACKEND_IDS &&
-			       backends[unused].key.address.family)
+			       !backend_is_free(program, unused))
 				continue;
 			backend->id = holder ? holder->id : unused;
 		}
@@ -53,45 +52,48 @@ uint16_t ticks_from_ms(uint32_t ms)
 	return (ms + HB_TICK_MS - 1) / HB_TICK_MS;
 }
 
-static bool backend_write(struct hb_backend *record, const struct plan_service *service,
+static bool backend_write(const struct program *program, const struct plan_service *service,
 			  struct plan_backend *backend)
 {
 	static const struct hb_path none;
-	bool live = backend_service(record);
-	uint32_t side = record->word & HB_BACKEND_PATH;
-	struct hb_path path = path_build(backend, live ? &record->path[side] : &none);
-	bool turns = memcmp(&path, &record->path[side], sizeof(path)) != 0;
-	uint32_t word = service->id << HB_BACKEND_SERVICE_SHIFT | backend->keeps | (side ^ turns);
+	struct hb_backend_info *info = &program->backend_info[backend->id];
+	struct hb_backend *record = &program->backends[backend->id];
+	const struct hb_path *before = backend_live_path(program, backend->id);
+	bool live = backend_service(program, backend->id);
+	struct hb_path path = path_build(backend, live ? before : &none);
+	bool differs = memcmp(&path, before, sizeof(path)) != 0;
+	uint32_t word = service->id << HB_BACKEND_SERVICE_SHIFT | backend->keeps |
+			((record->word & HB_BACKEND_PATH) ^ differs);
 
 	/* Stores that change nothing would still take the line from every forwarding CPU. */
 	if (!live)
-		record->key = backend->key;
-	if (turns)
-		record->path[!side] = path;
+		info->key = backend->key;
+	if (differs)
+		program->paths[hb_path_index(backend->id, word)] = path;
 	for (size_t i = 0; i < ARRAY_SIZE(record->idle); i++)
 		if (record->idle[i] != ticks_from_ms(service->idle_ms[i]))
 			record->idle[i] = ticks_from_ms(service->idle_ms[i]);
-	if (record->health != backend->health || record->since != backend->since) {
-		record->health = backend->health;
-		record->since = backend->since;
+	if (info->health != backend->health || info->since != backend->since) {
+		info->health = backend->health;
+		info->since = backend->since;
 	}
 	backend->live_path = path;
 	if (record->word != word)
 		__atomic_store_n(&record->word, word, __ATOMIC_RELEASE);
-	return live && turns;
+	return live && differs;
 }
 
-bool backends_publish(struct hb_backend *backends, struct plan *plan)
+bool backends_publish(const struct program *program, struct plan *plan)
 {
-	bool turned = false;
+	bool paths_changed = false;
 
 	array_for_each(service, &plan->services)
 		array_for_each(backend, &service->backends)
-			turned |= backend_write(&backends[backend->id], service, backend);
-	return turned;
+			paths_changed |= backend_write(program, service, backend);
+	return paths_changed;
 }
 
-bool backends_retire_others(struct hb_backend *backends, const struct plan *plan)
+bool backends_retire_others(const struct program *program, const struct plan *plan)
 {
 	bool *planned = mem_alloc(HB_BACKEND_IDS, sizeof(*planned));
 	bool retired = false;
@@ -100,10 +102,10 @@ bool backends_retire_others(struct hb_backend *backends, const struct plan *plan
 		array_for_each(backend, &service->backends)
 			planned[backend->id] = true;
 	for (uint32_t id = 1; id < HB_BACKEND_IDS; id++) {
-		if (planned[id] || !backend_service(&backends[id]))
+		if (planned[id] || !backend_service(program, id))
 			continue;
 		/* A packet that has just chosen this backend still needs its path. */
-		__atomic_and_fetch(&backends[id].word, HB_BACKEND_PATH, __ATOMIC_RELEASE);
+		__atomic_and_fetch(&program->backends[id].word, HB_BACKEND_PATH, __ATOMIC_RELEASE);
 		retired = true;
 	}
 	free(planned);

@@ -1,28 +1,33 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * The backends map, which is also the record of who has which id. An id is free, then live, then
+ * The backends' maps, which are also the record of who has which id. An id is free, then live, then
  * retired; only the sweep that clears its last flow entries makes it free again.
  */
 #pragma once
 
-#include <stdint.h>
-
 #include "dataplane/plan.h"
+#include "dataplane/program.h"
 
 /* Gives each backend of the plan the id that it has, or a free one. False if those run out. */
-bool backends_assign(const struct hb_backend *backends, struct plan *plan);
-/* These two return whether packets in flight must finish before the map is changed again. */
-bool backends_publish(struct hb_backend *backends, struct plan *plan);
-bool backends_retire_others(struct hb_backend *backends, const struct plan *plan);
+bool backends_assign(const struct program *program, struct plan *plan);
+/* These two return whether packets in flight must finish before the maps are changed again. */
+bool backends_publish(const struct program *program, struct plan *plan);
+bool backends_retire_others(const struct program *program, const struct plan *plan);
 
-static inline uint32_t backend_service(const struct hb_backend *backend)
+/* 0 unless it is live. */
+static inline uint32_t backend_service(const struct program *program, uint32_t id)
 {
-	return backend->word >> HB_BACKEND_SERVICE_SHIFT;
+	return program->backends[id].word >> HB_BACKEND_SERVICE_SHIFT;
 }
 
-static inline bool backend_is_retired(const struct hb_backend *backend)
+static inline bool backend_is_free(const struct program *program, uint32_t id)
 {
-	return backend->key.address.family && !backend_service(backend);
+	return !program->backend_info[id].key.address.family;
+}
+
+static inline const struct hb_path *backend_live_path(const struct program *program, uint32_t id)
+{
+	return &program->paths[hb_path_index(id, program->backends[id].word)];
 }
 
 uint16_t ticks_from_ms(uint32_t ms);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -104,6 +105,17 @@ bool program_is_named(int program_fd, const char *name)
 	return !bpf_obj_get_info_by_fd(program_fd, &info, &size) && !strcmp(info.name, name);
 }
 
+uint64_t program_tag(int program_fd)
+{
+	struct bpf_prog_info info = { 0 };
+	uint32_t size = sizeof(info);
+	uint64_t tag;
+
+	bpf_obj_get_info_by_fd(program_fd, &info, &size);
+	memcpy(&tag, info.tag, sizeof(tag));
+	return tag;
+}
+
 uint32_t map_id(int map_fd)
 {
 	struct bpf_map_info info = { 0 };
@@ -137,6 +149,32 @@ int program_open_map(int program_fd, const char *name, struct bpf_map_info *info
 	}
 	errno = ENOENT;
 	return -1;
+}
+
+static const char *privilege_hint(void)
+{
+	return errno == EPERM && geteuid() ? " (this needs root)" : "";
+}
+
+int array_create(const char *name, size_t value_size, uint32_t entries, uint32_t flags,
+		 struct error *err)
+{
+	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = flags);
+	int fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, name, sizeof(uint32_t), value_size, entries,
+				&options);
+
+	return fd < 0 ? error_set(err, "cannot create the BPF map %s: %m%s", name, privilege_hint())
+		      : fd;
+}
+
+void *array_map(int fd, size_t size, struct error *err)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+	if (memory != MAP_FAILED)
+		return memory;
+	error_format(err, "cannot map a BPF array into memory: %m");
+	return NULL;
 }
 
 int map_sum_percpu(int map_fd, uint32_t key, size_t value_size, uint64_t *sums, size_t count)

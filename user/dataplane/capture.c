@@ -38,7 +38,7 @@ static int on_packet(void *context, void *record, size_t size)
 			session->context,
 			&(struct captured){ packet, size - offsetof(struct hb_captured, frame),
 					    session->program->services[packet->service].name,
-					    session->program->backends[packet->backend].key });
+					    session->program->backend_info[packet->backend].key });
 	return 0;
 }
 

@@ -10,6 +10,7 @@
 #include "dataplane/bpf_util.h"
 #include "dataplane/ecmp_groups.h"
 #include "dataplane/inspect.h"
+#include "dataplane/migrate_v2.h"
 #include "dataplane/service_map_build.h"
 #include "util/clock.h"
 #include "util/text.h"
@@ -17,31 +18,46 @@
 #define FLOOD_MEMORY_MS 2000
 #define HANDSHAKE_MS 500
 
+static struct program *program_take_over(uint32_t id, struct error *err)
+{
+	int fd = bpf_prog_get_fd_by_id(id);
+	struct program *program = NULL;
+	struct hb_config config;
+
+	if (fd < 0) {
+		error_format(err, "cannot open XDP program %u: %m", id);
+		return NULL;
+	}
+	if (!program_read_config(fd, &config, err))
+		program = config.layout == MIGRATED_LAYOUT ? migrate_v2(fd, err)
+							   : program_adopt(id, err);
+	close(fd);
+	return program;
+}
+
 struct dataplane *dataplane_open(uint32_t program, struct error *err)
 {
 	struct dataplane *dataplane = mem_alloc(1, sizeof(*dataplane));
 
 	pthread_mutex_init(&dataplane->lock, NULL);
-	dataplane->service_map_fd = dataplane->next_service_map_fd = -1;
-	if (!program || (dataplane->program = program_adopt(program, err)))
+	if (!program || (dataplane->program = program_take_over(program, err)))
 		return dataplane;
 	dataplane_close(dataplane);
 	return NULL;
 }
 
-static void service_map_release(struct hb_directory **service_map, int *fd)
+static void service_map_release(struct service_map *map)
 {
-	if (*fd >= 0)
-		close(*fd);
-	free(*service_map);
-	*service_map = NULL;
-	*fd = -1;
+	if (map->content && map->fd >= 0)
+		close(map->fd);
+	free(map->content);
+	map->content = NULL;
 }
 
 void dataplane_abandon(struct dataplane *dataplane)
 {
 	staging_clear(&dataplane->staging);
-	service_map_release(&dataplane->next_service_map, &dataplane->next_service_map_fd);
+	service_map_release(&dataplane->next_service_map);
 	program_close(dataplane->next);
 	dataplane->next = NULL;
 }
@@ -51,7 +67,7 @@ void dataplane_close(struct dataplane *dataplane)
 	if (!dataplane)
 		return;
 	dataplane_abandon(dataplane);
-	service_map_release(&dataplane->service_map, &dataplane->service_map_fd);
+	service_map_release(&dataplane->service_map);
 	program_close(dataplane->program);
 	free(dataplane);
 }
@@ -59,11 +75,6 @@ void dataplane_close(struct dataplane *dataplane)
 static const struct program *dataplane_target(const struct dataplane *dataplane)
 {
 	return dataplane->next ?: dataplane->program;
-}
-
-static uint32_t service_map_slots(const struct program *program)
-{
-	return program->config.service_map_mask / sizeof(struct hb_service_map_slot) + 1;
 }
 
 static uint32_t plan_buckets(const struct plan *plan)
@@ -83,17 +94,15 @@ static int dataplane_fit_program(struct dataplane *dataplane, const struct plan 
 	const struct program *now = dataplane->program;
 	struct program_sizes sizes = {
 		.buckets = plan_buckets(plan),
-		.service_map_slots =
-			MAX(service_map_slots_needed(plan), now ? service_map_slots(now) : 0),
+		.service_map_slots = MAX(service_map_slots_needed(plan),
+					 now ? program_sizes(now).service_map_slots : 0),
 		.keep_old_flows = now && !flow_table_is_empty(&now->old_flows),
 	};
 
 	/* There is room for one old table, so a second resize waits until the first has ended. */
 	if (sizes.keep_old_flows)
 		sizes.buckets = now->config.buckets;
-	if (now && now->object && sizes.buckets == now->config.buckets &&
-	    sizes.service_map_slots == service_map_slots(now) &&
-	    sizes.keep_old_flows == !!now->config.old_buckets)
+	if (now && now->object && program_has_sizes(now, &sizes))
 		return 0;
 	dataplane->next = program_load(now, &sizes, err);
 	return dataplane->next ? 0 : -1;
@@ -124,13 +133,13 @@ static int dataplane_assign(struct dataplane *dataplane, struct plan *plan, stru
 	int result;
 
 	services_assign(program->services, plan);
-	ecmp_groups_assign(program->ecmp_groups, program->backends, plan);
-	if (backends_assign(program->backends, plan))
+	ecmp_groups_assign(program, plan);
+	if (backends_assign(program, plan))
 		return 0;
 	flow_counts = mem_alloc(1, sizeof(*flow_counts));
 	result = flows_sweep(program, flow_counts, err);
 	free(flow_counts);
-	if (!result && !backends_assign(program->backends, plan))
+	if (!result && !backends_assign(program, plan))
 		return error_set(err,
 				 "more than the limit of %d backends, counting those that are on "
 				 "their way out; remove some first",
@@ -141,22 +150,20 @@ static int dataplane_assign(struct dataplane *dataplane, struct plan *plan, stru
 static int dataplane_stage_service_map(struct dataplane *dataplane, const struct plan *plan,
 				       struct error *err)
 {
-	uint32_t slots = service_map_slots(dataplane_target(dataplane));
-	struct hb_directory *service_map = service_map_build(plan, slots);
-	uint32_t zero = 0;
+	uint32_t slots = program_sizes(dataplane_target(dataplane)).service_map_slots;
+	struct service_map *next = &dataplane->next_service_map;
 
-	if (!dataplane->next && dataplane->service_map &&
-	    !memcmp(service_map, dataplane->service_map, HB_SERVICE_MAP_SIZE(slots))) {
-		free(service_map);
+	*next = (struct service_map){ service_map_build(plan, slots), slots, .fd = -1 };
+	if (!dataplane->next && dataplane->service_map_installed &&
+	    !memcmp(next->content, dataplane->service_map.content, HB_SERVICE_MAP_SIZE(slots))) {
+		service_map_release(next);
 		return 0;
 	}
-	dataplane->next_service_map = service_map;
-	dataplane->next_service_map_fd =
-		array_create("hb_vips", HB_SERVICE_MAP_SIZE(slots), 1, 0, err);
-	if (dataplane->next_service_map_fd < 0)
+	next->fd = service_map_create(slots, err);
+	if (next->fd < 0)
 		return -1;
-	if (bpf_map_update_elem(dataplane->next_service_map_fd, &zero, service_map, BPF_ANY))
-		return error_set(err, "cannot fill the directory of VIPs: %m");
+	if (bpf_map_update_elem(next->fd, &(uint32_t){ 0 }, next->content, BPF_ANY))
+		return error_set(err, "cannot fill the map of VIPs and ports: %m");
 	return 0;
 }
 
@@ -186,23 +193,25 @@ static bool dataplane_is_flooded(struct dataplane *dataplane)
 	return dataplane->flood_seen_ms && clock_ms() - dataplane->flood_seen_ms < FLOOD_MEMORY_MS;
 }
 
-/* Installing the same directory again serves to wait for the packets in flight. */
-static int service_map_install(const struct dataplane *dataplane, struct error *err)
+/* Installing the same one again serves to wait for the packets in flight. */
+static int service_map_install(const struct program *program, const struct service_map *map,
+			       struct error *err)
 {
-	struct swap swap = { MAP_SERVICE_MAP, 0, dataplane->service_map_fd };
+	struct swap swap = { MAP_SERVICE_MAP, 0, map->fd };
 
-	return swaps_apply(dataplane->program, &(struct swaps){ &swap, 1 }, err);
+	return swaps_apply(program, &(struct swaps){ &swap, 1 }, err);
 }
 
 static int dataplane_commit_service_map(struct dataplane *dataplane, struct error *err)
 {
-	service_map_release(&dataplane->service_map, &dataplane->service_map_fd);
-	dataplane->service_map_fd = dataplane->next_service_map_fd;
-	dataplane->next_service_map_fd = -1;
-	if (service_map_install(dataplane, err))
+	if (service_map_install(dataplane->program, &dataplane->next_service_map, err))
 		return -1;
+	pthread_mutex_lock(&dataplane->lock);
+	service_map_release(&dataplane->service_map);
 	dataplane->service_map = dataplane->next_service_map;
-	dataplane->next_service_map = NULL;
+	pthread_mutex_unlock(&dataplane->lock);
+	dataplane->next_service_map.content = NULL;
+	dataplane->service_map_installed = true;
 	return 0;
 }
 
@@ -214,24 +223,21 @@ int dataplane_commit(struct dataplane *dataplane, struct plan *plan, struct erro
 		dataplane->program = dataplane->next;
 		pthread_mutex_unlock(&dataplane->lock);
 		dataplane->next = NULL;
-
 		dataplane->unsettled = true;
-		service_map_release(&dataplane->service_map, &dataplane->service_map_fd);
+		dataplane->service_map_installed = false;
 	}
-	/*
-	 * SYNs to the slots just marked are tracked from now on; let the earlier ones get their ACK
-	 * in.
-	 */
+	/* SYNs to the slots just marked are now tracked. Earlier ones need time for their ACK. */
 	if (dataplane->staging.slots_move && dataplane_is_flooded(dataplane))
 		clock_sleep_ms(HANDSHAKE_MS);
 	array_for_each(service, &plan->services)
 		memcpy(dataplane->program->services[service->id].name, service->name, HB_NAME_SIZE);
-	dataplane->unsettled |= backends_publish(dataplane->program->backends, plan);
+	dataplane->unsettled |= backends_publish(dataplane->program, plan);
 	if (staging_apply(dataplane->program, &dataplane->staging, err))
 		return -1;
 	dataplane->tables_swapped += dataplane->staging.installs.count;
 	staging_clear(&dataplane->staging);
-	return dataplane->next_service_map ? dataplane_commit_service_map(dataplane, err) : 0;
+	return dataplane->next_service_map.content ? dataplane_commit_service_map(dataplane, err)
+						   : 0;
 }
 
 static bool service_is_gone(const struct hb_service_record *record, const struct plan *plan)
@@ -243,12 +249,13 @@ int dataplane_retire(struct dataplane *dataplane, const struct plan *plan, struc
 {
 	struct hb_service_record *records = dataplane->program->services;
 
-	dataplane->unsettled |= backends_retire_others(dataplane->program->backends, plan);
+	dataplane->unsettled |= backends_retire_others(dataplane->program, plan);
 	for (uint32_t id = 1; id < HB_SERVICE_IDS; id++)
 		if (service_is_gone(&records[id], plan) &&
 		    table_stage_removal(dataplane->program, id, &dataplane->staging, err))
 			return -1;
-	if ((dataplane->unsettled && service_map_install(dataplane, err)) ||
+	if ((dataplane->unsettled &&
+	     service_map_install(dataplane->program, &dataplane->service_map, err)) ||
 	    staging_apply(dataplane->program, &dataplane->staging, err))
 		return -1;
 	array_for_each(swap, &dataplane->staging.removals)

@@ -14,14 +14,21 @@
 #include "dataplane/flow_table.h"
 #include "dataplane/tables.h"
 
+/* A service map, in memory and as a BPF map. */
+struct service_map {
+	struct hb_service_map *content; /* null if there is none */
+	uint32_t slots;
+	int fd;
+};
+
 struct dataplane {
-	pthread_mutex_t lock; /* held to replace `program`, and to read it from another thread */
+	/* Held to replace `program` or `service_map`, and to read them from another thread. */
+	pthread_mutex_t lock;
 	struct program *program;
 	struct program *next; /* loaded for the plan in hand, if its sizes differ */
-	struct hb_directory *service_map; /* as installed */
-	int service_map_fd;
-	struct hb_directory *next_service_map;
-	int next_service_map_fd;
+	struct service_map service_map;
+	bool service_map_installed; /* in `program` */
+	struct service_map next_service_map;
 	struct staging staging;
 	bool unsettled; /* packets may still be using a path or backend that has been replaced */
 	atomic_uint_fast64_t tables_swapped;
@@ -30,7 +37,10 @@ struct dataplane {
 	int64_t flood_seen_ms;
 };
 
-/* Takes over the state of the running program with that id, or starts afresh if it is 0. */
+/*
+ * Takes over the state of the running program with that id, which may be an earlier release's, or
+ * starts afresh if it is 0.
+ */
 struct dataplane *dataplane_open(uint32_t program, struct error *err);
 /* What is attached keeps forwarding. */
 void dataplane_close(struct dataplane *dataplane);

@@ -21,18 +21,17 @@ static uint8_t ecmp_group_place(struct hb_ecmp_group *ecmp_groups, bool *taken,
 	return id;
 }
 
-void ecmp_groups_assign(struct hb_ecmp_group *ecmp_groups, const struct hb_backend *backends,
-			struct plan *plan)
+void ecmp_groups_assign(const struct program *program, struct plan *plan)
 {
 	uint8_t *ids = mem_alloc(plan->ecmp_groups.count + 1, sizeof(*ids));
 	bool taken[HB_ECMP_GROUPS] = { false };
 
 	for (uint32_t id = 1; plan->ecmp_groups.count && id < HB_BACKEND_IDS; id++)
-		if (backend_service(&backends[id]))
-			taken[backends[id].path[backends[id].word & HB_BACKEND_PATH].ecmp_group] =
-				true;
+		if (backend_service(program, id))
+			taken[backend_live_path(program, id)->ecmp_group] = true;
 	for (size_t i = 0; i < plan->ecmp_groups.count; i++)
-		ids[i + 1] = ecmp_group_place(ecmp_groups, taken, &plan->ecmp_groups.items[i]);
+		ids[i + 1] =
+			ecmp_group_place(program->ecmp_groups, taken, &plan->ecmp_groups.items[i]);
 	array_for_each(service, &plan->services)
 		array_for_each(backend, &service->backends)
 			backend->path.ecmp_group_id = ids[backend->path.ecmp_group];

@@ -27,7 +27,7 @@ bool flow_table_is_empty(const struct flow_table *table)
 	return true;
 }
 
-static void entry_sweep(__u64 *at, const struct hb_backend *backends, uint32_t now,
+static void entry_sweep(__u64 *at, const struct program *program, uint32_t now,
 			struct flow_counts *flow_counts)
 {
 	__u64 entry = __atomic_load_n(at, __ATOMIC_RELAXED);
@@ -36,7 +36,8 @@ static void entry_sweep(__u64 *at, const struct hb_backend *backends, uint32_t n
 	while (entry) {
 		uint32_t id = hb_flow_backend(entry);
 
-		if (backend_service(&backends[id]) && !hb_flow_expired(entry, &backends[id], now)) {
+		if (backend_service(program, id) &&
+		    !hb_flow_expired(entry, &program->backends[id], now)) {
 			(hb_flow_state(entry) == HB_FLOW_CLOSED ? flow_counts->closed
 								: flow_counts->open)[id]++;
 			flow_counts->entries++;
@@ -59,8 +60,7 @@ static int table_sweep(const struct program *program, const struct flow_table *t
 		if (set_is_empty(&table->sets[set]))
 			continue;
 		for (int i = 0; i < HB_SET_ENTRIES; i++)
-			entry_sweep(&table->sets[set].entries[i], program->backends, now,
-				    flow_counts);
+			entry_sweep(&table->sets[set].entries[i], program, now, flow_counts);
 	}
 	return 0;
 }
@@ -71,12 +71,12 @@ static int backends_free_retired(const struct program *program, struct error *er
 	int result = 0;
 
 	for (uint32_t id = 1; id < HB_BACKEND_IDS && !result; id++) {
-		if (!backend_is_retired(&program->backends[id]))
+		if (backend_service(program, id) || backend_is_free(program, id))
 			continue;
 		if (bpf_map_update_elem(program->maps[MAP_TRAFFIC], &id, zeros, BPF_ANY))
 			result = error_set(err, "cannot reset a backend's counters: %m");
 		else
-			program->backends[id].key.address.family = 0;
+			program->backend_info[id].key.address.family = 0;
 	}
 	free(zeros);
 	return result;

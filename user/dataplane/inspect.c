@@ -58,7 +58,7 @@ int inspect_table(struct dataplane *dataplane, uint32_t service, struct table_co
 		*copy = (struct table_copy){ view.head->fingerprint, view.head->size,
 					     mem_alloc(view.head->size, sizeof(*copy->slots)) };
 		for (uint32_t slot = 0; slot < copy->size; slot++)
-			copy->slots[slot] = dataplane->program->backends[view.slots[slot]].key;
+			copy->slots[slot] = dataplane->program->backend_info[view.slots[slot]].key;
 		table_close(&view);
 	}
 	pthread_mutex_unlock(&dataplane->lock);
@@ -69,7 +69,7 @@ static void flow_list_hops(const struct program *program, const uint16_t *hop_li
 			   struct flow_choice *choice)
 {
 	for (size_t i = 0; i < HB_HOP_LIST_SIZE && choice->hop_count < HB_HOPS_MAX; i++) {
-		const struct hb_backend_key *stop = &program->backends[hop_list[i]].key;
+		const struct hb_backend_key *stop = &program->backend_info[hop_list[i]].key;
 
 		if (!choice->backend.address.family)
 			choice->backend = *stop;
@@ -90,10 +90,11 @@ static int flow_choose(const struct program *program, uint32_t service,
 	if (program_now(program, &now, err) || table_require(program, service, &view, err))
 		return -1;
 	choice->slot = hb_table_slot(view.head, tuple);
-	choice->by_table = program->backends[view.slots[choice->slot]].key;
+	choice->by_table = program->backend_info[view.slots[choice->slot]].key;
 	choice->tracked = view.head->flags & HB_SERVICE_TRACK_TCP << kind &&
 			  hb_flow_holds(entry, backend, service, kind, now);
-	choice->backend = choice->tracked ? backend->key : choice->by_table;
+	choice->backend = choice->tracked ? program->backend_info[hb_flow_backend(entry)].key
+					  : choice->by_table;
 	choice->closed = hb_flow_state(entry) == HB_FLOW_CLOSED;
 	choice->idle_ms = MAX(hb_flow_age(entry, now), 0) * HB_TICK_MS;
 	choice->hop_count = 0;
@@ -103,6 +104,20 @@ static int flow_choose(const struct program *program, uint32_t service,
 			       choice);
 	table_close(&view);
 	return 0;
+}
+
+uint32_t inspect_service(struct dataplane *dataplane, const struct hb_tuple *tuple)
+{
+	const struct service_map *published = &dataplane->service_map;
+	struct hb_vip_match match;
+	uint32_t service = 0;
+
+	pthread_mutex_lock(&dataplane->lock);
+	if (hb_vip_find(&match, published->content, hb_service_map_mask(published->slots),
+			tuple->destination, tuple->ipv6))
+		service = hb_service_find(&match, tuple->protocol, tuple->ports >> 16);
+	pthread_mutex_unlock(&dataplane->lock);
+	return service & HB_LISTED_ID;
 }
 
 int inspect_flow(struct dataplane *dataplane, uint32_t service, const struct hb_tuple *tuple,
@@ -128,16 +143,12 @@ struct flow_capacity inspect_capacity(struct dataplane *dataplane)
 	return capacity;
 }
 
-void inspect_backends(const struct dataplane *dataplane,
-		      void (*take)(void *context, const char *service,
-				   const struct hb_backend *backend),
-		      void *context)
+void inspect_backends(const struct dataplane *dataplane, backend_taker take, void *context)
 {
-	for (uint32_t id = 1; dataplane->program && id < HB_BACKEND_IDS; id++) {
-		const struct hb_backend *backend = &dataplane->program->backends[id];
+	const struct program *program = dataplane->program;
 
-		if (backend_service(backend))
-			take(context, dataplane->program->services[backend_service(backend)].name,
-			     backend);
-	}
+	for (uint32_t id = 1; program && id < HB_BACKEND_IDS; id++)
+		if (backend_service(program, id))
+			take(context, program->services[backend_service(program, id)].name,
+			     &program->backend_info[id], backend_live_path(program, id));
 }

@@ -32,12 +32,15 @@ int inspect_traffic(struct dataplane *dataplane, uint32_t backend, struct hb_tra
 		    struct error *err);
 int inspect_table(struct dataplane *dataplane, uint32_t service, struct table_copy *copy,
 		  struct error *err);
+/* The id of the service that has the flow's VIP, protocol and port, or 0. */
+uint32_t inspect_service(struct dataplane *dataplane, const struct hb_tuple *tuple);
 /* Where the next packet of a flow would go, if it is not a SYN. */
 int inspect_flow(struct dataplane *dataplane, uint32_t service, const struct hb_tuple *tuple,
 		 struct flow_choice *choice, struct error *err);
 struct flow_capacity inspect_capacity(struct dataplane *dataplane);
+
+typedef void (*backend_taker)(void *context, const char *service,
+			      const struct hb_backend_info *backend, const struct hb_path *path);
+
 /* Calls `take` for each backend that the last daemon left. Only before the first plan. */
-void inspect_backends(const struct dataplane *dataplane,
-		      void (*take)(void *context, const char *service,
-				   const struct hb_backend *backend),
-		      void *context);
+void inspect_backends(const struct dataplane *dataplane, backend_taker take, void *context);

@@ -3,38 +3,37 @@
 
 #include <arpa/inet.h>
 #include <netinet/ip.h>
-#include <netinet/ip6.h>
 #include <string.h>
 #include <sys/param.h>
 
-#define OUTER_TTL 64
+#include "util/addr.h"
 
-static void path_add_ipv4(struct hb_path *path, const struct plan_backend *backend)
+/* Of the header that bpf/lib/tunnel.h writes, with the fields that vary left zero. */
+static uint16_t outer_checksum(const struct hb_path *path)
 {
-	/* With DF the packet is atomic, so its id may always be 0 (RFC 6864). */
 	struct iphdr ip = { .version = 4,
 			    .ihl = 5,
 			    .frag_off = htons(IP_DF),
-			    .ttl = OUTER_TTL,
-			    .saddr = backend->path.source.word[0],
-			    .daddr = backend->key.address.word[0] };
+			    .ttl = HB_OUTER_TTL,
+			    .saddr = path->addresses[0],
+			    .daddr = path->addresses[1] };
 	uint16_t words[sizeof(ip) / 2];
 	uint32_t sum = 0;
 
 	memcpy(words, &ip, sizeof(ip));
 	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
 		sum += words[i];
-	path->checksum = sum % 0xffff;
-	memcpy(path->header + ETH_HLEN, &ip, sizeof(ip));
+	return sum % 0xffff;
 }
 
-static void path_add_ipv6(struct hb_path *path, const struct plan_backend *backend)
+static void path_add_tunnel(struct hb_path *path, const struct plan_backend *backend)
 {
-	struct ip6_hdr ip = { .ip6_hlim = OUTER_TTL };
+	size_t size = addr_size(&backend->key.address);
 
-	memcpy(&ip.ip6_src, backend->path.source.word, sizeof(ip.ip6_src));
-	memcpy(&ip.ip6_dst, backend->key.address.word, sizeof(ip.ip6_dst));
-	memcpy(path->header + ETH_HLEN, &ip, sizeof(ip));
+	memcpy(path->addresses, backend->path.source.word, size);
+	memcpy((uint8_t *)path->addresses + size, backend->key.address.word, size);
+	if (!(path->flags & HB_PATH_IPV6))
+		path->checksum = outer_checksum(path);
 }
 
 /* The fast path knows the three common modes, to one untagged next hop. */
@@ -49,7 +48,6 @@ struct hb_path path_build(const struct plan_backend *backend, const struct hb_pa
 {
 	const struct plan_path *planned = &backend->path;
 	bool ipv6 = backend->key.address.family == HB_IPV6;
-	struct ethhdr eth = { .h_proto = htons(ipv6 ? ETH_P_IPV6 : ETH_P_IP) };
 	struct hb_path path = { .forward = planned->forward,
 				.flags = planned->flags | (ipv6 ? HB_PATH_IPV6 : 0) };
 	uint32_t overhead = hb_path_overhead(&path);
@@ -62,12 +60,11 @@ struct hb_path path_build(const struct plan_backend *backend, const struct hb_pa
 	path.tags = planned->tags;
 	path.ecmp_group = planned->ecmp_group_id;
 	path.mtu = MIN(planned->mtu, IP_MAXPACKET) - overhead;
-	path.port = htons(planned->port);
+	path.tunnel_port = htons(planned->port);
 	path.express = path_is_express(&path) ? path.forward : HB_FORWARD_NONE;
-	memcpy(eth.h_dest, planned->resolved ? planned->next_mac : live->header, ETH_ALEN);
-	memcpy(eth.h_source, planned->own_mac, ETH_ALEN);
-	memcpy(path.header, &eth, sizeof(eth));
+	memcpy(path.macs, planned->resolved ? planned->next_mac : live->macs, ETH_ALEN);
+	memcpy(path.macs + ETH_ALEN, planned->own_mac, ETH_ALEN);
 	if (overhead)
-		(ipv6 ? path_add_ipv6 : path_add_ipv4)(&path, backend);
+		path_add_tunnel(&path, backend);
 	return path;
 }

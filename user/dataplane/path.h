@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Builds a backend's outer headers ahead, so that the data plane only copies them. */
+/* Works a backend's outer headers out ahead, so that the data plane mostly copies them. */
 #pragma once
 
 #include "dataplane/plan.h"

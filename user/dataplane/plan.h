@@ -58,7 +58,8 @@ struct plan_vip {
 struct plan_port {
 	__u32 vip; /* an index into the plan's */
 	__u32 service; /* likewise */
-	__u16 port; /* 0 for any */
+	__u16 first; /* 0 for any */
+	__u16 last;
 	__u8 protocol;
 };
 

@@ -16,44 +16,14 @@
 
 #define SERVICES_SIZE (HB_SERVICE_IDS * sizeof(struct hb_service_record))
 #define BACKENDS_SIZE (HB_BACKEND_IDS * sizeof(struct hb_backend))
+#define PATHS_SIZE (HB_PATHS * sizeof(struct hb_path))
+#define BACKEND_INFO_SIZE (HB_BACKEND_IDS * sizeof(struct hb_backend_info))
 #define ECMP_GROUPS_SIZE (HB_ECMP_GROUPS * sizeof(struct hb_ecmp_group))
 
-static const char *const map_names[MAP_COUNT] = {
-	[MAP_TABLES] = "hb_tables",	  [MAP_SIZED_TABLES] = "hb_sized_tables",
-	[MAP_SERVICES] = "hb_services",	  [MAP_BACKENDS] = "hb_members",
-	[MAP_MOVED] = "hb_moved",	  [MAP_TRAFFIC] = "hb_traffic",
-	[MAP_COUNTERS] = "hb_counters",	  [MAP_FLOWS] = "hb_flows",
-	[MAP_OLD_FLOWS] = "hb_old_flows", [MAP_SERVICE_MAP] = "hb_directory",
-	[MAP_ECMP_GROUPS] = "hb_forks",	  [MAP_DATAGRAMS] = "hb_datagrams",
-	[MAP_SLOW] = "hb_slow",		  [MAP_SLOW_RATE] = "hb_slow_rate",
-	[MAP_CAPTURE] = "hb_capture",	  [MAP_CAPTURED] = "hb_captured",
-};
+#define MAP_NAME(constant, name) #name,
+#define MAP_IN_OBJECT(constant, name) object->maps.name,
 
-static const char *privilege_hint(void)
-{
-	return errno == EPERM && geteuid() ? " (this needs root)" : "";
-}
-
-int array_create(const char *name, size_t value_size, uint32_t entries, uint32_t flags,
-		 struct error *err)
-{
-	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = flags);
-	int fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, name, sizeof(uint32_t), value_size, entries,
-				&options);
-
-	return fd < 0 ? error_set(err, "cannot create the BPF map %s: %m%s", name, privilege_hint())
-		      : fd;
-}
-
-void *array_map(int fd, size_t size, struct error *err)
-{
-	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-
-	if (memory != MAP_FAILED)
-		return memory;
-	error_format(err, "cannot map a BPF array into memory: %m");
-	return NULL;
-}
+static const char *const map_names[MAP_COUNT] = { PROGRAM_MAPS(MAP_NAME) };
 
 static size_t flow_table_size(const struct flow_table *table)
 {
@@ -70,9 +40,12 @@ static int program_map_memory(struct program *program, struct error *err)
 {
 	program->services = array_map(program->maps[MAP_SERVICES], SERVICES_SIZE, err);
 	program->backends = array_map(program->maps[MAP_BACKENDS], BACKENDS_SIZE, err);
+	program->paths = array_map(program->maps[MAP_PATHS], PATHS_SIZE, err);
+	program->backend_info = array_map(program->maps[MAP_BACKEND_INFO], BACKEND_INFO_SIZE, err);
 	program->moved = array_map(program->maps[MAP_MOVED], sizeof(*program->moved), err);
 	program->ecmp_groups = array_map(program->maps[MAP_ECMP_GROUPS], ECMP_GROUPS_SIZE, err);
-	if (!program->services || !program->backends || !program->moved || !program->ecmp_groups)
+	if (!program->services || !program->backends || !program->paths || !program->backend_info ||
+	    !program->moved || !program->ecmp_groups)
 		return -1;
 	return flow_table_map(&program->flows, program->maps[MAP_FLOWS], program->config.buckets,
 			      err)
@@ -80,7 +53,7 @@ static int program_map_memory(struct program *program, struct error *err)
 					 program->config.old_buckets, err);
 }
 
-static struct program *program_new(void)
+struct program *program_new(void)
 {
 	struct program *program = mem_alloc(1, sizeof(*program));
 
@@ -101,6 +74,8 @@ void program_close(struct program *program)
 		return;
 	unmap(program->services, SERVICES_SIZE);
 	unmap(program->backends, BACKENDS_SIZE);
+	unmap(program->paths, PATHS_SIZE);
+	unmap(program->backend_info, BACKEND_INFO_SIZE);
 	unmap(program->ecmp_groups, ECMP_GROUPS_SIZE);
 	unmap(program->moved, sizeof(*program->moved));
 	unmap(program->flows.sets, flow_table_size(&program->flows));
@@ -115,7 +90,7 @@ void program_close(struct program *program)
 int program_read_config(int program_fd, struct hb_config *config, struct error *err)
 {
 	struct bpf_map_info info;
-	int fd = program_open_map(program_fd, ".rodata.hb_root", &info);
+	int fd = program_open_map(program_fd, HB_CONFIG_SECTION, &info);
 	uint32_t zero = 0;
 	void *value;
 	int result;
@@ -136,23 +111,31 @@ int program_read_config(int program_fd, struct hb_config *config, struct error *
 	return result;
 }
 
+int program_open_flows(struct program *program, struct error *err)
+{
+	const struct hb_config *config = &program->config;
+
+	if ((program->maps[MAP_FLOWS] = bpf_map_get_fd_by_id(config->flows_id)) < 0 ||
+	    (config->old_buckets &&
+	     (program->maps[MAP_OLD_FLOWS] = bpf_map_get_fd_by_id(config->old_flows_id)) < 0))
+		return error_set(err, "cannot open the running program's flow table: %m");
+	return 0;
+}
+
 static int program_open_maps(struct program *program, int fd, struct error *err)
 {
 	if (program_read_config(fd, &program->config, err))
 		return -1;
-	for (int map = 0; map < (program->config.old_buckets ? MAP_SERVICE_MAP : MAP_OLD_FLOWS);
-	     map++) {
-		if (map < MAP_FLOWS)
-			program->maps[map] = program_open_map(fd, map_names[map], NULL);
-		else
-			program->maps[map] = bpf_map_get_fd_by_id(
-				map == MAP_FLOWS ? program->config.flows_id
-						 : program->config.old_flows_id);
+	if (program->config.layout != HB_LAYOUT_VERSION)
+		return error_set(err, "an earlier release attached the running program; restart "
+				      "halbachd to upgrade it");
+	for (int map = 0; map < MAP_FLOWS; map++) {
+		program->maps[map] = program_open_map(fd, map_names[map], NULL);
 		if (program->maps[map] < 0)
 			return error_set(err, "cannot open the running program's map %s: %m",
 					 map_names[map]);
 	}
-	return program_map_memory(program, err);
+	return program_open_flows(program, err) ?: program_map_memory(program, err);
 }
 
 struct program *program_adopt(uint32_t id, struct error *err)
@@ -173,24 +156,7 @@ struct program *program_adopt(uint32_t id, struct error *err)
 /* Not by name: libbpf gives a map that is taken over the name that it has in the kernel. */
 static struct bpf_map *object_map(const struct halbach_bpf *object, enum program_map map)
 {
-	struct bpf_map *const maps[MAP_COUNT] = {
-		[MAP_TABLES] = object->maps.hb_tables,
-		[MAP_SIZED_TABLES] = object->maps.hb_sized_tables,
-		[MAP_SERVICES] = object->maps.hb_services,
-		[MAP_BACKENDS] = object->maps.hb_members,
-		[MAP_MOVED] = object->maps.hb_moved,
-		[MAP_TRAFFIC] = object->maps.hb_traffic,
-		[MAP_COUNTERS] = object->maps.hb_counters,
-		[MAP_ECMP_GROUPS] = object->maps.hb_forks,
-		[MAP_DATAGRAMS] = object->maps.hb_datagrams,
-		[MAP_SLOW] = object->maps.hb_slow,
-		[MAP_SLOW_RATE] = object->maps.hb_slow_rate,
-		[MAP_CAPTURE] = object->maps.hb_capture,
-		[MAP_CAPTURED] = object->maps.hb_captured,
-		[MAP_FLOWS] = object->maps.hb_flows,
-		[MAP_OLD_FLOWS] = object->maps.hb_old_flows,
-		[MAP_SERVICE_MAP] = object->maps.hb_directory,
-	};
+	struct bpf_map *const maps[MAP_COUNT] = { PROGRAM_MAPS(MAP_IN_OBJECT) };
 
 	return maps[map];
 }
@@ -217,14 +183,37 @@ static int program_create_flows(struct program *program, struct error *err)
 	return result;
 }
 
-static int program_inherit(struct program *program, const struct program *previous,
-			   bool keep_old_flows, struct error *err)
+struct program_sizes program_sizes(const struct program *program)
 {
+	const struct hb_config *config = &program->config;
+
+	return (struct program_sizes){
+		config->buckets, config->service_map_mask / sizeof(struct hb_service_map_slot) + 1,
+		config->old_buckets
+	};
+}
+
+bool program_has_sizes(const struct program *program, const struct program_sizes *sizes)
+{
+	struct program_sizes own = program_sizes(program);
+
+	return own.buckets == sizes->buckets && own.service_map_slots == sizes->service_map_slots &&
+	       own.keep_old_flows == sizes->keep_old_flows;
+}
+
+static int program_inherit(struct program *program, const struct program *previous,
+			   const struct program_sizes *sizes, struct error *err)
+{
+	/* Then the two have all maps in common, and the one that is attached can stay there. */
+	bool same = previous->maps[MAP_SERVICE_MAP] >= 0 && program_has_sizes(previous, sizes);
 	struct hb_config *config = &program->config;
 
 	config->secret = previous->config.secret;
-	for (int map = 0; map < MAP_FLOWS; map++)
-		if (program_inherit_map(program, map, previous->maps[map], err))
+	if (same)
+		config->serial = previous->config.serial;
+	for (int map = 0; map < MAP_SERVICE_MAP + same; map++)
+		if (previous->maps[map] >= 0 &&
+		    program_inherit_map(program, map, previous->maps[map], err))
 			return -1;
 	if (config->buckets != previous->config.buckets) {
 		config->old_buckets = previous->config.buckets;
@@ -233,13 +222,18 @@ static int program_inherit(struct program *program, const struct program *previo
 			       ?: program_create_flows(program, err);
 	}
 	config->flows_id = previous->config.flows_id;
-	if (keep_old_flows) {
+	if (sizes->keep_old_flows) {
 		config->old_buckets = previous->config.old_buckets;
 		config->old_flows_id = previous->config.old_flows_id;
 		if (program_inherit_map(program, MAP_OLD_FLOWS, previous->maps[MAP_OLD_FLOWS], err))
 			return -1;
 	}
 	return program_inherit_map(program, MAP_FLOWS, previous->maps[MAP_FLOWS], err);
+}
+
+int service_map_create(uint32_t slots, struct error *err)
+{
+	return array_create("hb_vips", HB_SERVICE_MAP_SIZE(slots), 1, BPF_F_MMAPABLE, err);
 }
 
 /* The coarse clock's resolution is one jiffy. */
@@ -251,15 +245,15 @@ static uint32_t tick_scale(void)
 	return ((uint64_t)jiffy.tv_nsec << 32) / (HB_TICK_MS * UINT64_C(1000000));
 }
 
-/* The directory's size goes in by a model map: libbpf 1.4 and later crash on resizing its own. */
+/* The service map's size goes in by a model map: libbpf 1.4 and later crash on resizing its own. */
 static int object_load(struct halbach_bpf *object, uint32_t service_map_slots, struct error *err)
 {
-	int model = array_create("hb_vips", HB_SERVICE_MAP_SIZE(service_map_slots), 1, 0, err);
+	int model = service_map_create(service_map_slots, err);
 	int result = 0;
 
 	if (model < 0)
 		return -1;
-	if (bpf_map__set_inner_map_fd(object->maps.hb_directory, model) ||
+	if (bpf_map__set_inner_map_fd(object->maps.hb_service_map, model) ||
 	    halbach_bpf__load(object))
 		result = bpf_util_explain_load("the balancer's BPF program", err);
 	close(model);
@@ -282,7 +276,7 @@ static int program_load_object(struct program *program, const struct program *pr
 	bpf_map__set_max_entries(object->maps.hb_datagrams, HB_DATAGRAMS_MAX);
 	bpf_map__set_max_entries(object->maps.hb_slow, HB_SLOW_RING_SIZE);
 	bpf_map__set_max_entries(object->maps.hb_captured, HB_CAPTURE_RING_SIZE);
-	if (previous ? program_inherit(program, previous, sizes->keep_old_flows, err)
+	if (previous ? program_inherit(program, previous, sizes, err)
 		     : program_create_flows(program, err))
 		return -1;
 	object->rodata_hb_root->config = program->config;

@@ -7,26 +7,31 @@
 #include "flow.h"
 #include "util/error.h"
 
+/* Those before SERVICE_MAP pass from each copy to the next. The rest depend on its sizes. */
+#define PROGRAM_MAPS(X)                  \
+	X(TABLES, hb_tables)             \
+	X(SIZED_TABLES, hb_sized_tables) \
+	X(SERVICES, hb_services)         \
+	X(BACKENDS, hb_backends)         \
+	X(PATHS, hb_paths)               \
+	X(BACKEND_INFO, hb_backend_info) \
+	X(MOVED, hb_moved)               \
+	X(TRAFFIC, hb_traffic)           \
+	X(COUNTERS, hb_counters)         \
+	X(ECMP_GROUPS, hb_ecmp_groups)   \
+	X(DATAGRAMS, hb_datagrams)       \
+	X(SLOW, hb_slow)                 \
+	X(SLOW_RATE, hb_slow_rate)       \
+	X(CAPTURE, hb_capture)           \
+	X(CAPTURED, hb_captured)         \
+	X(SERVICE_MAP, hb_service_map)   \
+	X(FLOWS, hb_flows)               \
+	X(OLD_FLOWS, hb_old_flows)
+
+#define MAP_ENUMERATOR(constant, name) MAP_##constant,
+
 enum program_map {
-	/* These pass from each copy to the next. */
-	MAP_TABLES,
-	MAP_SIZED_TABLES,
-	MAP_SERVICES,
-	MAP_BACKENDS,
-	MAP_MOVED,
-	MAP_TRAFFIC,
-	MAP_COUNTERS,
-	MAP_ECMP_GROUPS,
-	MAP_DATAGRAMS,
-	MAP_SLOW,
-	MAP_SLOW_RATE,
-	MAP_CAPTURE,
-	MAP_CAPTURED,
-	/* These depend on its sizes. */
-	MAP_FLOWS,
-	MAP_OLD_FLOWS,
-	MAP_SERVICE_MAP,
-	MAP_COUNT,
+	PROGRAM_MAPS(MAP_ENUMERATOR) MAP_COUNT
 };
 
 struct flow_table {
@@ -37,9 +42,11 @@ struct flow_table {
 struct program {
 	struct halbach_bpf *object; /* null for one that another process loaded */
 	struct hb_config config;
-	int maps[MAP_COUNT];
+	int maps[MAP_COUNT]; /* -1 where it has none */
 	struct hb_service_record *services;
 	struct hb_backend *backends;
+	struct hb_path *paths;
+	struct hb_backend_info *backend_info;
 	struct hb_moved *moved;
 	struct hb_ecmp_group *ecmp_groups;
 	struct flow_table flows;
@@ -52,23 +59,29 @@ struct program_sizes {
 	bool keep_old_flows; /* only if `buckets` stays as it is */
 };
 
-/* Reads the root of any XDP program. It is zeroed if the program is not Halbach's. */
+/* With no maps and no settings. */
+struct program *program_new(void);
+/* Reads the settings of any XDP program. They are zeroed if the program is not Halbach's. */
 int program_read_config(int program_fd, struct hb_config *config, struct error *err);
-/* Opens the maps of a running program that has this layout. */
+/* Opens the maps of a running program, which must have this layout. */
 struct program *program_adopt(uint32_t id, struct error *err);
-/* `previous` may be null. If `buckets` differs from its, its flow table becomes the old one. */
+/* Opens the flow tables that the settings name. */
+int program_open_flows(struct program *program, struct error *err);
+/*
+ * Takes over the maps that `previous`, which may be null, has. If `buckets` differs from its, its
+ * flow table becomes the old one.
+ */
 struct program *program_load(const struct program *previous, const struct program_sizes *sizes,
 			     struct error *err);
 void program_close(struct program *program);
 /* An object with the same maps and settings that is not loaded yet, or null. */
 struct halbach_bpf *program_open_copy(const struct program *program, struct error *err);
 
+/* An empty array that fits into the MAP_SERVICE_MAP of a program with so many slots, or -1. */
+int service_map_create(uint32_t slots, struct error *err);
+
+struct program_sizes program_sizes(const struct program *program);
+bool program_has_sizes(const struct program *program, const struct program_sizes *sizes);
 int program_xdp_fd(const struct program *program);
 /* The flow table's clock. */
 int program_now(const struct program *program, uint32_t *now, struct error *err);
-
-/* A new array map with 32-bit keys, or -1. */
-int array_create(const char *name, size_t value_size, uint32_t entries, uint32_t flags,
-		 struct error *err);
-/* Maps a whole mappable array, or gives null. */
-void *array_map(int fd, size_t size, struct error *err);

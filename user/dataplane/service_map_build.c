@@ -2,19 +2,31 @@
 #include "dataplane/service_map_build.h"
 
 #include <arpa/inet.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 /* At most a quarter full, a cuckoo table nearly always builds at the first try. */
 #define SLOTS_PER_KEY 4
 #define KICKS_MAX 64
-/* What an offset of 23 bits can reach. With every peer as well, it is under two fifths full. */
+/* What an offset of 24 bits can reach. With every peer as well, it is under two fifths full. */
 #define SLOTS_MAX (1 << 18)
+/* A shorter range is entered port by port, since those are found sooner. */
+#define RANGE_PORTS_MIN 9
 
-static size_t plan_count_peers(const struct plan *plan)
+_Static_assert(2 * UINT16_MAX / RANGE_PORTS_MIN <= 1 << HB_RANGE_STEPS, "a VIP's ranges");
+
+static bool port_is_range(const struct plan_port *port)
+{
+	return port->first && port->last - port->first + 1 >= RANGE_PORTS_MIN;
+}
+
+static size_t plan_count_keys(const struct plan *plan)
 {
 	size_t count = 0;
 
+	array_for_each(port, &plan->ports)
+		count += port_is_range(port) || !port->first ? 1 : port->last - port->first + 1;
 	array_for_each(service, &plan->services)
 		array_for_each(backend, &service->backends)
 			count += !!(backend->path.flags & HB_PATH_PEERS);
@@ -23,7 +35,7 @@ static size_t plan_count_peers(const struct plan *plan)
 
 uint32_t service_map_slots_needed(const struct plan *plan)
 {
-	size_t keys = MAX(plan->vips.count, plan->ports.count + plan_count_peers(plan));
+	size_t keys = MAX(plan->vips.count, plan_count_keys(plan));
 	uint32_t slots = HB_SERVICE_MAP_MIN_SLOTS;
 
 	while (slots < SLOTS_PER_KEY * keys && slots < SLOTS_MAX)
@@ -38,70 +50,131 @@ static uint32_t next_choice(uint64_t hash, uint64_t mask, uint32_t pushed_from)
 				     mask);
 }
 
-static bool vip_insert(struct hb_directory *service_map, uint64_t mask, struct hb_vip vip)
+static bool vip_insert(struct hb_service_map *map, uint64_t mask, struct hb_vip vip)
 {
 	uint32_t at = UINT32_MAX;
 
 	for (int kicks = 0; vip.family && kicks < KICKS_MAX; kicks++) {
 		struct hb_vip placed = vip;
 
-		at = next_choice(hb_vip_hash(service_map, vip.word, vip.family == HB_IPV6), mask,
-				 at);
-		vip = hb_service_map_at(service_map, at)->vip;
-		hb_service_map_at(service_map, at)->vip = placed;
+		at = next_choice(hb_vip_hash(map, vip.word, vip.family == HB_IPV6), mask, at);
+		vip = hb_service_map_at(map, at)->vip;
+		hb_service_map_at(map, at)->vip = placed;
 	}
 	return !vip.family;
 }
 
-static bool port_insert(struct hb_directory *service_map, uint64_t mask, uint64_t port)
+/* A key that is there already keeps its value. */
+static bool port_insert(struct hb_service_map *map, uint64_t mask, uint64_t key, uint32_t value)
 {
 	uint32_t at = UINT32_MAX;
 
-	for (int kicks = 0; port && kicks < KICKS_MAX; kicks++) {
-		uint64_t placed = port;
+	if (hb_port_find(map, mask, key))
+		return true;
+	for (int kicks = 0; key && kicks < KICKS_MAX; kicks++) {
+		struct hb_service_map_slot *slot;
+		struct hb_service_map_slot before;
 
-		at = next_choice(
-			hb_port_hash(service_map, port % (UINT64_C(1) << HB_PORT_SERVICE_SHIFT)),
-			mask, at);
-		port = hb_service_map_at(service_map, at)->port;
-		hb_service_map_at(service_map, at)->port = placed;
+		at = next_choice(hb_port_hash(map, key), mask, at);
+		slot = hb_service_map_at(map, at);
+		before = *slot;
+		slot->port_key = key;
+		slot->port_service = value;
+		key = before.port_key;
+		value = before.port_service;
 	}
-	return !port;
+	return !key;
 }
 
-static uint16_t port_service(const struct plan *plan, const struct plan_port *port)
+static uint32_t port_service(const struct plan *plan, const struct plan_port *port)
 {
 	const struct plan_service *service = &plan->services.items[port->service];
-	uint32_t tracks =
-		port->protocol == IPPROTO_UDP ? HB_SERVICE_TRACK_UDP : HB_SERVICE_TRACK_TCP;
+	bool udp = port->protocol == IPPROTO_UDP;
+	uint32_t flags = service->head.flags;
 
-	return service->id | (service->head.flags & tracks ? HB_SERVICE_MAP_TRACKED : 0) |
-	       (service->head.flags & HB_SERVICE_HOPS && port->protocol == IPPROTO_TCP
-			? HB_SERVICE_MAP_HOPS
-			: 0);
+	return service->id |
+	       (flags & (udp ? HB_SERVICE_TRACK_UDP : HB_SERVICE_TRACK_TCP) ? HB_LISTED_TRACKED
+									    : 0) |
+	       (flags & HB_SERVICE_HOPS && !udp ? HB_LISTED_HOPS : 0);
 }
 
-static bool peers_insert(struct hb_directory *service_map, uint64_t mask,
+/* The offset of a VIP's slot. It is final only once all VIPs are in. */
+static uint64_t port_vip_slot(const struct hb_service_map *map, uint64_t mask,
+			      const struct plan *plan, const struct plan_port *port)
+{
+	const struct hb_addr *address = &plan->vips.items[port->vip].address;
+	struct hb_vip_match match;
+
+	hb_vip_find(&match, map, mask, address->word, address->family == HB_IPV6);
+	return match.slot;
+}
+
+static bool ports_insert(struct hb_service_map *map, uint64_t mask, const struct plan *plan,
+			 const struct plan_port *port)
+{
+	uint64_t slot = port_vip_slot(map, mask, plan, port);
+	uint32_t service = port_service(plan, port);
+
+	if (!port->first) {
+		hb_service_map_at(map, slot)->vip.any[port->protocol == IPPROTO_UDP] = service;
+		return true;
+	}
+	for (uint32_t number = port->first; number <= port->last; number++)
+		if (!port_insert(map, mask, hb_port_key(slot, port->protocol, htons(number)),
+				 service))
+			return false;
+	return true;
+}
+
+static int range_order(const void *left, const void *right)
+{
+	const struct plan_port *a = left;
+	const struct plan_port *b = right;
+
+	return (int)(a->vip - b->vip) ?: a->protocol - b->protocol ?: a->first - b->first;
+}
+
+/* Validation has made sure that none overlap. */
+static void ranges_insert(struct hb_service_map *map, uint64_t mask, const struct plan *plan)
+{
+	ARRAY(struct plan_port) ranges = { 0 };
+	uint32_t count = 0;
+
+	array_for_each(port, &plan->ports)
+		if (port_is_range(port))
+			*array_push(&ranges) = *port;
+	array_sort(&ranges, range_order);
+	array_for_each(port, &ranges) {
+		struct hb_vip *vip =
+			&hb_service_map_at(map, port_vip_slot(map, mask, plan, port))->vip;
+
+		if (!vip->range_count++)
+			vip->first_range = count;
+		map->slots[count++].range =
+			(struct hb_port_range){ hb_range_key(port->protocol, port->first),
+						hb_range_key(port->protocol, port->last),
+						port_service(plan, port) };
+	}
+	free(ranges.items);
+}
+
+static bool peers_insert(struct hb_service_map *map, uint64_t mask,
 			 const struct plan_service *service)
 {
-	uint64_t local = 0;
+	uint32_t local = 0;
 
 	array_for_each(backend, &service->backends)
 		if (backend->path.forward == HB_FORWARD_LOCAL)
 			local = backend->id;
-	array_for_each(backend, &service->backends) {
-		uint64_t key = hb_peer_key(service->id, backend->path.next_mac);
-
+	array_for_each(backend, &service->backends)
 		if (backend->path.flags & HB_PATH_PEERS && backend->path.resolved &&
-		    !hb_port_find(service_map, mask, key) &&
-		    !port_insert(service_map, mask, local << HB_PORT_SERVICE_SHIFT | key))
+		    !port_insert(map, mask, hb_peer_key(service->id, backend->path.next_mac),
+				 local))
 			return false;
-	}
 	return true;
 }
 
-static bool service_map_fill(struct hb_directory *service_map, uint64_t mask,
-			     const struct plan *plan)
+static bool service_map_fill(struct hb_service_map *map, uint64_t mask, const struct plan *plan)
 {
 	array_for_each(vip, &plan->vips) {
 		struct hb_vip entry = { .family = vip->address.family,
@@ -109,40 +182,29 @@ static bool service_map_fill(struct hb_directory *service_map, uint64_t mask,
 					.link = vip->link };
 
 		memcpy(entry.word, vip->address.word, sizeof(entry.word));
-		if (!vip_insert(service_map, mask, entry))
+		if (!vip_insert(map, mask, entry))
 			return false;
 	}
-	/* Ports name their VIP by its slot, which is final only now. */
-	array_for_each(port, &plan->ports) {
-		const struct hb_addr *vip = &plan->vips.items[port->vip].address;
-		uint16_t service = port_service(plan, port);
-		__u64 slot;
-
-		hb_vip_find(service_map, mask, vip->word, vip->family == HB_IPV6, &slot);
-		if (!port->port)
-			hb_service_map_at(service_map, slot)
-				->vip.any[port->protocol == IPPROTO_UDP] = service;
-		else if (!port_insert(service_map, mask,
-				      (uint64_t)service << HB_PORT_SERVICE_SHIFT |
-					      hb_port_key(slot, port->protocol, htons(port->port))))
+	array_for_each(port, &plan->ports)
+		if (!port_is_range(port) && !ports_insert(map, mask, plan, port))
 			return false;
-	}
 	array_for_each(service, &plan->services)
-		if (!peers_insert(service_map, mask, service))
+		if (!peers_insert(map, mask, service))
 			return false;
+	ranges_insert(map, mask, plan);
 	return true;
 }
 
-struct hb_directory *service_map_build(const struct plan *plan, uint32_t slots)
+struct hb_service_map *service_map_build(const struct plan *plan, uint32_t slots)
 {
-	struct hb_directory *service_map = mem_alloc(HB_SERVICE_MAP_SIZE(slots), 1);
+	struct hb_service_map *map = mem_alloc(HB_SERVICE_MAP_SIZE(slots), 1);
 	uint64_t attempt = 0;
 
 	for (size_t i = 0; i < plan->links.count; i++)
-		service_map->links[i] = plan->links.items[i];
+		map->links[i] = plan->links.items[i];
 	do {
-		memset(service_map->slots, 0, slots * sizeof(*service_map->slots));
-		service_map->multiplier = hb_hash_finish(++attempt) | 1;
-	} while (!service_map_fill(service_map, hb_service_map_mask(slots), plan));
-	return service_map;
+		memset(map->slots, 0, slots * sizeof(*map->slots));
+		map->multiplier = hb_hash_finish(++attempt) | 1;
+	} while (!service_map_fill(map, hb_service_map_mask(slots), plan));
+	return map;
 }

@@ -9,4 +9,4 @@
 /* How many slots the plan needs. It grows in big steps, since growing reloads the program. */
 uint32_t service_map_slots_needed(const struct plan *plan);
 /* Services must have their ids. Equal plans give equal bytes. The caller frees the result. */
-struct hb_directory *service_map_build(const struct plan *plan, uint32_t slots);
+struct hb_service_map *service_map_build(const struct plan *plan, uint32_t slots);

@@ -164,6 +164,18 @@ int table_stage(const struct program *program, const struct plan_service *servic
 	return result;
 }
 
+int table_stage_existing(uint32_t service, uint32_t id, struct staging *staging, struct error *err)
+{
+	struct bpf_map_info info = { 0 };
+	int fd = bpf_map_get_fd_by_id(id);
+
+	if (fd < 0)
+		return error_set(err, "cannot open a service's table: %m");
+	bpf_obj_get_info_by_fd(fd, &info, &(uint32_t){ sizeof(info) });
+	*array_push(&staging->installs) = (struct swap){ outer_for(info.value_size), service, fd };
+	return 0;
+}
+
 int table_stage_removal(const struct program *program, uint32_t service, struct staging *staging,
 			struct error *err)
 {

@@ -42,6 +42,8 @@ void table_close(struct table_view *view);
  */
 int table_stage(const struct program *program, const struct plan_service *service,
 		const uint16_t *indexes, struct staging *staging, struct error *err);
+/* For the map with that id, which another program has as its table. */
+int table_stage_existing(uint32_t service, uint32_t id, struct staging *staging, struct error *err);
 int table_stage_removal(const struct program *program, uint32_t service, struct staging *staging,
 			struct error *err);
 

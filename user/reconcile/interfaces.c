@@ -53,10 +53,17 @@ int interfaces_check(const struct interfaces *interfaces, const struct config *c
 	return 0;
 }
 
+/* An upgrade that was cut short leaves two programs. The newer has all that the older has. */
+static void attached_keep_newest(struct attached_prog *newest, const struct attached_prog *attached)
+{
+	if (attached->kind == ATTACHED_BALANCER && attached->layout > newest->layout)
+		*newest = *attached;
+}
+
 /* Links that the last daemon served, and that are no longer wanted, are this one's to release. */
 static void interfaces_adopt_dropped(struct interfaces *interfaces, const struct config *config,
 				     const struct config *previous, const struct links *links,
-				     uint32_t *program)
+				     struct attached_prog *newest)
 {
 	for (size_t i = 0; previous && i < previous->interfaces.count; i++) {
 		const char *name = previous->interfaces.items[i].text;
@@ -73,7 +80,7 @@ static void interfaces_adopt_dropped(struct interfaces *interfaces, const struct
 		interface = array_push(&interfaces->list);
 		memcpy(interface->name, name, sizeof(interface->name));
 		interface->ifindex = link->ifindex;
-		*program = *program ?: attached.program;
+		attached_keep_newest(newest, &attached);
 	}
 }
 
@@ -81,9 +88,9 @@ int interfaces_adopt(struct interfaces *interfaces, const struct config *config,
 		     const struct config *previous, const struct links *links, uint32_t *program,
 		     struct error *err)
 {
+	struct attached_prog newest = { .kind = ATTACHED_NONE };
 	bool usable = false;
 
-	*program = 0;
 	array_for_each(name, &config->interfaces) {
 		const struct link *link = link_for(links, name->text);
 		struct attached_prog attached = { .kind = ATTACHED_NONE };
@@ -97,10 +104,10 @@ int interfaces_adopt(struct interfaces *interfaces, const struct config *config,
 		usable |= !attach_check(link, &attached, err);
 		if (attached.kind == ATTACHED_OTHER_LAYOUT)
 			return -1;
-		if (attached.kind == ATTACHED_BALANCER && !*program)
-			*program = attached.program;
+		attached_keep_newest(&newest, &attached);
 	}
-	interfaces_adopt_dropped(interfaces, config, previous, links, program);
+	interfaces_adopt_dropped(interfaces, config, previous, links, &newest);
+	*program = newest.program;
 	return usable ? 0 : -1;
 }
 
@@ -116,7 +123,7 @@ static int interface_attach(struct interface *interface, struct link *link,
 			    struct attached_prog attached, const struct program *program,
 			    struct attach_opts attach_opts)
 {
-	if (attached.kind != ATTACHED_BALANCER || attached.serial != program->config.serial ||
+	if (!attached_is(&attached, program) ||
 	    (attach_opts.mode != XDP_MODE_AUTO && attach_opts.mode != link->xdp_mode) ||
 	    (attach_opts.shared && !attached.shared)) {
 		if (attach_program(link, program, attach_opts, &interface->reason) ||

@@ -46,11 +46,9 @@ static void plan_add_service(struct plan *plan, const struct model *model,
 static void plan_add_ports(struct plan *plan, const struct service *service, struct plan_port port)
 {
 	array_for_each(range, &service->ports) {
-		for (uint32_t number = range->first; number <= (range->first ? range->last : 0);
-		     number++) {
-			port.port = number;
-			*array_push(&plan->ports) = port;
-		}
+		port.first = range->first;
+		port.last = range->last;
+		*array_push(&plan->ports) = port;
 	}
 }
 
@@ -67,9 +65,9 @@ static void plan_add_claims(struct plan *plan, const struct service *service, si
 
 		for (int protocol = 0; protocol < PROTOCOL_COUNT; protocol++)
 			if (service->protocols >> protocol & 1)
-				plan_add_ports(
-					plan, service,
-					(struct plan_port){ vip, index, 0, numbers[protocol] });
+				plan_add_ports(plan, service,
+					       (struct plan_port){ vip, index,
+								   .protocol = numbers[protocol] });
 	}
 }
 

@@ -17,9 +17,9 @@ struct recollection {
 	struct pmtus *pmtus;
 };
 
-static void backend_recall(void *context, const char *service, const struct hb_backend *backend)
+static void backend_recall(void *context, const char *service,
+			   const struct hb_backend_info *backend, const struct hb_path *path)
 {
-	const struct hb_path *path = &backend->path[backend->word & HB_BACKEND_PATH];
 	const struct recollection *into = context;
 
 	model_recall(into->model, service, &backend->key, backend->health, backend->since);

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Counts drops, events, and each backend's traffic. */
+#pragma once
+
+#include "balancer/maps.h"
+
+/* The one exit of every packet that is dropped. Gives XDP_DROP. */
+__noinline int count_drop(__u32 reason)
+{
+	struct hb_counters *counters = array_at(&hb_counters, 0);
+
+	if (counters)
+		counters->drops[reason % HB_COUNTERS_MAX]++;
+	return XDP_DROP;
+}
+
+static __always_inline void count_event(enum hb_event event)
+{
+	struct hb_counters *counters = array_at(&hb_counters, 0);
+
+	if (counters)
+		counters->events[event]++;
+}
+
+static __always_inline void count_traffic(__u32 backend, __u32 length)
+{
+	struct hb_traffic *traffic = array_at(&hb_traffic, backend);
+
+	if (likely(traffic)) {
+		traffic->packets++;
+		traffic->bytes += length;
+	}
+}

@@ -1,0 +1,125 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * Passes at once what is none of the balancer's business. Any other frame loses its VLAN tags, and
+ * is read as far as its ports.
+ */
+#pragma once
+
+#include "balancer/ipv6_extensions.h"
+#include "balancer/packet_ctx.h"
+#include "balancer/service_lookup.h"
+#include "balancer/transport.h"
+#include "lib/icmp.h"
+
+/* `ipv6` is a constant. */
+static __always_inline bool parse_destination(struct packet_ctx *pkt, void *ip, const void *end,
+					      bool ipv6)
+{
+	struct hb_vip_match match;
+
+	if (ip + ip_header_size(ipv6) > end)
+		return false;
+	if (vip_lookup(&match, ip_destination(ip, ipv6), ipv6)) {
+		pkt->local = match.vip->local;
+		return true;
+	}
+	/* A neighbour solicitation for a VIP is sent to a group. */
+	pkt->type = PACKET_ICMP6_OTHER;
+	return ipv6 && ip_protocol(ip, ipv6) == IPPROTO_ICMPV6;
+}
+
+/* Whether the frame, whose EtherType is at `type`, may be the balancer's business. */
+static __always_inline bool parse_ethertype(struct packet_ctx *pkt, __be16 *type, const void *end)
+{
+	if (*type == ip_ethertype(false))
+		return parse_destination(pkt, type + 1, end, false);
+	if (*type == ip_ethertype(true))
+		return parse_destination(pkt, type + 1, end, true);
+	pkt->type = PACKET_ARP;
+	return *type == bpf_htons(ETH_P_ARP);
+}
+
+static __always_inline bool parse_link(struct xdp_md *ctx, struct packet_ctx *pkt)
+{
+	/* No frame that matters is shorter. */
+	void *frame = frame_holding(ctx, ETH_HLEN + 2 * VLAN_HLEN);
+	__be16 *type = frame + MACS_SIZE;
+	__u32 tags = 0;
+
+	if (!frame)
+		return false;
+	for (; tags < 2 && vlan_is_type(*type); tags++)
+		type += VLAN_HLEN / sizeof(*type);
+	return parse_ethertype(pkt, type, frame_end(ctx)) &&
+	       (!tags || vlan_pop(ctx, tags, &pkt->tags));
+}
+
+static __always_inline enum hb_drop parse_ip(struct xdp_md *ctx, struct ip_packet *ip)
+{
+	struct ethhdr *eth = frame_holding(ctx, ETH_HLEN + ip_header_size(false));
+	bool sound;
+
+	if (!eth)
+		return HB_DROP_MALFORMED;
+	if (frame_type(eth) == ip_ethertype(false))
+		sound = ip_parse(ip, eth + 1, false);
+	else
+		sound = (eth = frame_holding(ctx, ETH_HLEN + ip_header_size(true))) &&
+			ip_parse(ip, eth + 1, true);
+	if (!sound || !frame_has_packet(ctx, ip->length))
+		return HB_DROP_MALFORMED;
+	return extensions_skip(ctx, ip, ETH_HLEN, ip->length);
+}
+
+/* A first fragment must have the whole transport header (RFC 1858, RFC 7112). */
+static __always_inline enum hb_drop parse_ports(struct xdp_md *ctx, struct packet_ctx *pkt,
+						__u8 protocol)
+{
+	union {
+		__u32 ports;
+		__u8 bytes[TCP_FLAGS_OFFSET + 1];
+	} header __attribute__((aligned(8)));
+
+	if (pkt->ip.header_size + transport_header_size(protocol) > pkt->ip.length ||
+	    !frame_read(ctx, ETH_HLEN + pkt->ip.header_size, &header,
+			protocol == IPPROTO_TCP ? sizeof(header) : sizeof(header.ports)))
+		return HB_DROP_MALFORMED;
+	pkt->ports = header.ports;
+	pkt->protocol = protocol;
+	pkt->kind = transport_kind(protocol, header.bytes);
+	return HB_DROP_NONE;
+}
+
+static __always_inline enum hb_drop parse_payload(struct xdp_md *ctx, struct packet_ctx *pkt)
+{
+	const struct hb_replay *replay = frame_replay(ctx);
+	const struct ip_packet *ip = &pkt->ip;
+
+	if (replay && replay->protocol) {
+		packet_follow(pkt, replay->ports, replay->protocol);
+		return HB_DROP_NONE;
+	}
+	if (ip_is_fragment(ip))
+		pkt->type = PACKET_FRAGMENT;
+	else if (ip->protocol == icmp_protocol(ip_is_ipv6(ip)))
+		pkt->type = PACKET_ICMP;
+	if (!ip->offset && ip->protocol == IPPROTO_TCP)
+		return parse_ports(ctx, pkt, IPPROTO_TCP);
+	if (!ip->offset && ip->protocol == IPPROTO_UDP)
+		return parse_ports(ctx, pkt, IPPROTO_UDP);
+	/* Of a later fragment that names an extension header, only the first knows the protocol. */
+	return pkt->type == PACKET_ICMP || protocol_is_served(ip->protocol) ||
+			       (ip_is_ipv6(ip) && protocol_is_extension(ip->protocol))
+		       ? HB_DROP_NONE
+		       : HB_DROP_NO_SERVICE;
+}
+
+__noinline int stage_parse(struct xdp_md *ctx, struct packet_ctx *pkt)
+{
+	if (!pkt || !parse_link(ctx, pkt))
+		return STEP_PASS;
+	if (pkt->type != PACKET_TRANSPORT)
+		return STEP_NEXT;
+	return packet_drop_or(pkt, parse_ip(ctx, &pkt->ip), STEP_NEXT)
+		       ?: packet_drop_or(pkt, parse_payload(ctx, pkt), STEP_NEXT);
+}

@@ -1,0 +1,91 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Gives the frame the headers that take it to its backend, if it fits the backend's path. */
+#pragma once
+
+#include "balancer/counters.h"
+#include "balancer/forward.h"
+#include "balancer/hop_list.h"
+#include "balancer/packet_ctx.h"
+#include "balancer/service_lookup.h"
+
+/* A frame may be longer than the path allows, and its packet still fit without the trailer. */
+static __always_inline enum step rewrite_fit(struct xdp_md *ctx, struct packet_ctx *pkt,
+					     const struct hb_path *path)
+{
+	pkt->mtu = path->mtu;
+	if (likely(pkt->ip.length <= pkt->mtu &&
+		   (__u64)(frame_end(ctx) - frame_start(ctx)) <= ETH_HLEN + pkt->mtu))
+		return STEP_NEXT;
+	if (!pkt->mtu)
+		return packet_drop(pkt, HB_DROP_NO_ROUTE);
+	/* No IPv6 sender goes lower, so a forged ICMP error could otherwise cut them all off. */
+	if (ip_is_ipv6(&pkt->ip) && path->flags & HB_PATH_LEARNT_MTU && pkt->mtu < IPV6_MIN_MTU)
+		pkt->mtu = IPV6_MIN_MTU;
+	if (pkt->ip.length > pkt->mtu)
+		return STEP_OVERSIZE;
+	return frame_resize(ctx, ETH_HLEN + pkt->ip.length) ? packet_drop(pkt, HB_DROP_TOO_BIG)
+							    : STEP_NEXT;
+}
+
+/*
+ * The backend that is this host, if another backend of the service has sent the frame. That host
+ * balances too, and has chosen this one; choosing again could send the frame back.
+ */
+static __always_inline __u32 rewrite_find_local(const struct xdp_md *ctx, __u32 service)
+{
+	const struct hb_service_map *map = service_map_get();
+	const struct ethhdr *eth = frame_holding(ctx, ETH_HLEN);
+
+	return map && eth ? hb_port_find(map, config.service_map_mask,
+					 hb_peer_key(service, eth->h_source))
+			  : 0;
+}
+
+static __always_inline enum hb_drop rewrite_frame(struct xdp_md *ctx, const struct packet_ctx *pkt,
+						  const struct hb_path *path)
+{
+	const struct datagram inner = { pkt->ip.length, pkt->hash, ip_is_ipv6(&pkt->ip) };
+	const struct hb_hop_list *hops = NULL;
+
+	/* There is none if second chance has just been turned off. */
+	if (pkt->service & HB_LISTED_HOPS && path->flags & HB_PATH_HOPS)
+		hops = hop_list_find(pkt->service & HB_LISTED_ID, pkt->table_slot);
+	if (!hops)
+		return forward_frame(ctx, path, &inner, path->forward);
+	return path->flags & HB_PATH_IPV6
+		       ? hop_list_wrap(ctx, hops, pkt->backend, path, inner, true)
+		       : hop_list_wrap(ctx, hops, pkt->backend, path, inner, false);
+}
+
+__noinline int stage_rewrite(struct xdp_md *ctx, struct packet_ctx *pkt)
+{
+	const struct hb_backend *backend;
+	const struct hb_path *path;
+	enum step step;
+	__u32 local;
+	__u32 word;
+
+	if (!pkt)
+		return STEP_PASS;
+	backend = array_at(&hb_backends, pkt->backend);
+	if (!pkt->backend || !backend)
+		return packet_drop(pkt, HB_DROP_NO_BACKEND);
+	word = READ_ONCE(backend->word);
+	path = path_get(pkt->backend, word);
+	if (!path)
+		return packet_drop(pkt, HB_DROP_NO_ROUTE);
+	step = rewrite_fit(ctx, pkt, path);
+	if (step != STEP_NEXT)
+		return step;
+	local = path->flags & HB_PATH_PEERS
+			? rewrite_find_local(ctx, word >> HB_BACKEND_SERVICE_SHIFT)
+			: 0;
+	if (local || path->forward == HB_FORWARD_LOCAL) {
+		count_traffic(local ?: pkt->backend, pkt->ip.length);
+		return STEP_PASS;
+	}
+	pkt->ifindex = path->ifindex;
+	pkt->egress_tags = path->tags;
+	pkt->ecmp_group = path->ecmp_group;
+	return packet_drop_or(pkt, rewrite_frame(ctx, pkt, path), STEP_NEXT);
+}

@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Sends the frame to its next hop: the flow's own one, if the route has several. */
+#pragma once
+
+#include "balancer/counters.h"
+#include "balancer/packet_ctx.h"
+
+static __always_inline void transmit_choose_nexthop(const struct xdp_md *ctx,
+						    struct packet_ctx *pkt)
+{
+	const struct hb_ecmp_group *group = array_at(&hb_ecmp_groups, pkt->ecmp_group);
+	void *frame = frame_holding(ctx, ETH_HLEN);
+	const struct hb_nexthop *nexthop;
+
+	if (!group || !frame)
+		return;
+	nexthop = &group->nexthops[group->choices[(__u32)pkt->hash >> 24] % HB_ECMP_NEXTHOPS];
+	header_copy(frame, nexthop->macs, sizeof(nexthop->macs));
+	pkt->ifindex = nexthop->ifindex;
+	pkt->egress_tags = nexthop->tags;
+}
+
+static __always_inline enum step transmit_frame(struct xdp_md *ctx, struct packet_ctx *pkt)
+{
+	struct hb_replay *replay = frame_replay(ctx);
+	__u32 tags = pkt->egress_tags;
+
+	/* The daemon sends it, by the VLAN's device: a packet socket allows no room for tags. */
+	if (replay) {
+		replay->egress = pkt->ifindex;
+		replay->tags = tags;
+		return STEP_TX;
+	}
+	if (tags && vlan_push(ctx, vlan_expand(tags), tags >> 16 ? 2 : 1))
+		return packet_drop(pkt, HB_DROP_NO_HEADROOM);
+	if (pkt->ifindex == ctx->ingress_ifindex)
+		return STEP_TX;
+	/* It fails only for flags that it does not know. */
+	bpf_redirect(pkt->ifindex, 0);
+	return STEP_REDIRECT;
+}
+
+__noinline int stage_transmit(struct xdp_md *ctx, struct packet_ctx *pkt)
+{
+	enum step step;
+
+	if (!pkt)
+		return STEP_PASS;
+	if (pkt->ecmp_group)
+		transmit_choose_nexthop(ctx, pkt);
+	step = transmit_frame(ctx, pkt);
+	if (step == STEP_DROP)
+		return step;
+	count_traffic(pkt->backend, pkt->ip.length);
+	if (pkt->icmp_error)
+		count_event(HB_EVENT_ICMP_STEERED);
+	return step;
+}
