@@ -78,7 +78,7 @@ def test_install_reload_upgrade_and_remove(machine):
     daemon, program = machine.unit("MainPID"), lab.balancer.xdp_program()
     with lossless(lab):
         machine.run(install)
-    assert machine.unit("MainPID") not in (daemon, "0") and lab.balancer.xdp_program() != program
+    assert machine.unit("MainPID") not in (daemon, "0") and lab.balancer.xdp_program() == program
 
     machine.run("dpkg --remove halbach")
     assert not lab.balancer.xdp_program()

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """Sharing an interface through libxdp's dispatcher."""
 
+import json
 import signal
 
 import pytest
@@ -42,8 +43,14 @@ def test_behind_xdp_filter_through_a_crash(lab):
     assert interface["shared"] and interface["mode"] == "native"
     assert_serves(lab, backend)
 
+    dispatcher = balancer.xdp_program()
     with lossless(lab):
         balancer.restart(signal.SIGKILL)
+        assert balancer.xdp_program() == dispatcher
+        # Another size of flow table takes another program.
+        balancer.config_file.write_text(json.dumps({"interfaces": ["eth0"], "flows": 20_000}))
+        balancer.api("POST", "/v1/reload")
+    assert balancer.xdp_program() != dispatcher
     assert members(balancer) == [theirs, "halbach_frags"]
 
     balancer.run("xdp-filter", "port", "--mode", "src", 4444)
