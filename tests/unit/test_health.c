@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "config/json.h"
+#include "config/service_check.h"
 #include "health/dns_ping.h"
 #include "health/matcher.h"
 #include "unit.h"

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "config/service_check.h"
 #include "dataplane/inspect.h"
 #include "reconcile/backend_path.h"
 #include "util/clock.h"

@@ -2,7 +2,8 @@
 /* A service's health check. */
 #pragma once
 
-#include "config/value.h"
+#include "config/port_range.h"
+#include "util/error.h"
 
 #define CHECK_BYTES_MAX 1024
 
@@ -47,15 +48,8 @@ struct check_bytes {
 	uint8_t data[CHECK_BYTES_MAX];
 };
 
-struct service;
-
 extern const char *const check_type_names[];
 
-/* With its type and port filled in. It borrows the service's texts. */
-struct check check_resolve(const struct service *service);
-int check_validate(const struct service *service, struct error *err);
-/* Restores the defaults of the keys that the check's type has no use for. */
-void check_forget_unused(struct service *service);
 /* Equal checks give equal results. */
 int check_order(const struct check *a, const struct check *b);
 

@@ -5,7 +5,7 @@
 #include <net/if.h>
 
 #include "config/check.h"
-#include "config/setting.h"
+#include "config/value.h"
 #include "table/table.h"
 #include "util/backend_key.h"
 

@@ -97,9 +97,8 @@ static int setting_add(const struct setting *setting, void *object, const json_t
 
 	fault->blame = (struct blame){ .node = value };
 	if (json_is_array(value) || json_is_object(value))
-		return error_set(
-			fault->err, "expected a single value%s",
-			setting->type == &value_addresses ? " (put IPv6 addresses in quotes)" : "");
+		return error_set(fault->err, "expected a single value%s",
+				 setting->type->nesting_hint ?: "");
 	if (json_is_string(value))
 		return setting_add_text(setting, object, json_string_value(value), fault->err);
 	text = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(10));

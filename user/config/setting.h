@@ -5,9 +5,28 @@
  */
 #pragma once
 
-#include "config/value.h"
 #include "config/yaml.h"
 #include "util/text.h"
+
+struct setting;
+
+enum value_shape {
+	SHAPE_SINGLE, /* a uint32_t */
+	SHAPE_SET, /* a uint32_t with a bit for each choice */
+	SHAPE_LIST, /* an ARRAY of items */
+	SHAPE_TEXT, /* an ARRAY of char, with its NUL; empty if there is no text */
+};
+
+/* value.h has them all. */
+struct value_type {
+	enum value_shape shape;
+	size_t item_size;
+	const char *placeholder;
+	int (*parse)(const struct setting *setting, const char *text, void *item,
+		     struct error *err);
+	json_t *(*format)(const struct setting *setting, const void *item);
+	const char *nesting_hint; /* follows the complaint about a list or mapping in its place */
+};
 
 struct setting {
 	/* "idle.tcp" is `tcp` inside `idle`. A plain value for a group sets its shorthand. */

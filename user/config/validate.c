@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "config/service_check.h"
 #include "path.h"
 
 #define RING_POINTS_MAX 5000000

@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "config/check.h"
-#include "config/setting.h"
 #include "table/table.h"
 #include "util/addr.h"
 
@@ -304,26 +303,33 @@ static int endpoint_check(UNUSED const struct setting *setting, const char *text
 	return port ? 0 : error_set(err, "the port may not be 0");
 }
 
-const struct value_type value_number = { SHAPE_SINGLE, 0, "N", number_read, number_show };
-const struct value_type value_prime = { SHAPE_SINGLE, 0, "PRIME", prime_read, number_show };
-const struct value_type value_duration = { SHAPE_SINGLE, 0, "TIME", duration_read, duration_show };
-const struct value_type value_choice = { SHAPE_SINGLE, 0, NULL, choice_read, choice_show };
-const struct value_type value_choices = { SHAPE_SET, 0, NULL, choice_read, choice_show };
-const struct value_type value_text = { SHAPE_TEXT, 1, "TEXT", text_check, text_show };
-const struct value_type value_addresses = { SHAPE_LIST, sizeof(struct hb_addr), "ADDRESS",
-					    address_read, address_show };
+const struct value_type value_number = { SHAPE_SINGLE, 0, "N", number_read, .format = number_show };
+const struct value_type value_prime = { SHAPE_SINGLE, 0, "PRIME", prime_read,
+					.format = number_show };
+const struct value_type value_duration = { SHAPE_SINGLE, 0, "TIME", duration_read,
+					   .format = duration_show };
+const struct value_type value_choice = { SHAPE_SINGLE, 0, NULL, choice_read,
+					 .format = choice_show };
+const struct value_type value_choices = { SHAPE_SET, 0, NULL, choice_read, .format = choice_show };
+const struct value_type value_text = { SHAPE_TEXT, 1, "TEXT", text_check, .format = text_show };
+const struct value_type value_addresses = { SHAPE_LIST,	  sizeof(struct hb_addr),
+					    "ADDRESS",	  address_read,
+					    address_show, " (put IPv6 addresses in quotes)" };
 const struct value_type value_ports = { SHAPE_LIST, sizeof(struct port_range), "PORT", ports_read,
-					ports_show };
+					.format = ports_show };
 const struct value_type value_interfaces = { SHAPE_LIST, IFNAMSIZ, "DEV", interface_read,
-					     text_show };
-const struct value_type value_quorum = { SHAPE_SINGLE, 0, "N|N%", quorum_read, quorum_show };
+					     .format = text_show };
+const struct value_type value_quorum = { SHAPE_SINGLE, 0, "N|N%", quorum_read,
+					 .format = quorum_show };
 const struct value_type value_statuses = { SHAPE_LIST, sizeof(struct port_range), "STATUS",
-					   statuses_read, ports_show };
-const struct value_type value_url_path = { SHAPE_TEXT, 1, "PATH", url_path_check, text_show };
-const struct value_type value_host = { SHAPE_TEXT, 1, "NAME", host_check, text_show };
-const struct value_type value_file = { SHAPE_TEXT, 1, "FILE", file_check, text_show };
-const struct value_type value_bytes = { SHAPE_TEXT, 1, "TEXT", bytes_check, text_show };
-const struct value_type value_question = { SHAPE_TEXT, 1, "QUERY", question_check, text_show };
-const struct value_type value_load = { SHAPE_SINGLE, 0, "X|off", load_read, load_show };
+					   statuses_read, .format = ports_show };
+const struct value_type value_url_path = { SHAPE_TEXT, 1, "PATH", url_path_check,
+					   .format = text_show };
+const struct value_type value_host = { SHAPE_TEXT, 1, "NAME", host_check, .format = text_show };
+const struct value_type value_file = { SHAPE_TEXT, 1, "FILE", file_check, .format = text_show };
+const struct value_type value_bytes = { SHAPE_TEXT, 1, "TEXT", bytes_check, .format = text_show };
+const struct value_type value_question = { SHAPE_TEXT, 1, "QUERY", question_check,
+					   .format = text_show };
+const struct value_type value_load = { SHAPE_SINGLE, 0, "X|off", load_read, .format = load_show };
 const struct value_type value_endpoint = { SHAPE_TEXT, 1, "ADDRESS:PORT", endpoint_check,
-					   text_show };
+					   .format = text_show };

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "reconcile/probe_target.h"
 
+#include "config/service_check.h"
+
 static const struct hb_addr *service_vip(const struct service *service, enum hb_family family)
 {
 	array_for_each(vip, &service->vips)

@@ -3,6 +3,7 @@
 
 #include "config/diff.h"
 #include "config/json.h"
+#include "config/service_check.h"
 
 static int edit_read_settings(struct edit *edit, struct service *service)
 {

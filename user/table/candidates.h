@@ -2,7 +2,7 @@
 /* The backends that have a weight, as every algorithm takes them: by key, and hashed. */
 #pragma once
 
-#include "table/table.h"
+#include "table/spec.h"
 
 struct candidate {
 	struct hb_backend_key key;

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "table/rendezvous_simd.h"
 #include "util/mem.h"
 
 #define ONE (UINT64_C(1) << 32)

@@ -6,13 +6,7 @@
 #pragma once
 
 #include "table/candidates.h"
-
-struct contender {
-	uint32_t salt;
-	uint32_t multiplier; /* odd */
-	uint32_t weight;
-	uint16_t label;
-};
+#include "table/rendezvous_simd.h"
 
 /* The heaviest first, and then by key. This order breaks ties. */
 struct rendezvous {

@@ -2,10 +2,18 @@
 /* The inner loop of rendezvous hashing: the lowest draw of some backends, for a tile of keys. */
 #pragma once
 
-#include "table/rendezvous.h"
+#include <stdbool.h>
+#include <stdint.h>
 
 #define TILE_KEYS 32
 #define DRAW_MULTIPLIER 0x7feb352dU
+
+struct contender {
+	uint32_t salt;
+	uint32_t multiplier; /* odd */
+	uint32_t weight;
+	uint16_t label;
+};
 
 /* Uniform, and independent between backends. Among equal weights the lowest wins. */
 static inline uint32_t draw_of(const struct contender *contender, uint32_t key)

@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "util/text.h"
+#include "util/printable.h"
 
 void error_format(struct error *err, const char *format, ...)
 {

@@ -8,7 +8,7 @@
 
 #include "util/clock.h"
 #include "util/log.h"
-#include "util/text.h"
+#include "util/printable.h"
 
 #define EVENTS_KEPT 4096
 

@@ -2,13 +2,10 @@
 #include "util/text.h"
 
 #include <ctype.h>
-#include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <wchar.h>
-#include <wctype.h>
 
 #define DIGITS "0123456789"
 #define WORD_MAX 32
@@ -17,25 +14,6 @@ static const struct {
 	const char *name;
 	uint32_t ms;
 } units[] = { { "d", 86400000 }, { "h", 3600000 }, { "m", 60000 }, { "s", 1000 }, { "ms", 1 } };
-
-void text_init(void)
-{
-	setlocale(LC_CTYPE, "C.UTF-8");
-}
-
-void text_make_printable(char *text)
-{
-	for (char *end = text + strlen(text); text < end;) {
-		mbstate_t state = { 0 };
-		wchar_t character;
-		ssize_t length = (ssize_t)mbrtowc(&character, text, end - text, &state);
-
-		if (length > 0 && !iswcntrl(character) && character <= 0x10ffff)
-			text += length;
-		else
-			*text++ = '?';
-	}
-}
 
 int text_order(const void *left, const void *right)
 {

@@ -6,16 +6,13 @@
 #include <stdint.h>
 
 #include "util/error.h"
+#include "util/printable.h"
 
 /* Returned by value, so that `duration_text(ms).text` can be an argument. */
 struct short_text {
 	char text[64];
 };
 
-/* Takes the character set from C.UTF-8, whatever the user's locale. Call it first. */
-void text_init(void);
-/* Replaces control characters and broken UTF-8, so that the text is safe in a log line or JSON. */
-void text_make_printable(char *text);
 /* strcmp, for sorting structures that begin with an array of char. */
 int text_order(const void *left, const void *right);
 

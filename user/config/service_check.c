@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "config/service_check.h"
+
+#include <string.h>
+
+#define TYPE(name) (1U << CHECK_##name)
+#define WEB (TYPE(HTTP) | TYPE(HTTPS))
+
+/* The keys that only some types have. */
+static const struct {
+	const char *key;
+	uint32_t types;
+	const char *names;
+} uses[] = {
+	{ "check.path", WEB, "http or https" },
+	{ "check.host", WEB, "http or https" },
+	{ "check.status", WEB, "http or https" },
+	{ "check.drain_status", WEB, "http or https" },
+	{ "check.verify", TYPE(HTTPS), "https" },
+	{ "check.ca_file", TYPE(HTTPS), "https" },
+	{ "check.send", TYPE(TCP) | TYPE(UDP), "tcp or udp" },
+	{ "check.expect", TYPE(TCP) | TYPE(UDP) | WEB, "tcp, udp, http or https" },
+	{ "check.query", TYPE(DNS), "dns" },
+};
+
+struct check check_resolve(const struct service *service)
+{
+	struct check check = service->check;
+
+	for (size_t i = 0; i < service->ports.count && !check.port; i++)
+		check.port = service->ports.items[i].first;
+	if (check.type == CHECK_AUTO && service->protocols & 1U << PROTOCOL_TCP)
+		check.type = check.port ? CHECK_TCP : CHECK_PING;
+	if (check.type == CHECK_PING)
+		check.port = 0;
+	return check;
+}
+
+/* A check that is switched off keeps its keys, for when it is switched on again. */
+static bool key_is_unused(size_t use, enum check_type type)
+{
+	return type != CHECK_NONE && !(uses[use].types >> type & 1);
+}
+
+int check_validate(const struct service *service, struct error *err)
+{
+	struct check check = check_resolve(service);
+
+	if (check.type == CHECK_AUTO)
+		return error_set(err, "check: a UDP-only service must choose one: dns, "
+				      "udp, ping, tcp, http, https or none");
+	for (size_t i = 0; i < ARRAY_SIZE(uses); i++)
+		if (key_is_unused(i, check.type) &&
+		    !setting_equal(setting_find(service_settings, uses[i].key), service,
+				   service_defaults()))
+			return error_set(err, "check: \"%s\" needs the type %s, but the type is %s",
+					 strchr(uses[i].key, '.') + 1, uses[i].names,
+					 check_type_names[check.type]);
+	if (!check.port && check.type != CHECK_NONE && check.type != CHECK_PING)
+		return error_set(err, "check: \"port\" is required, since the service lists none");
+	if (check.type == CHECK_UDP && !check.send.count)
+		return error_set(err, "check: the type udp needs \"send\", something that "
+				      "the server answers");
+	return 0;
+}
+
+void check_forget_unused(struct service *service)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(uses); i++)
+		if (key_is_unused(i, check_resolve(service).type))
+			setting_reset(setting_find(service_settings, uses[i].key), service);
+}

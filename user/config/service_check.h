@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* A check as part of its service, whose ports and protocols give the check's defaults. */
+#pragma once
+
+#include "config/config.h"
+
+/* With its type and port filled in. It borrows the service's texts. */
+struct check check_resolve(const struct service *service);
+int check_validate(const struct service *service, struct error *err);
+/* Restores the defaults of the keys that the check's type has no use for. */
+void check_forget_unused(struct service *service);
