@@ -68,10 +68,10 @@ static enum exit_status config_reset_run(struct invocation *call)
 			   print_changes);
 }
 
-static void print_verdict(const json_t *verdict)
+static void print_summary(const json_t *summary)
 {
-	long long services = field_number(verdict, "services");
-	long long backends = field_number(verdict, "backends");
+	long long services = field_number(summary, "services");
+	long long backends = field_number(summary, "backends");
 
 	printf("valid: %lld service%s, %lld backend%s\n", services, services == 1 ? "" : "s",
 	       backends, backends == 1 ? "" : "s");
@@ -80,7 +80,7 @@ static void print_verdict(const json_t *verdict)
 static enum exit_status config_check_run(struct invocation *call)
 {
 	const char *path = call->operands.items[0];
-	json_t *verdict = NULL;
+	json_t *summary = NULL;
 	json_int_t backends = 0;
 	struct config config;
 
@@ -89,12 +89,12 @@ static enum exit_status config_check_run(struct invocation *call)
 				   &call->err)) {
 		array_for_each(service, &config.services)
 			backends += (json_int_t)service->backends.count;
-		verdict = json_pack("{sb sI sI so}", "valid", true, "services",
+		summary = json_pack("{sb sI sI so}", "valid", true, "services",
 				    (json_int_t)config.services.count, "backends", backends,
 				    "config", config_write(&config));
 	}
 	config_free(&config);
-	return client_show(call, verdict, print_verdict);
+	return client_show(call, summary, print_summary);
 }
 
 static const struct flag reload_flags[] = {

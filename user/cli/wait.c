@@ -18,7 +18,7 @@
 /* A quiet spell that has begun may run this far past the deadline. */
 #define LAST_LOOK_MS 2000
 
-struct progress {
+struct wait_progress {
 	long long flows;
 	long long packets;
 	long long flows_age_ms;
@@ -66,9 +66,9 @@ static json_t *backends_fetch(struct invocation *call, const char *service, cons
 	return chosen;
 }
 
-static struct progress progress_of(const json_t *backends, enum awaited awaited)
+static struct wait_progress progress_of(const json_t *backends, enum awaited awaited)
 {
-	struct progress progress = { .text = { "the backend is gone" } };
+	struct wait_progress progress = { .text = { "the backend is gone" } };
 	const json_t *backend;
 	size_t i;
 
@@ -107,7 +107,7 @@ struct waiting {
 	int64_t shown_ms;
 };
 
-static void waiting_show(struct waiting *waiting, const struct progress *progress, int64_t now)
+static void waiting_show(struct waiting *waiting, const struct wait_progress *progress, int64_t now)
 {
 	if (now - waiting->shown_ms < PROGRESS_MS ||
 	    !strcmp(progress->text.text, waiting->shown.text))
@@ -118,7 +118,7 @@ static void waiting_show(struct waiting *waiting, const struct progress *progres
 }
 
 /* EXIT_FAILED means that it is too early to tell. */
-static enum exit_status waiting_judge(struct waiting *waiting, const struct progress *progress)
+static enum exit_status waiting_judge(struct waiting *waiting, const struct wait_progress *progress)
 {
 	bool arriving = waiting->packets >= 0 && progress->packets != waiting->packets;
 	int64_t now = clock_ms();
@@ -150,7 +150,7 @@ enum exit_status wait_for_backends(struct invocation *call, enum awaited awaited
 				   .packets = -1 };
 
 	for (;; clock_sleep_ms(POLL_MS)) {
-		struct progress progress;
+		struct wait_progress progress;
 		enum exit_status status;
 
 		json_decref(*final);

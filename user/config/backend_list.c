@@ -11,7 +11,7 @@
 
 static int line_parse(struct service *service, char *line, struct error *err)
 {
-	struct fault fault = { .err = err };
+	struct config_error error = { .err = err };
 	const char *address;
 	const char *weight;
 	struct hb_backend_key parsed;
@@ -32,7 +32,7 @@ static int line_parse(struct service *service, char *line, struct error *err)
 		return error_set(err, "backend %s is listed twice", address);
 	item = json_pack("{ss so*}", "address", address, "weight",
 			 weight ? json_string_nocheck(weight) : NULL);
-	result = backends_read(service, item, BACKEND_ADDRESS_ONLY, &fault);
+	result = backends_read(service, item, BACKEND_ADDRESS_ONLY, &error);
 	json_decref(item);
 	return result;
 }
@@ -54,12 +54,12 @@ static int lines_parse(struct service *service, const char *name, const char *te
 static int yaml_parse(struct service *service, const char *name, const struct buffer *text,
 		      struct error *err)
 {
-	struct fault fault = { .err = err };
+	struct config_error error = { .err = err };
 	struct document document;
 	int result = document_parse(&document, name, text, err);
 
-	if (!result && backends_read(service, document.root, BACKEND_ADDRESS_ONLY, &fault))
-		result = document_blame(&document, &fault.blame, err);
+	if (!result && backends_read(service, document.root, BACKEND_ADDRESS_ONLY, &error))
+		result = document_locate(&document, &error);
 	document_free(&document);
 	return result;
 }

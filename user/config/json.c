@@ -16,47 +16,47 @@ static bool is_nothing(const json_t *value)
 }
 
 int backend_read_key(const json_t *item, enum backend_syntax syntax, struct hb_backend_key *key,
-		     struct fault *fault)
+		     struct config_error *error)
 {
 	const json_t *text = json_is_object(item) ? json_object_get(item, "address") : item;
 	struct backend_config scratch = *backend_defaults();
 
 	/* A misspelt "address" is better reported as that. */
-	if (!text && backend_read(&scratch, item, fault))
+	if (!text && backend_read(&scratch, item, error))
 		return -1;
 	if (!json_is_string(text))
-		return fault_set(fault, text ?: item,
-				 "a backend is an address, or {address: ..., weight: ...}");
-	fault->blame = (struct blame){ .node = text };
-	return backend_key_parse(json_string_value(text), syntax, key, fault->err);
+		return config_error_set(error, text ?: item,
+					"a backend is an address, or {address: ..., weight: ...}");
+	config_error_at_value(error, text);
+	return backend_key_parse(json_string_value(text), syntax, key, error->err);
 }
 
-int backend_read(struct backend_config *backend, const json_t *item, struct fault *fault)
+int backend_read(struct backend_config *backend, const json_t *item, struct config_error *error)
 {
 	static const char *const others[] = { "address", NULL };
 
-	return json_is_object(item) ? settings_read(backend_settings, backend, item, others, fault)
+	return json_is_object(item) ? settings_read(backend_settings, backend, item, others, error)
 				    : 0;
 }
 
 static int backends_read_item(struct service *service, const json_t *item,
-			      enum backend_syntax syntax, json_t *seen, struct fault *fault)
+			      enum backend_syntax syntax, json_t *seen, struct config_error *error)
 {
 	struct backend_config *backend;
 	struct hb_backend_key key;
 
-	if (backend_read_key(item, syntax, &key, fault))
+	if (backend_read_key(item, syntax, &key, error))
 		return -1;
 	if (json_object_get(seen, backend_key_text(&key).text))
-		return error_set(fault->err, "backend %s is listed twice",
+		return error_set(error->err, "backend %s is listed twice",
 				 backend_key_text(&key).text);
 	json_object_set_new(seen, backend_key_text(&key).text, json_true());
-	backend = service_add(service, &key, fault->err);
-	return backend ? backend_read(backend, item, fault) : -1;
+	backend = service_add(service, &key, error->err);
+	return backend ? backend_read(backend, item, error) : -1;
 }
 
 int backends_read(struct service *service, const json_t *list, enum backend_syntax syntax,
-		  struct fault *fault)
+		  struct config_error *error)
 {
 	size_t count = json_is_array(list) ? json_array_size(list) : !is_nothing(list);
 	json_t *seen = json_object();
@@ -65,26 +65,26 @@ int backends_read(struct service *service, const json_t *list, enum backend_synt
 	for (size_t i = 0; i < count && !result; i++)
 		result = backends_read_item(service,
 					    json_is_array(list) ? json_array_get(list, i) : list,
-					    syntax, seen, fault);
+					    syntax, seen, error);
 	json_decref(seen);
 	return result;
 }
 
-int service_read(struct service *service, const json_t *values, struct fault *fault)
+int service_read(struct service *service, const json_t *values, struct config_error *error)
 {
 	static const char *const others[] = { "backends", NULL };
 
-	if (settings_read(service_settings, service, values, others, fault) ||
+	if (settings_read(service_settings, service, values, others, error) ||
 	    backends_read(service, json_object_get(values, "backends"), BACKEND_ADDRESS_ONLY,
-			  fault))
-		return error_prefix(fault->err, "service \"%s\"", service->name);
+			  error))
+		return error_prefix(error->err, "service \"%s\"", service->name);
 	if (service->second_chance && service->method.algorithm == TABLE_MAGLEV &&
 	    !json_object_get(values, "algorithm"))
 		service->method.algorithm = TABLE_RENDEZVOUS;
 	return 0;
 }
 
-static int config_read(struct config *config, const json_t *root, struct fault *fault)
+static int config_read(struct config *config, const json_t *root, struct config_error *error)
 {
 	static const char *const others[] = { "services", NULL };
 	json_t *services = json_object_get(root, "services");
@@ -92,33 +92,35 @@ static int config_read(struct config *config, const json_t *root, struct fault *
 	json_t *values;
 
 	if (!root)
-		return error_set(fault->err, "the file is empty");
-	if (settings_read(config_settings, config, root, others, fault))
+		return error_set(error->err, "the file is empty");
+	if (settings_read(config_settings, config, root, others, error))
 		return -1;
 	if (!is_nothing(services) && !json_is_object(services))
-		return fault_set(fault, services,
-				 "services: expected names, each with its settings below it, and "
-				 "not a list");
+		return config_error_set(
+			error, services,
+			"services: expected names, each with its settings below it, and "
+			"not a list");
 	json_object_foreach(services, name, values) {
-		struct service *service = config_add(config, name, fault->err);
+		struct service *service = config_add(config, name, error->err);
 
-		fault->blame = (struct blame){ values, true };
-		if (!service || service_read(service, values, fault))
+		config_error_at_key(error, values);
+		if (!service || service_read(service, values, error))
 			return -1;
 	}
 	return 0;
 }
 
-static struct blame culprit_blame(const struct culprit *culprit, const json_t *root)
+/* Finds the node of the setting that validation has refused. */
+static void config_error_find_node(struct config_error *error, const json_t *root)
 {
-	const json_t *object = culprit->service ? json_object_get(json_object_get(root, "services"),
-								  culprit->service->name)
-						: root;
+	const json_t *object =
+		error->service ? json_object_get(json_object_get(root, "services"), error->service)
+			       : root;
 
-	return (struct blame){ json_object_get(object, culprit->key) ?: object, true };
+	config_error_at_key(error, json_object_get(object, error->setting) ?: object);
 }
 
-/* After a slip of the pen the key may be part of some other text, which a message then quotes. */
+/* A typing mistake can make the secret hash key part of some other text, which a message quotes. */
 static void error_hide_key(struct error *err)
 {
 	char *quote = strchr(err->text, '"');
@@ -133,16 +135,15 @@ static void error_hide_key(struct error *err)
 int config_parse(struct config *config, const char *name, const struct buffer *text,
 		 struct error *err)
 {
-	struct fault fault = { .err = err };
+	struct config_error error = { .err = err };
 	struct document document;
-	struct culprit culprit;
 	int result = document_parse(&document, name, text, err);
 
-	if (!result && config_read(config, document.root, &fault)) {
-		result = document_blame(&document, &fault.blame, err);
-	} else if (!result && config_validate(config, &culprit, err)) {
-		fault.blame = culprit_blame(&culprit, document.root);
-		result = document_blame(&document, &fault.blame, err);
+	if (!result && config_read(config, document.root, &error)) {
+		result = document_locate(&document, &error);
+	} else if (!result && config_validate(config, &error)) {
+		config_error_find_node(&error, document.root);
+		result = document_locate(&document, &error);
 	}
 	if (result)
 		error_hide_key(err);
@@ -166,15 +167,14 @@ int config_load(struct config *config, const char *path, struct error *err)
 int config_use_interfaces(struct config *config, const char *path, const json_t *names,
 			  struct error *err)
 {
-	struct fault fault = { .err = err };
-	struct culprit culprit;
+	struct config_error error = { .err = err };
 
 	if (json_array_size(names)) {
 		json_t *values = json_pack("{sO}", "interfaces", names);
-		int result = settings_read(config_settings, config, values, NULL, &fault);
+		int result = settings_read(config_settings, config, values, NULL, &error);
 
 		json_decref(values);
-		return result ?: config_validate(config, &culprit, err);
+		return result ?: config_validate(config, &error);
 	}
 	if (config->interfaces.count)
 		return 0;

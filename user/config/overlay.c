@@ -60,27 +60,27 @@ static bool entry_adds(const json_t *entry)
 }
 
 static int backend_apply(struct service *service, const char *text, const json_t *entry,
-			 struct fault *fault)
+			 struct config_error *error)
 {
 	struct backend_config *backend;
 	struct hb_backend_key key;
 
-	if (backend_key_parse(text, BACKEND_PORT_ALLOWED, &key, fault->err))
+	if (backend_key_parse(text, BACKEND_PORT_ALLOWED, &key, error->err))
 		return -1;
-	backend = entry_adds(entry) ? service_add(service, &key, fault->err)
+	backend = entry_adds(entry) ? service_add(service, &key, error->err)
 				    : service_find(service, &key);
 	if (!backend)
 		return entry_adds(entry) ? -1 : 0;
 	if (!json_is_null(entry))
-		return settings_read(backend_settings, backend, entry, entry_keys, fault);
+		return settings_read(backend_settings, backend, entry, entry_keys, error);
 	service_remove(service, backend);
 	return 0;
 }
 
 static int service_apply(struct config *config, const char *name, const json_t *entry,
-			 struct fault *fault)
+			 struct config_error *error)
 {
-	struct service *service = entry_adds(entry) ? config_add(config, name, fault->err)
+	struct service *service = entry_adds(entry) ? config_add(config, name, error->err)
 						    : config_find(config, name);
 	const char *key;
 	json_t *backend;
@@ -92,19 +92,19 @@ static int service_apply(struct config *config, const char *name, const json_t *
 		return 0;
 	}
 	json_object_foreach(json_object_get(entry, "backends"), key, backend)
-		if (backend_apply(service, key, backend, fault))
+		if (backend_apply(service, key, backend, error))
 			return -1;
-	return settings_read(service_settings, service, entry, entry_keys, fault);
+	return settings_read(service_settings, service, entry, entry_keys, error);
 }
 
 int overlay_apply(struct config *config, const json_t *overlay, struct error *err)
 {
-	struct fault fault = { .err = err };
+	struct config_error error = { .err = err };
 	const char *name;
 	json_t *entry;
 
 	json_object_foreach((json_t *)overlay, name, entry)
-		if (service_apply(config, name, entry, &fault))
+		if (service_apply(config, name, entry, &error))
 			return error_prefix(err, "service \"%s\"", name);
 	return 0;
 }

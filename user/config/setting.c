@@ -90,25 +90,25 @@ void setting_reset(const struct setting *setting, void *object)
 }
 
 static int setting_add(const struct setting *setting, void *object, const json_t *value,
-		       struct fault *fault)
+		       struct config_error *error)
 {
 	char *text;
 	int result;
 
-	fault->blame = (struct blame){ .node = value };
+	config_error_at_value(error, value);
 	if (json_is_array(value) || json_is_object(value))
-		return error_set(fault->err, "expected a single value%s",
+		return error_set(error->err, "expected a single value%s",
 				 setting->type->nesting_hint ?: "");
 	if (json_is_string(value))
-		return setting_add_text(setting, object, json_string_value(value), fault->err);
+		return setting_add_text(setting, object, json_string_value(value), error->err);
 	text = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(10));
-	result = setting_add_text(setting, object, text, fault->err);
+	result = setting_add_text(setting, object, text, error->err);
 	free(text);
 	return result;
 }
 
 static int setting_read(const struct setting *setting, void *object, const json_t *value,
-			struct fault *fault)
+			struct config_error *error)
 {
 	bool several = setting->type->shape == SHAPE_SET || setting->type->shape == SHAPE_LIST;
 	const json_t *item;
@@ -120,11 +120,11 @@ static int setting_read(const struct setting *setting, void *object, const json_
 	}
 	setting_clear(setting, object);
 	if (!several || !json_is_array(value))
-		return setting_add(setting, object, value, fault);
+		return setting_add(setting, object, value, error);
 	if (json_array_size(value) < setting->min)
-		return fault_set(fault, value, "the list is empty");
+		return config_error_set(error, value, "the list is empty");
 	json_array_foreach(value, i, item)
-		if (setting_add(setting, object, item, fault))
+		if (setting_add(setting, object, item, error))
 			return -1;
 	return 0;
 }
@@ -173,13 +173,15 @@ static bool is_listed(const char *const *list, const char *word)
 }
 
 static int settings_read_group(const struct setting *table, void *object, const char *group,
-			       const json_t *values, const char *const *others, struct fault *fault)
+			       const json_t *values, const char *const *others,
+			       struct config_error *error)
 {
 	const char *key;
 	json_t *value;
 
 	if (!json_is_object(values))
-		return fault_set(fault, values, "expected keys with values, like {key: value}");
+		return config_error_set(error, values,
+					"expected keys with values, like {key: value}");
 	json_object_foreach((json_t *)values, key, value) {
 		const struct setting *found = NULL;
 		bool nested = false;
@@ -195,20 +197,20 @@ static int settings_read_group(const struct setting *table, void *object, const 
 				found = setting;
 		}
 		if (!found && !nested) {
-			fault->blame = (struct blame){ value, true };
-			return settings_refuse_key(table, group, key, others, fault->err);
+			config_error_at_key(error, value);
+			return settings_refuse_key(table, group, key, others, error->err);
 		}
-		if (found ? setting_read(found, object, value, fault)
-			  : settings_read_group(table, object, key, value, NULL, fault))
-			return error_prefix(fault->err, "%s", key);
+		if (found ? setting_read(found, object, value, error)
+			  : settings_read_group(table, object, key, value, NULL, error))
+			return error_prefix(error->err, "%s", key);
 	}
 	return 0;
 }
 
 int settings_read(const struct setting *table, void *object, const json_t *values,
-		  const char *const *others, struct fault *fault)
+		  const char *const *others, struct config_error *error)
 {
-	return settings_read_group(table, object, "", values, others, fault);
+	return settings_read_group(table, object, "", values, others, error);
 }
 
 json_t *setting_value(const struct setting *setting, const void *object)

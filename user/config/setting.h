@@ -43,15 +43,6 @@ struct setting {
 	const char *help;
 };
 
-/* Where a failure to read settings is reported. */
-struct fault {
-	struct error *err;
-	struct blame blame;
-};
-
-#define fault_set(fault, at, ...) \
-	((fault)->blame = (struct blame){ .node = (at) }, error_set((fault)->err, __VA_ARGS__))
-
 /* The object must be zeroed. */
 void settings_init(const struct setting *table, void *object);
 /* Gives a struct copy of an object its own lists and texts. */
@@ -63,7 +54,7 @@ void settings_free(const struct setting *table, void *object);
  * `others`, a list that ends in null, are left to the caller.
  */
 int settings_read(const struct setting *table, void *object, const json_t *values,
-		  const char *const *others, struct fault *fault);
+		  const char *const *others, struct config_error *error);
 /* Adds to `values`, nested, those that differ from `base`; all of them if that is null. */
 void settings_write(const struct setting *table, const void *object, const void *base,
 		    json_t *values);

@@ -11,7 +11,7 @@
 #define RING_POINTS_MAX 5000000
 
 /* A range of ports that a service has on one VIP, in one protocol. */
-struct claim {
+struct port_claim {
 	struct hb_addr vip;
 	uint32_t protocol;
 	struct port_range ports;
@@ -20,15 +20,20 @@ struct claim {
 
 struct validation {
 	const struct config *config;
-	ARRAY(struct claim) claims;
+	ARRAY(struct port_claim) claims;
 	uint64_t combinations;
 	size_t backends;
-	struct culprit *culprit;
-	struct error *err;
+	struct config_error *error;
 };
 
+static void validation_at(struct validation *check, const struct service *service,
+			  const char *setting)
+{
+	config_error_at_setting(check->error, service ? service->name : NULL, setting);
+}
+
 #define refuse(check, in, setting, ...) \
-	(*(check)->culprit = (struct culprit){ in, setting }, error_set((check)->err, __VA_ARGS__))
+	(validation_at(check, in, setting), error_set((check)->error->err, __VA_ARGS__))
 
 static int validate_globals(struct validation *check)
 {
@@ -87,8 +92,8 @@ static int validate_size(struct validation *check, const struct service *service
 			      service->table_size, service->backends.count);
 	array_for_each(backend, &service->backends)
 		weight += backend->weight;
-	*check->culprit = (struct culprit){ service, "algorithm" };
-	return ring_check_size(&service->method, weight, check->err);
+	validation_at(check, service, "algorithm");
+	return ring_check_size(&service->method, weight, check->error->err);
 }
 
 /* Why second chance could not keep its promise, or null. */
@@ -129,30 +134,30 @@ static int validate_service(struct validation *check, const struct service *serv
 	if (service->second_chance && second_chance_objection(service))
 		return refuse(check, service, "second_chance", "second_chance: %s",
 			      second_chance_objection(service));
-	*check->culprit = (struct culprit){ service, "check" };
-	if (check_validate(service, check->err))
+	validation_at(check, service, "check");
+	if (check_validate(service, check->error->err))
 		return -1;
 	array_for_each(vip, &service->vips)
 		for (uint32_t protocol = 0; protocol < PROTOCOL_COUNT; protocol++)
 			for (size_t i = 0;
 			     service->protocols >> protocol & 1 && i < service->ports.count; i++)
 				*array_push(&check->claims) =
-					(struct claim){ *vip, protocol, service->ports.items[i],
-							service };
+					(struct port_claim){ *vip, protocol,
+							     service->ports.items[i], service };
 	return 0;
 }
 
 static int claim_order(const void *left, const void *right)
 {
-	const struct claim *a = left;
-	const struct claim *b = right;
+	const struct port_claim *a = left;
+	const struct port_claim *b = right;
 	int order = addr_order(&a->vip, &b->vip) ?: (int)(a->protocol - b->protocol);
 
 	return order ?: a->ports.first - b->ports.first ?: strcmp(a->service->name, b->service->name);
 }
 
 /* `b` follows `a` in order. A port that is listed may share a VIP with `any`, and wins. */
-static bool claims_clash(const struct claim *a, const struct claim *b)
+static bool claims_clash(const struct port_claim *a, const struct port_claim *b)
 {
 	return addr_equal(&a->vip, &b->vip) && a->protocol == b->protocol &&
 	       b->ports.first <= (a->ports.first ? a->ports.last : 0);
@@ -162,8 +167,8 @@ static int validate_claims(struct validation *check)
 {
 	array_sort(&check->claims, claim_order);
 	for (size_t i = 1; i < check->claims.count; i++) {
-		const struct claim *b = &check->claims.items[i];
-		const struct claim *a = b - 1;
+		const struct port_claim *b = &check->claims.items[i];
+		const struct port_claim *a = b - 1;
 		char port[16] = "any";
 
 		if (!claims_clash(a, b))
@@ -200,9 +205,9 @@ static int validate_against_vips(struct validation *check)
 	return 0;
 }
 
-int config_validate(const struct config *config, struct culprit *culprit, struct error *err)
+int config_validate(const struct config *config, struct config_error *error)
 {
-	struct validation check = { .config = config, .culprit = culprit, .err = err };
+	struct validation check = { .config = config, .error = error };
 	int result = validate_globals(&check);
 
 	for (size_t i = 0; i < config->services.count && !result; i++)
@@ -210,7 +215,7 @@ int config_validate(const struct config *config, struct culprit *culprit, struct
 	if (!result)
 		result = validate_claims(&check) ?: validate_against_vips(&check);
 	free(check.claims.items);
-	if (result && culprit->service)
-		return error_prefix(err, "service \"%s\"", culprit->service->name);
+	if (result && error->service)
+		return error_prefix(error->err, "service \"%s\"", error->service);
 	return result;
 }

@@ -4,12 +4,6 @@
 
 #include "config/config.h"
 
-/* The setting that breaks a rule. */
-struct culprit {
-	const struct service *service; /* null for a global setting */
-	const char *key;
-};
-
-int config_validate(const struct config *config, struct culprit *culprit, struct error *err);
+int config_validate(const struct config *config, struct config_error *error);
 /* `weight` is the sum of the backends' weights. Any other algorithm passes. */
 int ring_check_size(const struct table_method *method, uint64_t weight, struct error *err);

@@ -266,14 +266,14 @@ void document_free(struct document *document)
 	*document = (struct document){ 0 };
 }
 
-int document_blame(const struct document *document, const struct blame *blame, struct error *err)
+int document_locate(const struct document *document, const struct config_error *error)
 {
 	array_for_each(origin, &document->origins) {
-		const yaml_mark_t *at = blame->key ? &origin->key_at : &origin->at;
+		const yaml_mark_t *at = error->at_key ? &origin->key_at : &origin->at;
 
-		if (origin->node == blame->node)
-			return error_prefix(err, "%s:%zu:%zu", document->name, at->line + 1,
+		if (origin->node == error->node)
+			return error_prefix(error->err, "%s:%zu:%zu", document->name, at->line + 1,
 					    at->column + 1);
 	}
-	return error_prefix(err, "%s", document->name);
+	return error_prefix(error->err, "%s", document->name);
 }

@@ -5,7 +5,7 @@
 #include <jansson.h>
 #include <stdio.h>
 
-#include "util/error.h"
+#include "config/config_error.h"
 #include "util/file.h"
 
 struct origin;
@@ -16,18 +16,12 @@ struct document {
 	ARRAY(struct origin) origins;
 };
 
-/* The part of a document that an error is about. */
-struct blame {
-	const json_t *node;
-	bool key; /* the key that it stands under, rather than the node itself */
-};
-
 /* Free the document after a failure too. */
 int document_parse(struct document *document, const char *name, const struct buffer *text,
 		   struct error *err);
 void document_free(struct document *document);
 /* Puts "file:line:column" before the message. Always -1. */
-int document_blame(const struct document *document, const struct blame *blame, struct error *err);
+int document_locate(const struct document *document, const struct config_error *error);
 
 /* Writes any JSON tree as YAML. */
 int document_write(const json_t *root, FILE *to, struct error *err);

@@ -74,7 +74,7 @@ static struct neighbour *neighbours_find(const struct neighbours *known,
 	return array_search(known, &key, neighbour_order);
 }
 
-/* A failure shows as a hop that stays unresolved. */
+/* A failure shows as a next hop that stays unresolved. */
 static void neighbour_request(struct netlink *netlink, const struct hb_addr *addr, uint32_t ifindex,
 			      uint16_t state)
 {

@@ -7,7 +7,7 @@
 
 #include "net/nexthop.h"
 
-/* Fills in the MAC of each routed hop that the kernel knows, and has it ask for the others. */
+/* Fills in the MAC of each next hop that the kernel knows, and has it ask for the others. */
 int neighbours_resolve(struct netlink *netlink, struct nexthops *nexthops, struct error *err);
 /* Has the kernel confirm next hops: a bounded number for each call, taking turns by `round`. */
 int neighbours_confirm(struct netlink *netlink, const struct nexthops *nexthops, size_t round,
@@ -15,5 +15,5 @@ int neighbours_confirm(struct netlink *netlink, const struct nexthops *nexthops,
 
 /* Fills in what the kernel knows, and asks nobody. */
 int neighbours_look(struct netlink *netlink, struct nexthops *nexthops, struct error *err);
-/* Has the kernel ask for a hop that has been looked at, whether it knows it or not. */
+/* Has the kernel ask for a next hop that has been looked at, whether it knows it or not. */
 void neighbour_ask(struct netlink *netlink, const struct nexthop *nexthop);

@@ -28,8 +28,8 @@ struct nexthops {
 };
 
 /*
- * Sorts the hops, drops repeated ones, and looks up the routes that `known`, which may be null,
- * lacks.
+ * Sorts the next hops, drops repeated ones, and looks up the routes that `known`, which may be
+ * null, lacks.
  */
 void nexthops_route(struct netlink *netlink, struct nexthops *nexthops,
 		    const struct nexthops *known);

@@ -45,11 +45,11 @@ static void edit_note(struct edit *edit, const struct subject *subject, const ch
 static int edit_item(struct edit *edit, struct service *first, size_t count, const json_t *item,
 		     subject_action action)
 {
-	struct fault fault = { .err = edit->err };
+	struct config_error error = { .err = edit->err };
 	struct hb_backend_key key;
 	int found = 0;
 
-	if (backend_read_key(item, edit->syntax, &key, &fault))
+	if (backend_read_key(item, edit->syntax, &key, &error))
 		return -1;
 	for (size_t i = 0; i < count; i++) {
 		struct subject subject = { &first[i], service_find(&first[i], &key),
@@ -100,9 +100,9 @@ static int subject_is_leaving(struct edit *edit)
 
 static int subject_set(struct edit *edit, const struct subject *subject)
 {
-	struct fault fault = { .err = edit->err };
+	struct config_error error = { .err = edit->err };
 
-	return subject->config ? backend_read(subject->config, subject->item, &fault)
+	return subject->config ? backend_read(subject->config, subject->item, &error)
 			       : subject_is_leaving(edit);
 }
 
@@ -169,7 +169,7 @@ int edit_backends_remove(struct edit *edit)
 
 static int edit_backends_put(struct edit *edit, bool replace)
 {
-	struct fault fault = { .err = edit->err };
+	struct config_error error = { .err = edit->err };
 	struct service *first;
 	size_t count;
 
@@ -181,7 +181,7 @@ static int edit_backends_put(struct edit *edit, bool replace)
 
 		if (replace)
 			service->backends.count = 0;
-		if (backends_read(service, edit_backends(edit), edit->syntax, &fault))
+		if (backends_read(service, edit_backends(edit), edit->syntax, &error))
 			return error_prefix(edit->err, "service \"%s\"", service->name);
 		if (had_some && !service->backends.count && !edit_flag(edit, "allow_empty"))
 			return error_set(edit->err,

@@ -7,9 +7,9 @@
 
 static int edit_read_settings(struct edit *edit, struct service *service)
 {
-	struct fault fault = { .err = edit->err };
+	struct config_error error = { .err = edit->err };
 
-	return service ? service_read(service, json_object_get(edit->request, "settings"), &fault)
+	return service ? service_read(service, json_object_get(edit->request, "settings"), &error)
 		       : -1;
 }
 

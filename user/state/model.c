@@ -282,9 +282,8 @@ int model_settle(struct model *model, struct error *err)
 {
 	typeof(model->pools) pools = { 0 };
 	int64_t now = clock_wall_ms();
-	struct culprit culprit;
 
-	if (config_validate(&model->running, &culprit, err))
+	if (config_validate(&model->running, &(struct config_error){ .err = err }))
 		return -1;
 	model->next_step_at = 0;
 	array_for_each(service, &model->running.services) {

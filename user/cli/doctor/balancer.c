@@ -188,7 +188,7 @@ void doctor_examine_balancer(const struct receiver_host *host, const json_t *sta
 			     json_t *findings)
 {
 	struct exam exam = { host, findings, .native = false };
-	json_t *exits = json_object();
+	json_t *egress = json_object();
 	const json_t *backend;
 	const char *name;
 	json_t *item;
@@ -208,13 +208,13 @@ void doctor_examine_balancer(const struct receiver_host *host, const json_t *sta
 		json_array_foreach(json_object_get(item, "backends"), j, backend) {
 			examine_backend(&exam, item, backend);
 			json_object_set_new(
-				exits, field_text(json_object_get(backend, "path"), "interface"),
+				egress, field_text(json_object_get(backend, "path"), "interface"),
 				json_true());
 		}
 	}
-	json_object_foreach(exits, name, item)
+	json_object_foreach(egress, name, item)
 		examine_link(&exam, links_find(&host->links, name), false);
-	json_decref(exits);
+	json_decref(egress);
 	json_array_foreach(json_object_get(status, "warnings"), i, item)
 		find_reported(&exam, "status", "halbachd", json_string_value(item),
 			      mem_format("%s", ""));

@@ -10,14 +10,14 @@
 #define PROGRESS_ON_TERMINAL_MS 200
 #define PROGRESS_IN_LOG_MS 2000
 
-struct progress {
+struct trial_progress {
 	size_t done;
 	size_t total;
 	int64_t shown_ms;
 	bool shown;
 };
 
-static void progress_step(struct progress *progress)
+static void progress_step(struct trial_progress *progress)
 {
 	bool terminal = isatty(STDERR_FILENO);
 
@@ -107,7 +107,7 @@ static void mean_add(double *mean, double value, uint32_t earlier)
 }
 
 static void result_run(struct result *result, const struct scenario *scenario,
-		       const struct cluster *cluster, struct progress *progress)
+		       const struct cluster *cluster, struct trial_progress *progress)
 {
 	struct figures *means = &result->figures;
 
@@ -129,9 +129,10 @@ static void result_run(struct result *result, const struct scenario *scenario,
 
 static struct results scenario_run(const struct scenario *scenario)
 {
-	struct progress progress = { .total = scenario->clusters.count * scenario->sizes.count *
-					      scenario->methods.count * scenario->trials,
-				     .shown_ms = clock_ms() };
+	struct trial_progress progress = { .total = scenario->clusters.count *
+						    scenario->sizes.count *
+						    scenario->methods.count * scenario->trials,
+					   .shown_ms = clock_ms() };
 	struct results results = { 0 };
 
 	array_for_each(cluster, &scenario->clusters) {
