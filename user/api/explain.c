@@ -33,7 +33,7 @@ static void explain_path(json_t *lines, const struct daemon *daemon, size_t inde
 
 	if (!backend)
 		return;
-	state = backend_status_names[backend->state];
+	state = backend_status_names[backend->status];
 	if (!planned->live_path.forward)
 		say(lines, "%s is %s, but its packets are dropped: %s", address.text, state,
 		    backend_path_error(net, &daemon->model->running, service, &chosen->address)

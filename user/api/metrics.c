@@ -85,7 +85,7 @@ static int backend_read(const struct daemon *daemon, size_t pool, size_t index,
 	if (inspect_traffic(daemon->reconciler.dataplane, planned->id, &traffic, &err))
 		return -1;
 	*row = (struct backend_row){ service->name,
-				     backend_status_names[backend->state],
+				     backend_status_names[backend->status],
 				     backend_key_text(&planned->key),
 				     { [PACKETS] = (double)traffic.packets,
 				       [BYTES] = (double)traffic.bytes,

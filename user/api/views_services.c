@@ -51,7 +51,7 @@ static json_t *backend_reason(const struct daemon *daemon, size_t pool,
 	const char *standing = backend_standing(backend);
 	const char *trouble = path_error ?: finding.text;
 
-	if (!*trouble && backend->state == BACKEND_STARTING)
+	if (!*trouble && backend->status == BACKEND_STARTING)
 		trouble = "waiting for its first check";
 	return json_sprintf("%s%s%s", standing, *standing && *trouble ? "; " : "", trouble);
 }
@@ -96,7 +96,7 @@ static int backends_append(struct view *view, size_t index, json_t *list)
 			list,
 			json_pack("{ss ss ss so sI si sb sf sI sI sI sI sI so}", "service",
 				  service->name, "address", backend_key_text(&backend->key).text,
-				  "state", backend_status_names[backend->state], "reason",
+				  "state", backend_status_names[backend->status], "reason",
 				  backend_reason(daemon, index, backend), "since",
 				  (json_int_t)backend->since / 1000, "weight",
 				  backend->config.weight, "backup", backend->config.backup, "share",

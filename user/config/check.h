@@ -23,6 +23,14 @@ enum check_via {
 	VIA_DIRECT,
 };
 
+/* What a backend's checks have found. The backends map keeps these values, so only append. */
+enum health {
+	HEALTH_STARTING,
+	HEALTH_UP,
+	HEALTH_DOWN,
+	HEALTH_DRAINING, /* the backend itself asks for no new flows */
+};
+
 struct check {
 	uint32_t type; /* enum check_type */
 	uint32_t port; /* 0 for the service's first */

@@ -5,13 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* The data plane's backends keep these values over a restart, so only append. */
-enum health {
-	HEALTH_STARTING,
-	HEALTH_UP,
-	HEALTH_DOWN,
-	HEALTH_DRAINING, /* the backend itself asks for no new flows */
-};
+#include "config/check.h"
 
 /* How one check ended. */
 enum outcome {

@@ -19,28 +19,56 @@ static uint32_t service_flags(const struct service *service)
 	       (service->hash == HASH_SOURCE ? HB_SERVICE_HASH_SOURCE : 0);
 }
 
-static void plan_add_service(struct plan *plan, const struct model *model,
-			     const struct net_snapshot *net, size_t index)
+static void plan_weigh_backends(struct plan_service *planned, const struct service *service,
+				struct backend_shares *shares)
 {
-	const struct service *service = &model->running.services.items[index];
+	static const uint32_t keeps[] = {
+		[KEPT_TCP] = HB_BACKEND_KEEPS_TCP,
+		[KEPT_ALL] = HB_BACKEND_KEEPS_TCP | HB_BACKEND_KEEPS_UDP | HB_BACKEND_KEEPS_SYN,
+	};
+	bool hops;
+
+	planned->shortage = weights_assign(service, shares);
+	hops = weights_rank_hops(service, shares);
+	planned->head.flags |= hops ? HB_SERVICE_HOPS : 0;
+	for (size_t i = 0; i < shares->count; i++) {
+		struct plan_backend *backend = &planned->backends.items[i];
+
+		backend->weight = shares->items[i].weight;
+		backend->keeps = keeps[shares->items[i].kept];
+		backend->rank_weight = shares->items[i].rank_weight;
+		backend->standing = shares->items[i].standing;
+		backend->path.flags |= hops ? HB_PATH_HOPS : 0;
+	}
+}
+
+static void plan_add_service(struct plan *plan, const struct model *model,
+			     const struct net_snapshot *net, const struct service *service)
+{
+	const struct pool *pool = model_pool(model, service->name);
 	struct plan_service *planned = array_push(&plan->services);
+	struct backend_shares shares = { 0 };
 
 	memcpy(planned->name, service->name, sizeof(planned->name));
 	memcpy(planned->idle_ms, service->idle_ms, sizeof(planned->idle_ms));
 	planned->head.size = service->table_size;
 	planned->head.flags = service_flags(service);
 	planned->method = service->method;
-	array_for_each(backend, &model->pools.items[index].backends)
-		*array_push(&planned->backends) = (struct plan_backend){
-			.key = backend->key,
-			.health = backend->health,
-			.since = backend->since,
-			.path = path_plan(plan, net, &model->running, service,
-					  &backend->key.address),
-		};
+	array_for_each(backend, &pool->backends) {
+		struct plan_path path =
+			path_plan(plan, net, &model->running, service, &backend->key.address);
+
+		*array_push(&planned->backends) = (struct plan_backend){ .key = backend->key,
+									 .health = backend->health,
+									 .since = backend->since,
+									 .path = path };
+		*array_push(&shares) =
+			(struct backend_share){ .state = backend,
+						.reachable = path.forward && path.resolved };
+	}
 	paths_mark_peers(planned);
-	weights_assign(planned, service, &model->pools.items[index]);
-	weights_rank_hops(planned, service, &model->pools.items[index]);
+	plan_weigh_backends(planned, service, &shares);
+	free(shares.items);
 }
 
 static void plan_add_ports(struct plan *plan, const struct service *service, struct plan_port port)
@@ -107,7 +135,7 @@ void plan_make(struct plan *plan, const struct model *model, const struct net_sn
 	*plan = (struct plan){ .flows = model->running.flows };
 	plan_add_vips(plan, net, model->withdrawn);
 	for (size_t i = 0; i < model->running.services.count; i++) {
-		plan_add_service(plan, model, net, i);
+		plan_add_service(plan, model, net, &model->running.services.items[i]);
 		plan_add_claims(plan, &model->running.services.items[i], i);
 		plan->services.items[i].head.key = key.flows;
 	}

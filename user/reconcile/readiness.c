@@ -27,7 +27,7 @@ static enum vip_state service_state(const struct service *service, const struct 
 	bool starting = false;
 
 	for (size_t i = 0; i < pool->backends.count; i++) {
-		starting |= pool->backends.items[i].state == BACKEND_STARTING;
+		starting |= pool->backends.items[i].status == BACKEND_STARTING;
 		if (planned->backends.items[i].live_path.forward)
 			state = VIP_READY;
 	}

@@ -211,7 +211,7 @@ static void backend_settle_ramp(struct backend_state *backend, struct model *mod
 				const struct service *service, int64_t now)
 {
 	int64_t step_ms = howmany(service->slow_start_ms, RAMP_STEPS - 1);
-	int64_t steps = step_ms && backend->state == BACKEND_UP && now >= backend->since
+	int64_t steps = step_ms && backend->status == BACKEND_UP && now >= backend->since
 				? (now - backend->since) / step_ms + 1
 				: RAMP_STEPS;
 	int64_t next = backend->since + steps * step_ms;
@@ -238,9 +238,9 @@ static void backend_settle(struct backend_state *backend, struct model *model,
 	backend->drained = drain;
 	backend->handover &= !backend->drained;
 	backend_settle_health(backend, service);
-	if (!backend->since || backend->state != backend_status_now(backend))
+	if (!backend->since || backend->status != backend_status_now(backend))
 		backend->since = drain && !leaves ? drain->since : now;
-	backend->state = backend_status_now(backend);
+	backend->status = backend_status_now(backend);
 	backend_settle_ramp(backend, model, service, now);
 }
 
@@ -253,7 +253,7 @@ void model_recall(struct model *model, const char *service, const struct hb_back
 	if (!backend || health > HEALTH_DRAINING)
 		return;
 	backend->health = health;
-	backend->state = backend_status_now(backend);
+	backend->status = backend_status_now(backend);
 	if (!backend->held_back)
 		backend->since = since;
 }

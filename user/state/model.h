@@ -6,7 +6,6 @@
 #pragma once
 
 #include "config/config.h"
-#include "health/rise_fall.h"
 
 /* Slow start raises a weight in this many steps. */
 #define RAMP_STEPS TABLE_WEIGHT_SCALE
@@ -40,7 +39,7 @@ struct backend_state {
 	bool handover;
 	int64_t remove_at; /* wall-clock milliseconds, like `since` */
 	int64_t since;
-	enum backend_status state;
+	enum backend_status status;
 	enum health health;
 	int64_t awaited_ms; /* while starting, only a check that began after this counts */
 	uint32_t health_changes; /* since the daemon started */

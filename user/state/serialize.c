@@ -46,7 +46,7 @@ static int backends_load(struct model *model, const json_t *state, struct error 
 		backend->remove_at = json_integer_value(json_object_get(item, "remove_at"));
 		backend->removing = backend->remove_at;
 		backend->handover = json_is_true(json_object_get(item, "relief"));
-		backend->state = backend->removing ? BACKEND_REMOVING : backend->state;
+		backend->status = backend->removing ? BACKEND_REMOVING : backend->status;
 	}
 	return 0;
 }

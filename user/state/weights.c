@@ -1,10 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "state/weights.h"
 
-#include <stdlib.h>
 #include <sys/param.h>
-
-#define KEEPS_ALL (HB_BACKEND_KEEPS_TCP | HB_BACKEND_KEEPS_UDP | HB_BACKEND_KEEPS_SYN)
 
 /* In the order in which they are called on. */
 enum role {
@@ -25,31 +22,23 @@ struct tally {
 	size_t willing; /* neither down nor asking for a drain */
 };
 
-static bool path_works(const struct plan_backend *planned)
-{
-	return planned->path.forward && planned->path.resolved;
-}
-
 /* Whether a newcomer can take over from the backends that left as it came. */
-static bool pool_is_handed_over(const struct plan_service *planned, const struct pool *pool)
+static bool handover_is_complete(const struct backend_shares *shares)
 {
-	for (size_t i = 0; i < pool->backends.count; i++) {
-		const struct backend_state *backend = &pool->backends.items[i];
-
-		if (backend->handover && backend->state == BACKEND_UP && backend->config.weight &&
-		    path_works(&planned->backends.items[i]))
+	array_for_each(share, shares)
+		if (share->state->handover && share->state->status == BACKEND_UP &&
+		    share->state->config.weight && share->reachable)
 			return true;
-	}
 	return false;
 }
 
-static enum role backend_role(const struct backend_state *backend,
-			      const struct plan_backend *planned, bool handed_over)
+static enum role backend_role(const struct backend_share *share, bool handed_over)
 {
+	const struct backend_state *backend = share->state;
 	bool in_handover = backend->handover && !handed_over;
 
 	if (!backend->config.weight || backend->drained || backend->config.draining ||
-	    (backend->removing && !in_handover) || (in_handover && !path_works(planned)))
+	    (backend->removing && !in_handover) || (in_handover && !share->reachable))
 		return ROLE_NONE;
 	if (backend->health == HEALTH_DRAINING)
 		return ROLE_RELUCTANT;
@@ -86,75 +75,72 @@ static unsigned int roles_serving(const struct service *service, const struct ta
 	return ROLE(PRIMARY) | ROLE(BACKUP) | ROLE(WAITING);
 }
 
-static uint32_t backend_keeps(const struct backend_state *backend, const struct service *service,
-			      bool ignore_health)
+static enum kept_flows backend_kept_flows(const struct backend_state *backend,
+					  const struct service *service, bool ignore_health)
 {
 	if (backend->health != HEALTH_DOWN || ignore_health)
-		return KEEPS_ALL;
-	return service->on_down == ON_DOWN_KEEP ? HB_BACKEND_KEEPS_TCP : 0;
+		return KEPT_ALL;
+	return service->on_down == ON_DOWN_KEEP ? KEPT_TCP : KEPT_NONE;
 }
 
-void weights_assign(struct plan_service *planned, const struct service *service,
-		    const struct pool *pool)
+static struct tally tally_of(const struct backend_shares *shares, bool handed_over)
 {
-	enum role *roles = mem_alloc(pool->backends.count, sizeof(*roles));
-	bool handed_over = pool_is_handed_over(planned, pool);
 	struct tally tally = { 0 };
-	bool shortage = false;
-	unsigned int serving;
 
-	for (size_t i = 0; i < pool->backends.count; i++) {
-		const struct backend_state *backend = &pool->backends.items[i];
+	array_for_each(share, shares) {
+		enum role role = backend_role(share, handed_over);
+		enum health health = share->state->health;
 
-		roles[i] = backend_role(backend, &planned->backends.items[i], handed_over);
-		tally.backends[roles[i]]++;
-		tally.healthy[roles[i]] += backend->health == HEALTH_UP;
-		tally.willing += roles[i] < ROLE_RELUCTANT && backend->health != HEALTH_DOWN;
-		tally.judged_primaries +=
-			roles[i] == ROLE_PRIMARY && backend->health != HEALTH_STARTING;
+		tally.backends[role]++;
+		tally.healthy[role] += health == HEALTH_UP;
+		tally.willing += role < ROLE_RELUCTANT && health != HEALTH_DOWN;
+		tally.judged_primaries += role == ROLE_PRIMARY && health != HEALTH_STARTING;
 	}
-	serving = roles_serving(service, &tally, &shortage);
-	for (size_t i = 0; i < pool->backends.count; i++) {
-		const struct backend_state *backend = &pool->backends.items[i];
-		bool ignore_health = shortage && service->on_shortage != ON_SHORTAGE_DROP;
-		bool serves = serving >> roles[i] & 1 &&
+	return tally;
+}
+
+bool weights_assign(const struct service *service, struct backend_shares *shares)
+{
+	bool handed_over = handover_is_complete(shares);
+	struct tally tally = tally_of(shares, handed_over);
+	bool shortage = false;
+	unsigned int serving = roles_serving(service, &tally, &shortage);
+	bool ignore_health = shortage && service->on_shortage != ON_SHORTAGE_DROP;
+	bool any_judged = false;
+
+	array_for_each(share, shares) {
+		const struct backend_state *backend = share->state;
+		enum role role = backend_role(share, handed_over);
+		bool serves = serving >> role & 1 &&
 			      (shortage ? ignore_health : backend->health == HEALTH_UP);
 
-		planned->backends.items[i].weight =
+		share->weight =
 			serves ? backend->config.weight * (shortage ? RAMP_STEPS : backend->ramp)
 			       : 0;
-		planned->backends.items[i].keeps = backend_keeps(backend, service, ignore_health);
-		/* Not merely for want of a first result. */
-		planned->shortage |=
-			shortage && roles[i] != ROLE_NONE && backend->health != HEALTH_STARTING;
+		share->kept = backend_kept_flows(backend, service, ignore_health);
+		any_judged |= role != ROLE_NONE && backend->health != HEALTH_STARTING;
 	}
-	free(roles);
+	/* Backends that only await their first check are not reported as a shortage. */
+	return shortage && any_judged;
 }
 
-void weights_rank_hops(struct plan_service *planned, const struct service *service,
-		       const struct pool *pool)
+bool weights_rank_hops(const struct service *service, struct backend_shares *shares)
 {
-	const struct plan_backend *backends = planned->backends.items;
-
-	/*
-	 * A list of hops has one family. Only a replacement of all backends can mix them, for a
-	 * while.
-	 */
-	if (!service->second_chance || !backends ||
-	    backends->key.address.family !=
-		    backends[planned->backends.count - 1].key.address.family)
-		return;
-	planned->head.flags |= HB_SERVICE_HOPS;
-	for (size_t i = 0; i < pool->backends.count; i++) {
-		const struct backend_state *backend = &pool->backends.items[i];
-		struct plan_backend *ranked = &planned->backends.items[i];
+	if (!service->second_chance || !shares->count)
+		return false;
+	/* A list of hops has one family. Replacing all backends can mix the two for a while. */
+	if (shares->items[0].state->key.address.family !=
+	    shares->items[shares->count - 1].state->key.address.family)
+		return false;
+	array_for_each(share, shares) {
+		const struct backend_state *backend = share->state;
 		bool answers = backend->health == HEALTH_UP || backend->health == HEALTH_DRAINING;
 
-		ranked->path.flags |= HB_PATH_HOPS;
-		ranked->rank_weight =
-			ranked->keeps ? backend->config.weight * TABLE_WEIGHT_SCALE : 0;
-		ranked->standing = answers ? STANDING_KEEPS : STANDING_DOUBTFUL;
-		if (ranked->weight)
-			ranked->standing = STANDING_TAKES;
+		share->rank_weight =
+			share->kept != KEPT_NONE ? backend->config.weight * TABLE_WEIGHT_SCALE : 0;
+		share->standing = answers ? STANDING_KEEPS : STANDING_DOUBTFUL;
+		if (share->weight)
+			share->standing = STANDING_TAKES;
 	}
+	return true;
 }

@@ -1,13 +1,35 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Who gets new flows and who keeps old ones: health, backups, shortage, relief and slow start. */
+/* Who gets new flows and who keeps old ones: health, backups, shortage, handover, slow start. */
 #pragma once
 
-#include "dataplane/plan.h"
 #include "state/model.h"
+#include "table/hop_lists.h"
 
-/* Sets the backends' weights and what they keep, and `shortage`. Their paths must be set. */
-void weights_assign(struct plan_service *planned, const struct service *service,
-		    const struct pool *pool);
-/* After that, under second chance: says who is a hop. */
-void weights_rank_hops(struct plan_service *planned, const struct service *service,
-		       const struct pool *pool);
+/* Which of its tracked flows stay with a backend. */
+enum kept_flows {
+	KEPT_NONE,
+	KEPT_TCP, /* but a repeated SYN is scheduled afresh */
+	KEPT_ALL,
+};
+
+/* A backend's part in its service. The caller sets the first two members. */
+struct backend_share {
+	const struct backend_state *state;
+	bool reachable; /* it has a route, and its next hop answers */
+
+	uint32_t weight; /* in the table, so times TABLE_WEIGHT_SCALE; 0 if it takes no new flows */
+	enum kept_flows kept;
+	uint32_t rank_weight; /* under second chance, its full weight; 0 if it is no hop */
+	enum standing standing; /* under second chance */
+};
+
+/* One for each backend of a pool, in the pool's order. */
+struct backend_shares {
+	struct backend_share *items;
+	size_t count;
+};
+
+/* Sets `weight` and `kept`. Returns whether the service has too few healthy backends. */
+bool weights_assign(const struct service *service, struct backend_shares *shares);
+/* After that, sets `rank_weight` and `standing`. Returns false if packets are to carry no hops. */
+bool weights_rank_hops(const struct service *service, struct backend_shares *shares);
