@@ -4,6 +4,7 @@
  * stored.
  */
 #include "api/routes.h"
+#include "config/diff.h"
 #include "config/overlay.h"
 #include "fuzz.h"
 
@@ -22,8 +23,9 @@ static void model_check_overlay(const struct model *model)
 
 	config_copy(&again, &model->file->config);
 	assert(loaded && !overlay_apply(&again, loaded, &err));
-	rest = overlay_between(&model->running, &again);
-	assert(!json_object_size(rest));
+	rest = json_array();
+	config_describe_changes(&model->running, &again, rest);
+	assert(!json_array_size(rest));
 	json_decref(rest);
 	config_free(&again);
 	json_decref(loaded);
@@ -45,8 +47,12 @@ static void model_change(struct model **model, char *line)
 	if (!strcmp(request.path, "/v1/reload"))
 		json_object_set_new(request.query, "dry_run", json_string("true"));
 	if (api_read(&request, &order, &err) == STATUS_OK && order.edit) {
-		struct edit edit = { model_copy(*model), &options,     order.arguments,
-				     json_array(),	 json_array(), &err };
+		struct edit edit = { .model = model_copy(*model),
+				     .options = &options,
+				     .request = order.arguments,
+				     .changes = json_array(),
+				     .warnings = json_array(),
+				     .err = &err };
 		bool failed = order.edit(&edit) || model_settle(edit.model, &err);
 
 		model_free(failed ? edit.model : *model);

@@ -189,10 +189,11 @@ static void random_change(struct config *config, uint64_t *seed)
 		service->idle_ms[1] = 1000 + random_below(seed, 3) * 59500;
 		break;
 	case 3:
-		service_remove(service, service_add(service, &backend, &err));
+		service_remove(service, service_add(service, &backend, BACKEND_FROM_COMMAND, &err));
 		break;
 	default:
-		service_add(service, &backend, &err)->weight = 100 * random_below(seed, 3);
+		service_add(service, &backend, BACKEND_FROM_COMMAND, &err)->weight =
+			100 * random_below(seed, 3);
 	}
 }
 
@@ -208,9 +209,11 @@ TEST(the_overlay_turns_the_file_into_what_runs)
 		config_init(&file);
 		for (int i = 0; i < 12; i++)
 			random_change(&file, &seed);
+		overlay_settle_sources(&file, &file);
 		config_copy(&running, &file);
 		for (int i = 0; i < 12; i++)
 			random_change(&running, &seed);
+		overlay_settle_sources(&file, &running);
 		overlay = overlay_between(&file, &running);
 		config_copy(&rebuilt, &file);
 		assert_int_equal(overlay_apply(&rebuilt, overlay, &err), 0);
@@ -218,6 +221,7 @@ TEST(the_overlay_turns_the_file_into_what_runs)
 		/* Once the file agrees, nothing is left of it. */
 		assert_int_equal(overlay_apply(&rebuilt, overlay, &err), 0);
 		json_decref(overlay);
+		overlay_settle_sources(&running, &rebuilt);
 		overlay = overlay_between(&running, &rebuilt);
 		assert_int_equal(json_object_size(overlay), 0);
 		json_decref(overlay);

@@ -32,7 +32,7 @@ static int line_parse(struct service *service, char *line, struct error *err)
 		return error_set(err, "backend %s is listed twice", address);
 	item = json_pack("{ss so*}", "address", address, "weight",
 			 weight ? json_string_nocheck(weight) : NULL);
-	result = backends_read(service, item, BACKEND_ADDRESS_ONLY, &error);
+	result = backends_read(service, item, BACKEND_FROM_COMMAND, BACKEND_ADDRESS_ONLY, &error);
 	json_decref(item);
 	return result;
 }
@@ -58,7 +58,8 @@ static int yaml_parse(struct service *service, const char *name, const struct bu
 	struct document document;
 	int result = document_parse(&document, name, text, err);
 
-	if (!result && backends_read(service, document.root, BACKEND_ADDRESS_ONLY, &error))
+	if (!result && backends_read(service, document.root, BACKEND_FROM_COMMAND,
+				     BACKEND_ADDRESS_ONLY, &error))
 		result = document_locate(&document, &error);
 	document_free(&document);
 	return result;

@@ -6,6 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+static const char *const source_names[] = {
+	[BACKEND_FROM_FILE] = "file", [BACKEND_FROM_COMMAND] = "command"
+};
+
 static struct service default_service;
 static struct backend_config default_backend;
 static pthread_once_t defaults_once = PTHREAD_ONCE_INIT;
@@ -131,7 +135,7 @@ struct backend_config *service_find(const struct service *service, const struct 
 }
 
 struct backend_config *service_add(struct service *service, const struct hb_backend_key *key,
-				   struct error *err)
+				   enum backend_source source, struct error *err)
 {
 	struct backend_config *backend = service_find(service, key);
 
@@ -145,10 +149,24 @@ struct backend_config *service_add(struct service *service, const struct hb_back
 	backend = backend_key_insert(&service->backends, key, key);
 	*backend = *backend_defaults();
 	backend->key = *key;
+	backend->source = source;
 	return backend;
 }
 
 void service_remove(struct service *service, struct backend_config *backend)
 {
 	array_remove(&service->backends, backend);
+}
+
+const char *backend_source_name(enum backend_source source)
+{
+	return source_names[source];
+}
+
+int backend_source_parse(const char *text, enum backend_source *source, struct error *err)
+{
+	for (*source = 0; *source < ARRAY_SIZE(source_names); ++*source)
+		if (!strcmp(text, source_names[*source]))
+			return 0;
+	return error_set(err, "\"%.64s\" is not a source of backends", text);
 }

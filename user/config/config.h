@@ -50,8 +50,15 @@ enum answer_arp {
 	ARP_ON,
 };
 
+/* What lists a backend. That decides what must bring it back after a restart or a reload. */
+enum backend_source {
+	BACKEND_FROM_FILE,
+	BACKEND_FROM_COMMAND,
+};
+
 struct backend_config {
 	struct hb_backend_key key;
+	enum backend_source source;
 	uint32_t weight;
 	uint32_t draining;
 	uint32_t backup;
@@ -121,7 +128,11 @@ const struct backend_config *backend_defaults(void);
 bool service_has_vip(const struct service *service, const struct hb_addr *address);
 struct backend_config *service_find(const struct service *service,
 				    const struct hb_backend_key *key);
-/* Finds the backend, or adds it with default settings. */
+/* Finds the backend, or adds it with that source and default settings. */
 struct backend_config *service_add(struct service *service, const struct hb_backend_key *key,
-				   struct error *err);
+				   enum backend_source source, struct error *err);
 void service_remove(struct service *service, struct backend_config *backend);
+
+/* As the state directory spells it. */
+const char *backend_source_name(enum backend_source source);
+int backend_source_parse(const char *text, enum backend_source *source, struct error *err);

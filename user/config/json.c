@@ -40,7 +40,8 @@ int backend_read(struct backend_config *backend, const json_t *item, struct conf
 }
 
 static int backends_read_item(struct service *service, const json_t *item,
-			      enum backend_syntax syntax, json_t *seen, struct config_error *error)
+			      enum backend_source source, enum backend_syntax syntax, json_t *seen,
+			      struct config_error *error)
 {
 	struct backend_config *backend;
 	struct hb_backend_key key;
@@ -51,12 +52,12 @@ static int backends_read_item(struct service *service, const json_t *item,
 		return error_set(error->err, "backend %s is listed twice",
 				 backend_key_text(&key).text);
 	json_object_set_new(seen, backend_key_text(&key).text, json_true());
-	backend = service_add(service, &key, error->err);
+	backend = service_add(service, &key, source, error->err);
 	return backend ? backend_read(backend, item, error) : -1;
 }
 
-int backends_read(struct service *service, const json_t *list, enum backend_syntax syntax,
-		  struct config_error *error)
+int backends_read(struct service *service, const json_t *list, enum backend_source source,
+		  enum backend_syntax syntax, struct config_error *error)
 {
 	size_t count = json_is_array(list) ? json_array_size(list) : !is_nothing(list);
 	json_t *seen = json_object();
@@ -65,18 +66,19 @@ int backends_read(struct service *service, const json_t *list, enum backend_synt
 	for (size_t i = 0; i < count && !result; i++)
 		result = backends_read_item(service,
 					    json_is_array(list) ? json_array_get(list, i) : list,
-					    syntax, seen, error);
+					    source, syntax, seen, error);
 	json_decref(seen);
 	return result;
 }
 
-int service_read(struct service *service, const json_t *values, struct config_error *error)
+int service_read(struct service *service, const json_t *values, enum backend_source source,
+		 struct config_error *error)
 {
 	static const char *const others[] = { "backends", NULL };
 
 	if (settings_read(service_settings, service, values, others, error) ||
-	    backends_read(service, json_object_get(values, "backends"), BACKEND_ADDRESS_ONLY,
-			  error))
+	    backends_read(service, json_object_get(values, "backends"), source,
+			  BACKEND_ADDRESS_ONLY, error))
 		return error_prefix(error->err, "service \"%s\"", service->name);
 	if (service->second_chance && service->method.algorithm == TABLE_MAGLEV &&
 	    !json_object_get(values, "algorithm"))
@@ -104,7 +106,7 @@ static int config_read(struct config *config, const json_t *root, struct config_
 		struct service *service = config_add(config, name, error->err);
 
 		config_error_at_key(error, values);
-		if (!service || service_read(service, values, error))
+		if (!service || service_read(service, values, BACKEND_FROM_FILE, error))
 			return -1;
 	}
 	return 0;

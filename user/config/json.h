@@ -16,13 +16,14 @@ int config_use_interfaces(struct config *config, const char *path, const json_t 
 json_t *config_write(const struct config *config);
 
 /* Sets what `values` has. If that includes `backends`, they are added to those already there. */
-int service_read(struct service *service, const json_t *values, struct config_error *error);
+int service_read(struct service *service, const json_t *values, enum backend_source source,
+		 struct config_error *error);
 
 /* An item of a list of backends: an address, or an address with settings. */
 int backend_read_key(const json_t *item, enum backend_syntax syntax, struct hb_backend_key *key,
 		     struct config_error *error);
 int backend_read(struct backend_config *backend, const json_t *item, struct config_error *error);
 /* Adds or updates each. One item may stand for a list; the same backend twice is an error. */
-int backends_read(struct service *service, const json_t *list, enum backend_syntax syntax,
-		  struct config_error *error);
+int backends_read(struct service *service, const json_t *list, enum backend_source source,
+		  enum backend_syntax syntax, struct config_error *error);
 json_t *backends_write(const struct service *service);

@@ -3,12 +3,27 @@
 
 #include <stdlib.h>
 
-static json_t *entry_between(const struct setting *table, const void *base, const void *defaults,
-			     const void *object)
+void overlay_settle_sources(const struct config *file, struct config *running)
 {
-	json_t *entry = base ? json_object() : json_pack("{sb}", "added", true);
+	array_for_each(service, &running->services) {
+		const struct service *base = config_find(file, service->name);
 
-	settings_write(table, object, base ?: defaults, entry);
+		array_for_each(backend, &service->backends)
+			if (backend->source == BACKEND_FROM_COMMAND && base &&
+			    service_find(base, &backend->key))
+				backend->source = BACKEND_FROM_FILE;
+	}
+}
+
+/* Only a command's backends are added by the overlay. Any other source lists its own again. */
+static json_t *backend_entry(const struct service *base, const struct backend_config *backend)
+{
+	bool added = backend->source == BACKEND_FROM_COMMAND;
+	const struct backend_config *listed = added ? NULL : service_find(base, &backend->key);
+	json_t *entry = added ? json_pack("{ss}", "source", backend_source_name(backend->source))
+			      : json_object();
+
+	settings_write(backend_settings, backend, listed ?: backend_defaults(), entry);
 	return entry;
 }
 
@@ -29,8 +44,7 @@ static json_t *backends_between(const struct service *base, const struct service
 					    json_null());
 	array_for_each(backend, &service->backends)
 		set_unless_empty(entries, backend_key_text(&backend->key).text,
-				 entry_between(backend_settings, service_find(base, &backend->key),
-					       backend_defaults(), backend));
+				 backend_entry(base, backend));
 	return entries;
 }
 
@@ -43,8 +57,9 @@ json_t *overlay_between(const struct config *file, const struct config *running)
 			json_object_set_new(overlay, service->name, json_null());
 	array_for_each(service, &running->services) {
 		const struct service *base = config_find(file, service->name);
-		json_t *entry = entry_between(service_settings, base, service_defaults(), service);
+		json_t *entry = base ? json_object() : json_pack("{sb}", "added", true);
 
+		settings_write(service_settings, service, base ?: service_defaults(), entry);
 		set_unless_empty(entry, "backends",
 				 backends_between(base ?: service_defaults(), service));
 		set_unless_empty(overlay, service->name, entry);
@@ -52,27 +67,27 @@ json_t *overlay_between(const struct config *file, const struct config *running)
 	return overlay;
 }
 
-static const char *const entry_keys[] = { "added", "backends", NULL };
-
-static bool entry_adds(const json_t *entry)
-{
-	return json_is_true(json_object_get(entry, "added"));
-}
-
 static int backend_apply(struct service *service, const char *text, const json_t *entry,
 			 struct config_error *error)
 {
+	static const char *const others[] = { "source", NULL };
+	const json_t *added_by = json_object_get(entry, "source");
 	struct backend_config *backend;
+	enum backend_source source;
 	struct hb_backend_key key;
 
-	if (backend_key_parse(text, BACKEND_PORT_ALLOWED, &key, error->err))
+	if (backend_key_parse(text, BACKEND_PORT_ALLOWED, &key, error->err) ||
+	    (added_by &&
+	     backend_source_parse(json_string_value(added_by) ?: "", &source, error->err)))
 		return -1;
-	backend = entry_adds(entry) ? service_add(service, &key, error->err)
-				    : service_find(service, &key);
+	if (added_by && source != BACKEND_FROM_COMMAND)
+		return error_set(error->err, "backend %s: only a command can add one here", text);
+	backend = added_by ? service_add(service, &key, source, error->err)
+			   : service_find(service, &key);
 	if (!backend)
-		return entry_adds(entry) ? -1 : 0;
+		return added_by ? -1 : 0;
 	if (!json_is_null(entry))
-		return settings_read(backend_settings, backend, entry, entry_keys, error);
+		return settings_read(backend_settings, backend, entry, others, error);
 	service_remove(service, backend);
 	return 0;
 }
@@ -80,13 +95,15 @@ static int backend_apply(struct service *service, const char *text, const json_t
 static int service_apply(struct config *config, const char *name, const json_t *entry,
 			 struct config_error *error)
 {
-	struct service *service = entry_adds(entry) ? config_add(config, name, error->err)
-						    : config_find(config, name);
+	static const char *const others[] = { "added", "backends", NULL };
+	bool added = json_is_true(json_object_get(entry, "added"));
+	struct service *service =
+		added ? config_add(config, name, error->err) : config_find(config, name);
 	const char *key;
 	json_t *backend;
 
 	if (!service)
-		return entry_adds(entry) ? -1 : 0;
+		return added ? -1 : 0;
 	if (json_is_null(entry)) {
 		config_remove(config, service);
 		return 0;
@@ -94,7 +111,7 @@ static int service_apply(struct config *config, const char *name, const json_t *
 	json_object_foreach(json_object_get(entry, "backends"), key, backend)
 		if (backend_apply(service, key, backend, error))
 			return -1;
-	return settings_read(service_settings, service, entry, entry_keys, error);
+	return settings_read(service_settings, service, entry, others, error);
 }
 
 int overlay_apply(struct config *config, const json_t *overlay, struct error *err)

@@ -59,9 +59,10 @@ static int daemon_publish_first(struct daemon *daemon, const struct model *store
 				struct error *err)
 {
 	struct model *model = model_at_start(daemon->options, stored, read_file, err);
-	struct pass pass = {
-		.reconciler = &daemon->reconciler, .model = model, .previous = stored, .store = true
-	};
+	struct pass pass = { .reconciler = &daemon->reconciler,
+			     .model = model,
+			     .previous = stored,
+			     .store = !store_has_old_format(daemon->store) };
 
 	reconciler_close(&daemon->reconciler);
 	if (model && !reconciler_open(&daemon->reconciler, daemon->store, model, stored,
@@ -100,7 +101,10 @@ int daemon_start(struct daemon *daemon, const char *state_directory, struct erro
 				   daemon->file_error.text);
 	}
 	model_free(stored);
-	return result ?: daemon_listen(daemon, err);
+	if (result || daemon_listen(daemon, err))
+		return -1;
+	store_upgrade(daemon->store, daemon->model);
+	return 0;
 }
 
 static void on_sweep_timer(UNUSED int fd, UNUSED short what, void *context)

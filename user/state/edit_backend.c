@@ -181,7 +181,8 @@ static int edit_backends_put(struct edit *edit, bool replace)
 
 		if (replace)
 			service->backends.count = 0;
-		if (backends_read(service, edit_backends(edit), edit->syntax, &error))
+		if (backends_read(service, edit_backends(edit), BACKEND_FROM_COMMAND, edit->syntax,
+				  &error))
 			return error_prefix(edit->err, "service \"%s\"", service->name);
 		if (had_some && !service->backends.count && !edit_flag(edit, "allow_empty"))
 			return error_set(edit->err,

@@ -9,7 +9,8 @@ static int edit_read_settings(struct edit *edit, struct service *service)
 {
 	struct config_error error = { .err = edit->err };
 
-	return service ? service_read(service, json_object_get(edit->request, "settings"), &error)
+	return service ? service_read(service, json_object_get(edit->request, "settings"),
+				      BACKEND_FROM_COMMAND, &error)
 		       : -1;
 }
 

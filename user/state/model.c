@@ -261,7 +261,7 @@ void model_recall(struct model *model, const char *service, const struct hb_back
 static void pool_settle(struct pool *pool, struct model *model, const struct service *service,
 			int64_t now)
 {
-	bool sides[2] = { false, false }; /* whether the relief has newcomers, and leavers */
+	bool sides[2] = { false, false }; /* whether the handover has newcomers, and leavers */
 	size_t kept = 0;
 
 	array_for_each(backend, &service->backends)
@@ -285,6 +285,7 @@ int model_settle(struct model *model, struct error *err)
 
 	if (config_validate(&model->running, &(struct config_error){ .err = err }))
 		return -1;
+	overlay_settle_sources(&model->file->config, &model->running);
 	model->next_step_at = 0;
 	array_for_each(service, &model->running.services) {
 		struct pool *old = model_pool(model, service->name);

@@ -35,7 +35,7 @@ struct backend_state {
 	bool drained; /* by command */
 	bool removing;
 	bool held_back; /* by either of those or by its configuration, when last settled */
-	/* Newcomers relieve those that left as they came, who serve until one of them is up. */
+	/* One change added some backends and removed others, which serve until a new one is up. */
 	bool handover;
 	int64_t remove_at; /* wall-clock milliseconds, like `since` */
 	int64_t since;

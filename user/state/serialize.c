@@ -5,66 +5,79 @@
 
 #include "config/overlay.h"
 
-/* An item that names a backend in a service. */
-static int item_load(json_t *item, const char **service, struct hb_backend_key *key,
-		     json_int_t *since, struct error *err)
-{
-	const char *text;
+/* What drains and transitions both begin with. */
+struct stored_entry {
+	const char *service;
+	struct hb_backend_key key;
+	json_int_t since;
+};
 
-	if (json_unpack(item, "{ss ss sI}", "service", service, "address", &text, "since", since) ||
-	    strlen(*service) >= SERVICE_NAME_SIZE)
+static int entry_read(json_t *item, struct stored_entry *entry, struct error *err)
+{
+	const char *backend;
+
+	if (json_unpack(item, "{ss ss sI}", "service", &entry->service, "backend", &backend,
+			"since", &entry->since) ||
+	    strlen(entry->service) >= SERVICE_NAME_SIZE)
 		return error_set(err, "a backend's entry is damaged");
-	return backend_key_parse(text, BACKEND_PORT_ALLOWED, key, err);
+	return backend_key_parse(backend, BACKEND_PORT_ALLOWED, &entry->key, err);
 }
 
-static int backends_load(struct model *model, const json_t *state, struct error *err)
+static int drains_read(struct model *model, const json_t *list, struct error *err)
 {
-	struct hb_backend_key key;
-	const char *service;
-	json_int_t since;
+	struct stored_entry entry;
 	json_t *item;
 	size_t i;
 
-	json_array_foreach(json_object_get(state, "drains"), i, item) {
-		if (item_load(item, &service, &key, &since, err))
+	json_array_foreach(list, i, item) {
+		if (entry_read(item, &entry, err))
 			return -1;
-		model_drain(model, service, &key, since);
-	}
-	/* First the configured backends, or they would all be taken for newcomers. */
-	if (model_settle(model, err))
-		return -1;
-	json_array_foreach(json_object_get(state, "members"), i, item) {
-		struct backend_state *backend;
-
-		if (item_load(item, &service, &key, &since, err))
-			return -1;
-		backend = model_add_backend(model, service, &key);
-		backend->since = since;
-		backend->config.weight =
-			json_integer_value(json_object_get(item, "weight")) & UINT16_MAX;
-		backend->config.backup = json_is_true(json_object_get(item, "backup"));
-		backend->remove_at = json_integer_value(json_object_get(item, "remove_at"));
-		backend->removing = backend->remove_at;
-		backend->handover = json_is_true(json_object_get(item, "relief"));
-		backend->status = backend->removing ? BACKEND_REMOVING : backend->status;
+		model_drain(model, entry.service, &entry.key, entry.since);
 	}
 	return 0;
 }
 
-int state_decode(struct model *model, const json_t *state, struct error *err)
+static int transition_read(struct model *model, json_t *item, struct error *err)
 {
-	const json_t *overlay = json_object_get(state, "overlay");
+	const char *source = json_string_value(json_object_get(item, "source")) ?: "";
+	struct backend_state *backend;
+	struct stored_entry entry;
 
-	if (!json_is_object(overlay) || !json_is_array(json_object_get(state, "members")) ||
-	    !json_is_array(json_object_get(state, "drains")))
+	if (entry_read(item, &entry, err))
+		return -1;
+	backend = model_add_backend(model, entry.service, &entry.key);
+	backend->since = entry.since;
+	backend->config.weight = json_integer_value(json_object_get(item, "weight")) & UINT16_MAX;
+	backend->config.backup = json_is_true(json_object_get(item, "backup"));
+	backend->remove_at = json_integer_value(json_object_get(item, "remove_at"));
+	backend->removing = backend->remove_at;
+	backend->handover = json_is_true(json_object_get(item, "handover"));
+	backend->status = backend->removing ? BACKEND_REMOVING : backend->status;
+	return backend_source_parse(source, &backend->config.source, err);
+}
+
+int serialize_read(struct model *model, const json_t *state, struct error *err)
+{
+	const json_t *transitions = json_object_get(state, "transitions");
+	const json_t *overlay = json_object_get(state, "overlay");
+	const json_t *drains = json_object_get(state, "drains");
+	json_t *item;
+	size_t i;
+
+	if (!json_is_object(overlay) || !json_is_array(transitions) || !json_is_array(drains))
 		return error_set(err, "it is damaged");
 	model->withdrawn = json_is_true(json_object_get(state, "withdrawn"));
-	if (overlay_apply(&model->running, overlay, err) || backends_load(model, state, err))
+	/* Settle before the transitions, or every configured backend would join their handover. */
+	if (overlay_apply(&model->running, overlay, err) || drains_read(model, drains, err) ||
+	    model_settle(model, err))
 		return -1;
+	json_array_foreach(transitions, i, item)
+		if (transition_read(model, item, err))
+			return -1;
 	return model_settle(model, err);
 }
 
-static json_t *interfaces_encode(const struct config *config)
+static json_t *interfaces_write(const struct config *config)
 {
 	json_t *list = json_array();
 
@@ -73,48 +86,49 @@ static json_t *interfaces_encode(const struct config *config)
 	return list;
 }
 
-static json_t *item_encode(const char *service, const struct hb_backend_key *key, json_int_t since)
+static json_t *entry_write(const char *service, const struct hb_backend_key *key, json_int_t since)
 {
-	return json_pack("{ss ss sI}", "service", service, "address", backend_key_text(key).text,
+	return json_pack("{ss ss sI}", "service", service, "backend", backend_key_text(key).text,
 			 "since", since);
 }
 
-static json_t *drains_encode(const struct model *model)
+static json_t *drains_write(const struct model *model)
 {
 	json_t *list = json_array();
 
 	array_for_each(drain, &model->drains)
-		json_array_append_new(list, item_encode(drain->service, &drain->key, drain->since));
+		json_array_append_new(list, entry_write(drain->service, &drain->key, drain->since));
 	return list;
 }
 
-static json_t *backends_encode(const struct model *model)
+static json_t *transition_write(const struct pool *pool, const struct backend_state *backend)
+{
+	json_t *item = entry_write(pool->name, &backend->key, backend->since);
+	json_int_t remove_at = backend->removing ? backend->remove_at : 0;
+
+	json_object_update_new(item,
+			       json_pack("{ss si sb sI sb}", "source",
+					 backend_source_name(backend->config.source), "weight",
+					 backend->config.weight, "backup", backend->config.backup,
+					 "remove_at", remove_at, "handover", backend->handover));
+	return item;
+}
+
+static json_t *transitions_write(const struct model *model)
 {
 	json_t *list = json_array();
 
-	array_for_each(pool, &model->pools) {
-		array_for_each(backend, &pool->backends) {
-			json_t *item;
-
-			if (!backend->removing && !backend->handover)
-				continue;
-			item = item_encode(pool->name, &backend->key, backend->since);
-			json_object_update_new(
-				item,
-				json_pack("{si sb sI sb}", "weight", backend->config.weight,
-					  "backup", backend->config.backup, "remove_at",
-					  (json_int_t)(backend->removing ? backend->remove_at : 0),
-					  "relief", backend->handover));
-			json_array_append_new(list, item);
-		}
-	}
+	array_for_each(pool, &model->pools)
+		array_for_each(backend, &pool->backends)
+			if (backend->removing || backend->handover)
+				json_array_append_new(list, transition_write(pool, backend));
 	return list;
 }
 
-json_t *state_encode(const struct model *model)
+json_t *serialize_write(const struct model *model)
 {
 	return json_pack("{sb so so so so}", "withdrawn", model->withdrawn, "interfaces",
-			 interfaces_encode(&model->running), "drains", drains_encode(model),
+			 interfaces_write(&model->running), "drains", drains_write(model),
 			 "overlay", overlay_between(&model->file->config, &model->running),
-			 "members", backends_encode(model));
+			 "transitions", transitions_write(model));
 }

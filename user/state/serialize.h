@@ -1,9 +1,21 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* What a model has beyond its file, as the JSON that is stored. */
+/*
+ * What a model has beyond its file, as the JSON that is stored:
+ *
+ *   "withdrawn":   true or false
+ *   "interfaces":  [NAME...], as they ran, whether the file or the command line gave them
+ *   "overlay":     as in config/overlay.h
+ *   "drains":      [{"service", "backend", "since"}]
+ *   "transitions": [{"service", "backend", "since", "source", "weight", "backup", "remove_at",
+ *                    "handover"}]
+ *
+ * A transition is a backend that is being removed, or a newcomer in a handover, whose "remove_at"
+ * is 0. "backend" is a key as backend_key_text() writes it. Times are Unix milliseconds.
+ */
 #pragma once
 
 #include "state/model.h"
 
-json_t *state_encode(const struct model *model);
+json_t *serialize_write(const struct model *model);
 /* Into a new model of the stored file. */
-int state_decode(struct model *model, const json_t *state, struct error *err);
+int serialize_read(struct model *model, const json_t *state, struct error *err);

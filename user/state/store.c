@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "state/migrate_v1.h"
 #include "state/serialize.h"
 #include "util/log.h"
 
@@ -16,9 +17,10 @@
 #define PRIVATE_DIRECTORY 0700
 
 /* What `state.json` holds or held. */
-struct version {
+struct stored_text {
 	char *text;
 	struct short_text copy; /* the name of the file's copy, or "" */
+	bool old_format;
 };
 
 struct store {
@@ -26,9 +28,9 @@ struct store {
 	char *path;
 	char *spare_path;
 	int lock;
-	struct version confirmed;
+	struct stored_text confirmed;
 	bool from_later_release;
-	struct version pending;
+	struct stored_text pending;
 };
 
 struct store *store_open(const char *directory, struct error *err)
@@ -130,12 +132,15 @@ static int store_decode(struct store *store, json_t *state, struct model **model
 			format, STORE_FORMAT);
 	if (format < 1)
 		return error_set(err, "it is damaged");
+	store->confirmed.old_format = format < STORE_FORMAT;
+	if (format == 1)
+		migrate_v1(state);
 	file = store_load_file(store, json_object_get(state, "file"),
 			       json_object_get(state, "interfaces"), err);
 	if (!file)
 		return -1;
 	*model = model_new(file);
-	return state_decode(*model, state, err);
+	return serialize_read(*model, state, err);
 }
 
 static int store_read(struct store *store, const char *path, struct model **model,
@@ -161,7 +166,7 @@ static int store_read(struct store *store, const char *path, struct model **mode
 	return result;
 }
 
-/* Failing to is no reason not to run. */
+/* Gives a damaged file the content of the good one. The daemon can run even if that fails. */
 static void store_mend(const struct store *store, const char *path)
 {
 	struct buffer text = { 0 };
@@ -195,6 +200,11 @@ int store_load(struct store *store, struct model **model, struct error *err)
 	return 0;
 }
 
+bool store_has_old_format(const struct store *store)
+{
+	return store->confirmed.old_format;
+}
+
 static int store_write_copy(const struct store *store, const struct config_file *file,
 			    struct error *err)
 {
@@ -205,12 +215,13 @@ static int store_write_copy(const struct store *store, const struct config_file 
 	return result;
 }
 
-static int store_write(const struct store *store, const struct version *version, struct error *err)
+static int store_write(const struct store *store, const struct stored_text *stored,
+		       struct error *err)
 {
-	size_t size = strlen(version->text);
+	size_t size = strlen(stored->text);
 
-	return file_replace(store->spare_path, version->text, size, PRIVATE_FILE, err)
-		       ?: file_replace(store->path, version->text, size, PRIVATE_FILE, err);
+	return file_replace(store->spare_path, stored->text, size, PRIVATE_FILE, err)
+		       ?: file_replace(store->path, stored->text, size, PRIVATE_FILE, err);
 }
 
 static bool store_differs(const struct store *store)
@@ -222,15 +233,16 @@ int store_save(struct store *store, const struct model *model, struct error *err
 {
 	const struct config_file *file = model->file;
 	struct short_text copy = file->path ? copy_name(&file->text) : (struct short_text){ "" };
-	json_t *state = state_encode(model);
+	json_t *state = serialize_write(model);
 
 	json_object_set_new(state, "format", json_integer(STORE_FORMAT));
 	json_object_set_new(state, "file",
 			    file->path ? json_pack("{ss ss}", "path", file->path, "copy", copy.text)
 				       : json_null());
-	store->pending = (struct version){
-		json_object_get(state, "file") ? json_dumps(state, JSON_INDENT(1)) : NULL, copy
-	};
+	store->pending = (struct stored_text){ json_object_get(state, "file")
+						       ? json_dumps(state, JSON_INDENT(1))
+						       : NULL,
+					       .copy = copy };
 	json_decref(state);
 	if (!store->pending.text)
 		return error_set(err, "cannot store the state: the file's path must be UTF-8");
@@ -258,7 +270,7 @@ void store_confirm(struct store *store)
 {
 	free(store->confirmed.text);
 	store->confirmed = store->pending;
-	store->pending = (struct version){ 0 };
+	store->pending = (struct stored_text){ 0 };
 	store_tidy(store);
 }
 
@@ -276,5 +288,20 @@ void store_undo(struct store *store)
 	else
 		store_tidy(store);
 	free(store->pending.text);
-	store->pending = (struct version){ 0 };
+	store->pending = (struct stored_text){ 0 };
+}
+
+void store_upgrade(struct store *store, const struct model *model)
+{
+	struct error err;
+
+	if (!store_has_old_format(store))
+		return;
+	if (store_save(store, model, &err)) {
+		log_line("the state directory keeps its old format until the next change: %s",
+			 err.text);
+		store_undo(store);
+		return;
+	}
+	store_confirm(store);
 }

@@ -8,7 +8,7 @@
 
 #include "state/model.h"
 
-#define STORE_FORMAT 1
+#define STORE_FORMAT 2
 
 struct store;
 
@@ -18,7 +18,14 @@ void store_close(struct store *store);
 
 /* Leaves `*model` null if nothing is stored. */
 int store_load(struct store *store, struct model **model, struct error *err);
+/*
+ * Whether the directory is still in the format of an earlier release. Loading leaves it so, and
+ * only a confirmed save ends that release's ability to read it.
+ */
+bool store_has_old_format(const struct store *store);
 int store_save(struct store *store, const struct model *model, struct error *err);
 /* One of these follows each save, whether it failed or not. */
 void store_confirm(struct store *store);
 void store_undo(struct store *store);
+/* Rewrites a directory of an old format. After a failure it is as it was, and still usable. */
+void store_upgrade(struct store *store, const struct model *model);
