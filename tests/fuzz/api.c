@@ -37,7 +37,7 @@ static void model_change(struct model **model, char *line)
 {
 	const struct file_options options = { .path = "/dev/null" };
 	struct http_request request = { .query = json_object() };
-	struct order order;
+	struct api_call call;
 	struct error err;
 
 	request.method = strsep(&line, " ");
@@ -46,21 +46,21 @@ static void model_change(struct model **model, char *line)
 	request.body_size = strlen(request.body);
 	if (!strcmp(request.path, "/v1/reload"))
 		json_object_set_new(request.query, "dry_run", json_string("true"));
-	if (api_read(&request, &order, &err) == STATUS_OK && order.edit) {
+	if (api_read(&request, &call, &err) == STATUS_OK && call.edit) {
 		struct edit edit = { .model = model_copy(*model),
 				     .options = &options,
-				     .request = order.arguments,
+				     .request = call.arguments,
 				     .changes = json_array(),
 				     .warnings = json_array(),
 				     .err = &err };
-		bool failed = order.edit(&edit) || model_settle(edit.model, &err);
+		bool failed = call.edit(&edit) || model_settle(edit.model, &err);
 
-		model_free(failed ? edit.model : *model);
+		shared_release(failed ? edit.model : *model);
 		*model = failed ? *model : edit.model;
 		json_decref(edit.changes);
 		json_decref(edit.warnings);
 	}
-	json_decref(order.arguments);
+	json_decref(call.arguments);
 	json_decref(request.query);
 }
 
@@ -75,7 +75,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	for (char *rest = text.data; rest;)
 		model_change(&model, strsep(&rest, "\n"));
 	model_check_overlay(model);
-	model_free(model);
+	shared_release(model);
 	free(text.data);
 	return 0;
 }

@@ -44,8 +44,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		store_confirm(store);
 		assert(!store_load(store, &again, &err));
 	}
-	model_free(model);
-	model_free(again);
+	shared_release(model);
+	shared_release(again);
 	store_close(store);
 	directory_empty();
 	free(path);

@@ -21,7 +21,7 @@
 #define DESCRIPTOR_PERCENT 70
 
 struct control_server {
-	struct http_listener *http_listener;
+	struct http_listener *listener;
 	char *path; /* set once the socket is this server's */
 	int lock;
 	http_handler handler;
@@ -85,7 +85,8 @@ static int body_append(const char *text, size_t size, void *output)
 	return evbuffer_add(output, text, size);
 }
 
-void http_answer(struct evhttp_request *exchange, enum http_status status, const json_t *body)
+void control_server_answer(struct evhttp_request *exchange, enum http_status status,
+			   const json_t *body)
 {
 	struct evbuffer *output = evhttp_request_get_output_buffer(exchange);
 
@@ -97,7 +98,7 @@ void http_answer(struct evhttp_request *exchange, enum http_status status, const
 }
 
 /* With the lock, a socket that is already there can only be a dead daemon's. */
-static int server_claim_path(struct control_server *server, const char *path, struct error *err)
+static int server_lock_path(struct control_server *server, const char *path, struct error *err)
 {
 	char *lock_path = mem_format("%s.lock", path);
 	char *copy = mem_format("%s", path);
@@ -128,7 +129,7 @@ static int server_bind(struct control_server *server, struct event_base *base, c
 	if (strlen(path) >= sizeof(address.sun_path))
 		return error_set(err, "the socket's path is longer than the limit of %zu bytes",
 				 sizeof(address.sun_path) - 1);
-	if (server_claim_path(server, path, err))
+	if (server_lock_path(server, path, err))
 		return -1;
 	memcpy(address.sun_path, path, strlen(path));
 	mask = umask(0177);
@@ -136,7 +137,7 @@ static int server_bind(struct control_server *server, struct event_base *base, c
 	umask(mask);
 	if (fd < 0)
 		return error_set(err, "cannot listen on %s: %m", path);
-	server->http_listener =
+	server->listener =
 		http_listener_open(base, fd, DESCRIPTOR_PERCENT, INPUT_MAX + HEADERS_MAX);
 	if (group != (gid_t)-1 && (chown(path, -1, group) || chmod(path, 0660)))
 		return error_set(err, "cannot open %s to its group: %m", path);
@@ -154,7 +155,7 @@ struct control_server *control_server_open(struct event_base *base, const char *
 		control_server_close(server);
 		return NULL;
 	}
-	http = server->http_listener->http;
+	http = server->listener->http;
 	evhttp_set_allowed_methods(http, EVHTTP_REQ_GET | EVHTTP_REQ_POST | EVHTTP_REQ_PUT |
 						 EVHTTP_REQ_PATCH | EVHTTP_REQ_DELETE);
 	evhttp_set_max_body_size(http, INPUT_MAX);
@@ -168,7 +169,7 @@ void control_server_close(struct control_server *server)
 {
 	if (!server)
 		return;
-	http_listener_close(server->http_listener);
+	http_listener_close(server->listener);
 	if (server->path)
 		unlink(server->path);
 	if (server->lock >= 0)

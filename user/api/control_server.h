@@ -36,4 +36,5 @@ typedef void (*http_handler)(void *context, const struct http_request *request);
 struct control_server *control_server_open(struct event_base *base, const char *path, gid_t group,
 					   http_handler handler, void *context, struct error *err);
 void control_server_close(struct control_server *server);
-void http_answer(struct evhttp_request *exchange, enum http_status status, const json_t *body);
+void control_server_answer(struct evhttp_request *exchange, enum http_status status,
+			   const json_t *body);

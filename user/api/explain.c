@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "api/explain.h"
 
-#include "reconcile/backend_path.h"
-
 #define say(lines, ...) json_array_append_new(lines, json_sprintf(__VA_ARGS__))
 
 static void explain_tracking(json_t *lines, const struct service *service, bool tcp,
@@ -20,38 +18,34 @@ static void explain_tracking(json_t *lines, const struct service *service, bool 
 		say(lines, "the service does not track such flows, so the table decides");
 }
 
-static void explain_path(json_t *lines, const struct daemon *daemon, size_t index,
-			 const struct hb_backend_key *chosen)
+static void explain_path(json_t *lines, const struct net_snapshot *net,
+			 const struct applied_backend *backend)
 {
-	const struct plan_backend *planned = backend_key_search(
-		&daemon->applied->plan.services.items[index].backends, key, chosen);
-	const struct backend_state *backend = pool_find(&daemon->model->pools.items[index], chosen);
-	const struct service *service = &daemon->model->running.services.items[index];
-	const struct net_snapshot *net = &daemon->applied->net;
-	struct short_text address = backend_key_text(chosen);
-	const char *state;
+	const char *status = backend_status_names[backend->state->status];
+	const char *drop_reason = applied_backend_drop_reason(backend);
+	struct short_text name = backend_key_text(&backend->key);
+	const struct plan_backend *planned = backend->planned;
 
-	if (!backend)
-		return;
-	state = backend_status_names[backend->status];
-	if (!planned->live_path.forward)
-		say(lines, "%s is %s, but its packets are dropped: %s", address.text, state,
-		    backend_path_error(net, &daemon->model->running, service, &chosen->address)
-			    ?: "the path's MTU is too small");
+	if (drop_reason)
+		say(lines, "%s is %s, but its packets are dropped: %s", name.text, status,
+		    drop_reason);
 	else if (planned->path.forward == HB_FORWARD_LOCAL)
-		say(lines, "%s is %s, and is this host", address.text, state);
+		say(lines, "%s is %s, and is this host", name.text, status);
 	else
 		say(lines, "%s is %s; packets of up to %u bytes go by %s, out of %s to %s%s",
-		    address.text, state, planned->live_path.mtu, forward_names[service->forward],
+		    name.text, status, planned->live_path.mtu,
+		    forward_names[backend->service->forward],
 		    links_find_index(&net->links, planned->path.device)->name,
-		    addr_text(&net_snapshot_nexthop(net, &chosen->address)->via).text,
+		    addr_text(&net_snapshot_nexthop(net, &backend->key.address)->via).text,
 		    planned->path.ecmp_group ? " or another next hop" : "");
 }
 
-json_t *explain_choice(const struct daemon *daemon, size_t index, bool tcp,
+json_t *explain_choice(const struct applied_state *applied, const char *name, bool tcp,
 		       const struct flow_choice *choice)
 {
-	const struct service *service = &daemon->model->running.services.items[index];
+	const struct applied_service *found = applied_services_find(&applied->services, name);
+	const struct applied_backend *backend = applied_service_find(found, &choice->backend);
+	const struct service *service = found->config;
 	json_t *lines = json_array();
 
 	say(lines, "service %s has that VIP, protocol and port", service->name);
@@ -61,7 +55,8 @@ json_t *explain_choice(const struct daemon *daemon, size_t index, bool tcp,
 	    choice->by_table.address.family ? backend_key_text(&choice->by_table).text
 					    : "no backend");
 	explain_tracking(lines, service, tcp, choice);
-	explain_path(lines, daemon, index, &choice->backend);
+	if (backend)
+		explain_path(lines, &applied->net, backend);
 	for (size_t i = 0; tcp && i < choice->hop_count; i++)
 		say(lines, "hop %zu: if the connection is not there, %s gets the packet", i + 1,
 		    backend_key_text(&choice->hops[i]).text);

@@ -2,9 +2,9 @@
 /* Says in words how `which` came to its answer. */
 #pragma once
 
-#include "daemon/daemon.h"
 #include "dataplane/inspect.h"
+#include "reconcile/applied_state.h"
 
-/* A line for each step. `index` is the service's, in the model and the plan. */
-json_t *explain_choice(const struct daemon *daemon, size_t index, bool tcp,
+/* A line for each step. `name` is that of one of the applied services. */
+json_t *explain_choice(const struct applied_state *applied, const char *name, bool tcp,
 		       const struct flow_choice *choice);

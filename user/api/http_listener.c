@@ -29,67 +29,67 @@ int http_listener_listen(const struct sockaddr *address, socklen_t size)
 }
 
 /* A new descriptor takes the lowest free number, so all below it are in use. */
-static bool http_listener_has_room(const struct http_listener *http_listener)
+static bool http_listener_has_room(const struct http_listener *listener)
 {
-	int lowest = fcntl(evconnlistener_get_fd(http_listener->listener), F_DUPFD_CLOEXEC, 0);
+	int lowest = fcntl(evconnlistener_get_fd(listener->acceptor), F_DUPFD_CLOEXEC, 0);
 	struct rlimit limit;
 
 	if (lowest < 0)
 		return false;
 	close(lowest);
 	getrlimit(RLIMIT_NOFILE, &limit);
-	return (rlim_t)lowest * 100 < limit.rlim_cur * http_listener->percent;
+	return (rlim_t)lowest * 100 < limit.rlim_cur * listener->percent;
 }
 
 static void on_look(UNUSED int fd, UNUSED short what, void *context)
 {
-	const struct http_listener *http_listener = context;
+	const struct http_listener *listener = context;
 
-	if (http_listener_has_room(http_listener))
-		evconnlistener_enable(http_listener->listener);
+	if (http_listener_has_room(listener))
+		evconnlistener_enable(listener->acceptor);
 }
 
 static struct bufferevent *on_connection(struct event_base *base, void *context)
 {
 	struct bufferevent *stream = bufferevent_socket_new(base, -1, 0);
-	const struct http_listener *http_listener = context;
+	const struct http_listener *listener = context;
 
-	if (!http_listener_has_room(http_listener))
-		evconnlistener_disable(http_listener->listener);
+	if (!http_listener_has_room(listener))
+		evconnlistener_disable(listener->acceptor);
 	/* libevent would go on reading from a client that sends requests and reads no answer. */
 	if (stream)
-		bufferevent_setwatermark(stream, EV_READ, 0, http_listener->backlog);
+		bufferevent_setwatermark(stream, EV_READ, 0, listener->backlog);
 	return stream;
 }
 
-static void on_accept_error(struct evconnlistener *listener, UNUSED void *http)
+static void on_accept_error(struct evconnlistener *acceptor, UNUSED void *http)
 {
-	evconnlistener_disable(listener);
+	evconnlistener_disable(acceptor);
 }
 
 struct http_listener *http_listener_open(struct event_base *base, int fd, unsigned int percent,
 					 size_t backlog)
 {
-	struct http_listener *http_listener = mem_alloc(1, sizeof(*http_listener));
+	struct http_listener *listener = mem_alloc(1, sizeof(*listener));
 
-	*http_listener = (struct http_listener){
+	*listener = (struct http_listener){
 		evhttp_new(base),
 		evconnlistener_new(base, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC,
 				   0, fd),
-		event_new(base, -1, EV_PERSIST, on_look, http_listener), percent, backlog
+		event_new(base, -1, EV_PERSIST, on_look, listener), percent, backlog
 	};
-	evhttp_bind_listener(http_listener->http, http_listener->listener);
-	evhttp_set_bevcb(http_listener->http, on_connection, http_listener);
-	evconnlistener_set_error_cb(http_listener->listener, on_accept_error);
-	timer_set(http_listener->timer, LOOK_MS);
-	return http_listener;
+	evhttp_bind_listener(listener->http, listener->acceptor);
+	evhttp_set_bevcb(listener->http, on_connection, listener);
+	evconnlistener_set_error_cb(listener->acceptor, on_accept_error);
+	timer_set(listener->timer, LOOK_MS);
+	return listener;
 }
 
-void http_listener_close(struct http_listener *http_listener)
+void http_listener_close(struct http_listener *listener)
 {
-	if (!http_listener)
+	if (!listener)
 		return;
-	event_free(http_listener->timer);
-	evhttp_free(http_listener->http);
-	free(http_listener);
+	event_free(listener->timer);
+	evhttp_free(listener->http);
+	free(listener);
 }

@@ -10,7 +10,7 @@
 
 struct http_listener {
 	struct evhttp *http;
-	struct evconnlistener *listener;
+	struct evconnlistener *acceptor;
 	struct event *timer;
 	unsigned int percent;
 	size_t backlog;
@@ -21,4 +21,4 @@ int http_listener_listen(const struct sockaddr *address, socklen_t size);
 /* Takes over the socket. No more than `backlog` bytes are read ahead from a client. */
 struct http_listener *http_listener_open(struct event_base *base, int fd, unsigned int percent,
 					 size_t backlog);
-void http_listener_close(struct http_listener *http_listener);
+void http_listener_close(struct http_listener *listener);

@@ -10,20 +10,21 @@
 #define LABELS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 #define NO_LABELS LABELS(NULL)
 
-struct page {
+struct metrics_page {
 	struct evbuffer *out;
-	const struct daemon *daemon;
+	const struct snapshot *snapshot;
 	const char *family; /* the one being written */
 };
 
-static void family_begin(struct page *page, const char *name, const char *type, const char *help)
+static void family_begin(struct metrics_page *page, const char *name, const char *type,
+			 const char *help)
 {
 	page->family = name;
 	evbuffer_add_printf(page->out, "# HELP halbach_%s %s\n# TYPE halbach_%s %s\n", name, help,
 			    name, type);
 }
 
-static void sample(const struct page *page, const char *const *labels, double value)
+static void sample(const struct metrics_page *page, const char *const *labels, double value)
 {
 	evbuffer_add_printf(page->out, "halbach_%s", page->family);
 	for (const char *const *label = labels; *label; label += 2) {
@@ -39,14 +40,14 @@ static void sample(const struct page *page, const char *const *labels, double va
 	evbuffer_add_printf(page->out, " %.16g\n", value);
 }
 
-static void single(struct page *page, const char *name, const char *type, const char *help,
+static void single(struct metrics_page *page, const char *name, const char *type, const char *help,
 		   double value)
 {
 	family_begin(page, name, type, help);
 	sample(page, NO_LABELS, value);
 }
 
-static void timing_write(struct page *page, const char *name, const char *help,
+static void timing_write(struct metrics_page *page, const char *name, const char *help,
 			 const struct timing *timing)
 {
 	family_begin(page, name, "summary", help);
@@ -72,32 +73,30 @@ struct backend_row {
 	double figures[FIGURES];
 };
 
-static int backend_read(const struct daemon *daemon, size_t pool, size_t index,
+static int backend_read(const struct snapshot *snapshot, const struct applied_backend *backend,
 			struct backend_row *row)
 {
-	const struct plan_service *service = &daemon->applied->plan.services.items[pool];
-	const struct backend_state *backend =
-		&daemon->model->pools.items[pool].backends.items[index];
-	const struct plan_backend *planned = &service->backends.items[index];
+	const struct plan_backend *planned = backend->planned;
+	const struct service *service = backend->service;
 	struct hb_traffic traffic;
 	struct error err;
 
-	if (inspect_traffic(daemon->reconciler.dataplane, planned->id, &traffic, &err))
+	if (inspect_traffic(snapshot->dataplane, planned->id, &traffic, &err))
 		return -1;
 	*row = (struct backend_row){ service->name,
-				     backend_status_names[backend->status],
+				     backend_status_names[backend->state->status],
 				     backend_key_text(&planned->key),
 				     { [PACKETS] = (double)traffic.packets,
 				       [BYTES] = (double)traffic.bytes,
-				       [FLOWS] = daemon->flow_counts->open[planned->id],
-				       [SHARE] = (double)planned->slots / service->head.size,
-				       [HEALTHY] = backend->health == HEALTH_UP,
-				       [HEALTH_CHANGES] = backend->health_changes,
+				       [FLOWS] = snapshot->flow_counts->open[planned->id],
+				       [SHARE] = (double)planned->slots / service->table_size,
+				       [HEALTHY] = backend->state->health == HEALTH_UP,
+				       [HEALTH_CHANGES] = backend->state->health_changes,
 				       [STATE] = 1 } };
 	return 0;
 }
 
-static int backends_write(struct page *page)
+static int backends_write(struct metrics_page *page)
 {
 	static const char *const families[FIGURES][3] = {
 		[PACKETS] = { "backend_packets_total", "counter", "Packets sent to the backend." },
@@ -113,9 +112,9 @@ static int backends_write(struct page *page)
 	ARRAY(struct backend_row) rows = { 0 };
 	int result = 0;
 
-	for (size_t pool = 0; pool < page->daemon->model->pools.count; pool++)
-		for (size_t i = 0; i < page->daemon->model->pools.items[pool].backends.count; i++)
-			result |= backend_read(page->daemon, pool, i, array_push(&rows));
+	array_for_each(service, &page->snapshot->applied->services)
+		array_for_each(backend, &service->backends)
+			result |= backend_read(page->snapshot, backend, array_push(&rows));
 	for (int figure = 0; figure < FIGURES && !result; figure++) {
 		family_begin(page, families[figure][0], families[figure][1], families[figure][2]);
 		array_for_each(row, &rows)
@@ -128,9 +127,9 @@ static int backends_write(struct page *page)
 	return result;
 }
 
-static void services_write(struct page *page)
+static void services_write(struct metrics_page *page)
 {
-	const struct plan *plan = &page->daemon->applied->plan;
+	const struct plan *plan = &page->snapshot->applied->plan;
 
 	family_begin(page, "service_info", "gauge",
 		     "The fingerprint of the service's table and hash key, as a label.");
@@ -148,12 +147,12 @@ static void services_write(struct page *page)
 
 #define COUNTER(constant, name, meaning) { #name, #name "_total", meaning },
 
-static int counters_write(struct page *page)
+static int counters_write(struct metrics_page *page)
 {
 	static const char *const drops[][3] = { HB_DROPS(COUNTER) };
 	static const char *const events[][3] = { HB_EVENTS(COUNTER) };
-	struct dataplane *dataplane = page->daemon->reconciler.dataplane;
-	struct checker_counts checks = checker_count(page->daemon->health_sync.checker);
+	struct dataplane *dataplane = page->snapshot->dataplane;
+	struct checker_counts checks = page->snapshot->checks;
 	struct hb_counters counters;
 	struct error err;
 
@@ -165,7 +164,7 @@ static int counters_write(struct page *page)
 	for (size_t i = 0; i < ARRAY_SIZE(events); i++)
 		single(page, events[i][1], "counter", events[i][2], (double)counters.events[i]);
 	single(page, "flows_tracked", "gauge", "Entries in the flow table, closed ones included.",
-	       (double)page->daemon->flow_counts->entries);
+	       (double)page->snapshot->flow_counts->entries);
 	single(page, "flows_capacity", "gauge", "The flow table's rated capacity.",
 	       inspect_capacity(dataplane).flows);
 	family_begin(page, "checks_total", "counter", "Health checks that have ended.");
@@ -173,13 +172,13 @@ static int counters_write(struct page *page)
 	sample(page, LABELS("result", "failed"), (double)checks.outcomes[OUTCOME_FAIL]);
 	sample(page, LABELS("result", "inconclusive"), (double)checks.outcomes[OUTCOME_UNSURE]);
 	single(page, "tables_swapped_total", "counter", "Tables installed.",
-	       (double)dataplane->tables_swapped);
+	       (double)page->snapshot->tables_swapped);
 	return 0;
 }
 
-static void host_write(struct page *page)
+static void host_write(struct metrics_page *page)
 {
-	const struct applied_state *applied = page->daemon->applied;
+	const struct applied_state *applied = page->snapshot->applied;
 
 	family_begin(page, "interface_attached", "gauge",
 		     "Whether the program is on the interface.");
@@ -195,29 +194,29 @@ static void host_write(struct page *page)
 	single(page, "ready", "gauge", "Whether this balancer should get traffic.",
 	       applied->readiness.state == VIP_READY);
 	single(page, "withdrawn", "gauge", "Whether it is withdrawn by command.",
-	       page->daemon->model->withdrawn);
+	       page->snapshot->applied->model->withdrawn);
 }
 
-static void changes_write(struct page *page)
+static void changes_write(struct metrics_page *page)
 {
-	const struct daemon *daemon = page->daemon;
+	const struct snapshot *snapshot = page->snapshot;
 
 	timing_write(page, "swap_seconds", "Time to build and install the tables of one change.",
-		     &daemon->swaps);
+		     &snapshot->swaps);
 	single(page, "swap_failures_total", "counter", "Changes that the data plane did not take.",
-	       (double)daemon->swaps.failures);
+	       (double)snapshot->swaps.failures);
 	timing_write(page, "reload_seconds",
-		     "Time from a request to reload until it is forwarding.", &daemon->reloads);
+		     "Time from a request to reload until it is forwarding.", &snapshot->reloads);
 	single(page, "reload_failures_total", "counter", "Reloads that were refused.",
-	       (double)daemon->reloads.failures);
+	       (double)snapshot->reloads.failures);
 	single(page, "config_stale", "gauge",
 	       "Whether the last good file runs, because the present one was refused.",
-	       *daemon->file_error.text != '\0');
+	       *snapshot->file_error.text != '\0');
 }
 
-int metrics_write(void *context, struct evbuffer *out)
+int metrics_write(const struct snapshot *snapshot, struct evbuffer *out)
 {
-	struct page page = { .out = out, .daemon = context };
+	struct metrics_page page = { .out = out, .snapshot = snapshot };
 
 	family_begin(&page, "build_info", "gauge", "The daemon's version, as a label.");
 	sample(&page, LABELS("version", HALBACH_VERSION), 1);

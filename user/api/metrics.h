@@ -4,7 +4,7 @@
 
 #include <event2/buffer.h>
 
-#include "daemon/daemon.h"
+#include "api/snapshot.h"
 
-/* An http_page whose context is the daemon. */
-int metrics_write(void *context, struct evbuffer *out);
+/* Returns -1 if the kernel's counters cannot be read. */
+int metrics_write(const struct snapshot *snapshot, struct evbuffer *out);

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "api/metrics.h"
 #include "util/addr.h"
 #include "util/clock.h"
 
@@ -47,80 +48,82 @@ int metrics_server_check(const char *endpoint, const char *present, struct error
 	if (!endpoint || (present && !strcmp(endpoint, present)))
 		return 0;
 	address = endpoint_read(endpoint);
-	/* On its own port the listener would be in its own way. */
+	/* The present listener holds this port, so only the address can be tried. */
 	if (present && address.sin6_port == endpoint_read(present).sin6_port)
 		address.sin6_port = 0;
 	fd = endpoint_listen(endpoint, address, err);
 	return fd < 0 ? -1 : close(fd);
 }
 
-static int page_refresh(struct metrics_server *metrics_server)
+static int page_refresh(struct metrics_server *server)
 {
+	const struct snapshot *snapshot;
 	int64_t began = clock_ms();
+	int result;
 
-	if (began < metrics_server->fresh_until_ms)
+	if (began < server->fresh_until_ms)
 		return 0;
-	if (metrics_server->page)
-		evbuffer_free(metrics_server->page);
-	metrics_server->page = evbuffer_new();
-	if (metrics_server->write(metrics_server->context, metrics_server->page))
+	if (server->page)
+		evbuffer_free(server->page);
+	server->page = evbuffer_new();
+	snapshot = server->hooks->snapshot(server->hooks->context, 0);
+	result = metrics_write(snapshot, server->page);
+	shared_release(snapshot);
+	if (result)
 		return -1;
-	metrics_server->fresh_until_ms = began + (1 + PAGE_REST) * (clock_ms() - began);
+	server->fresh_until_ms = began + (1 + PAGE_REST) * (clock_ms() - began);
 	return 0;
 }
 
 static void on_request(struct evhttp_request *exchange, void *context)
 {
-	struct metrics_server *metrics_server = context;
+	struct metrics_server *server = context;
 
-	if (page_refresh(metrics_server)) {
+	if (page_refresh(server)) {
 		evhttp_send_error(exchange, HTTP_INTERNAL, NULL);
 		return;
 	}
 	evhttp_add_header(evhttp_request_get_output_headers(exchange), "Content-Type",
 			  "text/plain; version=0.0.4; charset=utf-8");
-	evbuffer_add_buffer_reference(evhttp_request_get_output_buffer(exchange),
-				      metrics_server->page);
+	evbuffer_add_buffer_reference(evhttp_request_get_output_buffer(exchange), server->page);
 	evhttp_send_reply(exchange, HTTP_OK, NULL, NULL);
 }
 
-static void metrics_server_open(struct metrics_server *metrics_server, int fd)
+static void metrics_server_open(struct metrics_server *server, int fd)
 {
-	metrics_server->http_listener = http_listener_open(
-		metrics_server->base, fd, DESCRIPTOR_PERCENT, (size_t)2 * HEADERS_MAX);
-	evhttp_set_allowed_methods(metrics_server->http_listener->http, EVHTTP_REQ_GET);
-	evhttp_set_max_body_size(metrics_server->http_listener->http, 0);
-	evhttp_set_max_headers_size(metrics_server->http_listener->http, HEADERS_MAX);
-	evhttp_set_timeout(metrics_server->http_listener->http, STALL_SECONDS);
-	evhttp_set_cb(metrics_server->http_listener->http, "/metrics", on_request, metrics_server);
+	server->listener =
+		http_listener_open(server->base, fd, DESCRIPTOR_PERCENT, (size_t)2 * HEADERS_MAX);
+	evhttp_set_allowed_methods(server->listener->http, EVHTTP_REQ_GET);
+	evhttp_set_max_body_size(server->listener->http, 0);
+	evhttp_set_max_headers_size(server->listener->http, HEADERS_MAX);
+	evhttp_set_timeout(server->listener->http, STALL_SECONDS);
+	evhttp_set_cb(server->listener->http, "/metrics", on_request, server);
 }
 
-static void metrics_server_close(struct metrics_server *metrics_server)
+static void metrics_server_close(struct metrics_server *server)
 {
-	if (!metrics_server->endpoint)
+	if (!server->endpoint)
 		return;
-	http_listener_close(metrics_server->http_listener);
-	if (metrics_server->page)
-		evbuffer_free(metrics_server->page);
-	free(metrics_server->endpoint);
-	*metrics_server = (struct metrics_server){ metrics_server->base, metrics_server->write,
-						   .context = metrics_server->context };
+	http_listener_close(server->listener);
+	if (server->page)
+		evbuffer_free(server->page);
+	free(server->endpoint);
+	*server = (struct metrics_server){ server->base, .hooks = server->hooks };
 }
 
-int metrics_server_move(struct metrics_server *metrics_server, const char *endpoint,
-			struct error *err)
+int metrics_server_move(struct metrics_server *server, const char *endpoint, struct error *err)
 {
 	int fd;
 
-	if (endpoint && metrics_server->endpoint && !strcmp(endpoint, metrics_server->endpoint))
+	if (endpoint && server->endpoint && !strcmp(endpoint, server->endpoint))
 		return 0;
-	metrics_server_close(metrics_server);
+	metrics_server_close(server);
 	if (!endpoint)
 		return 0;
 	fd = endpoint_listen(endpoint, endpoint_read(endpoint), err);
 	if (fd < 0)
 		return -1;
-	metrics_server->endpoint = mem_format("%s", endpoint);
-	metrics_server_open(metrics_server, fd);
+	server->endpoint = mem_format("%s", endpoint);
+	metrics_server_open(server, fd);
 	return 0;
 }

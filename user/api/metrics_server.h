@@ -6,19 +6,16 @@
 
 #include <event2/buffer.h>
 
+#include "api/hooks.h"
 #include "api/http_listener.h"
 #include "util/error.h"
 
-/* Returns 0, or -1 if the page cannot be made now. */
-typedef int (*http_page)(void *context, struct evbuffer *out);
-
 struct metrics_server {
 	struct event_base *base;
-	http_page write;
-	void *context;
+	const struct api_hooks *hooks;
 
 	char *endpoint; /* null while it does not listen */
-	struct http_listener *http_listener;
+	struct http_listener *listener;
 	struct evbuffer *page; /* the last one, which slow readers share */
 	int64_t fresh_until_ms;
 };
@@ -26,5 +23,4 @@ struct metrics_server {
 /* Whether `endpoint` could be listened on once `present`, which may be null, is closed. */
 int metrics_server_check(const char *endpoint, const char *present, struct error *err);
 /* Listens there from now on, or with null nowhere. */
-int metrics_server_move(struct metrics_server *metrics_server, const char *endpoint,
-			struct error *err);
+int metrics_server_move(struct metrics_server *server, const char *endpoint, struct error *err);

@@ -5,35 +5,38 @@
 #include <string.h>
 
 #define BODY_VALUES_MAX 250000
+#define SHOWS_BACKENDS (SNAPSHOT_FRESH_FLOW_COUNTS | SNAPSHOT_HEALTH_REASONS)
 
-enum body {
+enum api_body {
 	BODY_NONE,
 	BODY_SETTINGS,
 	BODY_BACKENDS,
 	BODY_FILE,
 };
 
-struct route {
+struct api_route {
 	const char *method;
 	const char *path; /* `*` is a service's name */
 	view_function view;
+	unsigned int needs;
 	edit_function edit;
-	enum body body;
+	enum api_body body;
 	const char *parameters; /* that the query may have, each between spaces */
 };
 
-static const struct route routes[] = {
-	{ "GET", "/v1/status", .view = view_status },
-	{ "GET", "/v1/stats", .view = view_stats },
+static const struct api_route routes[] = {
+	{ "GET", "/v1/status", .view = view_status, .needs = SHOWS_BACKENDS },
+	{ "GET", "/v1/stats", .view = view_stats, .needs = SHOWS_BACKENDS },
 	{ "GET", "/v1/events", .view = view_events, .parameters = " after since " },
 	{ "GET", "/v1/which", .view = view_which, .parameters = " protocol from to " },
-	{ "GET", "/v1/services", .view = view_services },
-	{ "GET", "/v1/services/*", .view = view_service },
+	{ "GET", "/v1/services", .view = view_services, .needs = SHOWS_BACKENDS },
+	{ "GET", "/v1/services/*", .view = view_service, .needs = SHOWS_BACKENDS },
 	{ "GET", "/v1/services/*/table", .view = view_table },
 	{ "PUT", "/v1/services/*", .edit = edit_service_add, .body = BODY_SETTINGS },
 	{ "PATCH", "/v1/services/*", .edit = edit_service_set, .body = BODY_SETTINGS },
 	{ "DELETE", "/v1/services/*", .edit = edit_service_remove },
-	{ "GET", "/v1/backends", .view = view_backends, .parameters = " service " },
+	{ "GET", "/v1/backends", .view = view_backends, .needs = SHOWS_BACKENDS,
+	  .parameters = " service " },
 	{ "POST", "/v1/backends/add", .edit = edit_backends_add, .body = BODY_BACKENDS },
 	{ "POST", "/v1/backends/set", .edit = edit_backends_set, .body = BODY_BACKENDS },
 	{ "POST", "/v1/backends/drain", .edit = edit_backends_drain, .body = BODY_BACKENDS },
@@ -56,12 +59,12 @@ static void api_refuse(const struct http_request *request, enum http_status stat
 {
 	json_t *body = json_pack("{ss}", "error", err->text);
 
-	http_answer(request->exchange, status, body);
+	control_server_answer(request->exchange, status, body);
 	json_decref(body);
 }
 
-static enum http_status route_find(const struct http_request *request, const struct route **found,
-				   struct error *err)
+static enum http_status route_find(const struct http_request *request,
+				   const struct api_route **found, struct error *err)
 {
 	bool known = false;
 
@@ -78,7 +81,7 @@ static enum http_status route_find(const struct http_request *request, const str
 }
 
 /* The query's parameters, and the service that the path names. */
-static int arguments_read(const struct route *route, const struct http_request *request,
+static int arguments_read(const struct api_route *route, const struct http_request *request,
 			  json_t *arguments, struct error *err)
 {
 	const char *star = strchr(route->path, '*');
@@ -114,7 +117,7 @@ static size_t body_count_values(const struct http_request *request)
 	return count;
 }
 
-static int body_read_json(const struct route *route, const struct http_request *request,
+static int body_read_json(const struct api_route *route, const struct http_request *request,
 			  json_t *arguments, struct error *err)
 {
 	json_error_t syntax;
@@ -178,66 +181,72 @@ static void api_answer_change(void *exchange, enum change_outcome outcome, const
 						     [CHANGE_INVALID] = STATUS_BAD_REQUEST,
 						     [CHANGE_FAILED] = STATUS_CONFLICT };
 
-	http_answer(exchange, statuses[outcome], reply);
+	control_server_answer(exchange, statuses[outcome], reply);
 }
 
-enum http_status api_read(const struct http_request *request, struct order *order,
+enum http_status api_read(const struct http_request *request, struct api_call *call,
 			  struct error *err)
 {
-	const struct route *route;
+	const struct api_route *route;
 	enum http_status status = route_find(request, &route, err);
 
-	*order = (struct order){ .arguments = json_object() };
+	*call = (struct api_call){ .arguments = json_object() };
 	if (status != STATUS_OK)
 		return status;
-	order->view = route->view;
-	order->edit = route->edit;
-	if (arguments_read(route, request, order->arguments, err) ||
+	call->view = route->view;
+	call->needs = route->needs;
+	call->edit = route->edit;
+	if (arguments_read(route, request, call->arguments, err) ||
 	    (route->body &&
-	     (route->body == BODY_FILE ? body_read_file(request, order->arguments, err)
-				       : body_read_json(route, request, order->arguments, err))))
+	     (route->body == BODY_FILE ? body_read_file(request, call->arguments, err)
+				       : body_read_json(route, request, call->arguments, err))))
 		return STATUS_BAD_REQUEST;
 	return STATUS_OK;
 }
 
-static enum http_status api_serve(struct daemon *daemon, const struct order *order,
-				  struct evhttp_request *exchange, struct error *err)
+static void api_submit(const struct api_hooks *hooks, const struct api_call *call,
+		       struct evhttp_request *exchange)
 {
-	struct view view = { .daemon = daemon,
-			     .arguments = order->arguments,
+	const struct change change = {
+		.edit = call->edit,
+		.request = json_incref(call->arguments),
+		.dry_run = json_is_true(json_object_get(call->arguments, "dry_run")),
+		.detach = !call->edit,
+		.done = api_answer_change,
+		.context = exchange,
+	};
+
+	hooks->submit(hooks->context, &change);
+}
+
+static enum http_status api_show(const struct api_hooks *hooks, const struct api_call *call,
+				 struct evhttp_request *exchange, struct error *err)
+{
+	struct view view = { .snapshot = hooks->snapshot(hooks->context, call->needs),
+			     .arguments = call->arguments,
 			     .status = STATUS_INTERNAL,
 			     .err = err };
-	json_t *reply;
+	json_t *reply = call->view(&view);
 
-	if (!order->view) {
-		daemon_submit(daemon, (struct change){
-					      .edit = order->edit,
-					      .request = json_incref(order->arguments),
-					      .dry_run = json_is_true(
-						      json_object_get(order->arguments, "dry_run")),
-					      .detach = !order->edit,
-					      .done = api_answer_change,
-					      .context = exchange,
-				      });
-		return STATUS_OK;
-	}
-	reply = order->view(&view);
+	shared_release(view.snapshot);
 	if (!reply)
 		return view.status;
-	http_answer(exchange, STATUS_OK, reply);
+	control_server_answer(exchange, STATUS_OK, reply);
 	json_decref(reply);
 	return STATUS_OK;
 }
 
 void api_handle(void *context, const struct http_request *request)
 {
-	struct order order;
+	struct api_call call;
 	struct error err;
-	enum http_status status = api_read(request, &order, &err);
+	enum http_status status = api_read(request, &call, &err);
 
-	if (status == STATUS_OK)
-		status = api_serve(context, &order, request->exchange, &err);
+	if (status == STATUS_OK && call.view)
+		status = api_show(context, &call, request->exchange, &err);
+	else if (status == STATUS_OK)
+		api_submit(context, &call, request->exchange);
 	if (status != STATUS_OK)
 		api_refuse(request, status, &err);
-	json_decref(order.arguments);
+	json_decref(call.arguments);
 }

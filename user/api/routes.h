@@ -2,16 +2,18 @@
 /* The JSON API: which request means which view or change. */
 #pragma once
 
+#include "api/hooks.h"
 #include "api/views.h"
 
 /* What a request asks for: a view, a change, or with neither a detach. */
-struct order {
+struct api_call {
 	view_function view;
+	unsigned int needs; /* of the view: bits of enum snapshot_need */
 	edit_function edit;
 	json_t *arguments; /* the caller frees these, also after a refusal */
 };
 
-enum http_status api_read(const struct http_request *request, struct order *order,
+enum http_status api_read(const struct http_request *request, struct api_call *call,
 			  struct error *err);
-/* An http_handler whose context is the daemon. */
+/* An http_handler whose context is a struct api_hooks. */
 void api_handle(void *context, const struct http_request *request);

@@ -34,12 +34,13 @@ static json_t *overlay_lines(const struct model *model)
 	return lines;
 }
 
-static json_t *file_describe(const struct daemon *daemon)
+static json_t *file_describe(const struct snapshot *snapshot)
 {
-	json_t *lines = overlay_lines(daemon->model);
-	json_t *object = json_pack("{ss? ss* sb}", "file", daemon->model->file->path, "error",
-				   *daemon->file_error.text ? daemon->file_error.text : NULL,
-				   "overlay", json_array_size(lines) > 0);
+	json_t *lines = overlay_lines(snapshot->applied->model);
+	json_t *object =
+		json_pack("{ss? ss* sb}", "file", snapshot->applied->model->file->path, "error",
+			  *snapshot->file_error.text ? snapshot->file_error.text : NULL, "overlay",
+			  json_array_size(lines) > 0);
 
 	json_decref(lines);
 	return object;
@@ -57,18 +58,18 @@ static json_t *warnings_describe(const struct applied_state *applied)
 	return lines;
 }
 
-static json_t *flows_describe(const struct daemon *daemon)
+static json_t *flows_describe(const struct snapshot *snapshot)
 {
-	struct flow_capacity capacity = inspect_capacity(daemon->reconciler.dataplane);
+	struct flow_capacity capacity = inspect_capacity(snapshot->dataplane);
 
 	return json_pack("{sI sI sb}", "capacity", (json_int_t)capacity.flows, "tracked",
-			 (json_int_t)daemon->flow_counts->entries, "resizing", capacity.resizing);
+			 (json_int_t)snapshot->flow_counts->entries, "resizing", capacity.resizing);
 }
 
 json_t *view_ready(struct view *view)
 {
-	const struct readiness *readiness = &view->daemon->applied->readiness;
-	const struct model *model = view->daemon->model;
+	const struct readiness *readiness = &view->snapshot->applied->readiness;
+	const struct model *model = view->snapshot->applied->model;
 	json_t *vips = json_array();
 
 	array_for_each(vip, &readiness->vips)
@@ -85,20 +86,19 @@ json_t *view_ready(struct view *view)
 
 json_t *view_status(struct view *view)
 {
-	const struct daemon *daemon = view->daemon;
+	const struct snapshot *snapshot = view->snapshot;
 	json_t *services = view_services(view);
-	bool forwarding = false;
 
 	if (!services)
 		return NULL;
-	array_for_each(interface, &daemon->applied->interfaces)
-		forwarding |= interface->state == INTERFACE_ATTACHED;
-	return json_pack("{sb so sb ss so sO so so so so}", "running", true, "announce",
-			 view_ready(view), "forwarding", forwarding, "version", HALBACH_VERSION,
-			 "interfaces", interfaces_describe(daemon->applied), "exits",
-			 daemon->applied->egress, "config", file_describe(daemon), "flows",
-			 flows_describe(daemon), "warnings", warnings_describe(daemon->applied),
-			 "services", services);
+
+	return json_pack("{sb so sb ss so so so so so so}", "running", true, "announce",
+			 view_ready(view), "forwarding", applied_is_attached(snapshot->applied),
+			 "version", HALBACH_VERSION, "interfaces",
+			 interfaces_describe(snapshot->applied), "exits",
+			 json_deep_copy(snapshot->applied->egress), "config",
+			 file_describe(snapshot), "flows", flows_describe(snapshot), "warnings",
+			 warnings_describe(snapshot->applied), "services", services);
 }
 
 #define REASON_NAME(constant, name, meaning) #name,
@@ -112,9 +112,9 @@ static json_t *counters_describe(const char *const *names, const __u64 *values, 
 	return object;
 }
 
-static json_t *checks_describe(const struct daemon *daemon)
+static json_t *checks_describe(const struct snapshot *snapshot)
 {
-	struct checker_counts counts = checker_count(daemon->health_sync.checker);
+	struct checker_counts counts = snapshot->checks;
 
 	return json_pack("{sI sI sI sI}", "probes", (json_int_t)counts.probes, "passed",
 			 (json_int_t)counts.outcomes[OUTCOME_PASS], "failed",
@@ -129,25 +129,24 @@ json_t *view_stats(struct view *view)
 	struct hb_counters counters;
 	json_t *backends;
 
-	if (inspect_counters(view->daemon->reconciler.dataplane, &counters, view->err) ||
+	if (inspect_counters(view->snapshot->dataplane, &counters, view->err) ||
 	    !(backends = view_backends(view)))
 		return NULL;
-	return json_pack("{so sI so so so so}", "checks", checks_describe(view->daemon),
-			 "tables_swapped",
-			 (json_int_t)view->daemon->reconciler.dataplane->tables_swapped, "drops",
+	return json_pack("{so sI so so so so}", "checks", checks_describe(view->snapshot),
+			 "tables_swapped", (json_int_t)view->snapshot->tables_swapped, "drops",
 			 counters_describe(drops, counters.drops, HB_DROP_COUNT), "events",
 			 counters_describe(events, counters.events, HB_EVENT_COUNT), "flows",
-			 flows_describe(view->daemon), "backends", backends);
+			 flows_describe(view->snapshot), "backends", backends);
 }
 
 json_t *view_config(struct view *view)
 {
-	return config_write(&view->daemon->model->running);
+	return config_write(&view->snapshot->applied->model->running);
 }
 
 json_t *view_overlay(struct view *view)
 {
-	return json_pack("{so}", "changes", overlay_lines(view->daemon->model));
+	return json_pack("{so}", "changes", overlay_lines(view->snapshot->applied->model));
 }
 
 json_t *view_events(struct view *view)

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* What the API shows. A view changes nothing. */
+/* What the API shows. A view only reads a snapshot, the kernel's maps and the list of events. */
 #pragma once
 
 #include "api/control_server.h"
-#include "daemon/daemon.h"
+#include "api/snapshot.h"
 
 struct view {
-	struct daemon *daemon;
+	const struct snapshot *snapshot;
 	const json_t *arguments;
 	enum http_status status; /* of a failure */
 	struct error *err;
@@ -27,9 +27,9 @@ json_t *view_events(struct view *view);
 json_t *view_table(struct view *view);
 json_t *view_which(struct view *view);
 
-/* The index, in the model and in the plan, of the service that the request names; or -1. */
-ssize_t view_find_service(struct view *view);
-json_t *fingerprint_json(uint64_t fingerprint);
+/* The service that the request names, or null. */
+const struct applied_service *view_find_service(struct view *view);
+json_t *view_fingerprint(uint64_t fingerprint);
 
 static inline const char *view_argument(const struct view *view, const char *key)
 {

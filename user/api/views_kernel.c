@@ -14,20 +14,21 @@ static json_t *backend_json(const struct hb_backend_key *key)
 }
 
 /* Slots of one backend share one string: a table may have a million of them. */
-static json_t *slots_describe(const struct table_copy *table, const struct pool *pool)
+static json_t *slots_describe(const struct table_copy *table, const struct applied_service *service)
 {
 	json_t *names = json_array();
 	json_t *slots = json_array();
 
-	array_for_each(backend, &pool->backends)
+	array_for_each(backend, &service->backends)
 		json_array_append_new(names, backend_json(&backend->key));
 	for (uint32_t slot = 0; slot < table->size; slot++) {
-		const struct backend_state *backend = pool_find(pool, &table->slots[slot]);
+		const struct applied_backend *backend =
+			applied_service_find(service, &table->slots[slot]);
 
-		json_array_append_new(
-			slots,
-			backend ? json_incref(json_array_get(names, backend - pool->backends.items))
-				: backend_json(&table->slots[slot]));
+		json_array_append_new(slots,
+				      backend ? json_incref(json_array_get(
+							names, backend - service->backends.items))
+					      : backend_json(&table->slots[slot]));
 	}
 	json_decref(names);
 	return slots;
@@ -35,18 +36,16 @@ static json_t *slots_describe(const struct table_copy *table, const struct pool 
 
 json_t *view_table(struct view *view)
 {
-	const struct daemon *daemon = view->daemon;
-	ssize_t index = view_find_service(view);
+	const struct applied_service *service = view_find_service(view);
 	struct table_copy table;
 	json_t *reply;
 
-	if (index < 0 ||
-	    inspect_table(daemon->reconciler.dataplane,
-			  daemon->applied->plan.services.items[index].id, &table, view->err))
+	if (!service ||
+	    inspect_table(view->snapshot->dataplane, service->planned->id, &table, view->err))
 		return NULL;
 	reply = json_pack("{ss so si so}", "service", view_argument(view, "service"), "fingerprint",
-			  fingerprint_json(table.fingerprint), "size", table.size, "slots",
-			  slots_describe(&table, &daemon->model->pools.items[index]));
+			  view_fingerprint(table.fingerprint), "size", table.size, "slots",
+			  slots_describe(&table, service));
 	free(table.slots);
 	return reply;
 }
@@ -90,7 +89,7 @@ static const struct plan_service *question_service(struct view *view, const stru
 						   const struct question *question)
 {
 	const struct hb_tuple tuple = question_tuple(question);
-	uint32_t id = inspect_service(view->daemon->reconciler.dataplane, &tuple);
+	uint32_t id = inspect_service(view->snapshot->dataplane, &tuple);
 
 	array_for_each(service, &plan->services)
 		if (service->id == id)
@@ -105,8 +104,7 @@ static json_t *question_answer(struct view *view, const struct question *questio
 	struct flow_choice choice;
 	const char *reason;
 
-	if (inspect_flow(view->daemon->reconciler.dataplane, service->id, &tuple, &choice,
-			 view->err))
+	if (inspect_flow(view->snapshot->dataplane, service->id, &tuple, &choice, view->err))
 		return NULL;
 	if (choice.tracked)
 		reason = "flow";
@@ -115,14 +113,13 @@ static json_t *question_answer(struct view *view, const struct question *questio
 	return json_pack("{ss so ss si so so}", "service", service->name, "backend",
 			 backend_json(&choice.backend), "reason", reason, "slot", choice.slot,
 			 "table_backend", backend_json(&choice.by_table), "explanation",
-			 explain_choice(view->daemon,
-					service - view->daemon->applied->plan.services.items,
+			 explain_choice(view->snapshot->applied, service->name,
 					question->protocol == IPPROTO_TCP, &choice));
 }
 
 json_t *view_which(struct view *view)
 {
-	const struct plan *plan = &view->daemon->applied->plan;
+	const struct plan *plan = &view->snapshot->applied->plan;
 	const char *explanation =
 		"the destination is a VIP, but no service has that protocol and port";
 	const struct plan_service *service;

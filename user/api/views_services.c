@@ -8,22 +8,20 @@
 
 #include "config/service_check.h"
 #include "dataplane/inspect.h"
-#include "reconcile/backend_path.h"
 #include "util/clock.h"
 
-ssize_t view_find_service(struct view *view)
+const struct applied_service *view_find_service(struct view *view)
 {
-	const struct config *config = &view->daemon->model->running;
-	const struct service *service =
-		config_require(config, view_argument(view, "service"), view->err);
+	const struct applied_state *applied = view->snapshot->applied;
+	const char *name = view_argument(view, "service");
 
-	if (service)
-		return service - config->services.items;
+	if (config_require(&applied->model->running, name, view->err))
+		return applied_services_find(&applied->services, name);
 	view->status = STATUS_NOT_FOUND;
-	return -1;
+	return NULL;
 }
 
-json_t *fingerprint_json(uint64_t fingerprint)
+json_t *view_fingerprint(uint64_t fingerprint)
 {
 	return json_sprintf("%016" PRIx64, fingerprint);
 }
@@ -38,20 +36,13 @@ static const char *backend_standing(const struct backend_state *backend)
 	return backend->ramp < RAMP_STEPS ? "in slow start" : "";
 }
 
-static json_t *backend_reason(const struct daemon *daemon, size_t pool,
-			      const struct backend_state *backend)
+static json_t *backend_reason(const struct snapshot *snapshot,
+			      const struct applied_backend *backend)
 {
-	const struct config *config = &daemon->model->running;
-	const char *path_error =
-		backend_path_error(&daemon->applied->net, config, &config->services.items[pool],
-				   &backend->key.address);
-	struct error finding =
-		health_sync_reason(&daemon->health_sync, pool,
-				   backend - daemon->model->pools.items[pool].backends.items);
-	const char *standing = backend_standing(backend);
-	const char *trouble = path_error ?: finding.text;
+	const char *trouble = backend->path_error ?: snapshot_health_reason(snapshot, backend);
+	const char *standing = backend_standing(backend->state);
 
-	if (!*trouble && backend->status == BACKEND_STARTING)
+	if (!*trouble && backend->state->status == BACKEND_STARTING)
 		trouble = "waiting for its first check";
 	return json_sprintf("%s%s%s", standing, *standing && *trouble ? "; " : "", trouble);
 }
@@ -65,60 +56,54 @@ static json_int_t unseen_flows_ms(const struct service *service,
 		       : 0;
 }
 
-static json_t *path_describe(const struct daemon *daemon, const struct service *service,
-			     const struct plan_backend *planned)
+static json_t *path_describe(const struct net_snapshot *net, const struct applied_backend *backend)
 {
-	const struct net_snapshot *net = &daemon->applied->net;
+	const struct plan_backend *planned = backend->planned;
 	const struct link *link = links_find_index(&net->links, planned->path.device);
 
 	return json_pack(
 		"{ss? ss? si sb ss?}", "interface", link ? link->name : NULL, "next_hop",
-		link ? addr_text(&net_snapshot_nexthop(net, &planned->key.address)->via).text
+		link ? addr_text(&net_snapshot_nexthop(net, &backend->key.address)->via).text
 		     : NULL,
 		"mtu", planned->live_path.mtu, "mtu_from_icmp",
-		planned->path.flags & HB_PATH_LEARNT_MTU, "obstacle",
-		backend_path_error(net, &daemon->model->running, service, &planned->key.address));
+		planned->path.flags & HB_PATH_LEARNT_MTU, "obstacle", backend->path_error);
 }
 
-static int backends_append(struct view *view, size_t index, json_t *list)
+static json_t *backend_describe(struct view *view, const struct applied_backend *backend)
 {
-	const struct daemon *daemon = view->daemon;
-	const struct service *service = &daemon->model->running.services.items[index];
-	const struct plan_backend *planned =
-		daemon->applied->plan.services.items[index].backends.items;
+	const struct plan_backend *planned = backend->planned;
+	const struct backend_state *state = backend->state;
+	const struct snapshot *snapshot = view->snapshot;
+	struct hb_traffic traffic;
 
-	array_for_each(backend, &daemon->model->pools.items[index].backends) {
-		struct hb_traffic traffic;
-
-		if (inspect_traffic(daemon->reconciler.dataplane, planned->id, &traffic, view->err))
-			return -1;
-		json_array_append_new(
-			list,
-			json_pack("{ss ss ss so sI si sb sf sI sI sI sI sI so}", "service",
-				  service->name, "address", backend_key_text(&backend->key).text,
-				  "state", backend_status_names[backend->status], "reason",
-				  backend_reason(daemon, index, backend), "since",
-				  (json_int_t)backend->since / 1000, "weight",
-				  backend->config.weight, "backup", backend->config.backup, "share",
-				  (double)planned->slots / service->table_size, "flows",
-				  (json_int_t)daemon->flow_counts->open[planned->id],
-				  "flows_age_ms", (json_int_t)(clock_ms() - daemon->flow_counts_ms),
-				  "unseen_flows_ms", unseen_flows_ms(service, backend), "packets",
-				  (json_int_t)traffic.packets, "bytes", (json_int_t)traffic.bytes,
-				  "path", path_describe(daemon, service, planned)));
-		planned++;
-	}
-	return 0;
+	if (inspect_traffic(snapshot->dataplane, planned->id, &traffic, view->err))
+		return NULL;
+	return json_pack("{ss ss ss so sI si sb sf sI sI sI sI sI so}", "service",
+			 backend->service->name, "address", backend_key_text(&backend->key).text,
+			 "state", backend_status_names[state->status], "reason",
+			 backend_reason(snapshot, backend), "since",
+			 (json_int_t)state->since / 1000, "weight", state->config.weight, "backup",
+			 state->config.backup, "share",
+			 (double)planned->slots / backend->service->table_size, "flows",
+			 (json_int_t)snapshot->flow_counts->open[planned->id], "flows_age_ms",
+			 (json_int_t)(clock_ms() - snapshot->flow_counts_ms), "unseen_flows_ms",
+			 unseen_flows_ms(backend->service, state), "packets",
+			 (json_int_t)traffic.packets, "bytes", (json_int_t)traffic.bytes, "path",
+			 path_describe(&snapshot->applied->net, backend));
 }
 
-static json_t *backends_of(struct view *view, size_t first, size_t end)
+/* Of `count` services in a row. */
+static json_t *backends_describe(struct view *view, const struct applied_service *services,
+				 size_t count)
 {
 	json_t *list = json_array();
 
-	for (size_t i = first; i < end; i++) {
-		if (backends_append(view, i, list)) {
-			json_decref(list);
-			return NULL;
+	for (size_t i = 0; i < count; i++) {
+		array_for_each(backend, &services[i].backends) {
+			if (json_array_append_new(list, backend_describe(view, backend))) {
+				json_decref(list);
+				return NULL;
+			}
 		}
 	}
 	return list;
@@ -126,14 +111,13 @@ static json_t *backends_of(struct view *view, size_t first, size_t end)
 
 json_t *view_backends(struct view *view)
 {
-	ssize_t index = view_argument(view, "service") ? view_find_service(view) : 0;
+	const struct applied_services *all = &view->snapshot->applied->services;
+	const struct applied_service *named;
 
-	if (index < 0)
-		return NULL;
-	daemon_refresh_flow_counts(view->daemon);
-	return backends_of(view, index,
-			   view_argument(view, "service") ? (size_t)index + 1
-							  : view->daemon->model->pools.count);
+	if (!view_argument(view, "service"))
+		return backends_describe(view, all->items, all->count);
+	named = view_find_service(view);
+	return named ? backends_describe(view, named, 1) : NULL;
 }
 
 /* The outer sources in use, which receivers must trust. */
@@ -152,18 +136,18 @@ static json_t *sources_describe(const struct plan_service *service)
 	return list;
 }
 
-static json_t *service_describe(struct view *view, size_t index)
+static json_t *service_describe(struct view *view, const struct applied_service *applied)
 {
-	const struct service *service = &view->daemon->model->running.services.items[index];
-	const struct plan_service *planned = &view->daemon->applied->plan.services.items[index];
-	json_t *backends = backends_of(view, index, index + 1);
+	const struct service *service = applied->config;
+	const struct plan_service *planned = applied->planned;
+	json_t *backends = backends_describe(view, applied, 1);
 	json_t *object;
 
 	if (!backends)
 		return NULL;
 	object = json_pack("{ss}", "name", service->name);
 	settings_write(service_settings, service, NULL, object);
-	json_object_set_new(object, "fingerprint", fingerprint_json(planned->head.fingerprint));
+	json_object_set_new(object, "fingerprint", view_fingerprint(planned->head.fingerprint));
 	json_object_set_new(json_object_get(object, "check"), "type",
 			    json_string(check_type_names[check_resolve(service).type]));
 	json_object_set_new(object, "shortage", json_boolean(planned->shortage));
@@ -174,19 +158,17 @@ static json_t *service_describe(struct view *view, size_t index)
 
 json_t *view_service(struct view *view)
 {
-	ssize_t index = view_find_service(view);
+	const struct applied_service *service = view_find_service(view);
 
-	daemon_refresh_flow_counts(view->daemon);
-	return index < 0 ? NULL : service_describe(view, index);
+	return service ? service_describe(view, service) : NULL;
 }
 
 json_t *view_services(struct view *view)
 {
 	json_t *list = json_array();
 
-	daemon_refresh_flow_counts(view->daemon);
-	for (size_t i = 0; i < view->daemon->model->pools.count; i++) {
-		if (json_array_append_new(list, service_describe(view, i))) {
+	array_for_each(service, &view->snapshot->applied->services) {
+		if (json_array_append_new(list, service_describe(view, service))) {
 			json_decref(list);
 			return NULL;
 		}

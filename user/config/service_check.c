@@ -2,6 +2,7 @@
 #include "config/service_check.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #define TYPE(name) (1U << CHECK_##name)
 #define WEB (TYPE(HTTP) | TYPE(HTTPS))
@@ -69,4 +70,15 @@ void check_forget_unused(struct service *service)
 	for (size_t i = 0; i < ARRAY_SIZE(uses); i++)
 		if (key_is_unused(i, check_resolve(service).type))
 			setting_reset(setting_find(service_settings, uses[i].key), service);
+}
+
+int check_validate_ca_file(const struct service *service, const struct service *tolerated,
+			   struct error *err)
+{
+	const char *path = service->check.type == CHECK_HTTPS ? service->check.ca_file.items : NULL;
+
+	if (!path || !access(path, R_OK) ||
+	    (tolerated && !check_order(&service->check, &tolerated->check)))
+		return 0;
+	return error_set(err, "service \"%s\": check: ca_file: %s: %m", service->name, path);
 }

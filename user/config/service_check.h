@@ -9,3 +9,6 @@ struct check check_resolve(const struct service *service);
 int check_validate(const struct service *service, struct error *err);
 /* Restores the defaults of the keys that the check's type has no use for. */
 void check_forget_unused(struct service *service);
+/* A missing file is let pass if `tolerated`, an earlier form of the service, has the same check. */
+int check_validate_ca_file(const struct service *service, const struct service *tolerated,
+			   struct error *err);

@@ -1,52 +1,95 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Turns the queue of changes into passes, and answers each change when its pass has ended. */
-#include "daemon/daemon.h"
+#include "daemon/change_queue.h"
 
 #include <stdlib.h>
-#include <string.h>
-#include <sys/param.h>
+#include <sys/queue.h>
 
 #include "config/diff.h"
-#include "net/monitor.h"
 #include "util/clock.h"
 #include "util/events.h"
-#include "util/loop.h"
 
 /* Each change copies the model on the event loop, which must not be held up for long. */
 #define BATCH_MS 20
 #define LOGGED_LINES_MAX 200
 
-void daemon_submit(struct daemon *daemon, struct change change)
-{
-	struct change *queued = mem_copy(&change, 1, sizeof(change));
+struct queued_change {
+	struct change change;
+	bool alone; /* it has a pass to itself */
+	int64_t submitted_ms;
+	json_t *changes;
+	json_t *warnings;
+	TAILQ_ENTRY(queued_change) link;
+};
 
-	queued->alone = change.dry_run || change.detach;
+TAILQ_HEAD(queued_changes, queued_change);
+
+struct change_queue {
+	const struct file_options *options;
+	struct queued_changes waiting;
+	struct queued_changes batch; /* those in the running pass */
+	struct reload_status reloads;
+};
+
+struct change_queue *change_queue_open(const struct file_options *options)
+{
+	struct change_queue *queue = mem_alloc(1, sizeof(*queue));
+
+	queue->options = options;
+	TAILQ_INIT(&queue->waiting);
+	TAILQ_INIT(&queue->batch);
+	return queue;
+}
+
+void change_queue_close(struct change_queue *queue)
+{
+	free(queue);
+}
+
+static struct queued_change *queued_new(const struct change *change)
+{
+	struct queued_change *queued = mem_alloc(1, sizeof(*queued));
+
+	queued->change = *change;
+	queued->alone = change->dry_run || change->detach;
 	queued->submitted_ms = clock_ms();
-	TAILQ_INSERT_TAIL(&daemon->queue, queued, link);
-	daemon_dispatch(daemon);
+	return queued;
 }
 
-static void change_reset(struct change *change)
+void change_queue_append(struct change_queue *queue, const struct change *change)
 {
-	json_decref(change->changes);
-	json_decref(change->warnings);
-	change->changes = change->warnings = NULL;
+	struct queued_change *queued = queued_new(change);
+
+	TAILQ_INSERT_TAIL(&queue->waiting, queued, link);
 }
 
-static void change_answer(struct change *change, enum change_outcome outcome, json_t *reply)
+void change_queue_prepend(struct change_queue *queue, const struct change *change)
 {
-	if (change->done)
-		change->done(change->context, outcome, reply);
+	struct queued_change *queued = queued_new(change);
+
+	TAILQ_INSERT_HEAD(&queue->waiting, queued, link);
+}
+
+bool change_queue_next_is_alone(const struct change_queue *queue)
+{
+	return !TAILQ_EMPTY(&queue->waiting) && TAILQ_FIRST(&queue->waiting)->alone;
+}
+
+static void queued_reset(struct queued_change *queued)
+{
+	json_decref(queued->changes);
+	json_decref(queued->warnings);
+	queued->changes = queued->warnings = NULL;
+}
+
+/* Frees the change and the reply. */
+static void queued_answer(struct queued_change *queued, enum change_outcome outcome, json_t *reply)
+{
+	if (queued->change.done)
+		queued->change.done(queued->change.context, outcome, reply);
 	json_decref(reply);
-	json_decref(change->request);
-	change_reset(change);
-	free(change);
-}
-
-static void timing_add(struct timing *timing, int64_t began_ms)
-{
-	timing->count++;
-	timing->ms += clock_ms() - began_ms;
+	json_decref(queued->change.request);
+	queued_reset(queued);
+	free(queued);
 }
 
 static bool change_reloads(const struct change *change)
@@ -54,260 +97,136 @@ static bool change_reloads(const struct change *change)
 	return change->edit == edit_reload && !change->dry_run;
 }
 
-static void change_refuse(struct daemon *daemon, struct change *change, enum change_outcome outcome,
-			  const struct error *err)
+static void queued_refuse(struct change_queue *queue, struct queued_change *queued,
+			  enum change_outcome outcome, const struct error *err)
 {
-	if (change_reloads(change)) {
-		daemon->file_error = *err;
-		daemon->reloads.failures++;
+	if (change_reloads(&queued->change)) {
+		queue->reloads.file_error = *err;
+		queue->reloads.timing.failures++;
 		event_note("change", NULL, "reload refused: %s", err->text);
 	}
-	change_answer(change, outcome, json_pack("{ss}", "error", err->text));
+	queued_answer(queued, outcome, json_pack("{ss}", "error", err->text));
 }
 
-static void change_accept(struct daemon *daemon, struct change *change)
+static void queued_accept(struct change_queue *queue, struct queued_change *queued, json_t *moves)
 {
-	size_t count = json_array_size(change->changes);
+	size_t made = queued->change.dry_run ? 0 : json_array_size(queued->changes);
 
-	if (change_reloads(change)) {
-		daemon->file_error = (struct error){ "" };
-		timing_add(&daemon->reloads, change->submitted_ms);
-		event_note("change", NULL, "reloaded %s", daemon->options->path);
+	if (change_reloads(&queued->change)) {
+		queue->reloads.file_error = (struct error){ "" };
+		timing_add(&queue->reloads.timing, clock_ms() - queued->submitted_ms);
+		event_note("change", NULL, "reloaded %s", queue->options->path);
 	}
-	for (size_t i = 0; i < count && i < LOGGED_LINES_MAX && !change->dry_run; i++)
+	for (size_t i = 0; i < made && i < LOGGED_LINES_MAX; i++)
 		event_note("change", NULL, "%s",
-			   json_string_value(json_array_get(change->changes, i)));
-	if (count > LOGGED_LINES_MAX && !change->dry_run)
-		event_note("change", NULL, "and %zu more changes", count - LOGGED_LINES_MAX);
-	change_answer(change, CHANGE_DONE,
-		      json_pack("{sb sO sO sO*}", "changed", count && !change->dry_run, "changes",
-				change->changes, "warnings", change->warnings, "moves",
-				daemon->pass.moves));
+			   json_string_value(json_array_get(queued->changes, i)));
+	if (made > LOGGED_LINES_MAX)
+		event_note("change", NULL, "and %zu more changes", made - LOGGED_LINES_MAX);
+	queued_answer(queued, CHANGE_DONE,
+		      json_pack("{sb sO sO sO*}", "changed", made > 0, "changes", queued->changes,
+				"warnings", queued->warnings, "moves", moves));
 }
 
 /* Makes the change to the candidate, or leaves that as it was. */
-static int change_apply(struct daemon *daemon, struct change *change, struct error *err)
+static int queued_apply(const struct change_queue *queue, struct queued_change *queued,
+			const struct model *running, struct model **candidate, struct error *err)
 {
-	const struct model *before = daemon->candidate ?: daemon->model;
-	struct edit edit = { .options = daemon->options, .request = change->request, .err = err };
+	struct edit edit = { .options = queue->options,
+			     .request = queued->change.request,
+			     .err = err };
+	const struct model *before = *candidate ?: running;
 
-	edit.changes = change->changes = json_array();
-	edit.warnings = change->warnings = json_array();
-	if (!change->edit)
+	edit.changes = queued->changes = json_array();
+	edit.warnings = queued->warnings = json_array();
+	if (!queued->change.edit)
 		return 0;
 	edit.model = model_copy(before);
-	if (change->edit(&edit) || model_settle(edit.model, err)) {
-		model_free(edit.model);
+	if (queued->change.edit(&edit) || model_settle(edit.model, err)) {
+		shared_release(edit.model);
 		return -1;
 	}
-	config_describe_changes(&before->running, &edit.model->running, change->changes);
-	model_free(daemon->candidate);
-	daemon->candidate = edit.model;
+	config_describe_changes(&before->running, &edit.model->running, queued->changes);
+	shared_release(*candidate);
+	*candidate = edit.model;
 	return 0;
 }
 
-/* Health goes first, while the candidate still has the shape of the model that is watched. */
-static void batch_take_health(struct daemon *daemon)
-{
-	const struct change *next = TAILQ_FIRST(&daemon->queue);
-	struct error never;
-
-	/* It takes turns with changes that need a pass to themselves. */
-	daemon->health_in_pass =
-		daemon->health_due && !(daemon->health_in_pass && next && next->alone);
-	if (!daemon->health_in_pass)
-		return;
-	daemon->health_due = false;
-	daemon->candidate = model_copy(daemon->model);
-	health_sync_apply(&daemon->health_sync, daemon->candidate);
-	model_settle(daemon->candidate, &never);
-}
-
-static void batch_gather(struct daemon *daemon)
+struct batch change_queue_take(struct change_queue *queue, const struct model *running,
+			       struct model **candidate)
 {
 	int64_t deadline = clock_ms() + BATCH_MS;
+	const struct queued_change *first = NULL;
 	struct error err;
 
-	for (struct change *change = TAILQ_FIRST(&daemon->queue), *next; change; change = next) {
-		const struct change *first = TAILQ_FIRST(&daemon->batch);
-
-		next = TAILQ_NEXT(change, link);
-		if (first ? first->alone || change->alone || clock_ms() > deadline
-			  : change->alone && daemon->candidate)
+	for (struct queued_change *queued = TAILQ_FIRST(&queue->waiting), *next; queued;
+	     queued = next) {
+		next = TAILQ_NEXT(queued, link);
+		if (first ? first->alone || queued->alone || clock_ms() > deadline
+			  : queued->alone && *candidate)
 			break;
-		TAILQ_REMOVE(&daemon->queue, change, link);
-		if (change_apply(daemon, change, &err))
-			change_refuse(daemon, change, CHANGE_INVALID, &err);
-		else
-			TAILQ_INSERT_TAIL(&daemon->batch, change, link);
+		TAILQ_REMOVE(&queue->waiting, queued, link);
+		if (queued_apply(queue, queued, running, candidate, &err)) {
+			queued_refuse(queue, queued, CHANGE_INVALID, &err);
+			continue;
+		}
+		TAILQ_INSERT_TAIL(&queue->batch, queued, link);
+		first = first ?: queued;
+	}
+	if (!first)
+		return (struct batch){ 0 };
+	return (struct batch){ .has_changes = true,
+			       .store = first->change.edit,
+			       .dry_run = first->change.dry_run,
+			       .detach = first->change.detach };
+}
+
+void change_queue_accept(struct change_queue *queue, json_t *changes, json_t *warnings,
+			 json_t *moves)
+{
+	struct queued_change *queued;
+
+	while ((queued = TAILQ_FIRST(&queue->batch))) {
+		TAILQ_REMOVE(&queue->batch, queued, link);
+		json_array_extend(queued->changes, changes);
+		json_array_extend(queued->warnings, warnings);
+		queued_accept(queue, queued, moves);
 	}
 }
 
-/* One change of several may be the cause, so each is tried again by itself. */
-static void batch_fail(struct daemon *daemon)
+void change_queue_fail(struct change_queue *queue, const struct error *err)
 {
-	struct change *change = TAILQ_FIRST(&daemon->batch);
+	struct queued_change *queued = TAILQ_FIRST(&queue->batch);
 
-	if (change && !TAILQ_NEXT(change, link)) {
-		TAILQ_REMOVE(&daemon->batch, change, link);
-		change_refuse(daemon, change, CHANGE_FAILED, &daemon->pass.err);
+	if (queued && !TAILQ_NEXT(queued, link)) {
+		TAILQ_REMOVE(&queue->batch, queued, link);
+		queued_refuse(queue, queued, CHANGE_FAILED, err);
 		return;
 	}
-	if (!change)
-		event_note("problem", NULL, "cannot bring the data plane up to date: %s",
-			   daemon->pass.err.text);
-	while ((change = TAILQ_LAST(&daemon->batch, changes))) {
-		TAILQ_REMOVE(&daemon->batch, change, link);
-		change_reset(change);
-		change->alone = true;
-		TAILQ_INSERT_HEAD(&daemon->queue, change, link);
+	while ((queued = TAILQ_LAST(&queue->batch, queued_changes))) {
+		TAILQ_REMOVE(&queue->batch, queued, link);
+		queued_reset(queued);
+		queued->alone = true;
+		TAILQ_INSERT_HEAD(&queue->waiting, queued, link);
 	}
 }
 
-static void problems_note(const json_t *before, const json_t *after, json_t *warnings)
+void change_queue_cancel(struct change_queue *queue)
 {
-	const char *line;
-	json_t *general;
+	struct queued_change *queued;
 
-	json_object_foreach((json_t *)before, line, general)
-		if (json_is_true(general) && !json_object_get(after, line))
-			event_note("problem", NULL, "no longer so: %s", line);
-	json_object_foreach((json_t *)after, line, general) {
-		if (json_object_get(before, line))
-			continue;
-		event_note("problem", NULL, "%s", line);
-		json_array_append_new(warnings, json_string(line));
-	}
-}
-
-void daemon_take(struct daemon *daemon, struct model *model, struct applied_state *applied,
-		 json_t *warnings)
-{
-	struct error err;
-
-	if (metrics_server_move(&daemon->metrics_server, model->running.metrics.items, &err))
-		applied_add_problem(applied, true, mem_format("%s", err.text));
-	health_sync_probes(&daemon->health_sync, model, applied);
-	if (daemon->model && daemon->model != model) {
-		health_sync_note_changes(&daemon->health_sync, daemon->model, model);
-		model_free(daemon->model);
-	}
-	problems_note(daemon->applied ? daemon->applied->problems : NULL, applied->problems,
-		      warnings);
-	applied_free(daemon->applied);
-	daemon->model = model;
-	daemon->applied = applied;
-	if (applied->readiness.due_ms)
-		timer_set(daemon->hold_timer, MAX(applied->readiness.due_ms - clock_ms(), 0) + 1);
-	if (model->next_step_at)
-		timer_set(daemon->step_timer, MAX(model->next_step_at - clock_wall_ms(), 0) + 1);
-}
-
-static void detach_describe(const struct applied_state *before, json_t *changes)
-{
-	array_for_each(interface, &before->interfaces)
-		if (interface->state == INTERFACE_ATTACHED)
-			json_array_append_new(changes,
-					      json_sprintf("%s: detached", interface->name));
-}
-
-static void pass_job(void *context)
-{
-	pass_run(&((struct daemon *)context)->pass);
-}
-
-static void pass_done(void *context)
-{
-	struct daemon *daemon = context;
-	struct change *change = TAILQ_FIRST(&daemon->batch);
-	struct pass *pass = &daemon->pass;
-	json_t *warnings = json_array();
-
-	if (!change)
-		daemon->last_pass_ms = clock_ms() - daemon->job_began_ms;
-	if (pass->swapped && !pass->result)
-		timing_add(&daemon->swaps, daemon->job_began_ms);
-	daemon->swaps.failures += pass->swap_failed;
-	if (change && change->detach && !pass->result)
-		detach_describe(daemon->applied, change->changes);
-	if (pass->result || pass->dry_run) {
-		/* The news of the network that this pass took is still to be acted on. */
-		daemon->routes_changed |= !pass->same_routes;
-		daemon->pass_due |= change != NULL;
-		model_free(daemon->candidate);
-		daemon->candidate = NULL;
-	}
-	if (pass->applied)
-		daemon_take(daemon, daemon->candidate ?: daemon->model, pass->applied, warnings);
-	/*
-	 * The health that went with it is lost. If that alone failed, the next resync tries again.
-	 */
-	daemon->health_due |= daemon->health_in_pass && pass->result && change;
-	daemon->candidate = NULL;
-	if (pass->result)
-		batch_fail(daemon);
-	while ((change = TAILQ_FIRST(&daemon->batch))) {
-		TAILQ_REMOVE(&daemon->batch, change, link);
-		if (!change->detach)
-			json_array_extend(change->warnings, warnings);
-		change_accept(daemon, change);
-	}
-	json_decref(warnings);
-	json_decref(pass->moves);
-	daemon_dispatch(daemon);
-}
-
-static void pass_start(struct daemon *daemon)
-{
-	const struct change *first = TAILQ_FIRST(&daemon->batch);
-
-	/* A request may have overtaken the news of a change that was made before it. */
-	daemon->routes_changed |= monitor_drain(daemon->monitor) & CHANGED_ROUTES;
-	daemon->pass = (struct pass){
-		.reconciler = &daemon->reconciler,
-		.model = daemon->candidate ?: daemon->model,
-		.previous = daemon->model,
-		.published = daemon->applied,
-		.pmtus = daemon->pmtus,
-		.dry_run = first && first->dry_run,
-		.detach = first && first->detach,
-		.confirm_neighbours = daemon->confirm_due,
-		.same_routes = !daemon->routes_changed,
-		.store = first && first->edit,
-	};
-	array_unshare(&daemon->pass.pmtus);
-	daemon->pass_due = false;
-	daemon->routes_changed = false;
-	daemon->confirm_due = false;
-	worker_start(daemon->worker, pass_job, pass_done, daemon);
-}
-
-static void queue_refuse_all(struct daemon *daemon)
-{
-	struct change *change;
-
-	while ((change = TAILQ_FIRST(&daemon->queue))) {
-		TAILQ_REMOVE(&daemon->queue, change, link);
-		change_answer(change, CHANGE_FAILED,
+	while ((queued = TAILQ_FIRST(&queue->waiting))) {
+		TAILQ_REMOVE(&queue->waiting, queued, link);
+		queued_answer(queued, CHANGE_FAILED,
 			      json_pack("{ss}", "error", "the daemon is stopping"));
 	}
 }
 
-void daemon_dispatch(struct daemon *daemon)
+struct reload_status change_queue_reloads(const struct change_queue *queue)
 {
-	if (daemon->stopping)
-		queue_refuse_all(daemon);
-	if (daemon->stopping || worker_is_busy(daemon->worker))
-		return;
-	daemon->job_began_ms = clock_ms();
-	if (daemon->sweep_due) {
-		daemon_start_sweep(daemon);
-		return;
-	}
-	batch_take_health(daemon);
-	batch_gather(daemon);
-	if (daemon->health_due && !daemon->candidate && TAILQ_EMPTY(&daemon->batch))
-		batch_take_health(daemon);
-	if (daemon->pass_due || daemon->candidate || !TAILQ_EMPTY(&daemon->batch))
-		pass_start(daemon);
+	return queue->reloads;
+}
+
+void change_queue_set_file_error(struct change_queue *queue, const struct error *err)
+{
+	queue->reloads.file_error = *err;
 }

@@ -1,193 +1,92 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* The daemon's life: starting from what is stored, and the timers and signals that drive it. */
+/* Wires the daemon's parts together. No other file sees them all. */
 #include "daemon/daemon.h"
 
-#include <errno.h>
-#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/param.h>
 #include <systemd/sd-daemon.h>
-#include <unistd.h>
 
-#include "api/metrics.h"
-#include "net/monitor.h"
-#include "util/clock.h"
+#include "api/metrics_server.h"
+#include "api/routes.h"
+#include "daemon/packet_io.h"
+#include "daemon/scheduler.h"
+#include "daemon/startup.h"
 #include "util/events.h"
+#include "util/log.h"
 #include "util/loop.h"
 
-#define SWEEP_MS 1000
-#define JOB_MS_MAX (INT64_C(10) * 60 * 1000)
-#define RESYNC_MS 5000
-/* Some changes of a route, such as a learnt MTU, come with no event. */
-#define RESYNCS_PER_ROUTE_LOOKUP 6
-#define SETTLE_MS 5
-#define HEALTH_GATHER_MS 1
-/* Background work rests this many times as long as it runs. */
-#define SWEEP_REST 20
-#define PASS_REST 5
+struct daemon {
+	struct loop_events signals;
+	struct store *store;
+	struct reconciler reconciler;
+	struct pmtus pmtus;
+	struct flow_sweep sweep;
+	struct change_queue *changes;
+	struct health_sync *health;
+	struct packet_io *packet_io;
+	struct scheduler *scheduler;
+	struct api_hooks api_hooks;
+	struct control_server *control_server;
+	struct metrics_server metrics_server;
+};
 
-static struct model *model_first(const struct file_options *options, bool has_file,
-				 struct error *err)
-{
-	struct buffer text = { 0 };
-	struct config_file *file;
-
-	if (has_file && file_read(options->path, INPUT_MAX, &text, err))
-		return NULL;
-	file = config_file_parse(has_file ? options->path : NULL, text, options->interfaces, err);
-	return file ? model_new(file) : NULL;
-}
-
-/* The stored model, on top of the file as it is now or of the last good one; or null. */
-static struct model *model_at_start(const struct file_options *options, const struct model *stored,
-				    bool read_file, struct error *err)
-{
-	struct edit edit = { .options = options, .err = err };
-
-	edit.model = stored ? model_copy(stored) : model_first(options, read_file, err);
-	if (edit.model && ((stored && (read_file ? edit_reload : edit_resume)(&edit)) ||
-			   model_settle(edit.model, err))) {
-		model_free(edit.model);
-		return NULL;
-	}
-	return edit.model;
-}
-
-static int daemon_publish_first(struct daemon *daemon, const struct model *stored, bool read_file,
-				struct error *err)
-{
-	struct model *model = model_at_start(daemon->options, stored, read_file, err);
-	struct pass pass = { .reconciler = &daemon->reconciler,
-			     .model = model,
-			     .previous = stored,
-			     .store = !store_has_old_format(daemon->store) };
-
-	reconciler_close(&daemon->reconciler);
-	if (model && !reconciler_open(&daemon->reconciler, daemon->store, model, stored,
-				      &daemon->pmtus, err)) {
-		pass.pmtus = daemon->pmtus;
-		array_unshare(&pass.pmtus);
-		pass_run(&pass);
-		*err = pass.err;
-	}
-	if (!pass.applied) {
-		model_free(model);
-		return -1;
-	}
-	daemon_take(daemon, model, pass.applied, NULL);
-	return 0;
-}
-
-int daemon_start(struct daemon *daemon, const char *state_directory, struct error *err)
-{
-	const struct file_options *options = daemon->options;
-	struct model *stored;
-	bool has_file;
-	int result;
-
-	daemon->store = store_open(state_directory, err);
-	if (!daemon->store || store_load(daemon->store, &stored, err))
-		return -1;
-	has_file =
-		options->required || (stored && stored->file->path) || !access(options->path, F_OK);
-	result = daemon_publish_first(daemon, stored, has_file, err);
-	if (result && stored && has_file) {
-		daemon->file_error = *err;
-		result = daemon_publish_first(daemon, stored, false, err);
-		if (!result)
-			event_note("problem", NULL, "running the last good configuration: %s",
-				   daemon->file_error.text);
-	}
-	model_free(stored);
-	if (result || daemon_listen(daemon, err))
-		return -1;
-	store_upgrade(daemon->store, daemon->model);
-	return 0;
-}
-
-static void on_sweep_timer(UNUSED int fd, UNUSED short what, void *context)
+static const struct snapshot *on_snapshot(void *context, unsigned int needs)
 {
 	struct daemon *daemon = context;
+	struct snapshot *snapshot = snapshot_new();
+	struct reload_status reloads;
 
-	/* The loop is alive, and the worker is not stuck. */
-	if (!worker_is_busy(daemon->worker) || clock_ms() - daemon->job_began_ms < JOB_MS_MAX)
-		sd_notify(false, "WATCHDOG=1");
-	daemon->sweep_due |= daemon->last_sweep_ms * SWEEP_REST <=
-			     MAX(SWEEP_MS, clock_ms() - daemon->swept_at_ms);
-	daemon_dispatch(daemon);
+	if (needs & SNAPSHOT_FRESH_FLOW_COUNTS)
+		scheduler_refresh_flow_counts(daemon->scheduler);
+	reloads = change_queue_reloads(daemon->changes);
+	*snapshot = (struct snapshot){
+		.applied = shared_hold(scheduler_applied(daemon->scheduler)),
+		.health_reasons = needs & SNAPSHOT_HEALTH_REASONS
+					  ? health_sync_reasons(daemon->health)
+					  : NULL,
+		.flow_counts = shared_hold(daemon->sweep.counts),
+		.flow_counts_ms = daemon->sweep.counts_ms,
+		.checks = health_sync_counts(daemon->health),
+		.tables_swapped = daemon->reconciler.dataplane->tables_swapped,
+		.swaps = scheduler_swaps(daemon->scheduler),
+		.reloads = reloads.timing,
+		.file_error = reloads.file_error,
+		.dataplane = daemon->reconciler.dataplane,
+	};
+	return snapshot;
 }
 
-static void on_settled(UNUSED int fd, UNUSED short what, void *context)
+static void on_submit(void *context, const struct change *change)
 {
-	struct daemon *daemon = context;
-
-	daemon->pass_due = true;
-	daemon_dispatch(daemon);
+	scheduler_submit(((struct daemon *)context)->scheduler, change);
 }
 
-static void on_health_timer(UNUSED int fd, UNUSED short what, void *context)
-{
-	struct daemon *daemon = context;
-
-	daemon->health_due = true;
-	daemon_dispatch(daemon);
-}
-
-/* Later, since a pass that ends may free the very probe that reports. */
 static void on_health_changed(void *context)
 {
-	struct daemon *daemon = context;
-
-	if (!evtimer_pending(daemon->health_timer, NULL))
-		timer_set(daemon->health_timer, HEALTH_GATHER_MS);
+	scheduler_note_health(((struct daemon *)context)->scheduler);
 }
 
-static void on_check_trouble(UNUSED void *context, const char *reason)
+static void on_pmtu_fell(void *context)
 {
-	event_note("problem", NULL, "%s; this counts against no backend", reason);
+	scheduler_note_network(((struct daemon *)context)->scheduler);
 }
 
-static int check_steer(void *context, const struct hb_probe_key *key, const struct hb_probe *probe)
+/* The first pass does without this: forwarding comes first, and a taken port is only reported. */
+static int config_check_metrics(const struct config *config, const struct config *previous,
+				struct error *err)
 {
-	const struct probe_prog *probe_prog =
-		((struct daemon *)context)->reconciler.probe_links.probe_prog;
-
-	errno = ENODEV;
-	return probe_prog ? probe_prog_add(probe_prog, key, probe) : -1;
+	return metrics_server_check(config->metrics.items, previous->metrics.items, err);
 }
 
-static void check_unsteer(void *context, const struct hb_probe_key *key)
-{
-	probe_prog_remove(((struct daemon *)context)->reconciler.probe_links.probe_prog, key);
-}
-
-static void on_resync_timer(int fd, short what, void *context)
+static void on_applied(void *context, struct applied_state *applied)
 {
 	struct daemon *daemon = context;
+	struct error err;
 
-	daemon->confirm_due = true;
-	pmtus_expire(&daemon->pmtus);
-	/* A large answer leaves holes among long-lived blocks, which free() does not give back. */
-	malloc_trim(0);
-	daemon->routes_changed |= ++daemon->resyncs % RESYNCS_PER_ROUTE_LOOKUP == 0;
-	on_health_timer(fd, what, daemon);
-}
-
-void daemon_settle(struct daemon *daemon)
-{
-	if (!evtimer_pending(daemon->settle_timer, NULL))
-		timer_set(daemon->settle_timer,
-			  MAX(SETTLE_MS, MIN(PASS_REST * daemon->last_pass_ms, RESYNC_MS)));
-}
-
-static void on_network_change(int fd, UNUSED short what, void *context)
-{
-	struct daemon *daemon = context;
-
-	daemon->routes_changed |= monitor_drain(fd) & CHANGED_ROUTES;
-	daemon_settle(daemon);
+	if (metrics_server_move(&daemon->metrics_server, applied->model->running.metrics.items,
+				&err))
+		applied_add_problem(applied, true, mem_format("%s", err.text));
+	packet_io_follow(daemon->packet_io, applied);
 }
 
 static void on_signal(int number, UNUSED short what, void *context)
@@ -195,69 +94,102 @@ static void on_signal(int number, UNUSED short what, void *context)
 	struct daemon *daemon = context;
 
 	if (number == SIGHUP)
-		daemon_submit(daemon,
-			      (struct change){ .edit = edit_reload, .request = json_object() });
+		scheduler_submit(daemon->scheduler,
+				 &(struct change){ .edit = edit_reload, .request = json_object() });
 	else
-		event_base_loopbreak(daemon->base);
+		event_base_loopbreak(daemon->signals.base);
 }
 
-struct event *daemon_event(struct daemon *daemon, int fd, short what, event_callback_fn callback)
-{
-	struct event *event = event_new(daemon->base, fd, what, callback, daemon);
-
-	*array_push(&daemon->events) = event;
-	return event;
-}
-
-int daemon_open_loop(struct daemon *daemon, struct error *err)
+/* Close the daemon after a failure too. */
+static int daemon_open(struct daemon *daemon, struct event_base *base,
+		       const struct daemon_options *options, struct error *err)
 {
 	static const int signals[] = { SIGHUP, SIGINT, SIGTERM };
+	struct scheduler_parts parts;
 
-	TAILQ_INIT(&daemon->queue);
-	TAILQ_INIT(&daemon->batch);
-	daemon->metrics_server =
-		(struct metrics_server){ daemon->base, metrics_write, .context = daemon };
-	daemon->flow_counts = mem_alloc(1, sizeof(*daemon->flow_counts));
-	daemon->next_flow_counts = mem_alloc(1, sizeof(*daemon->next_flow_counts));
-	daemon->monitor = monitor_open(err);
-	if (daemon->monitor < 0 || !(daemon->worker = worker_open(daemon->base, err)))
+	*daemon = (struct daemon){
+		.signals = { base, .context = daemon },
+		.changes = change_queue_open(&options->file),
+		.health = health_sync_open(base, on_health_changed, daemon),
+		.packet_io = packet_io_open(base, &daemon->pmtus, on_pmtu_fell, daemon),
+		.api_hooks = { on_snapshot, on_submit, daemon },
+		.metrics_server = { base, .hooks = &daemon->api_hooks },
+	};
+	flow_sweep_init(&daemon->sweep);
+	parts = (struct scheduler_parts){ .reconciler = &daemon->reconciler,
+					  .changes = daemon->changes,
+					  .sweep = &daemon->sweep,
+					  .health = daemon->health,
+					  .pmtus = &daemon->pmtus,
+					  .check = config_check_metrics,
+					  .applied = on_applied,
+					  .context = daemon };
+	daemon->control_server = control_server_open(base, options->socket, options->socket_group,
+						     api_handle, &daemon->api_hooks, err);
+	if (!daemon->control_server || !(daemon->scheduler = scheduler_open(base, &parts, err)))
 		return -1;
-	daemon->health_sync.checker =
-		checker_open(daemon->base,
-			     &(struct checker_hooks){ check_steer, check_unsteer, on_health_changed,
-						      on_check_trouble, daemon });
-	daemon->health_timer = daemon_event(daemon, -1, 0, on_health_timer);
-	daemon->step_timer = daemon_event(daemon, -1, 0, on_health_timer);
-	daemon->settle_timer = daemon_event(daemon, -1, 0, on_settled);
-	daemon->hold_timer = daemon_event(daemon, -1, 0, on_settled);
-	timer_set(daemon_event(daemon, -1, EV_PERSIST, on_sweep_timer), SWEEP_MS);
-	timer_set(daemon_event(daemon, -1, EV_PERSIST, on_resync_timer), RESYNC_MS);
-	event_add(daemon_event(daemon, daemon->monitor, EV_READ | EV_PERSIST, on_network_change),
-		  NULL);
 	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
-		event_add(daemon_event(daemon, signals[i], EV_SIGNAL | EV_PERSIST, on_signal),
-			  NULL);
+		loop_add_signal(&daemon->signals, signals[i], on_signal);
+	daemon->store = store_open(options->state_directory, err);
+	return daemon->store ? 0 : -1;
+}
+
+static int daemon_start(struct daemon *daemon, const struct file_options *options,
+			struct error *err)
+{
+	struct startup startup = { .options = options,
+				   .store = daemon->store,
+				   .reconciler = &daemon->reconciler,
+				   .pmtus = &daemon->pmtus };
+
+	if (startup_run(&startup, err))
+		return -1;
+	scheduler_start(daemon->scheduler, &startup.pass);
+	change_queue_set_file_error(daemon->changes, &startup.file_error);
+	if (*startup.file_error.text)
+		event_note("problem", NULL, "running the last good configuration: %s",
+			   startup.file_error.text);
+	if (packet_io_listen(daemon->packet_io, daemon->reconciler.dataplane, err))
+		return -1;
+	store_upgrade(daemon->store, scheduler_applied(daemon->scheduler)->model);
 	return 0;
 }
 
-void daemon_close(struct daemon *daemon)
+/* The scheduler goes first, since its last job still uses the others, and answers clients. */
+static void daemon_close(struct daemon *daemon)
 {
-	daemon->stopping = true;
-	worker_close(daemon->worker);
-	health_sync_close(&daemon->health_sync);
+	scheduler_close(daemon->scheduler);
+	health_sync_close(daemon->health);
 	metrics_server_move(&daemon->metrics_server, NULL, &(struct error){ "" });
-	array_for_each(event, &daemon->events)
-		event_free(*event);
-	free(daemon->events.items);
-	slow_path_close(daemon->slow_path);
+	loop_events_free(&daemon->signals);
+	packet_io_close(daemon->packet_io);
+	change_queue_close(daemon->changes);
+	flow_sweep_free(&daemon->sweep);
 	free(daemon->pmtus.items);
-	if (daemon->monitor > 0)
-		close(daemon->monitor);
-	free(daemon->flow_counts);
-	free(daemon->next_flow_counts);
-	applied_free(daemon->applied);
-	model_free(daemon->model);
 	reconciler_close(&daemon->reconciler);
 	store_close(daemon->store);
+	control_server_close(daemon->control_server);
 	events_clear();
+}
+
+int daemon_run(const struct daemon_options *options, struct error *err)
+{
+	struct event_base *base = event_base_new();
+	struct daemon daemon;
+	int result;
+
+	if (!base)
+		return error_set(err, "cannot start the event loop: %m");
+	result = daemon_open(&daemon, base, options, err)
+			 ?: daemon_start(&daemon, &options->file, err);
+	if (!result) {
+		log_line("ready");
+		sd_notify(false, "READY=1");
+		event_base_dispatch(base);
+		sd_notify(false, "STOPPING=1");
+		log_line("stopping; what is attached keeps forwarding");
+	}
+	daemon_close(&daemon);
+	event_base_free(base);
+	return result;
 }

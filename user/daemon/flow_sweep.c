@@ -1,107 +1,90 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Sweeps of the flow table, and the removals that end because of what they find. */
-#include "daemon/daemon.h"
+#include "daemon/flow_sweep.h"
+
+#include <sys/param.h>
 
 #include "util/clock.h"
 #include "util/log.h"
 
 #define CHEAP_SWEEP_MS 25
+#define SWEEP_REST 20
 #define ASKED_SWEEP_REST 4
 
-/* It ends at its deadline, or as soon as no flow is left. Those that come by a hop are not seen. */
-static bool removal_moves_on(const struct service *service, const struct backend_state *backend,
-			     const struct plan_backend *planned,
-			     const struct flow_counts *flow_counts)
+void flow_sweep_init(struct flow_sweep *sweep)
 {
-	if (backend->handover)
-		return !planned->weight;
-	return backend->remove_at <= clock_wall_ms() ||
-	       !(service->second_chance || flow_counts->open[planned->id] ||
-		 flow_counts->closed[planned->id]);
+	*sweep = (struct flow_sweep){ .counts = shared_new(sizeof(*sweep->counts), NULL) };
 }
 
-static void removals_finish(struct daemon *daemon)
+void flow_sweep_free(struct flow_sweep *sweep)
 {
-	json_t *finished = json_array();
-	struct change *change;
-
-	for (size_t i = 0; i < daemon->model->pools.count; i++) {
-		const struct pool *pool = &daemon->model->pools.items[i];
-
-		for (size_t j = 0; j < pool->backends.count; j++) {
-			const struct backend_state *backend = &pool->backends.items[j];
-			const struct plan_backend *planned =
-				&daemon->applied->plan.services.items[i].backends.items[j];
-
-			if (backend->removing &&
-			    removal_moves_on(&daemon->model->running.services.items[i], backend,
-					     planned, daemon->flow_counts))
-				json_array_append_new(
-					finished, json_pack("[ss]", pool->name,
-							    backend_key_text(&backend->key).text));
-		}
-	}
-	if (!json_array_size(finished)) {
-		json_decref(finished);
-		return;
-	}
-	/* Ahead of the others, while the count still holds. */
-	change = mem_copy(&(struct change){ .edit = edit_backends_finish, .request = finished }, 1,
-			  sizeof(*change));
-	TAILQ_INSERT_HEAD(&daemon->queue, change, link);
+	shared_release(sweep->counts);
 }
 
-static void sweep_job(void *context)
+bool flow_sweep_is_rested(const struct flow_sweep *sweep, bool asked)
 {
-	struct daemon *daemon = context;
+	int64_t rested_ms = clock_ms() - sweep->ended_ms;
+
+	return asked ? sweep->took_ms * ASKED_SWEEP_REST <= rested_ms
+		     : sweep->took_ms * SWEEP_REST <= MAX(FLOW_SWEEP_MS, rested_ms);
+}
+
+bool flow_sweep_is_cheap(const struct flow_sweep *sweep)
+{
+	return sweep->took_ms <= CHEAP_SWEEP_MS;
+}
+
+void flow_sweep_run(struct flow_sweep *sweep, struct dataplane *dataplane)
+{
 	struct error err;
 
-	daemon->sweep_result =
-		dataplane_sweep(daemon->reconciler.dataplane, daemon->next_flow_counts, &err);
-	if (daemon->sweep_result)
-		log_line("%s", err.text);
-}
-
-static void sweep_take(struct daemon *daemon)
-{
-	struct flow_counts *fresh = daemon->next_flow_counts;
-
-	daemon->sweep_due = false;
-
-	daemon->swept_at_ms = clock_ms();
-	daemon->last_sweep_ms = daemon->swept_at_ms - daemon->job_began_ms;
-	if (daemon->sweep_result)
+	sweep->fresh = shared_new(sizeof(*sweep->fresh), NULL);
+	if (!dataplane_sweep(dataplane, sweep->fresh, &err))
 		return;
-	daemon->next_flow_counts = daemon->flow_counts;
-	daemon->flow_counts = fresh;
-	daemon->flow_counts_ms = daemon->job_began_ms;
+	log_line("%s", err.text);
+	shared_release(sweep->fresh);
+	sweep->fresh = NULL;
 }
 
-static void sweep_done(void *context)
+bool flow_sweep_finish(struct flow_sweep *sweep, int64_t began_ms)
 {
-	struct daemon *daemon = context;
-
-	sweep_take(daemon);
-	if (!daemon->sweep_result)
-		removals_finish(daemon);
-	daemon_dispatch(daemon);
+	sweep->ended_ms = clock_ms();
+	sweep->took_ms = sweep->ended_ms - began_ms;
+	if (!sweep->fresh)
+		return false;
+	shared_release(sweep->counts);
+	sweep->counts = sweep->fresh;
+	sweep->counts_ms = began_ms;
+	sweep->fresh = NULL;
+	return true;
 }
 
-void daemon_refresh_flow_counts(struct daemon *daemon)
+/*
+ * A handover ends when the backend has lost its weight. A removal then ends at its deadline, or as
+ * soon as no flow is left; but under second chance the flows that come by a hop are not counted.
+ */
+static bool removal_is_due(const struct applied_backend *backend, const struct flow_counts *counts)
 {
-	if (clock_ms() - daemon->swept_at_ms < ASKED_SWEEP_REST * daemon->last_sweep_ms)
-		return;
-	if (worker_is_busy(daemon->worker) || daemon->last_sweep_ms > CHEAP_SWEEP_MS) {
-		daemon->sweep_due = true;
-		daemon_dispatch(daemon);
-		return;
-	}
-	daemon->job_began_ms = clock_ms();
-	sweep_job(daemon);
-	sweep_take(daemon);
+	uint32_t id = backend->planned->id;
+
+	if (backend->state->handover)
+		return !backend->planned->weight;
+	return backend->state->remove_at <= clock_wall_ms() ||
+	       !(backend->service->second_chance || counts->open[id] || counts->closed[id]);
 }
 
-void daemon_start_sweep(struct daemon *daemon)
+json_t *flow_sweep_due_removals(const struct flow_sweep *sweep,
+				const struct applied_services *services)
 {
-	worker_start(daemon->worker, sweep_job, sweep_done, daemon);
+	json_t *due = json_array();
+
+	array_for_each(service, services)
+		array_for_each(backend, &service->backends)
+			if (backend->state->removing && removal_is_due(backend, sweep->counts))
+				json_array_append_new(
+					due, json_pack("[ss]", service->name,
+						       backend_key_text(&backend->key).text));
+	if (json_array_size(due))
+		return due;
+	json_decref(due);
+	return NULL;
 }

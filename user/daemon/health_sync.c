@@ -1,141 +1,173 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "daemon/health_sync.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
-#include "reconcile/backend_path.h"
 #include "util/clock.h"
 #include "util/events.h"
 
 static const char *const health_names[] = { "starting", "up", "down", "draining" };
 
-struct specs {
-	ARRAY(struct probe_spec) list;
-	/* Of each: its backend's index times PROBES_PER_BACKEND, plus its own. */
-	ARRAY(size_t) places;
+struct checked_backend {
+	const struct applied_backend *backend;
+	const struct probe *probes[PROBES_PER_BACKEND];
+	size_t count;
 };
 
-static void health_sync_add_backend(struct health_sync *health_sync, struct specs *specs,
-				    const struct model *model, const struct applied_state *applied,
-				    size_t pool, size_t index)
+struct health_sync {
+	struct checker *checker;
+	const struct probe_prog *probe_prog;
+	const struct applied_state *applied;
+	ARRAY(struct checked_backend) checked; /* in applied_backend_order() */
+	const struct health_reasons *reasons; /* as last collected, or null */
+	uint64_t reasons_news; /* the checker's count at that time */
+	void (*changed)(void *context);
+	void *context;
+};
+
+static struct probe_flow flow_from(const struct probe_socket *socket)
 {
-	const struct backend_state *backend = &model->pools.items[pool].backends.items[index];
-	const struct plan_backend *planned =
-		&applied->plan.services.items[pool].backends.items[index];
-	const struct service *service = &model->running.services.items[pool];
-	struct probe_targets targets =
-		probe_targets_find(&applied->net, &model->running, service, &backend->key);
-
-	for (size_t i = 0; i < targets.count; i++) {
-		struct probe_spec *spec = array_push(&specs->list);
-
-		*spec = (struct probe_spec){ .target = targets.targets[i],
-					     .health = backend->health,
-					     .awaited_ms = backend->health == HEALTH_STARTING
-								   ? backend->awaited_ms
-								   : 0 };
-		/* A check leaves by the route's own device, which adds any VLAN tag. */
-		spec->target.path = planned->live_path;
-		spec->target.path.ifindex = planned->path.device;
-		/*
-		 * Also for a direct check: however well the backend is, its packets would be lost.
-		 */
-		if (!planned->live_path.forward)
-			spec->target.path_error = backend_path_error(&applied->net, &model->running,
-								     service, &backend->key.address)
-							  ?: "the path's MTU is too small";
-		*array_push(&specs->places) = health_sync->backends.count * PROBES_PER_BACKEND + i;
-	}
-	(void)array_push(&health_sync->backends);
+	return (struct probe_flow){ socket->address, socket->port, .protocol = socket->protocol };
 }
 
-void health_sync_probes(struct health_sync *health_sync, const struct model *model,
-			const struct applied_state *applied)
+static int on_steer(void *context, const struct probe_socket *socket,
+		    const struct probe_target *target, int64_t until_ms)
 {
-	struct specs specs = { 0 };
+	const struct applied_backend *backend = target->owner;
+	const struct health_sync *sync = context;
+	struct probe_flow flow = flow_from(socket);
 
-	health_sync->backends.count = health_sync->firsts.count = 0;
-	for (size_t pool = 0; pool < model->pools.count; pool++) {
-		*array_push(&health_sync->firsts) = health_sync->backends.count;
-		for (size_t index = 0; index < model->pools.items[pool].backends.count; index++)
-			health_sync_add_backend(health_sync, &specs, model, applied, pool, index);
+	if (!sync->probe_prog) {
+		errno = ENODEV;
+		return -1;
 	}
-	/* Without its filters a check would miss the VIP, so health stands as it is. */
-	if (!applied->checking)
-		specs.list.count = 0;
-	checker_sync(health_sync->checker, specs.list.items, specs.list.count);
-	for (size_t i = 0; i < specs.list.count; i++)
-		health_sync->backends.items[specs.places.items[i] / PROBES_PER_BACKEND]
-			.probes[specs.places.items[i] % PROBES_PER_BACKEND] =
-			specs.list.items[i].probe;
-	free(specs.list.items);
-	free(specs.places.items);
+	flow.dummy_dst = target->dummy_dst;
+	flow.vip = target->vip;
+	flow.port = target->check.port;
+	return probe_prog_add(sync->probe_prog, &flow, backend->planned, until_ms);
 }
 
-void health_sync_close(struct health_sync *health_sync)
+static void on_unsteer(void *context, const struct probe_socket *socket)
 {
-	checker_close(health_sync->checker);
-	free(health_sync->backends.items);
-	free(health_sync->firsts.items);
+	const struct health_sync *sync = context;
+	struct probe_flow flow = flow_from(socket);
+
+	probe_prog_remove(sync->probe_prog, &flow);
+}
+
+static void on_changed(void *context)
+{
+	const struct health_sync *sync = context;
+
+	sync->changed(sync->context);
+}
+
+static void on_troubled(UNUSED void *context, const char *reason)
+{
+	event_note("problem", NULL, "%s; this counts against no backend", reason);
+}
+
+struct health_sync *health_sync_open(struct event_base *base, void (*changed)(void *context),
+				     void *context)
+{
+	struct health_sync *sync = mem_alloc(1, sizeof(*sync));
+	const struct checker_hooks hooks = { on_steer,	  on_unsteer, on_changed,
+					     on_troubled, sync,	      HB_PROBES_MAX };
+
+	sync->checker = checker_open(base, &hooks);
+	sync->changed = changed;
+	sync->context = context;
+	return sync;
+}
+
+void health_sync_close(struct health_sync *sync)
+{
+	checker_close(sync->checker);
+	shared_release(sync->reasons);
+	shared_release(sync->applied);
+	free(sync->checked.items);
+	free(sync);
 }
 
 /* One table serves both families, so the worse of the two counts. */
-static enum health backend_health(const struct backend_state *backend,
-				  const struct backend_probes *backend_probes)
+static enum health checked_health(const struct checked_backend *checked)
 {
+	const struct backend_state *state = checked->backend->state;
 	bool draining = false;
-	bool passed = backend_probes->probes[0];
+	bool passed = true;
 
-	for (size_t i = 0; i < PROBES_PER_BACKEND && backend_probes->probes[i]; i++) {
-		const struct probe *probe = backend_probes->probes[i];
+	for (size_t i = 0; i < checked->count; i++) {
+		const struct probe *probe = checked->probes[i];
 
 		if (probe->rise_fall.health == HEALTH_DOWN)
 			return HEALTH_DOWN;
 		draining |= probe->rise_fall.health == HEALTH_DRAINING;
-		passed &= probe->rise_fall.health == HEALTH_UP &&
-			  (backend->health != HEALTH_STARTING ||
-			   probe->passed_ms >= backend->awaited_ms);
+		passed &=
+			probe->rise_fall.health == HEALTH_UP &&
+			(state->health != HEALTH_STARTING || probe->passed_ms >= state->awaited_ms);
 	}
 	if (draining)
 		return HEALTH_DRAINING;
-	return passed ? HEALTH_UP : backend->health;
+	return passed ? HEALTH_UP : state->health;
 }
 
-void health_sync_apply(const struct health_sync *health_sync, struct model *copy)
+void health_sync_apply(const struct health_sync *sync, struct model *copy)
 {
-	const struct backend_probes *backend_probes = health_sync->backends.items;
+	array_for_each(checked, &sync->checked) {
+		const struct applied_backend *backend = checked->backend;
+		enum health health = checked_health(checked);
+		struct backend_state *state;
 
-	array_for_each(pool, &copy->pools) {
-		array_for_each(backend, &pool->backends) {
-			enum health health = backend_health(backend, backend_probes++);
-
-			backend->health_changes +=
-				health != backend->health && backend->health != HEALTH_STARTING;
-			backend->health = health;
-		}
+		if (health == backend->state->health)
+			continue;
+		state = pool_find(model_pool(copy, backend->service->name), &backend->key);
+		state->health_changes += state->health != HEALTH_STARTING;
+		state->health = health;
 	}
 }
 
-struct error health_sync_reason(const struct health_sync *health_sync, size_t pool, size_t backend)
+/* What is wrong, by the last checks, or null. The caller frees it. */
+static char *checked_reason(const struct checked_backend *checked)
 {
-	const struct backend_probes *backend_probes =
-		&health_sync->backends.items[health_sync->firsts.items[pool] + backend];
 	const struct probe *worst = NULL;
-	struct error reason = { "" };
 
-	for (size_t i = 0; i < PROBES_PER_BACKEND && backend_probes->probes[i]; i++) {
-		const struct probe *probe = backend_probes->probes[i];
+	for (size_t i = 0; i < checked->count; i++) {
+		const struct probe *probe = checked->probes[i];
 
 		if (probe->rise_fall.health > HEALTH_UP ||
 		    (!worst && (probe->rise_fall.failures || probe->unsure)))
 			worst = worst && worst->rise_fall.health == HEALTH_DOWN ? worst : probe;
 	}
-	if (worst)
-		error_format(&reason, "%s (%s)", worst->reason, probe_text(worst).text);
-	return reason;
+	return worst ? mem_format("%s (%s)", worst->reason, probe_text(worst).text) : NULL;
 }
 
-static void note_change(const char *service, const struct backend_state *before,
+const struct health_reasons *health_sync_reasons(struct health_sync *sync)
+{
+	uint64_t news = checker_count(sync->checker).news;
+	struct health_reasons *reasons;
+
+	if (sync->reasons && sync->reasons_news == news)
+		return shared_hold(sync->reasons);
+	reasons = health_reasons_new();
+	array_for_each(checked, &sync->checked) {
+		char *text = checked_reason(checked);
+
+		if (text)
+			*array_push(reasons) = (struct health_reason){ checked->backend, text };
+	}
+	shared_release(sync->reasons);
+	sync->reasons = reasons;
+	sync->reasons_news = news;
+	return shared_hold(reasons);
+}
+
+struct checker_counts health_sync_counts(const struct health_sync *sync)
+{
+	return checker_count(sync->checker);
+}
+
+static void change_note(const char *service, const struct backend_state *before,
 			const struct backend_state *after, const char *reason)
 {
 	struct short_text address = backend_key_text(&after->key);
@@ -151,29 +183,66 @@ static void note_change(const char *service, const struct backend_state *before,
 		   duration_text(lasted > 0 ? lasted : 0).text, reason);
 }
 
-void health_sync_note_changes(const struct health_sync *health_sync, const struct model *before,
-			      const struct model *after)
+static int checked_order(const void *backend, const void *checked)
 {
-	for (size_t pool = 0; pool < after->pools.count; pool++) {
-		const struct pool *new = &after->pools.items[pool];
-		const struct pool *old = model_pool(before, new->name);
-		bool checked = after->running.services.items[pool].check.type != CHECK_NONE;
+	return applied_backend_order(backend, ((const struct checked_backend *)checked)->backend);
+}
 
-		for (size_t i = 0; old && i < new->backends.count; i++) {
-			const struct backend_state *backend = &new->backends.items[i];
-			const struct backend_state *earlier = pool_find(old, &backend->key);
+static void backend_note_change(const struct health_sync *sync, const struct backend_state *before,
+				const struct applied_backend *backend)
+{
+	const struct service *service = backend->service;
+	const struct checked_backend *checked;
+	char *reason;
+
+	if (backend->state->health == HEALTH_UP) {
+		change_note(service->name, before, backend->state,
+			    service->check.type != CHECK_NONE ? "its check passes"
+							      : "it is no longer checked");
+		return;
+	}
+	checked = array_search(&sync->checked, backend, checked_order);
+	reason = checked ? checked_reason(checked) : NULL;
+	change_note(service->name, before, backend->state, reason ?: "");
+	free(reason);
+}
+
+static void health_sync_note_changes(const struct health_sync *sync, const struct model *before)
+{
+	array_for_each(service, &sync->applied->services) {
+		const struct pool *pool = model_pool(before, service->name);
+
+		array_for_each(backend, &service->backends) {
+			const struct backend_state *earlier =
+				pool ? pool_find(pool, &backend->key) : NULL;
 
 			/* Only a command makes a backend start again, and that has its own line. */
-			if (!earlier || earlier->health == backend->health ||
-			    backend->health == HEALTH_STARTING)
-				continue;
-			if (backend->health == HEALTH_UP)
-				note_change(new->name, earlier, backend,
-					    checked ? "its check passes"
-						    : "it is no longer checked");
-			else
-				note_change(new->name, earlier, backend,
-					    health_sync_reason(health_sync, pool, i).text);
+			if (earlier && earlier->health != backend->state->health &&
+			    backend->state->health != HEALTH_STARTING)
+				backend_note_change(sync, earlier, backend);
 		}
 	}
+}
+
+void health_sync_follow(struct health_sync *sync, const struct applied_state *applied,
+			struct probe_plan *plan, const struct probe_prog *probe_prog)
+{
+	const struct applied_state *before = sync->applied;
+	struct checked_backend *checked = NULL;
+
+	sync->applied = shared_hold(applied);
+	sync->probe_prog = probe_prog;
+	checker_sync(sync->checker, plan->specs.items, plan->specs.count);
+	sync->checked.count = 0;
+	array_for_each(spec, &plan->specs) {
+		if (!checked || checked->backend != spec->target.owner)
+			checked = array_push(&sync->checked);
+		checked->backend = spec->target.owner;
+		checked->probes[checked->count++] = spec->probe;
+	}
+	shared_release(sync->reasons);
+	sync->reasons = NULL;
+	if (before && before->model != applied->model)
+		health_sync_note_changes(sync, before->model);
+	shared_release(before);
 }

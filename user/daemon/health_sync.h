@@ -2,28 +2,25 @@
 /* Between the model and the checker: what is to be probed, and what the probes have found. */
 #pragma once
 
+#include "api/snapshot.h"
+#include "dataplane/probe_prog.h"
 #include "reconcile/probe_target.h"
-#include "reconcile/reconcile.h"
 
-struct backend_probes {
-	struct probe *probes[PROBES_PER_BACKEND]; /* null where there is none */
-};
+struct health_sync;
 
-struct health_sync {
-	struct checker *checker;
-	ARRAY(struct backend_probes) backends; /* of all pools in turn */
-	ARRAY(size_t) firsts; /* where each pool's begin */
-};
+/* `changed` is called when a probe has news for the model. It must not call back in. */
+struct health_sync *health_sync_open(struct event_base *base, void (*changed)(void *context),
+				     void *context);
+void health_sync_close(struct health_sync *sync);
 
-/* The model and the report must last until the next call has returned. */
-void health_sync_probes(struct health_sync *health_sync, const struct model *model,
-			const struct applied_state *applied);
-void health_sync_close(struct health_sync *health_sync);
-
-/* Gives a copy of the watched model the health that the probes have found. */
-void health_sync_apply(const struct health_sync *health_sync, struct model *copy);
-/* What is wrong, by the last checks: "connection refused (tcp 192.0.2.10:80)", or "". */
-struct error health_sync_reason(const struct health_sync *health_sync, size_t pool, size_t backend);
-/* Notes an event for each backend whose health differs between the two. `after` is watched. */
-void health_sync_note_changes(const struct health_sync *health_sync, const struct model *before,
-			      const struct model *after);
+/*
+ * Runs the probes of a pass from now on, and holds `applied` until the next call. It notes an event
+ * for each backend whose health differs from the last call's.
+ */
+void health_sync_follow(struct health_sync *sync, const struct applied_state *applied,
+			struct probe_plan *plan, const struct probe_prog *probe_prog);
+/* Gives a copy of that state's model the health that the probes have found. */
+void health_sync_apply(const struct health_sync *sync, struct model *copy);
+/* A new reference. They are collected again only if there has been news. */
+const struct health_reasons *health_sync_reasons(struct health_sync *sync);
+struct checker_counts health_sync_counts(const struct health_sync *sync);

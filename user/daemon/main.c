@@ -3,10 +3,9 @@
 #include <grp.h>
 #include <signal.h>
 #include <sodium.h>
+#include <stdlib.h>
 #include <sys/resource.h>
-#include <systemd/sd-daemon.h>
 
-#include "api/routes.h"
 #include "daemon/daemon.h"
 #include "dataplane/bpf_util.h"
 #include "util/log.h"
@@ -27,15 +26,13 @@ static const char usage[] =
 	"  --state-dir DIR       default: " DEFAULT_STATE_DIRECTORY "\n"
 	"  --help, --version\n";
 
-struct options {
-	struct file_options file;
-	const char *socket;
+struct command_line {
+	struct daemon_options daemon;
 	const char *group;
-	const char *state_directory;
 };
 
 /* Returns an exit status, or KEEP_GOING. */
-static int options_parse(int argc, char **argv, struct options *options)
+static int command_line_parse(int argc, char **argv, struct command_line *line)
 {
 	static const struct option known[] = {
 		{ "config", required_argument, NULL, 'c' },
@@ -51,21 +48,21 @@ static int options_parse(int argc, char **argv, struct options *options)
 	for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
 		switch (option) {
 		case 'c':
-			options->file.path = optarg;
-			options->file.required = true;
+			line->daemon.file.path = optarg;
+			line->daemon.file.required = true;
 			break;
 		case 'i':
-			json_array_append_new(options->file.interfaces,
+			json_array_append_new(line->daemon.file.interfaces,
 					      json_string_nocheck(optarg));
 			break;
 		case 's':
-			options->socket = optarg;
+			line->daemon.socket = optarg;
 			break;
 		case 'g':
-			options->group = optarg;
+			line->group = optarg;
 			break;
 		case 'd':
-			options->state_directory = optarg;
+			line->daemon.state_directory = optarg;
 			break;
 		case 'h':
 		case 'v':
@@ -92,42 +89,22 @@ static void descriptors_raise_limit(void)
 	setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-static int serve(const struct options *options, struct error *err)
+static int serve(struct command_line *line, struct error *err)
 {
-	const struct group *group = getgrnam(options->group ?: DEFAULT_GROUP);
-	struct daemon daemon = { .options = &options->file };
-	struct control_server *server;
-	int result;
+	const struct group *group = getgrnam(line->group ?: DEFAULT_GROUP);
 
-	if (!group && options->group)
-		return error_set(err, "there is no group \"%s\"", options->group);
-	daemon.base = event_base_new();
-	if (!daemon.base)
-		return error_set(err, "cannot start the event loop: %m");
-	server = control_server_open(daemon.base, options->socket,
-				     group ? group->gr_gid : (gid_t)-1, api_handle, &daemon, err);
-	result = server ? daemon_open_loop(&daemon, err)
-				  ?: daemon_start(&daemon, options->state_directory, err)
-			: -1;
-	if (!result) {
-		log_line("ready");
-		sd_notify(false, "READY=1");
-		event_base_dispatch(daemon.base);
-		sd_notify(false, "STOPPING=1");
-		log_line("stopping; what is attached keeps forwarding");
-	}
-	daemon_close(&daemon);
-	control_server_close(server);
-	event_base_free(daemon.base);
-	return result;
+	if (!group && line->group)
+		return error_set(err, "there is no group \"%s\"", line->group);
+	line->daemon.socket_group = group ? group->gr_gid : (gid_t)-1;
+	return daemon_run(&line->daemon, err);
 }
 
 int main(int argc, char **argv)
 {
-	struct options options = {
-		.file = { .path = DEFAULT_CONFIG, .interfaces = json_array() },
-		.socket = default_socket(),
-		.state_directory = DEFAULT_STATE_DIRECTORY,
+	struct command_line line = {
+		.daemon.file = { .path = DEFAULT_CONFIG, .interfaces = json_array() },
+		.daemon.socket = default_socket(),
+		.daemon.state_directory = DEFAULT_STATE_DIRECTORY,
 	};
 	struct error err = { "cannot start libsodium" };
 	int status;
@@ -136,11 +113,11 @@ int main(int argc, char **argv)
 	bpf_util_init();
 	signal(SIGPIPE, SIG_IGN);
 	descriptors_raise_limit();
-	status = options_parse(argc, argv, &options);
+	status = command_line_parse(argc, argv, &line);
 	if (status == KEEP_GOING)
-		status = sodium_init() < 0 || serve(&options, &err) ? EXIT_FAILURE : EXIT_SUCCESS;
+		status = sodium_init() < 0 || serve(&line, &err) ? EXIT_FAILURE : EXIT_SUCCESS;
 	if (status == EXIT_FAILURE)
 		log_line("halbachd: %s", err.text);
-	json_decref(options.file.interfaces);
+	json_decref(line.daemon.file.interfaces);
 	return status;
 }

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "dataplane/probe_prog.h"
 
+#include <arpa/inet.h>
+#include <string.h>
+
 #include "dataplane/bpf_util.h"
 #include "dataplane/tc.h"
 #include "probe.skel.h"
@@ -65,16 +68,35 @@ int probe_prog_detach(struct netlink *netlink, uint32_t ifindex, struct error *e
 	return removed ? tc_qdisc_release(netlink, ifindex, err) : 0;
 }
 
-int probe_prog_add(const struct probe_prog *probe_prog, const struct hb_probe_key *key,
-		   const struct hb_probe *probe)
+static struct hb_probe_key probe_key(const struct probe_flow *flow)
 {
-	return bpf_map_update_elem(bpf_map__fd(probe_prog->object->maps.hb_probes), key, probe,
-				   BPF_ANY)
-		       ? -1
-		       : 0;
+	struct hb_probe_key key = { .port = htons(flow->local_port),
+				    .protocol = flow->protocol,
+				    .family = flow->local.family };
+
+	memcpy(key.local, flow->local.word, sizeof(key.local));
+	return key;
 }
 
-void probe_prog_remove(const struct probe_prog *probe_prog, const struct hb_probe_key *key)
+int probe_prog_add(const struct probe_prog *probe_prog, const struct probe_flow *flow,
+		   const struct plan_backend *backend, int64_t until_ms)
 {
-	bpf_map_delete_elem(bpf_map__fd(probe_prog->object->maps.hb_probes), key);
+	int map = bpf_map__fd(probe_prog->object->maps.hb_probes);
+	struct hb_probe_key key = probe_key(flow);
+	struct hb_probe probe = { .expires_ns = until_ms * 1000000,
+				  .path = backend->live_path,
+				  .port = htons(flow->port) };
+
+	/* A check leaves by the route's own device, which adds any VLAN tag. */
+	probe.path.ifindex = backend->path.device;
+	memcpy(probe.dummy_dst, flow->dummy_dst.word, sizeof(probe.dummy_dst));
+	memcpy(probe.vip, flow->vip.word, sizeof(probe.vip));
+	return bpf_map_update_elem(map, &key, &probe, BPF_ANY) ? -1 : 0;
+}
+
+void probe_prog_remove(const struct probe_prog *probe_prog, const struct probe_flow *flow)
+{
+	struct hb_probe_key key = probe_key(flow);
+
+	bpf_map_delete_elem(bpf_map__fd(probe_prog->object->maps.hb_probes), &key);
 }

@@ -4,8 +4,8 @@
 
 #include <curl/curl.h>
 
-#include "health/checker.h"
 #include "health/matcher.h"
+#include "health/probe.h"
 
 /* An answer that goes on for longer than this is a failure. */
 #define ANSWER_MAX (1U << 20)
@@ -13,7 +13,7 @@
 /* A TCP socket between two checks, still bound to its address and port. */
 struct spare {
 	int fd;
-	struct hb_probe_key key;
+	struct probe_socket local;
 };
 
 struct checker {
@@ -47,7 +47,7 @@ struct attempt {
 	char reason[REASON_SIZE];
 	int64_t began_ms;
 	struct event *deadline;
-	struct hb_probe_key key; /* its family is set while the socket is diverted */
+	struct probe_socket steered; /* its address has a family while the socket is steered */
 	uint16_t id; /* of a ping or a DNS query */
 	int fd;
 	bool reusable; /* its socket may become a spare */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "health/attempt.h"
+#include "health/checker.h"
 
 #include <errno.h>
 #include <sodium.h>
@@ -9,6 +9,7 @@
 #include <sys/param.h>
 #include <sys/resource.h>
 
+#include "health/attempt.h"
 #include "util/addr.h"
 #include "util/clock.h"
 #include "util/loop.h"
@@ -76,14 +77,23 @@ static struct attempt *attempt_free(struct attempt *attempt)
 	return next;
 }
 
+static bool probe_is_troubled(const struct probe *probe)
+{
+	return probe->rise_fall.failures || probe->unsure;
+}
+
 static void probe_judge(struct probe *probe, const struct attempt *attempt)
 {
 	struct checker *checker = probe->checker;
+	bool was_troubled = probe_is_troubled(probe);
 	bool changed = rise_fall_note(&probe->rise_fall, attempt->outcome, probe->target.check.rise,
 				      probe->target.check.fall);
 
 	checker->counts.outcomes[attempt->outcome]++;
 	probe->unsure = attempt->outcome == OUTCOME_UNSURE;
+	checker->counts.news +=
+		changed || was_troubled != probe_is_troubled(probe) ||
+		(attempt->outcome != OUTCOME_PASS && strcmp(probe->reason, attempt->reason) != 0);
 	if (probe->unsure && (!checker->troubled_ms ||
 			      attempt->began_ms - checker->troubled_ms > TROUBLE_REPEAT_MS)) {
 		checker->troubled_ms = attempt->began_ms;
@@ -285,7 +295,7 @@ static int target_order(const struct probe_target *a, const struct probe_target 
 		       ?: check_order(&a->check, &b->check);
 }
 
-/* Of equal wishes, one that already has a verdict comes first, and founds the probe. */
+/* Among equal specs, one whose health is known comes first, so that a new probe starts from it. */
 static int spec_order(const void *left, const void *right)
 {
 	const struct probe_spec *a = *(struct probe_spec *const *)left;
@@ -354,11 +364,11 @@ struct checker *checker_open(struct event_base *base, const struct checker_hooks
 
 	/* The other half stays free for tables, stored state and the API. */
 	getrlimit(RLIMIT_NOFILE, &descriptors);
-	*checker =
-		(struct checker){ .base = base,
-				  .hooks = *hooks,
-				  .next_id = randombytes_random(),
-				  .in_flight_max = MIN(descriptors.rlim_cur / 2, HB_PROBES_MAX) };
+	*checker = (struct checker){ .base = base,
+				     .hooks = *hooks,
+				     .next_id = randombytes_random(),
+				     .in_flight_max =
+					     MIN(descriptors.rlim_cur / 2, hooks->steered_max) };
 	TAILQ_INIT(&checker->tls_queue);
 	checker->tls_turn = evtimer_new(base, on_tls_turn, checker);
 	http_open(checker);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* A check's socket, and its diversion to the VIP. */
+/* A check's socket, and how it is steered to the VIP. */
 #include "health/attempt.h"
 
 #include <errno.h>
@@ -49,47 +49,40 @@ int attempt_connect(const struct attempt *attempt)
 	return connect(attempt->fd, &peer.any, sizeof(peer)) && errno != EINPROGRESS ? -1 : 0;
 }
 
-/* Binds to the source and to the key's port, or else to a free one, which it notes there. */
-static int socket_bind(int fd, const struct hb_addr *source, struct hb_probe_key *key)
+/* Binds to the source and to `*port`. If that is 0 it takes a free one, and notes it there. */
+static int socket_bind(int fd, const struct hb_addr *source, uint16_t *port)
 {
-	union socket_address local = socket_address(source, ntohs(key->port));
+	union socket_address local = socket_address(source, *port);
 
 	if (bind(fd, &local.any, sizeof(local)) ||
 	    getsockname(fd, &local.any, &(socklen_t){ sizeof(local) }))
 		return -1;
-	key->port = local.ipv4.sin_port;
+	*port = ntohs(local.ipv4.sin_port);
 	return 0;
 }
 
-static int attempt_steer(struct attempt *attempt, struct hb_probe_key key)
+static int attempt_steer(struct attempt *attempt, const struct probe_socket *local)
 {
 	const struct checker_hooks *hooks = &attempt->probe->checker->hooks;
 	const struct probe_target *target = &attempt->probe->target;
-	struct hb_probe entry = {
-		.expires_ns = (attempt->began_ms + target->check.timeout_ms + STEERING_SLACK_MS) *
-			      1000000,
-		.path = target->path,
-		.port = htons(target->check.port),
-	};
 
-	memcpy(entry.dummy_dst, target->dummy_dst.word, sizeof(entry.dummy_dst));
-	memcpy(entry.vip, target->vip.word, sizeof(entry.vip));
-	if (hooks->steer(hooks->context, &key, &entry))
+	if (hooks->steer(hooks->context, local, target,
+			 attempt->began_ms + target->check.timeout_ms + STEERING_SLACK_MS))
 		return -1;
-	attempt->key = key;
+	attempt->steered = *local;
 	return 0;
 }
 
 static int attempt_create_socket(struct attempt *attempt, int type, int protocol)
 {
 	const struct probe_target *target = &attempt->probe->target;
-	int segment = MIN(target->path.mtu - TCP_IP_HEADERS, SEGMENT_MAX);
+	int segment = MIN((int)target->mtu - TCP_IP_HEADERS, SEGMENT_MAX);
 
 	attempt->fd = socket(addr_af(attempt_peer(attempt)), type | SOCK_NONBLOCK | SOCK_CLOEXEC,
 			     protocol);
 	if (attempt->fd < 0 || type != SOCK_STREAM)
 		return attempt->fd;
-	/* A reset ends the check at once, so no later packet needs the diversion. */
+	/* A reset ends the check at once, so no later packet needs steering. */
 	setsockopt(attempt->fd, SOL_SOCKET, SO_LINGER, &(struct linger){ .l_onoff = true },
 		   sizeof(struct linger));
 	if (target->vip.family)
@@ -97,17 +90,16 @@ static int attempt_create_socket(struct attempt *attempt, int type, int protocol
 	return attempt->fd;
 }
 
-static bool attempt_take_spare(struct attempt *attempt, struct hb_probe_key *key)
+static bool attempt_take_spare(struct attempt *attempt, struct probe_socket *local)
 {
 	struct checker *checker = attempt->probe->checker;
 
 	for (size_t i = checker->spares.count; i--;) {
 		struct spare *spare = &checker->spares.items[i];
 
-		if (spare->key.family == key->family &&
-		    !memcmp(spare->key.local, key->local, sizeof(key->local))) {
+		if (addr_equal(&spare->local.address, &local->address)) {
 			attempt->fd = spare->fd;
-			*key = spare->key;
+			*local = spare->local;
 			array_remove(&checker->spares, spare);
 			return true;
 		}
@@ -118,22 +110,25 @@ static bool attempt_take_spare(struct attempt *attempt, struct hb_probe_key *key
 int attempt_open_socket(struct attempt *attempt, int type, int protocol)
 {
 	const struct probe_target *target = &attempt->probe->target;
-	struct hb_probe_key key = { .protocol = protocol, .family = target->vip.family };
+	struct probe_socket local = { target->source, .protocol = protocol };
+	bool steered = target->vip.family;
 	bool only_connects = target->check.type == CHECK_TCP && !target->check.send.count &&
 			     !target->check.expect.count;
 
-	memcpy(key.local, target->source.word, sizeof(key.local));
-	attempt->reusable = only_connects && key.family;
-	attempt->reused = attempt->reusable && attempt_take_spare(attempt, &key);
-	if (!attempt->reused && (attempt_create_socket(attempt, type, protocol) < 0 ||
-				 (key.family && socket_bind(attempt->fd, &target->source, &key))))
+	/* The host may have no address to send from, and `source` then has no family. */
+	local.address.family = target->vip.family;
+	attempt->reusable = only_connects && steered;
+	attempt->reused = attempt->reusable && attempt_take_spare(attempt, &local);
+	if (!attempt->reused &&
+	    (attempt_create_socket(attempt, type, protocol) < 0 ||
+	     (steered && socket_bind(attempt->fd, &target->source, &local.port))))
 		return -1;
 	/* Then the reset replaces the handshake's ACK, and the server is never woken. */
 	if (only_connects)
 		setsockopt(attempt->fd, IPPROTO_TCP, TCP_QUICKACK, &(int){ false }, sizeof(int));
 	if (type == SOCK_RAW)
-		key.port = htons(attempt->id);
-	return key.family && attempt_steer(attempt, key) ? -1 : attempt->fd;
+		local.port = attempt->id;
+	return steered && attempt_steer(attempt, &local) ? -1 : attempt->fd;
 }
 
 int socket_disconnect(int fd)
@@ -153,9 +148,9 @@ static bool attempt_leave_spare(struct attempt *attempt)
 	    checker->spares.count == SPARES_MAX || socket_disconnect(attempt->fd))
 		return false;
 	if (!attempt->reused &&
-	    socket_bind(attempt->fd, &attempt->probe->target.source, &attempt->key))
+	    socket_bind(attempt->fd, &attempt->probe->target.source, &attempt->steered.port))
 		return false;
-	*array_push(&checker->spares) = (struct spare){ attempt->fd, attempt->key };
+	*array_push(&checker->spares) = (struct spare){ attempt->fd, attempt->steered };
 	return true;
 }
 
@@ -165,10 +160,10 @@ void attempt_close_socket(struct attempt *attempt)
 
 	if (attempt->fd >= 0 && !attempt_leave_spare(attempt))
 		close(attempt->fd);
-	if (attempt->key.family)
-		hooks->unsteer(hooks->context, &attempt->key);
+	if (attempt->steered.address.family)
+		hooks->unsteer(hooks->context, &attempt->steered);
 	attempt->fd = -1;
-	attempt->key.family = 0;
+	attempt->steered.address.family = 0;
 }
 
 void spares_close(struct checker *checker)

@@ -79,20 +79,19 @@ static int routes_clear(struct netlink *netlink, uint32_t table, struct error *e
 	return result;
 }
 
-void announce_sync(struct pass *pass)
+void announce_sync(struct netlink *netlink, struct applied_state *applied,
+		   const struct config *previous, const struct applied_state *published)
 {
-	uint32_t earlier_table = pass->previous ? pass->previous->running.announce_table : 0;
-	uint32_t table = pass->model->running.announce_table;
-	struct netlink *netlink = pass->reconciler->netlink;
-	struct applied_state *applied = pass->applied;
+	uint32_t earlier_table = previous ? previous->announce_table : 0;
+	uint32_t table = applied->model->running.announce_table;
 	struct announced_routes present = { 0 };
 	struct error err;
 	int failed = table ? announced_routes_read(netlink, table, &present, &err) : 0;
 	struct readiness recalled = readiness_recall(&present);
-	const struct readiness *before = pass->published ? &pass->published->readiness : &recalled;
+	const struct readiness *before = published ? &published->readiness : &recalled;
 
-	applied->readiness =
-		readiness_judge(before, pass->model, &applied->plan, applied_is_linked(applied));
+	applied->readiness = readiness_judge(before, applied->model, &applied->plan,
+					     &applied->services, applied_is_linked(applied));
 	if (table) {
 		readiness_note(before, &applied->readiness);
 		failed |= routes_sync(netlink, &present, table, &applied->readiness, &err);
@@ -105,11 +104,10 @@ void announce_sync(struct pass *pass)
 	free(present.items);
 }
 
-void announce_withdraw_all(struct pass *pass)
+void announce_withdraw_all(struct netlink *netlink, const struct config *config)
 {
 	struct error retried; /* by announce_sync() */
 
-	if (pass->model->running.announce_table)
-		announced_routes_withdraw(pass->reconciler->netlink,
-					  pass->model->running.announce_table, &retried);
+	if (config->announce_table)
+		announced_routes_withdraw(netlink, config->announce_table, &retried);
 }

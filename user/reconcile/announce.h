@@ -2,9 +2,10 @@
 /* Keeps a route in `announce.table` for each VIP that this balancer is ready to serve. */
 #pragma once
 
-#include "reconcile/reconcile.h"
+#include "reconcile/applied_state.h"
 
-/* After a commit. It sets the report's readiness. */
-void announce_sync(struct pass *pass);
+/* After a commit. It sets `applied->readiness`. The other two may be null, as in struct pass. */
+void announce_sync(struct netlink *netlink, struct applied_state *applied,
+		   const struct config *previous, const struct applied_state *published);
 /* Before detaching. */
-void announce_withdraw_all(struct pass *pass);
+void announce_withdraw_all(struct netlink *netlink, const struct config *config);

@@ -2,24 +2,40 @@
 #include "reconcile/applied_state.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
+#include "config/service_check.h"
 #include "net/offloads.h"
-#include "reconcile/backend_path.h"
 #include "reconcile/planner.h"
-#include "reconcile/probe_target.h"
 
-void applied_free(struct applied_state *applied)
+static void applied_destroy(void *object)
 {
-	if (!applied)
-		return;
+	struct applied_state *applied = object;
+
+	applied_services_free(&applied->services);
 	net_snapshot_free(&applied->net);
 	plan_free(&applied->plan);
 	free(applied->interfaces.items);
 	free(applied->readiness.vips.items);
 	json_decref(applied->problems);
 	json_decref(applied->egress);
-	free(applied);
+	shared_release(applied->model);
+}
+
+struct applied_state *applied_new(const struct model *model)
+{
+	struct applied_state *applied = shared_new(sizeof(*applied), applied_destroy);
+
+	applied->model = shared_hold(model);
+	applied->problems = json_object();
+	return applied;
+}
+
+bool applied_is_attached(const struct applied_state *applied)
+{
+	array_for_each(interface, &applied->interfaces)
+		if (interface->state == INTERFACE_ATTACHED)
+			return true;
+	return false;
 }
 
 void applied_add_problem(struct applied_state *applied, bool general, char *line)
@@ -28,43 +44,28 @@ void applied_add_problem(struct applied_state *applied, bool general, char *line
 	free(line);
 }
 
-int service_check_ca_file(const struct service *service, const struct service *tolerated,
-			  struct error *err)
-{
-	const char *path = service->check.type == CHECK_HTTPS ? service->check.ca_file.items : NULL;
-
-	if (!path || !access(path, R_OK) ||
-	    (tolerated && !check_order(&service->check, &tolerated->check)))
-		return 0;
-	return error_set(err, "service \"%s\": check: ca_file: %s: %m", service->name, path);
-}
-
-static void applied_find_health_problems(struct applied_state *applied, const struct config *config,
-					 const struct service *service)
+static void applied_find_health_problems(struct applied_state *applied,
+					 const struct applied_service *service)
 {
 	static const char *const remedies[] = {
 		[ON_SHORTAGE_ALL] = "all undrained ones serve",
 		[ON_SHORTAGE_DROP] = "new flows are dropped",
 		[ON_SHORTAGE_WITHDRAW] = "its VIPs are withdrawn",
 	};
-	enum hb_family unreachable = 0;
+	enum hb_family unchecked = service->unchecked_family;
 	struct error err;
 
-	if (applied->plan.services.items[service - config->services.items].shortage)
+	if (service->planned->shortage)
 		applied_add_problem(applied, true,
 				    mem_format("%s: too few healthy backends, so %s", service->name,
-					       remedies[service->on_shortage]));
-	if (service_check_ca_file(service, NULL, &err))
+					       remedies[service->config->on_shortage]));
+	if (check_validate_ca_file(service->config, NULL, &err))
 		applied_add_problem(applied, true, mem_format("%s", err.text));
-	array_for_each(backend, &service->backends)
-		unreachable = probe_targets_find(&applied->net, config, service, &backend->key)
-					      .unreachable
-				      ?: unreachable;
-	if (unreachable)
+	if (unchecked)
 		applied_add_problem(applied, true,
 				    mem_format("%s: its IPv%d VIP is not checked, since this host "
 					       "has no IPv%d address and gateway",
-					       service->name, unreachable, unreachable));
+					       service->name, unchecked, unchecked));
 }
 
 /* A veth's tags are its peer's business, and the doctor's. */
@@ -102,8 +103,9 @@ static void applied_find_link_problems(struct applied_state *applied, const stru
 	}
 }
 
-void applied_find_problems(struct applied_state *applied, const struct config *config)
+void applied_find_problems(struct applied_state *applied)
 {
+	const struct config *config = &applied->model->running;
 	struct error err;
 
 	array_for_each(interface, &applied->interfaces)
@@ -119,19 +121,15 @@ void applied_find_problems(struct applied_state *applied, const struct config *c
 					    mem_format("source: %s is not an address of this host; "
 						       "routers may filter it",
 						       addr_text(source).text));
-	array_for_each(service, &config->services) {
-		applied_find_health_problems(applied, config, service);
-		if (net_snapshot_check_vips(&applied->net, config, service, NULL, &err))
+	array_for_each(service, &applied->services) {
+		applied_find_health_problems(applied, service);
+		if (net_snapshot_check_vips(&applied->net, config, service->config, NULL, &err))
 			applied_add_problem(applied, true, mem_format("%s", err.text));
-		array_for_each(backend, &service->backends) {
-			const char *path_error = backend_path_error(&applied->net, config, service,
-								    &backend->key.address);
-
-			if (path_error)
+		array_for_each(backend, &service->backends)
+			if (backend->path_error && !backend->state->removing)
 				applied_add_problem(applied, false,
 						    mem_format("%s: backend %s: %s", service->name,
 							       backend_key_text(&backend->key).text,
-							       path_error));
-		}
+							       backend->path_error));
 	}
 }

@@ -107,9 +107,9 @@ static void path_add_ecmp_group(struct plan_path *path, struct plan *plan,
 		path->ecmp_group = array_intern(&plan->ecmp_groups, &ecmp_group) + 1;
 }
 
-struct plan_path path_plan(struct plan *plan, const struct net_snapshot *net,
-			   const struct config *config, const struct service *service,
-			   const struct hb_addr *backend)
+struct plan_path backend_path_plan(struct plan *plan, const struct net_snapshot *net,
+				   const struct config *config, const struct service *service,
+				   const struct hb_addr *backend)
 {
 	const struct pmtu *pmtu = addr_search(&net->pmtus, destination, backend);
 	const struct nexthop *nexthop = net_snapshot_nexthop(net, backend);
@@ -142,7 +142,7 @@ struct plan_path path_plan(struct plan *plan, const struct net_snapshot *net,
 	return path;
 }
 
-void paths_mark_peers(struct plan_service *service)
+void backend_paths_mark_peers(struct plan_service *service)
 {
 	bool local = false;
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* How packets reach a backend, by a survey of the host; or why they cannot. */
+/* How packets reach a backend, by a snapshot of the network; or why they cannot. */
 #pragma once
 
 #include "dataplane/plan.h"
@@ -8,9 +8,9 @@
 /* Null if there is none. */
 const char *backend_path_error(const struct net_snapshot *net, const struct config *config,
 			       const struct service *service, const struct hb_addr *backend);
-/* Adds the path's fork, if it has one, to the plan. */
-struct plan_path path_plan(struct plan *plan, const struct net_snapshot *net,
-			   const struct config *config, const struct service *service,
-			   const struct hb_addr *backend);
+/* Adds the path's ECMP group, if it has one, to the plan. */
+struct plan_path backend_path_plan(struct plan *plan, const struct net_snapshot *net,
+				   const struct config *config, const struct service *service,
+				   const struct hb_addr *backend);
 /* Where this host is one of an l2 service's backends, the others may be balancers too. */
-void paths_mark_peers(struct plan_service *service);
+void backend_paths_mark_peers(struct plan_service *service);

@@ -13,7 +13,7 @@ struct egress_links {
 /* At start: takes on those of an earlier daemon, unless another daemon runs and may need them. */
 void egress_adopt(struct egress_links *egress, const struct links *links,
 		  const struct iface_locks *locks);
-/* Before planning. It notes the links that cannot be readied in the survey. */
+/* Before planning. It notes the links that cannot be readied in `net->dead_ends`. */
 void egress_open(struct egress_links *egress, struct net_snapshot *net,
 		 const struct config *config);
 /* After publishing. Without `wanted`, it lets go of them all. It gives the names of those left. */

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "net/neighbours.h"
-#include "reconcile/vip_conflict.h"
 #include "util/clock.h"
 
 #define RESOLVE_WAIT_MS 500
@@ -72,8 +71,7 @@ int net_snapshot_take(struct net_snapshot *net, struct netlink *netlink, const s
 				 same_routes ? &previous->multipath : NULL, &previous->backends);
 	nexthops_route(netlink, &net->vips, same_routes ? &previous->vips : NULL);
 	net_snapshot_route_dummy_dsts(net, netlink);
-	return net_snapshot_resolve(net, netlink, previous, err)
-		       ?: vip_conflicts_find(net, netlink, &model->running, previous, err);
+	return net_snapshot_resolve(net, netlink, previous, err);
 }
 
 void net_snapshot_free(struct net_snapshot *net)

@@ -14,9 +14,9 @@ struct net_snapshot {
 	struct nexthops vips;
 	struct nexthops on_link; /* VIPs to answer ARP for; `confirmed` if another host does */
 	struct pmtus pmtus;
-	int64_t disputed_ms; /* since when a newcomer has answered for such a VIP too, or 0 */
+	int64_t disputed_ms; /* since when another host has answered for such a VIP too, or 0 */
 	ARRAY(uint32_t) dead_ends; /* devices that native XDP cannot send by */
-	/* One for each family, for checks of a VIP in the other than its backend's. */
+	/* One for each family, for checks whose VIP and backend differ in family. */
 	struct nexthops dummy_dsts;
 };
 
@@ -26,10 +26,11 @@ int net_snapshot_take(struct net_snapshot *net, struct netlink *netlink, const s
 void net_snapshot_free(struct net_snapshot *net);
 
 bool net_snapshot_has_address(const struct net_snapshot *net, const struct hb_addr *wanted);
-/* The hop to a backend: the kernel's choice, or another of its route's if only that answers. */
+/* The next hop to a backend: the kernel's choice, or another of its route's if only that answers.
+ */
 const struct nexthop *net_snapshot_nexthop(const struct net_snapshot *net,
 					   const struct hb_addr *backend);
-/* The outer source for packets to that hop; family 0 if there is none. */
+/* The outer source for packets by that next hop; family 0 if there is none. */
 struct hb_addr net_snapshot_source(const struct config *config, const struct nexthop *nexthop);
 /*
  * Finds a VIP of the service that this host sends from. Those that `tolerated`, an earlier form of

@@ -55,8 +55,8 @@ static void plan_add_service(struct plan *plan, const struct model *model,
 	planned->head.flags = service_flags(service);
 	planned->method = service->method;
 	array_for_each(backend, &pool->backends) {
-		struct plan_path path =
-			path_plan(plan, net, &model->running, service, &backend->key.address);
+		struct plan_path path = backend_path_plan(plan, net, &model->running, service,
+							  &backend->key.address);
 
 		*array_push(&planned->backends) = (struct plan_backend){ .key = backend->key,
 									 .health = backend->health,
@@ -66,7 +66,7 @@ static void plan_add_service(struct plan *plan, const struct model *model,
 			(struct backend_share){ .state = backend,
 						.reachable = path.forward && path.resolved };
 	}
-	paths_mark_peers(planned);
+	backend_paths_mark_peers(planned);
 	plan_weigh_backends(planned, service, &shares);
 	free(shares.items);
 }
@@ -80,7 +80,7 @@ static void plan_add_ports(struct plan *plan, const struct service *service, str
 	}
 }
 
-static void plan_add_claims(struct plan *plan, const struct service *service, size_t index)
+static void plan_add_vip_ports(struct plan *plan, const struct service *service, size_t index)
 {
 	static const uint8_t numbers[PROTOCOL_COUNT] = { IPPROTO_TCP, IPPROTO_UDP };
 
@@ -136,7 +136,7 @@ void plan_make(struct plan *plan, const struct model *model, const struct net_sn
 	plan_add_vips(plan, net, model->withdrawn);
 	for (size_t i = 0; i < model->running.services.count; i++) {
 		plan_add_service(plan, model, net, &model->running.services.items[i]);
-		plan_add_claims(plan, &model->running.services.items[i], i);
+		plan_add_vip_ports(plan, &model->running.services.items[i], i);
 		plan->services.items[i].head.key = key.flows;
 	}
 }

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Turns a model and a survey of the host into a plan for the data plane. It changes nothing. */
+/* Turns a model and a snapshot of the network into a plan for the data plane. It changes nothing.
+ */
 #pragma once
 
 #include "dataplane/plan.h"
 #include "reconcile/net_snapshot.h"
 
-/* The plan's services and backends are in the order of the model's pools. */
+/* The plan's services and backends are those of the model's pools. */
 void plan_make(struct plan *plan, const struct model *model, const struct net_snapshot *net);
 void plan_free(struct plan *plan);

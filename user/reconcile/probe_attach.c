@@ -3,35 +3,23 @@
 
 #include <stdlib.h>
 
-#include "reconcile/probe_target.h"
-
 static void probe_links_add(struct probe_links *probe_links, const struct link *link)
 {
 	if (link && link->ethernet)
 		(void)array_intern(&probe_links->ifindexes, &link->ifindex);
 }
 
-static void probe_links_gather(struct probe_links *probe_links, const struct model *model,
-			       const struct net_snapshot *net)
+static void probe_links_gather(struct probe_links *probe_links, const struct probe_plan *plan,
+			       const struct config *config, const struct net_snapshot *net)
 {
-	for (size_t pool = 0; pool < model->pools.count; pool++) {
-		array_for_each(backend, &model->pools.items[pool].backends) {
-			struct probe_targets targets = probe_targets_find(
-				net, &model->running, &model->running.services.items[pool],
-				&backend->key);
-
-			for (size_t i = 0; i < targets.count; i++)
-				probe_links_add(
-					probe_links,
-					links_find_index(&net->links, targets.ifindexes[i]));
-		}
-	}
+	array_for_each(ifindex, &plan->ifindexes)
+		probe_links_add(probe_links, links_find_index(&net->links, *ifindex));
 	for (size_t i = 0; probe_links->ifindexes.count && i < net->multipath.count; i++)
 		probe_links_add(probe_links,
 				links_find_index(&net->links, net->multipath.items[i].ifindex));
-	for (size_t i = 0; probe_links->ifindexes.count && i < model->running.interfaces.count; i++)
+	for (size_t i = 0; probe_links->ifindexes.count && i < config->interfaces.count; i++)
 		probe_links_add(probe_links,
-				links_find(&net->links, model->running.interfaces.items[i].text));
+				links_find(&net->links, config->interfaces.items[i].text));
 }
 
 /* Filters that are left behind do nothing, so a failure here is no reason to stop. */
@@ -47,13 +35,12 @@ static void probe_links_remove_others(const struct probe_links *probe_links,
 }
 
 int probe_links_sync(struct probe_links *probe_links, struct netlink *netlink,
-		     const struct model *model, const struct net_snapshot *net, bool wanted,
-		     struct error *err)
+		     const struct probe_plan *plan, const struct config *config,
+		     const struct net_snapshot *net, struct error *err)
 {
 	struct probe_links next = { 0 };
 
-	if (wanted)
-		probe_links_gather(&next, model, net);
+	probe_links_gather(&next, plan, config, net);
 	probe_links_remove_others(probe_links, netlink, &next);
 	probe_links->ifindexes = next.ifindexes;
 	if (probe_links->ifindexes.count && !probe_links->probe_prog &&

@@ -3,15 +3,15 @@
 #pragma once
 
 #include "dataplane/probe_prog.h"
-#include "reconcile/net_snapshot.h"
+#include "reconcile/probe_target.h"
 
 struct probe_links {
 	struct probe_prog *probe_prog; /* loaded when first needed */
 	ARRAY(uint32_t) ifindexes;
 };
 
-/* With `wanted` false, or no check that goes to a VIP, it removes them all. */
+/* If no check of the plan goes to a VIP, it removes them all. */
 int probe_links_sync(struct probe_links *probe_links, struct netlink *netlink,
-		     const struct model *model, const struct net_snapshot *net, bool wanted,
-		     struct error *err);
+		     const struct probe_plan *plan, const struct config *config,
+		     const struct net_snapshot *net, struct error *err);
 void probe_links_close(struct probe_links *probe_links, struct netlink *netlink);

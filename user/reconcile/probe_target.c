@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "reconcile/probe_target.h"
 
+#include <stdlib.h>
+
 #include "config/service_check.h"
 
 static const struct hb_addr *service_vip(const struct service *service, enum hb_family family)
@@ -40,44 +42,89 @@ static struct hb_addr source_for(const struct net_snapshot *net, const struct co
 										: dummy_dst->source;
 }
 
-struct probe_targets probe_targets_find(const struct net_snapshot *net, const struct config *config,
-					const struct service *service,
-					const struct hb_backend_key *backend)
+static struct probe_spec direct_spec(const struct applied_backend *backend)
+{
+	struct check check = check_resolve(backend->service);
+	bool has_udp = backend->service->protocols & 1U << PROTOCOL_UDP;
+	enum health health = backend->state->health;
+
+	return (struct probe_spec){
+		.target = { .backend = backend->key,
+			    .stream = check.type == CHECK_DNS && !has_udp,
+			    .check = check,
+			    .mtu = backend->planned->live_path.mtu,
+			    .owner = backend,
+			    /* Even for a direct check: a healthy backend is no use without a path.
+			     */
+			    .path_error = applied_backend_drop_reason(backend) },
+		.health = health,
+		.awaited_ms = health == HEALTH_STARTING ? backend->state->awaited_ms : 0,
+	};
+}
+
+/* Returns false if this host has no route by which to send such a check. */
+static bool plan_add_vip_check(struct probe_plan *plan, struct probe_spec spec,
+			       const struct hb_addr *vip, const struct config *config,
+			       const struct net_snapshot *net)
+{
+	const struct applied_backend *backend = spec.target.owner;
+	const struct nexthop *dummy_dst = dummy_dst_for(net, vip, &backend->key.address);
+
+	/* This host has the VIP itself, so the check needs no steering. */
+	if (nexthops_find(&net->backends, &backend->key.address)->local) {
+		spec.target.backend.address = *vip;
+		*array_push(&plan->specs) = spec;
+		return true;
+	}
+	if (!dummy_dst)
+		return false;
+	spec.target.vip = *vip;
+	spec.target.forward = backend->service->forward;
+	spec.target.tunnel_port = backend->service->tunnel_port;
+	spec.target.dummy_dst = dummy_dst->destination;
+	spec.target.source = source_for(net, config, dummy_dst);
+	*array_push(&plan->specs) = spec;
+	if (!dummy_dst->error && !dummy_dst->local)
+		(void)array_intern(&plan->ifindexes, &dummy_dst->ifindex);
+	return true;
+}
+
+static void plan_add_backend(struct probe_plan *plan, struct applied_service *service,
+			     const struct applied_backend *backend, const struct config *config,
+			     const struct net_snapshot *net)
 {
 	static const enum hb_family families[PROBES_PER_BACKEND] = { HB_IPV4, HB_IPV6 };
-	struct probe_target direct = { .backend = *backend, .check = check_resolve(service) };
-	struct probe_targets targets = { .count = 0 };
+	struct probe_spec direct = direct_spec(backend);
+	size_t before = plan->specs.count;
 
-	if (direct.check.type == CHECK_NONE)
-		return targets;
-	direct.stream =
-		direct.check.type == CHECK_DNS && !(service->protocols & 1U << PROTOCOL_UDP);
-	for (size_t i = 0; i < ARRAY_SIZE(families) && direct.check.via == VIA_VIP; i++) {
-		const struct hb_addr *vip = service_vip(service, families[i]);
-		const struct nexthop *dummy_dst =
-			vip ? dummy_dst_for(net, vip, &backend->address) : NULL;
-		struct probe_target *target = &targets.targets[targets.count];
+	for (size_t i = 0; i < ARRAY_SIZE(families) && direct.target.check.via == VIA_VIP; i++) {
+		const struct hb_addr *vip = service_vip(service->config, families[i]);
 
-		if (vip && nexthops_find(&net->backends, &backend->address)->local) {
-			*target = direct;
-			target->backend.address = *vip;
-			targets.count++;
-			continue;
-		}
-		if (!dummy_dst) {
-			targets.unreachable = vip ? families[i] : targets.unreachable;
-			continue;
-		}
-		*target = direct;
-		target->vip = *vip;
-		target->forward = service->forward;
-		target->tunnel_port = service->tunnel_port;
-		target->dummy_dst = dummy_dst->destination;
-		target->source = source_for(net, config, dummy_dst);
-		targets.ifindexes[targets.count++] =
-			dummy_dst->error || dummy_dst->local ? 0 : dummy_dst->ifindex;
+		if (vip && !plan_add_vip_check(plan, direct, vip, config, net) &&
+		    !backend->state->removing)
+			service->unchecked_family = families[i];
 	}
-	if (!targets.count)
-		targets.targets[targets.count++] = direct;
-	return targets;
+	if (plan->specs.count == before)
+		*array_push(&plan->specs) = direct;
+}
+
+struct probe_plan probe_plan_make(struct applied_services *services, const struct config *config,
+				  const struct net_snapshot *net)
+{
+	struct probe_plan plan = { 0 };
+
+	array_for_each(service, services) {
+		if (service->config->check.type == CHECK_NONE)
+			continue;
+		array_for_each(backend, &service->backends)
+			plan_add_backend(&plan, service, backend, config, net);
+	}
+	return plan;
+}
+
+void probe_plan_free(struct probe_plan *plan)
+{
+	free(plan->specs.items);
+	free(plan->ifindexes.items);
+	*plan = (struct probe_plan){ 0 };
 }

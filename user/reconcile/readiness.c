@@ -20,36 +20,33 @@ const char *const vip_reasons[] = {
  * Until every backend has been judged, this balancer's table may differ from the fleet's. That
  * keeps it from joining, but a later newcomer does not make it leave.
  */
-static enum vip_state service_state(const struct service *service, const struct pool *pool,
-				    const struct plan_service *planned, bool was_ready)
+static enum vip_state service_state(const struct applied_service *service, bool was_ready)
 {
-	enum vip_state state = pool->backends.count ? VIP_UNREACHABLE : VIP_EMPTY;
+	enum vip_state state = service->backends.count ? VIP_UNREACHABLE : VIP_EMPTY;
 	bool starting = false;
 
-	for (size_t i = 0; i < pool->backends.count; i++) {
-		starting |= pool->backends.items[i].status == BACKEND_STARTING;
-		if (planned->backends.items[i].live_path.forward)
+	array_for_each(backend, &service->backends) {
+		starting |= backend->state->status == BACKEND_STARTING;
+		if (backend->planned->live_path.forward)
 			state = VIP_READY;
 	}
 	if (starting)
 		return was_ready ? state : VIP_STARTING;
-	return planned->shortage && service->on_shortage == ON_SHORTAGE_WITHDRAW ? VIP_SHORTAGE
-										 : state;
+	return service->planned->shortage && service->config->on_shortage == ON_SHORTAGE_WITHDRAW
+		       ? VIP_SHORTAGE
+		       : state;
 }
 
 static void vips_judge_services(struct readiness *readiness, const struct readiness *before,
-				const struct model *model, const struct plan *plan)
+				const struct applied_services *services)
 {
-	for (size_t i = 0; i < model->pools.count; i++) {
-		const struct service *service = &model->running.services.items[i];
-
-		array_for_each(address, &service->vips) {
+	array_for_each(service, services) {
+		array_for_each(address, &service->config->vips) {
 			struct vip_readiness *vip = addr_search(&readiness->vips, address, address);
 			const struct vip_readiness *earlier =
 				addr_search(&before->vips, address, address);
-			enum vip_state state = service_state(
-				service, &model->pools.items[i], &plan->services.items[i],
-				earlier && earlier->state == VIP_READY);
+			enum vip_state state =
+				service_state(service, earlier && earlier->state == VIP_READY);
 
 			vip->state = MAX(state, vip->state) >= VIP_STARTING
 					     ? MAX(state, vip->state)
@@ -94,7 +91,8 @@ static enum vip_state balancer_state(const struct readiness *readiness, bool was
 }
 
 struct readiness readiness_judge(const struct readiness *before, const struct model *model,
-				 const struct plan *plan, bool linked)
+				 const struct plan *plan, const struct applied_services *services,
+				 bool linked)
 {
 	enum vip_state whole = linked ? VIP_READY : VIP_NO_LINK;
 	struct readiness readiness = { .state = VIP_READY };
@@ -104,7 +102,7 @@ struct readiness readiness_judge(const struct readiness *before, const struct mo
 	array_for_each(vip, &plan->vips)
 		*array_push(&readiness.vips) =
 			(struct vip_readiness){ vip->address, .state = whole ?: VIP_EMPTY };
-	vips_judge_services(&readiness, before, model, plan);
+	vips_judge_services(&readiness, before, services);
 	array_for_each(vip, &readiness.vips)
 		vip_hold_down(vip, addr_search(&before->vips, address, &vip->address),
 			      model->running.hold_down_ms, &readiness.due_ms);

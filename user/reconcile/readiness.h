@@ -2,8 +2,7 @@
 /* Whether this balancer should get each VIP's traffic. It changes nothing. */
 #pragma once
 
-#include "dataplane/plan.h"
-#include "state/model.h"
+#include "reconcile/applied_service.h"
 
 /* A VIP with several services has the greatest of those from VIP_STARTING on, or else the least. */
 enum vip_state {
@@ -20,7 +19,7 @@ enum vip_state {
 struct vip_readiness {
 	struct hb_addr address;
 	enum vip_state state;
-	bool faltered; /* it was ready, and has not yet been fit for a whole hold-down again */
+	bool faltered; /* it failed, and has not yet been fit for a whole hold-down since */
 	int64_t fit_since_ms;
 };
 
@@ -34,4 +33,5 @@ extern const char *const vip_reasons[];
 
 /* `linked`: some interface has the program and a carrier. */
 struct readiness readiness_judge(const struct readiness *before, const struct model *model,
-				 const struct plan *plan, bool linked);
+				 const struct plan *plan, const struct applied_services *services,
+				 bool linked);

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "api/metrics_server.h"
+#include "config/service_check.h"
 #include "dataplane/inspect.h"
 #include "net/multicast.h"
 #include "net/neighbours.h"
@@ -12,6 +12,7 @@
 #include "reconcile/table_build.h"
 #include "reconcile/vip_conflict.h"
 
+/* Where what the last daemon left in the maps goes. */
 struct recollection {
 	struct model *model;
 	struct pmtus *pmtus;
@@ -84,28 +85,39 @@ static void applied_join_groups(struct applied_state *applied, struct reconciler
 	free(vips.items);
 }
 
+static const struct config *pass_previous_config(const struct pass *pass)
+{
+	return pass->previous ? &pass->previous->running : NULL;
+}
+
 /* Once the program is off every interface, nothing of Halbach's stays on the host. */
 static void pass_tend_links(struct pass *pass)
 {
+	const struct config *config = &pass->model->running;
+	struct reconciler *reconciler = pass->reconciler;
 	struct applied_state *applied = pass->applied;
+	bool attached = applied_is_attached(applied);
 	struct error err;
 
-	array_for_each(interface, &applied->interfaces)
-		applied->checking |= interface->state == INTERFACE_ATTACHED;
-	applied->egress = egress_close_unused(&pass->reconciler->egress, &applied->net,
-					      &pass->model->running, applied->checking);
-	if (probe_links_sync(&pass->reconciler->probe_links, pass->reconciler->netlink, pass->model,
-			     &applied->net, applied->checking, &err)) {
-		applied->checking = false;
+	applied->egress = egress_close_unused(&reconciler->egress, &applied->net, config, attached);
+	if (!attached)
+		probe_plan_free(&pass->probes);
+	if (probe_links_sync(&reconciler->probe_links, reconciler->netlink, &pass->probes, config,
+			     &applied->net, &err)) {
+		/* Without its filters a check would miss the VIP, so health stands as it is. */
+		probe_plan_free(&pass->probes);
 		applied_add_problem(applied, true,
 				    mem_format("health checks are suspended: %s", err.text));
 	}
+	pass->probe_prog = reconciler->probe_links.probe_prog;
 }
 
 static void pass_finish_applied(struct pass *pass)
 {
 	struct applied_state *applied = pass->applied;
 
+	applied->services = applied_services_join(pass->model, &applied->plan, &applied->net);
+	pass->probes = probe_plan_make(&applied->services, &pass->model->running, &applied->net);
 	applied->interfaces = pass->reconciler->interfaces.list;
 	array_unshare(&applied->interfaces);
 	for (size_t i = 0; pass->published && i < pass->published->interfaces.count; i++)
@@ -117,8 +129,9 @@ static void pass_finish_applied(struct pass *pass)
 		applied_join_groups(applied, pass->reconciler, interface,
 				    interface->state == INTERFACE_ATTACHED);
 	pass_tend_links(pass);
-	announce_sync(pass);
-	applied_find_problems(applied, &pass->model->running);
+	announce_sync(pass->reconciler->netlink, applied, pass_previous_config(pass),
+		      pass->published);
+	applied_find_problems(applied);
 	if (dataplane_defers_resize(pass->reconciler->dataplane, &applied->plan))
 		applied_add_problem(applied, true,
 				    mem_format("flows: %u takes effect once the last flows have "
@@ -126,21 +139,17 @@ static void pass_finish_applied(struct pass *pass)
 					       applied->plan.flows));
 }
 
-static const struct config *pass_previous_config(const struct pass *pass)
-{
-	return pass->previous ? &pass->previous->running : NULL;
-}
-
 static int pass_plan(struct pass *pass)
 {
 	static const struct net_snapshot nothing;
 	const struct config *previous = pass_previous_config(pass);
 	const struct config *config = &pass->model->running;
+	const struct net_snapshot *before = pass->published ? &pass->published->net : &nothing;
+	struct netlink *netlink = pass->reconciler->netlink;
 	struct net_snapshot *net = &pass->applied->net;
 
-	if (net_snapshot_take(net, pass->reconciler->netlink, pass->model,
-			      pass->published ? &pass->published->net : &nothing, pass->same_routes,
-			      &pass->err) ||
+	if (net_snapshot_take(net, netlink, pass->model, before, pass->same_routes, &pass->err) ||
+	    vip_conflicts_find(net, netlink, config, before, &pass->err) ||
 	    interfaces_check(&pass->reconciler->interfaces, config, previous, &net->links,
 			     &pass->err))
 		return -1;
@@ -149,12 +158,10 @@ static int pass_plan(struct pass *pass)
 			previous ? config_find(previous, service->name) : NULL;
 
 		if (net_snapshot_check_vips(net, config, service, earlier, &pass->err) ||
-		    service_check_ca_file(service, earlier, &pass->err))
+		    check_validate_ca_file(service, earlier, &pass->err))
 			return -1;
 	}
-	/* At start, forwarding comes first: a port that is taken is only reported. */
-	if (pass->published &&
-	    metrics_server_check(config->metrics.items, previous->metrics.items, &pass->err))
+	if (pass->check && pass->check(config, previous, &pass->err))
 		return -1;
 	net->pmtus = pass->pmtus;
 	array_unshare(&net->pmtus);
@@ -194,7 +201,7 @@ static int pass_commit(struct pass *pass)
 		return -1;
 	reconciler->in_doubt = false;
 	if (pass->detach)
-		announce_withdraw_all(pass);
+		announce_withdraw_all(reconciler->netlink, &pass->model->running);
 	if (pass->detach &&
 	    interfaces_detach(&reconciler->interfaces, &applied->net.links, &pass->err))
 		return -1;
@@ -226,8 +233,7 @@ static void pass_try(struct pass *pass)
 {
 	struct reconciler *reconciler = pass->reconciler;
 
-	pass->applied = mem_alloc(1, sizeof(*pass->applied));
-	pass->applied->problems = json_object();
+	pass->applied = applied_new(pass->model);
 	pass->result = pass_plan(pass);
 	if (!pass->result && pass->dry_run)
 		pass->moves = tables_compare(&pass->previous->running, &pass->published->plan,
@@ -236,7 +242,7 @@ static void pass_try(struct pass *pass)
 		pass->result = pass_publish(pass);
 	dataplane_abandon(reconciler->dataplane);
 	if (pass->result || pass->dry_run) {
-		applied_free(pass->applied);
+		shared_release(pass->applied);
 		pass->applied = NULL;
 	}
 }
@@ -272,6 +278,8 @@ void pass_run(struct pass *pass)
 
 		pass_try(&back);
 		pass->applied = back.applied;
+		pass->probes = back.probes;
+		pass->probe_prog = back.probe_prog;
 	}
 	free(pass->pmtus.items);
 }

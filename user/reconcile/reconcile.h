@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* The one step that makes the host do what a model says: net, build, store, commit. */
+/* The one step that makes the host do what a model says: plan, build, store, commit. */
 #pragma once
 
 #include "dataplane/dataplane.h"
@@ -16,7 +16,7 @@ struct reconciler {
 	struct probe_links probe_links;
 	struct egress_links egress;
 	struct dataplane *dataplane;
-	bool in_doubt; /* a commit failed, so the data plane may not hold the last report */
+	bool in_doubt; /* a commit failed, so the data plane may not hold the last applied state */
 	size_t confirmations;
 };
 
@@ -31,11 +31,15 @@ struct pass {
 	bool detach;
 	bool confirm_neighbours;
 	bool same_routes; /* as in `published` */
+	/* The caller's own test of a configuration, before anything changes. It may be null. */
+	int (*check)(const struct config *config, const struct config *previous, struct error *err);
 
 	int result;
 	struct error err;
 	/* Of `model`; or after a failure, if not null, of `previous`, which was put back. */
 	struct applied_state *applied;
+	struct probe_plan probes; /* with `applied`: the checks to run. The caller frees it. */
+	const struct probe_prog *probe_prog; /* steers them; null until one has needed it */
 	json_t *moves; /* of a dry run */
 	bool swapped; /* some table */
 	bool swap_failed;

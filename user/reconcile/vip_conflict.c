@@ -9,7 +9,7 @@
 /* Each question holds a place in the kernel's neighbour table for some seconds. */
 #define ASKED_AT_ONCE 64
 #define ANSWER_WAIT_MS 200
-/* Long enough for the rival to have been asked again. */
+/* Long enough for the other host to have been asked again. */
 #define DISPUTE_MS 7000
 
 /* A VIP on lo has a local route, yet the host keeps quiet about it: it is a backend as well. */
@@ -45,8 +45,9 @@ static void on_link_list(struct net_snapshot *net, const struct config *config)
 }
 
 /*
- * A rival counts until the kernel has given up on it. Two balancers that both answer must not both
- * fall silent, so the one with the lower MAC waits to see whether the other does.
+ * Another host counts as answering until the kernel has given up on it. Two balancers that both
+ * answer must not both fall silent, so the one with the lower MAC waits to see whether the other
+ * does.
  */
 static void vip_conflicts_judge(struct net_snapshot *net, const struct net_snapshot *previous)
 {

@@ -80,8 +80,7 @@ int edit_resume(struct edit *edit)
 
 int edit_reset(struct edit *edit)
 {
-	edit->model->file->references++;
-	return model_rebase(edit->model, edit->model->file, NULL, edit->err);
+	return model_rebase(edit->model, shared_hold(edit->model->file), NULL, edit->err);
 }
 
 static int edit_set_withdrawn(struct edit *edit, bool withdrawn)

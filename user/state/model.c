@@ -14,52 +14,27 @@
 
 const char *const backend_status_names[] = { "starting", "up", "down", "draining", "removing" };
 
-static void config_file_release(struct config_file *file)
+static void config_file_destroy(void *object)
 {
-	if (--file->references)
-		return;
+	struct config_file *file = object;
+
 	config_free(&file->config);
 	free(file->text.data);
 	free(file->path);
-	free(file);
 }
 
 struct config_file *config_file_parse(const char *path, struct buffer text,
 				      const json_t *interfaces, struct error *err)
 {
-	struct config_file *file = mem_alloc(1, sizeof(*file));
+	struct config_file *file = shared_new(sizeof(*file), config_file_destroy);
 
-	*file = (struct config_file){ .references = 1,
-				      .path = path ? mem_format("%s", path) : NULL,
-				      .text = text };
+	*file = (struct config_file){ .path = path ? mem_format("%s", path) : NULL, .text = text };
 	config_init(&file->config);
 	if (!(path && config_parse(&file->config, path, &text, err)) &&
 	    !config_use_interfaces(&file->config, path, interfaces, err))
 		return file;
-	config_file_release(file);
+	shared_release(file);
 	return NULL;
-}
-
-struct model *model_new(struct config_file *file)
-{
-	struct model *model = mem_alloc(1, sizeof(*model));
-
-	model->file = file;
-	config_copy(&model->running, &file->config);
-	return model;
-}
-
-struct model *model_copy(const struct model *model)
-{
-	struct model *copy = mem_copy(model, 1, sizeof(*model));
-
-	copy->file->references++;
-	config_copy(&copy->running, &model->running);
-	array_unshare(&copy->drains);
-	array_unshare(&copy->pools);
-	array_for_each(pool, &copy->pools)
-		array_unshare(&pool->backends);
-	return copy;
 }
 
 static void model_free_pools(struct model *model)
@@ -69,21 +44,43 @@ static void model_free_pools(struct model *model)
 	free(model->pools.items);
 }
 
-void model_free(struct model *model)
+static void model_destroy(void *object)
 {
-	if (!model)
-		return;
+	struct model *model = object;
+
 	model_free_pools(model);
 	free(model->drains.items);
 	config_free(&model->running);
-	config_file_release(model->file);
-	free(model);
+	shared_release(model->file);
+}
+
+struct model *model_new(struct config_file *file)
+{
+	struct model *model = shared_new(sizeof(*model), model_destroy);
+
+	model->file = file;
+	config_copy(&model->running, &file->config);
+	return model;
+}
+
+struct model *model_copy(const struct model *model)
+{
+	struct model *copy = shared_new(sizeof(*model), model_destroy);
+
+	*copy = *model;
+	shared_add_reference(copy->file);
+	config_copy(&copy->running, &model->running);
+	array_unshare(&copy->drains);
+	array_unshare(&copy->pools);
+	array_for_each(pool, &copy->pools)
+		array_unshare(&pool->backends);
+	return copy;
 }
 
 int model_rebase(struct model *model, struct config_file *file, const json_t *overlay,
 		 struct error *err)
 {
-	config_file_release(model->file);
+	shared_release(model->file);
 	model->file = file;
 	config_free(&model->running);
 	config_copy(&model->running, &file->config);

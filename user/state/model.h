@@ -6,13 +6,14 @@
 #pragma once
 
 #include "config/config.h"
+#include "util/shared.h"
 
 /* Slow start raises a weight in this many steps. */
 #define RAMP_STEPS TABLE_WEIGHT_SCALE
 
 /* The last good file. Copies of a model share it. */
 struct config_file {
-	unsigned int references;
+
 	char *path; /* null if there never was one */
 	struct buffer text;
 	struct config config;
@@ -64,7 +65,7 @@ struct model {
 	int64_t next_step_at; /* of any slow start, or 0 */
 	bool withdrawn; /* by command */
 	struct config running; /* the file with what commands changed */
-	/* Once settled, one for each running service, in the same order. */
+	/* By name. Once settled, there is one for each running service. */
 	ARRAY(struct pool) pools;
 };
 
@@ -81,10 +82,9 @@ extern const char *const backend_status_names[];
 struct config_file *config_file_parse(const char *path, struct buffer text,
 				      const json_t *interfaces, struct error *err);
 
-/* Takes over the reference to `file`. */
+/* Models and files are shared objects (util/shared.h). This takes over the reference to `file`. */
 struct model *model_new(struct config_file *file);
 struct model *model_copy(const struct model *model);
-void model_free(struct model *model);
 
 /* Runs `file`, whose reference it takes over, with `overlay` on top. */
 int model_rebase(struct model *model, struct config_file *file, const json_t *overlay,

@@ -160,7 +160,7 @@ static int store_read(struct store *store, const char *path, struct model **mode
 		       : error_set(err, "it is damaged: %s", syntax.text);
 	json_decref(state);
 	if (result) {
-		model_free(*model);
+		shared_release(*model);
 		*model = NULL;
 	}
 	return result;

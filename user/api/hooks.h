@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* All that the API can ask of the daemon. */
+#pragma once
+
+#include "api/snapshot.h"
+#include "state/edit.h"
+
+enum change_outcome {
+	CHANGE_DONE,
+	CHANGE_INVALID,
+	CHANGE_FAILED, /* it was valid, but this host could not carry it out */
+};
+
+/* `reply` is {"changed", "changes", "warnings"} or {"error"}, and stays the daemon's. */
+typedef void (*change_callback)(void *context, enum change_outcome outcome, const json_t *reply);
+
+struct change {
+	edit_function edit; /* null changes nothing in the model */
+	json_t *request;
+	bool dry_run;
+	bool detach;
+	change_callback done; /* may be null */
+	void *context;
+};
+
+/* They are called on the event loop. */
+struct api_hooks {
+	/* `needs` has bits of enum snapshot_need. The caller releases the snapshot. */
+	const struct snapshot *(*snapshot)(void *context, unsigned int needs);
+	/* Queues a copy of the change, which takes over its `request`. */
+	void (*submit)(void *context, const struct change *change);
+	void *context;
+};

@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * Everything that the API and the metrics show, at one moment. It is a shared object
+ * (util/shared.h), and so are its large parts, which successive snapshots have in common.
+ */
+#pragma once
+
+#include "dataplane/inspect.h"
+#include "health/probe.h"
+#include "reconcile/applied_state.h"
+
+/* What takes work to bring up to date, and so is only done for those who ask. */
+enum snapshot_need {
+	SNAPSHOT_FRESH_FLOW_COUNTS = 1,
+	SNAPSHOT_HEALTH_REASONS = 2,
+};
+
+struct timing {
+	uint64_t count;
+	int64_t ms; /* of them all */
+	uint64_t failures;
+};
+
+struct health_reason {
+	const struct applied_backend *backend;
+	char *text; /* "connection refused (tcp 192.0.2.10:80)" */
+};
+
+/* Only of backends whose last checks found something wrong, in applied_backend_order(). */
+struct health_reasons {
+	struct health_reason *items;
+	size_t count;
+};
+
+struct snapshot {
+	const struct applied_state *applied; /* it has the model */
+	const struct health_reasons *health_reasons; /* null without SNAPSHOT_HEALTH_REASONS */
+	const struct flow_counts *flow_counts;
+	int64_t flow_counts_ms; /* when their sweep began */
+	struct checker_counts checks;
+	uint64_t tables_swapped;
+	struct timing swaps;
+	struct timing reloads;
+	struct error file_error; /* why the file on disk is not the one that runs, or "" */
+	struct dataplane *dataplane; /* only for dataplane/inspect.h, and while the daemon runs */
+};
+
+/* Both give an empty one. A snapshot takes over the references that are put into it. */
+struct snapshot *snapshot_new(void);
+struct health_reasons *health_reasons_new(void);
+
+/* Or "". */
+const char *snapshot_health_reason(const struct snapshot *snapshot,
+				   const struct applied_backend *backend);
+
+static inline void timing_add(struct timing *timing, int64_t ms)
+{
+	timing->count++;
+	timing->ms += ms;
+}

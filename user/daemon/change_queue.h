@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * Changes that wait for a pass. Those that have come together are taken as one batch, and each is
+ * answered when its batch's pass has ended.
+ */
+#pragma once
+
+#include "api/hooks.h"
+
+struct change_queue;
+
+/* What a batch asks of its pass. All false if it is empty. */
+struct batch {
+	bool has_changes;
+	bool store;
+	bool dry_run;
+	bool detach;
+};
+
+struct reload_status {
+	struct timing timing;
+	struct error file_error; /* why the file on disk is not the one that runs, or "" */
+};
+
+struct change_queue *change_queue_open(const struct file_options *options);
+/* It must be empty. */
+void change_queue_close(struct change_queue *queue);
+
+/* Both take over the change's `request`. */
+void change_queue_append(struct change_queue *queue, const struct change *change);
+void change_queue_prepend(struct change_queue *queue, const struct change *change);
+/* Whether the next change cannot share a pass, as a dry run or a detach cannot. */
+bool change_queue_next_is_alone(const struct change_queue *queue);
+
+/*
+ * Takes the next batch, and refuses the changes that are invalid. The others are made to a copy of
+ * `*candidate`, or of `running` if that is null, and the result replaces `*candidate`.
+ */
+struct batch change_queue_take(struct change_queue *queue, const struct model *running,
+			       struct model **candidate);
+/* Answers the batch. Each answer gains the lines of `changes` and `warnings`; all may be null. */
+void change_queue_accept(struct change_queue *queue, json_t *changes, json_t *warnings,
+			 json_t *moves);
+/* Refuses a batch of one. Of several any may be the cause, so each is queued again by itself. */
+void change_queue_fail(struct change_queue *queue, const struct error *err);
+/* Refuses all that are waiting, because the daemon is stopping. */
+void change_queue_cancel(struct change_queue *queue);
+
+struct reload_status change_queue_reloads(const struct change_queue *queue);
+/* For a file that was refused at start. It stands until a reload. */
+void change_queue_set_file_error(struct change_queue *queue, const struct error *err);

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * Decides what the worker does next: a sweep, or a pass. Requests, health results, netlink events
+ * and timers only mark work as due, and one pass then serves all that has come together.
+ */
+#pragma once
+
+#include "daemon/change_queue.h"
+#include "daemon/flow_sweep.h"
+#include "daemon/health_sync.h"
+#include "reconcile/reconcile.h"
+
+struct scheduler;
+
+/* They must all outlast the scheduler. */
+struct scheduler_parts {
+	struct reconciler *reconciler;
+	struct change_queue *changes;
+	struct flow_sweep *sweep;
+	struct health_sync *health;
+	struct pmtus *pmtus;
+	/* As in struct pass, and so on the worker. */
+	int (*check)(const struct config *config, const struct config *previous, struct error *err);
+	/* Called with each new applied state before it is shared, so it may add a problem. */
+	void (*applied)(void *context, struct applied_state *applied);
+	void *context;
+};
+
+/* Open it before the first pass, so that no change of the network is missed. */
+struct scheduler *scheduler_open(struct event_base *base, const struct scheduler_parts *parts,
+				 struct error *err);
+/* Lets a running job end, and refuses the changes that are still waiting. */
+void scheduler_close(struct scheduler *scheduler);
+/* Takes over the results of the pass that the daemon started with. */
+void scheduler_start(struct scheduler *scheduler, struct pass *first);
+
+/* Takes over the change's `request`. */
+void scheduler_submit(struct scheduler *scheduler, const struct change *change);
+/* Each makes a pass due, after a pause in which more such news may come. */
+void scheduler_note_health(struct scheduler *scheduler);
+void scheduler_note_network(struct scheduler *scheduler);
+/* Counts the flows again if the counts are stale: now if that is cheap, or else soon. */
+void scheduler_refresh_flow_counts(struct scheduler *scheduler);
+
+const struct applied_state *scheduler_applied(const struct scheduler *scheduler);
+struct timing scheduler_swaps(const struct scheduler *scheduler);

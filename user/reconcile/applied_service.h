@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* A service and its backends, with the configuration, the state and the plan of each joined. */
+#pragma once
+
+#include "dataplane/plan.h"
+#include "reconcile/net_snapshot.h"
+
+struct applied_backend {
+	struct hb_backend_key key;
+	const struct service *service;
+	const struct backend_state *state;
+	const struct plan_backend *planned;
+	const char *path_error; /* why packets cannot reach it, or null */
+};
+
+struct applied_service {
+	char name[SERVICE_NAME_SIZE];
+	const struct service *config;
+	const struct plan_service *planned;
+	ARRAY(struct applied_backend) backends; /* by key, with those that are being removed */
+	enum hb_family unchecked_family; /* of VIPs that this host cannot send a check to, or 0 */
+};
+
+/* By name. */
+struct applied_services {
+	struct applied_service *items;
+	size_t count;
+};
+
+/* The result points into the model, and into the plan that was made from it. */
+struct applied_services applied_services_join(const struct model *model, const struct plan *plan,
+					      const struct net_snapshot *net);
+void applied_services_free(struct applied_services *services);
+
+const struct applied_service *applied_services_find(const struct applied_services *services,
+						    const char *name);
+const struct applied_backend *applied_service_find(const struct applied_service *service,
+						   const struct hb_backend_key *key);
+/* By service, then by key. */
+int applied_backend_order(const struct applied_backend *left, const struct applied_backend *right);
+/* Why the data plane drops the backend's packets, or null if it does not. */
+const char *applied_backend_drop_reason(const struct applied_backend *backend);
