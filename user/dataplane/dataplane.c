@@ -9,7 +9,6 @@
 #include "dataplane/backends.h"
 #include "dataplane/bpf_util.h"
 #include "dataplane/ecmp_groups.h"
-#include "dataplane/inspect.h"
 #include "dataplane/migrate_v2.h"
 #include "dataplane/service_map_build.h"
 #include "util/clock.h"
@@ -183,9 +182,9 @@ int dataplane_stage(struct dataplane *dataplane, const struct plan_service *serv
 static bool dataplane_is_flooded(struct dataplane *dataplane)
 {
 	struct hb_counters counters;
-	struct error ignored;
 
-	if (!inspect_counters(dataplane, &counters, &ignored) &&
+	if (!map_sum_percpu(dataplane->program->maps[MAP_COUNTERS], 0, sizeof(counters),
+			    (uint64_t *)&counters, sizeof(counters) / sizeof(uint64_t)) &&
 	    counters.events[HB_EVENT_SYNS_UNTRACKED] != dataplane->syns_untracked) {
 		dataplane->syns_untracked = counters.events[HB_EVENT_SYNS_UNTRACKED];
 		dataplane->flood_seen_ms = clock_ms();

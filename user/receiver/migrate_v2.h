@@ -2,7 +2,7 @@
 /* Reads a running receiver of version 2, which release 0.1.0 sets up, into the current types. */
 #pragma once
 
-#include "receiver/program.h"
+#include "receiver/receiver.h"
 
 bool receiver_v2_matches(int program_fd);
 /*

@@ -2,21 +2,7 @@
 /* The receiver's programs. Their maps are the only record of what `receiver up` did. */
 #pragma once
 
-#include "dataplane/tc.h"
-#include "net/links.h"
-#include "receiver/config.h"
-#include "receiver_maps.h"
-
-/* A device without a receiver has an empty one, whose `program_fd` is -1. */
-struct receiver {
-	struct tc_filter filter;
-	struct receiver_config config;
-	struct rx_state state; /* in the current layout, whatever its `version` */
-	struct rx_sighting sightings[RX_COUNTERS_MAX]; /* as they were when it was opened */
-	int program_fd;
-	int clamp_fd; /* the egress program, if there are `clamps` */
-	ARRAY(struct tc_filter) clamps;
-};
+#include "receiver/receiver.h"
 
 static inline bool receiver_exists(const struct receiver *receiver)
 {
