@@ -167,6 +167,7 @@ static int capture_write(struct capture *capture, struct capture_session *sessio
 {
 	unsigned long long missed;
 	int result;
+	int cause;
 
 	capture->boot_us = (clock_wall_ms() - clock_ms()) * 1000;
 	signals_catch(capture->duration_ms);
@@ -177,12 +178,14 @@ static int capture_write(struct capture *capture, struct capture_session *sessio
 		fputs("warning: nothing was copied or counted while this command was held up\n",
 		      stderr);
 	missed = capture_close(session);
+	cause = ferror(capture->out.file) ? errno : 0;
 	fprintf(stderr, "%u packets captured, %llu left out by the rate limit or a slow reader\n",
 		capture->written, missed);
+	if (fclose(capture->out.file))
+		cause = errno;
 	/* A reader that has had enough is no failure. */
-	if ((ferror(capture->out.file) | fclose(capture->out.file)) && errno != EPIPE &&
-	    errno != EINTR)
-		return error_set(err, "cannot write the capture: %m");
+	if (cause && cause != EPIPE && cause != EINTR)
+		return error_set(err, "cannot write the capture: %s", strerror(cause));
 	return result;
 }
 

@@ -27,7 +27,10 @@ static int socket_connect(const char *path)
 	memcpy(address.sun_path, path, strlen(path));
 	fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	if (fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof(address))) {
+		int cause = errno;
+
 		close(fd);
+		errno = cause;
 		return -1;
 	}
 	return fd;

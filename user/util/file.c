@@ -16,18 +16,22 @@ static int stream_copy(FILE *from, FILE *to, size_t limit)
 {
 	char chunk[1 << 16];
 
-	for (size_t total = 0, size; (size = fread(chunk, 1, sizeof(chunk), from)); total += size) {
+	for (size_t total = 0, size; !feof(from); total += size) {
+		size = fread(chunk, 1, sizeof(chunk), from);
+		if (ferror(from))
+			return errno;
 		if (total + size > limit)
 			return EFBIG;
 		if (fwrite(chunk, 1, size, to) != size)
 			return ENOMEM;
 	}
-	return ferror(from) ? errno : 0;
+	return 0;
 }
 
 int file_read(const char *path, size_t limit, struct buffer *out, struct error *err)
 {
-	FILE *file = strcmp(path, "-") ? fopen(path, "re") : stdin;
+	bool named = strcmp(path, "-") != 0;
+	FILE *file = named ? fopen(path, "re") : stdin;
 	struct buffer text = { 0 };
 	FILE *memory;
 	int cause;
@@ -38,7 +42,7 @@ int file_read(const char *path, size_t limit, struct buffer *out, struct error *
 	cause = memory ? stream_copy(file, memory, limit) : ENOMEM;
 	if (memory)
 		fclose(memory);
-	if (file != stdin)
+	if (named)
 		fclose(file);
 	if (!cause) {
 		*out = text;

@@ -65,8 +65,13 @@ size_t mem_index(const void *key, const void *items, size_t count, size_t size);
 #define array_for_each(item, a) \
 	for (typeof(*(a)->items) *item = (a)->items; item && item < (a)->items + (a)->count; item++)
 
-/* `pointer`, which must be to that type: even a pointer to void does not compile. */
-#define pointer_to(type, pointer) _Generic(pointer, type * : (pointer), const type * : (pointer))
+/*
+ * `pointer`, which must be to that type: even a pointer to void does not compile.
+ * Versions 14 and 19 of clang-format disagree about the colons.
+ */
+/* clang-format off */
+#define pointer_to(type, pointer) _Generic(pointer, type *: (pointer), const type *: (pointer))
+/* clang-format on */
 /*
  * Compiles only if the items begin with a member `field` of that type. The unnamed structure rules
  * out a nested member, such as `key.address`, which is only a part of what the items are sorted by.

@@ -157,9 +157,10 @@ static int host_lock(struct error *err)
 	sigset_t signals;
 
 	while (file_lock(LOCK_PATH, &cause) < 0) {
+		if (errno == EACCES)
+			return error_set(err, "%s (run this as root)", cause.text);
 		if (errno != EWOULDBLOCK || clock_ms() > deadline)
-			return error_set(err, "%s%s", cause.text,
-					 errno == EACCES ? " (run this as root)" : "");
+			return error_set(err, "%s", cause.text);
 		clock_sleep_ms(LOCK_RETRY_MS);
 	}
 	sigemptyset(&signals);
