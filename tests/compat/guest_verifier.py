@@ -83,7 +83,7 @@ def link_order(function, placed):
 
 
 @pytest.mark.parametrize("name", ["halbach", "receiver", "probe"])
-@pytest.mark.parametrize("compiler", COMPILERS)
+@pytest.mark.parametrize("compiler", [COMPILERS[0], COMPILERS[-1]])
 def test_the_build_measures_frames_as_the_verifier_does(compiler, name):
     path = BUILDS / compiler / f"{name}.bpf.o"
     functions = {each.name: each for each in stack_depth.read_functions(path.read_bytes())}

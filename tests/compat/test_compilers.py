@@ -2,6 +2,7 @@
 """What each version of clang makes of the BPF programs, judged by Linux 6.1."""
 
 import platform
+import re
 
 import pytest
 
@@ -35,9 +36,11 @@ def test_the_stack_has_room(compiler, record_property):
     depths = {}
     for name in ("halbach", "receiver", "probe"):
         elf = (BUILDS / compiler / f"{name}.bpf.o").read_bytes()
-        assert compiler.replace("-", " version ").encode() + b"." in elf
-        assert elf in (BUILDS / compiler / ("halbach" if name == "receiver" else "halbachd")
-                       ).read_bytes()
+        loader = BUILDS / compiler / ("halbach" if name == "receiver" else "halbachd")
+        made_by = re.search(rb"clang version (\d+)", elf)[1].decode()
+        embedded = elf in loader.read_bytes()
+        assert f"clang-{made_by}" == compiler
+        assert embedded, f"{loader} embeds another {name}.bpf.o"
         depths[name] = stack_depth.depth(stack_depth.deepest_chain(stack_depth.read_functions(elf)))
     record_property("bytes of stack", ", ".join(f"{name} {size}" for name, size in depths.items()))
 
