@@ -19,6 +19,8 @@ from .wait import PATIENCE, wait_for
 
 class Balancer(Host):
     daemon: subprocess.Popen[bytes]
+    # The file that the first start writes if there is none.
+    first_config = "interfaces: [eth0]\n"
     _log_start = 0
 
     @property
@@ -45,11 +47,10 @@ class Balancer(Host):
     def launch(self, *options: object) -> None:
         """Starts the daemon.
 
-        The file is always named, so that the host's /etc/halbach is never read. The first start
-        writes a minimal one if there is none.
+        The file is always named, so that the host's /etc/halbach is never read.
         """
         if not self.config_file.exists() and not self.state_directory.exists():
-            self.config_file.write_text("interfaces: [eth0]\n")
+            self.config_file.write_text(self.first_config)
         log = self.directory / "halbachd.log"
         log.touch()
         self._log_start = log.stat().st_size

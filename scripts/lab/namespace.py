@@ -67,6 +67,12 @@ class Namespace:
         self.processes.append(process)
         return process
 
+    def kill_processes(self) -> None:
+        """Ends those that `spawn` started."""
+        for process in self.processes:
+            process.kill()
+            process.wait()
+
     def ip(self, *commands: str) -> None:
         """Runs each argument as one `ip` command, all in one process."""
         run("ip", "-n", self.netns, "-batch", "-", stdin="\n".join(commands) + "\n")

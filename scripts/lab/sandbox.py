@@ -1,11 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """Ownership of namespaces, of what runs in them and of their files."""
 
+import fcntl
 import os
 import resource
 import secrets
 import shutil
 import signal
+import socket
+import struct
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -14,6 +17,8 @@ from .namespace import NETNS_DIRECTORY, Namespace, run
 from .wait import wait_for
 
 ENDING_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+SIOCSIFFLAGS = 0x8914
+IFF_UP = 1
 
 # A new namespace inherits the host's IPv4 settings, and would wait a second for DAD.
 BASE_SETTINGS = {
@@ -50,15 +55,18 @@ def _kill_residents(namespaces: list[str]) -> bool:
     return not residents
 
 
+def _remove_namespaces(namespaces: list[str]) -> None:
+    wait_for(lambda: _kill_residents(namespaces), f"the processes in {namespaces} to end")
+    run("ip", "-batch", "-", stdin="".join(f"netns delete {n}\n" for n in namespaces))
+
+
 def remove_sandbox(name: str) -> None:
     """Removes all of a sandbox, given only its name. A second Ctrl-C waits until that is done."""
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, ENDING_SIGNALS)
     try:
         # Each namespace has a directory, made before it, so these are the record of what is ours.
         candidates = [f"{name}-{path.name}" for path in _directory(name).iterdir()]
-        namespaces = [netns for netns in candidates if (NETNS_DIRECTORY / netns).exists()]
-        wait_for(lambda: _kill_residents(namespaces), f"the processes of {name} to end")
-        run("ip", "-batch", "-", stdin="".join(f"netns delete {n}\n" for n in namespaces))
+        _remove_namespaces([netns for netns in candidates if (NETNS_DIRECTORY / netns).exists()])
         shutil.rmtree(_directory(name))
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
@@ -103,7 +111,18 @@ class Sandbox:
         self.namespaces.append(namespace)
         run("ip", "netns", "add", namespace.netns)
         namespace.sysctl(BASE_SETTINGS)
-        namespace.ip("link set lo up")
+        # As `ip link set lo up` does, without the cost of another process.
+        with namespace.socket(socket.AF_INET, socket.SOCK_DGRAM) as handle:
+            fcntl.ioctl(handle, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
+
+    def discard(self, *namespaces: Namespace) -> None:
+        """Removes some of the namespaces, with their processes and files."""
+        for namespace in namespaces:
+            namespace.kill_processes()
+        _remove_namespaces([each.netns for each in namespaces])
+        for namespace in namespaces:
+            shutil.rmtree(namespace.directory)
+            self.namespaces.remove(namespace)
 
     def logs(self) -> dict[str, str]:
         """All that the spawned processes have printed, by file."""

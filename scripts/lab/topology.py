@@ -97,29 +97,32 @@ class Lab(Sandbox):
 
     def connect_balancer(self, balancer: Balancer) -> None:
         """Gives a balancer its eth0 and its routes."""
-        self.plug_for_xdp(balancer, "eth0", LAN, balancer.number)
-        balancer.ip(*_default_routes(LAN), *(_far_routes() if self._wanted[2] else ()))
+        self.plug_for_xdp(balancer, "eth0", LAN, balancer.number, *_default_routes(LAN),
+                          *(_far_routes() if self._wanted[2] else ()))
 
-    def plug_for_xdp(self, host: Host, device: str, subnet: Subnet, number: int) -> None:
+    def plug_for_xdp(self, host: Host, device: str, subnet: Subnet, number: int,
+                     *routes: str) -> None:
         # A veth drops XDP_TX frames unless its peer has GRO on, and it hands XDP packets with
         # unfinished checksums unless its peer has transmit offload off.
-        self.switch.run("ethtool", "-K", self.plug(host, device, subnet, number),
+        self.switch.run("ethtool", "-K", self.plug(host, device, subnet, number, *routes),
                         "gro", "on", "tx", "off")
 
-    def plug(self, host: Host, device: str, subnet: Subnet, number: int) -> str:
-        """Connects a new device of the host to a link, and returns the switch's port."""
+    def plug(self, host: Host, device: str, subnet: Subnet, number: int, *routes: str) -> str:
+        """Connects a new device of the host to a link, and returns the switch's port.
+
+        `routes` are `ip` commands that the host runs once the device is up.
+        """
         port = f"{subnet.name}{number}"
         self.switch.ip(f"link add {port} type veth peer name {device} netns {host.netns}",
                        f"link set {port} master {subnet.name} up")
         host.ip(f"address add {subnet.interface_address(4, number)} dev {device}",
                 f"address add {subnet.interface_address(6, number)} dev {device} nodad",
-                f"link set {device} up")
+                f"link set {device} up", *routes)
         return port
 
     def _add_host(self, host: Host) -> None:
         self.adopt(host)
-        self.plug(host, "eth0", host.subnet, host.number)
-        host.ip(*_default_routes(host.subnet))
+        self.plug(host, "eth0", host.subnet, host.number, *_default_routes(host.subnet))
 
     def _add_router(self, router: Host, other_side: Subnet) -> None:
         self.adopt(router)
