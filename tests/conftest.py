@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """What all the Python tests share. pytest.ini puts the lab on the import path."""
 
+import gc
 import os
 
 import pytest
@@ -12,6 +13,12 @@ def pytest_configure():
     if os.geteuid() != 0:
         raise pytest.UsageError("these tests make network namespaces, so they need root")
     interrupt_on_termination()
+
+
+def pytest_collection_finish():
+    # Scapy's packets are cycles, so the collector would search all that is loaded again and again.
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.hookimpl(hookwrapper=True)

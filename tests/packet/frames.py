@@ -1,6 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""The bench's addresses, and frames as clients, balancers and backends see them."""
+"""The bench's addresses, and frames as clients, balancers and backends see them.
 
+Scapy is forty times slower in the emulated guests, so nothing here builds or parses a packet twice.
+"""
+
+import functools
 import socket
 import struct
 from collections import namedtuple
@@ -28,6 +32,7 @@ MODES = [*TUNNELS, "l2"]
 IP_IN_IP = {4: socket.IPPROTO_IPIP, 6: socket.IPPROTO_IPV6}
 CLIENT = {family: OUTSIDE.address(family, 2) for family in (4, 6)}
 FIN, SYN, RST, ACK = 0x01, 0x02, 0x04, 0x10
+_PAYLOAD = bytes(range(251)) * 262
 
 
 def scaled(count):
@@ -60,11 +65,22 @@ def ip(source, destination, *, traffic_class=0, ttl=64, protocol=None, **fields)
     return header
 
 
+@functools.cache
+def _link_header(family, source=ROUTER, destination=BALANCER):
+    return bytes(Ether(src=mac(source), dst=mac(destination), type=ETHERTYPE[family]))
+
+
 def ethernet(packet, source=ROUTER, destination=BALANCER):
     """`packet` may be bytes."""
     data = bytes(packet)
-    header = Ether(src=mac(source), dst=mac(destination), type=ETHERTYPE[data[0] >> 4])
-    return bytes(header) + data
+    return _link_header(data[0] >> 4, source, destination) + data
+
+
+def _stack(*layers):
+    """What `/` gives, without copying every layer at every step."""
+    for layer in layers[1:]:
+        layers[0].add_payload(layer)
+    return layers[0]
 
 
 def tagged(frame, *tags):
@@ -87,11 +103,12 @@ def tunnel(forward, family, inner, *, to=BACKENDS[0], source=None, source_port=5
     protocol = IP_IN_IP[data[0] >> 4]
     ends = source or LAN.address(family, BALANCER), backend(to, family)
     if forward == "ipip":
-        return ip(*ends, protocol=protocol, **outer_fields) / Raw(data)
+        return _stack(ip(*ends, protocol=protocol, **outer_fields), Raw(data))
     if forward == "gre":
-        return ip(*ends, **outer_fields) / GRE(proto=ETHERTYPE[data[0] >> 4]) / Raw(data)
+        return _stack(ip(*ends, **outer_fields), GRE(proto=ETHERTYPE[data[0] >> 4]), Raw(data))
     gue = b"" if forward == "fou" else bytes([len(gue_options) // 4, protocol, 0, 0]) + gue_options
-    return ip(*ends, **outer_fields) / UDP(sport=source_port, dport=port, chksum=0) / (gue + data)
+    return _stack(ip(*ends, **outer_fields), UDP(sport=source_port, dport=port, chksum=0),
+                  Raw(gue + data))
 
 
 def hop_list(family, numbers, next_hop=0):
@@ -101,24 +118,26 @@ def hop_list(family, numbers, next_hop=0):
 
 def forwarded(forward, family, packet, seen, *, to=BACKENDS[0], port=GUE_PORT):
     """The frame that the balancer should send. Only the entropy is taken from the frame `seen`."""
-    inner = Ether(ethernet(packet)).payload
+    data = bytes(packet)
     if forward == "l2":
+        inner = (IP if data[0] >> 4 == 4 else IPv6)(data)
         hop_limit = "ttl" if inner.version == 4 else "hlim"
         inner.setfieldval(hop_limit, inner.getfieldval(hop_limit) - 1)
         if inner.version == 4:
             inner.chksum = None
         return ethernet(inner, BALANCER, to)
-    traffic_class = inner.tos if inner.version == 4 else inner.tc
-    return ethernet(tunnel(forward, family, packet, to=to, port=port, traffic_class=traffic_class,
+    traffic_class = data[1] if data[0] >> 4 == 4 else int.from_bytes(data[:2], "big") >> 4 & 0xff
+    return ethernet(tunnel(forward, family, data, to=to, port=port, traffic_class=traffic_class,
                            **entropy_of(seen)), BALANCER, to)
 
 
 def entropy_of(frame):
     """The fields of a tunnel's headers that the balancer draws from its secret."""
-    outer = Ether(frame).payload
-    fields = {"fl": outer.fl} if outer.version == 6 else {}
-    if isinstance(outer.payload, UDP):
-        fields["source_port"] = outer.payload.sport
+    outer = frame[ETH_HLEN:]
+    family = outer[0] >> 4
+    fields = {"fl": int.from_bytes(outer[:4], "big") & 0xfffff} if family == 6 else {}
+    if outer[9 if family == 4 else 6] == socket.IPPROTO_UDP:
+        [fields["source_port"]] = struct.unpack_from("!H", outer, HEADER_SIZE[family])
     return fields
 
 
@@ -148,9 +167,9 @@ class Flow(namedtuple("Flow", "source source_port vip port protocol")):
     def packet(self, tcp_flags=ACK, size=0, **ip_fields):
         """With a payload that brings it to `size` bytes."""
         ports = {"sport": self.source_port, "dport": self.port}
-        headers = ip(self.source, self.vip, **ip_fields) / (
-            TCP(flags=tcp_flags, **ports) if self.protocol == socket.IPPROTO_TCP else UDP(**ports))
-        return headers / Raw(bytes(n % 251 for n in range(size - len(headers))))
+        headers = _stack(ip(self.source, self.vip, **ip_fields), TCP(flags=tcp_flags, **ports)
+                         if self.protocol == socket.IPPROTO_TCP else UDP(**ports))
+        return _stack(headers, Raw(_PAYLOAD[:max(size - len(headers), 0)] if size else b""))
 
     def frame(self, flags=ACK):
         """Without checksums, for tests that need more frames than scapy can make in time."""
@@ -160,16 +179,18 @@ class Flow(namedtuple("Flow", "source source_port vip port protocol")):
             header = struct.pack("!BxH2xHBB2x", 0x45, 40, 0x4000, 64, self.protocol)
         else:
             header = struct.pack("!B3xHBB", 0x60, 20, self.protocol, 64)
-        return _LINK_HEADER[family] + header + self.addresses() + transport
+        return _link_header(family) + header + self.addresses() + transport
 
 
-_LINK_HEADER = {family: ethernet([family << 4])[:ETH_HLEN] for family in (4, 6)}
+@functools.cache
+def _reply_of(flow):
+    return bytes(flow.reversed().packet(size=200))
 
 
 def error_about(flow, kind, quote=None):
     """A router's ICMP error about a reply of the flow. `kind` is a scapy layer."""
-    quoted = bytes(flow.reversed().packet(size=200))[:quote]
-    return ip(LAN.address(family_of(flow.vip), ROUTER), flow.vip) / kind / Raw(quoted)
+    return _stack(ip(LAN.address(family_of(flow.vip), ROUTER), flow.vip), kind.copy(),
+                  Raw(_reply_of(flow)[:quote]))
 
 
 def numbered_frames(numbers, flags=ACK, protocol="tcp"):

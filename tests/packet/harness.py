@@ -6,6 +6,7 @@ import json
 import socket
 from collections import Counter
 from contextlib import contextmanager
+from urllib.parse import urlencode
 
 from lab import LAN, VIP4, VIP6, Balancer, Sandbox
 from lab.wait import PATIENCE
@@ -68,6 +69,13 @@ class Bench(Sandbox):
         self.host.api("POST", f"/v1/backends/{action}",
                       {"service": name, "backends": backends, **options})
 
+    def backends(self, name):
+        return self.host.api("GET", f"/v1/backends?service={name}")
+
+    def which(self, flow):
+        query = urlencode(dict(zip(("protocol", "from", "to"), flow.words())))
+        return self.host.api("GET", f"/v1/which?{query}")["backend"]
+
     def cli(self, *words):
         answer = self.host.cli(*words)
         self._follow_program()
@@ -113,6 +121,7 @@ class Bench(Sandbox):
         assert self.run(frame) == (Xdp.PASS, bytes(frame))
 
     def assert_forwards(self, packet, forward="gue", family=4, trailer=b"", **where):
+        packet = bytes(packet)
         result = self.run(ethernet(packet) + trailer)
         assert result.verdict == Xdp.TX
         assert result.frame == forwarded(forward, family, packet, result.frame, **where)

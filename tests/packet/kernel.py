@@ -18,6 +18,7 @@ ARRAY_OF_MAPS = 12
 SKB_CHECKSUM_COMPLETE = 1 << 2
 
 libbpf = ctypes.CDLL("libbpf.so.1", use_errno=True)
+CPUS = libbpf.libbpf_num_possible_cpus()
 
 Result = namedtuple("Result", "verdict frame")
 
@@ -99,8 +100,7 @@ class Map(_Object):
     def sums(self, index):
         """A per-CPU value as 64-bit counters, added up over the CPUs."""
         count = self.value_size // 8
-        cpus = libbpf.libbpf_num_possible_cpus()
-        words = memoryview(self._lookup(index, self.value_size * cpus)).cast("Q")
+        words = memoryview(self._lookup(index, self.value_size * CPUS)).cast("Q")
         return [sum(words[position::count]) for position in range(count)]
 
     def words(self):

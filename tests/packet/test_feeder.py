@@ -23,7 +23,7 @@ def test_every_repeat_is_a_fresh_packet_of_one_of_the_flows(bench, forward, fami
     bench.maps.clear_flows()
     feeder(bench, Traffic(VIP[family], flows=300)).run(20_000)
     assert len(bench.maps.occupied()) == 300
-    backends = bench.cli("backend", "list", name)
+    backends = bench.backends(name)
     assert sum(each["packets"] for each in backends) == 20_000
     assert sum(each["bytes"] for each in backends) == 20_000 * 66
 

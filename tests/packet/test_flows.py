@@ -130,18 +130,18 @@ def test_packets_refresh_an_entry_and_silence_ends_it(bench, protocol, history, 
 @pytest.mark.parametrize("protocol", ["tcp", "udp"])
 def test_flow_leaves_a_backend_that_is_gone(bench, protocol, flags):
     tracked = Tracked(bench, 4, protocol).begin(SYN, ACK)
-    bench.cli("backend", "remove", tracked.name, backend(OLD), "--now")
+    bench.change("remove", tracked.name, backend(OLD), now=True)
     assert tracked.send(flags) == NEW
 
 
 @pytest.mark.parametrize("restart", [False, True])
 def test_entry_never_leads_to_a_newcomer_with_the_same_id(bench, restart):
     tracked = Tracked(bench).begin(SYN, ACK)
-    bench.cli("backend", "remove", tracked.name, backend(OLD), "--now")
+    bench.change("remove", tracked.name, backend(OLD), now=True)
     if restart:
         bench.host.restart()
     # At weight 0 they would keep a flow, but the table gives them none.
-    bench.cli("backend", "add", tracked.name, *pool(8)[2:], "--weight", 0)
+    bench.change("add", tracked.name, *({"address": each, "weight": 0} for each in pool(8)[2:]))
     assert tracked.send() == NEW
 
 

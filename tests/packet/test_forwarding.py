@@ -104,4 +104,4 @@ def test_each_backend_counts_its_packets_and_their_bytes(bench, forward):
         counts[1] += 100 + port
     assert all(packets for packets, _ in expected.values())
     assert {each["address"]: [each["packets"], each["bytes"]]
-            for each in bench.cli("backend", "list", name)} == expected
+            for each in bench.backends(name)} == expected

@@ -18,7 +18,7 @@ MODELS = {"5-tuple": model.tuple_hash, "source": model.source_hash}
 def test_model_predicts_kernel_and_which(bench, hashing, size):
     [name] = bench.serve(service(pool(8), hash=hashing, table_size=size, tracking=False),
                          hash_key=HASH_KEY)
-    slots = bench.cli("table", name)["slots"]
+    slots = bench.host.api("GET", f"/v1/services/{name}/table")["slots"]
     assert len(slots) == size
     key = model.key_of(HASH_KEY)
     generator = random.Random(size)
@@ -28,7 +28,7 @@ def test_model_predicts_kernel_and_which(bench, hashing, size):
                 flow = Flow.random(generator, family, protocol)
                 expected = slots[model.slot(MODELS[hashing](key, flow), size)]
                 assert backend(bench.destination(flow.frame())) == expected
-            assert bench.host.cli("which", *flow.words())["backend"] == expected
+            assert bench.which(flow) == expected
 
 
 def test_source_hash_keeps_a_client_on_one_backend(bench, family):
@@ -48,10 +48,10 @@ def test_consecutive_ports_spread_evenly(bench, family):
 def test_which_follows_a_tracked_flow_and_changes_nothing(bench, family):
     [name] = bench.serve(service(pool(2)))
     flow = Flow.of(family)
-    first = bench.cli("which", *flow.words())["backend"]
+    first = bench.which(flow)
     assert not bench.maps.occupied()
     assert backend(bench.destination(flow.frame())) == first
-    bench.cli("backend", "drain", name, first)
-    assert bench.cli("which", *flow.words())["backend"] == first
+    bench.change("drain", name, first)
+    assert bench.which(flow) == first
     bench.maps.clear_flows()
-    assert bench.cli("which", *flow.words())["backend"] != first
+    assert bench.which(flow) != first

@@ -88,7 +88,7 @@ def test_buffers_as_drivers_make_them(receiver, forward, family, outer, feature,
 
 @tunnels
 def test_only_trusted_sources_and_given_vips(receiver, forward, family, outer):
-    inner = Flow.of(family).packet()
+    inner = bytes(Flow.of(family).packet())
     receiver.assert_unwraps(
         arriving(tunnel(forward, outer, inner, source=LAN.address(outer, 7))), inner)
     # The last begins with the bytes of the other family's trusted prefix.
