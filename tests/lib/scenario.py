@@ -8,12 +8,21 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from threading import Event
 
+import pytest
 import yaml
 
 from lab import ECHO_PORT, VIP4, VIP6, Connection, Datagrams, wait_for
 
 # The chance that this many flows miss one of four equal backends is below 1 in 10^11.
 ENOUGH_FLOWS = 100
+# Allocating and sweeping a flow table of the default size is half the cost of starting a daemon.
+FLOWS = 50_000
+
+
+def short_and_long(names, short, long):
+    """Gives a test two sizes. `scripts/test soak` runs the long one."""
+    return pytest.mark.parametrize(names, [
+        pytest.param(*short, id="short"), pytest.param(*long, id="long", marks=pytest.mark.soak)])
 
 
 def addresses(backends, family=4):
@@ -51,7 +60,7 @@ def add_service(balancer, backends=(), name="echo", family=4, **settings):
 
 
 def write_config(balancer, services, **settings):
-    config = {"interfaces": ["eth0"], **settings, "services": services}
+    config = {"interfaces": ["eth0"], "flows": FLOWS, **settings, "services": services}
     balancer.config_file.write_text(yaml.safe_dump(config, sort_keys=False))
 
 
@@ -69,7 +78,8 @@ def status_without_daemon(balancer):
 
 
 def interface(balancer, name="eth0"):
-    return next(each for each in balancer.cli("status")["interfaces"] if each["name"] == name)
+    return next(each for each in balancer.api("GET", "/v1/status")["interfaces"]
+                if each["name"] == name)
 
 
 def wait_for_interface(balancer, state):
@@ -78,11 +88,12 @@ def wait_for_interface(balancer, state):
 
 def backend_field(balancer, field, name="echo"):
     """One field of each of a service's backends, by address."""
-    return {each["address"]: each[field] for each in balancer.cli("backend", "list", name)}
+    return {each["address"]: each[field]
+            for each in balancer.api("GET", f"/v1/backends?service={name}")}
 
 
 def fingerprint(balancer, name="echo"):
-    return balancer.cli("table", name)["fingerprint"]
+    return balancer.api("GET", f"/v1/services/{name}")["fingerprint"]
 
 
 def which(balancer, flow):
@@ -91,11 +102,11 @@ def which(balancer, flow):
 
 
 def drops(balancer):
-    return balancer.cli("stats")["drops"]
+    return balancer.api("GET", "/v1/stats")["drops"]
 
 
 def events(balancer):
-    return balancer.cli("stats")["events"]
+    return balancer.api("GET", "/v1/stats")["events"]
 
 
 def kernel_counter(host, name):
@@ -150,13 +161,16 @@ def assert_unmoved(flows):
 
 
 @contextmanager
-def lossless_load(lab):
-    """Keeps UDP in flight throughout the block. One lost or misdirected datagram fails the test."""
+def lossless_load(lab, pause=0):
+    """Keeps UDP in flight throughout the block. One lost or misdirected datagram fails the test.
+
+    Four senders each ask on eight flows, rest for `pause` seconds, and begin again.
+    """
     done = Event()
     deadline = time.monotonic() + 120
 
     def keep_asking(flows):
-        while not done.is_set():
+        while not done.wait(pause):
             assert time.monotonic() < deadline
             assert_unmoved(flows)
 
@@ -169,3 +183,11 @@ def lossless_load(lab):
             done.set()
         for worker in workers:
             worker.result()
+
+
+def light_load(lab):
+    """A lossless load for tests in which a fault would stop the traffic, and not just interrupt it.
+
+    The full load takes a whole CPU.
+    """
+    return lossless_load(lab, pause=0.02)

@@ -13,6 +13,8 @@ from checking import checked, fail_checks
 from lab import VIP4, Connection, Datagrams, run
 from scenario import assert_unmoved, held_flows, spread, write_config
 
+pytestmark = pytest.mark.soak
+
 SECONDS = 600
 
 

@@ -11,6 +11,8 @@ import pytest
 
 from scenario import addresses, backend_field, names, reached, service, write_config
 
+pytestmark = pytest.mark.shared_lab
+
 NOBODY = 65534
 CURL_COULD_NOT_CONNECT = 7
 

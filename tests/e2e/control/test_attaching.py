@@ -7,6 +7,8 @@ from lab import ECHO_PORT, HALBACHD, VIP, CommandError, run, start_echo, wait_fo
 from scenario import (add_service, interface, is_answered, names, reached, status_without_daemon,
                       wait_for_interface, write_config)
 
+pytestmark = pytest.mark.shared_lab
+
 FOREIGN_SOURCE = '__attribute__((section("xdp"))) int foreign(void *context) { return 2; }'
 
 
@@ -63,6 +65,7 @@ def test_xdp_off_is_obeyed_until_ip_link_attaches_again(lab, serving):
     assert reached(lab) == names(lab.backends[1:])
 
 
+@pytest.mark.lab()
 def test_an_interface_that_is_deleted_and_comes_back(lab, serving):
     serving.ip("link delete eth0")
     wait_for_interface(serving, "missing")

@@ -9,6 +9,8 @@ import pytest
 from lab import VIP4, wait_for
 from scenario import add_service_command, names, reached, refusal, service, write_config
 
+pytestmark = pytest.mark.shared_lab
+
 # Valid, and different from what runs, so that a half-applied file would show.
 HEAD = f"""\
 interfaces: [eth0]

@@ -11,6 +11,8 @@ from lab import HALBACH, VIP4, run, wait_for
 from scenario import (addresses, assert_unmoved, backend_field, fingerprint, held_flows,
                       is_answered, names, reached, refusal, service, write_config)
 
+pytestmark = pytest.mark.shared_lab
+
 
 @pytest.fixture
 def from_file(lab):

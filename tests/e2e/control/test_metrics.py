@@ -14,6 +14,8 @@ from checking import checked, fail_checks, wait_state
 from lab import ROOT, Connection, run, start_echo, wait_for
 from scenario import assert_dropped, fingerprint, held_flows, refusal, service, write_config
 
+pytestmark = pytest.mark.shared_lab
+
 EXAMPLES = ROOT / "docs/examples"
 SECRET = "correcthorse"
 
@@ -41,6 +43,7 @@ def exporting(lab):
     return lab.balancer
 
 
+@pytest.mark.lab()
 def test_the_figures_are_those_of_what_happened(lab, exporting):
     failing = lab.backends[0]
     labels = f'{{service="echo",backend="{failing.address[4]}"}}'
@@ -132,6 +135,7 @@ def shipped_queries():
         for panel in panels for target in panel["targets"]]
 
 
+@pytest.mark.lab()
 def test_every_shipped_query_finds_its_series_in_prometheus(lab, exporting):
     run("promtool", "check", "rules", EXAMPLES / "alerts.yml")
     fail_checks(lab.backends[0])

@@ -14,7 +14,9 @@ import pytest
 
 from checking import check_counts, checked, health_events, wait_for_checks
 from lab import HALBACH, CommandError, Connection, run, wait_for
-from scenario import backend_field, lossless_load, refusal, service, write_config
+from scenario import backend_field, light_load, refusal, service, write_config
+
+pytestmark = pytest.mark.shared_lab
 
 HEAD = "interfaces: eth0\n"
 WEB = HEAD + "services: {web: {vips: 192.0.2.10, ports: 80, "
@@ -85,7 +87,7 @@ def test_hostile_bodies_are_refused_within_256_mib(lab, serving):
                          ids=["empty", "zeros", "cut", "other", "deleted"])
 def test_damaged_state_loses_no_change_and_stops_no_packet(lab, serving, damage):
     serving.cli("backend", "set", "echo", "10.0.1.11", "--weight", 7)
-    with lossless_load(lab):
+    with light_load(lab):
         for pattern in ("state.json", "spare.json", "file-*.yaml", "state.json"):
             serving.kill()
             [path] = serving.state_directory.glob(pattern)
@@ -100,7 +102,7 @@ def test_state_that_is_beyond_repair_is_refused_while_the_program_forwards(lab, 
     serving.stop()
     for path in serving.state_directory.glob("*.json"):
         path.write_text("{")
-    with lossless_load(lab), pytest.raises(CommandError, match="state.json .restore it"):
+    with light_load(lab), pytest.raises(CommandError, match="state.json .restore it"):
         serving.start()
 
 
@@ -114,7 +116,7 @@ def test_a_full_disk_refuses_changes_and_loses_none(lab, serving):
             path.write_bytes(content)
         serving.start()
         serving.cli("backend", "set", "echo", "10.0.1.11", "--weight", 7)
-        with lossless_load(lab):
+        with light_load(lab):
             with pytest.raises(OSError):
                 (state / "filler").write_bytes(bytes(2 << 20))
             assert "No space" in refusal(serving, "backend", "set", "echo", "10.0.1.11",
@@ -150,7 +152,7 @@ def stall(stack, balancer, family, count=1000):
 def test_1000_stalled_clients_hold_nothing_up(lab, watching, family, limit):
     resource.prlimit(watching.daemon.pid, resource.RLIMIT_NOFILE, (limit, limit))
     before = descriptors(watching)
-    with lossless_load(lab), ExitStack() as stack:
+    with light_load(lab), ExitStack() as stack:
         stall(stack, watching, family)
         assert watching.cli("backend", "drain", "echo", "10.0.1.11")["changed"]
         wait_for_checks(watching, "passed", 20)
@@ -169,7 +171,7 @@ def test_with_no_descriptor_left_nothing_is_lost_and_all_recovers(lab, watching)
     watching.cli("backend", "set", "echo", "10.0.1.11", "--weight", 7)
     changes = len(health_events(watching))
     limits = resource.prlimit(watching.daemon.pid, resource.RLIMIT_NOFILE)
-    with lossless_load(lab), ThreadPoolExecutor(1) as pool:
+    with light_load(lab), ThreadPoolExecutor(1) as pool:
         resource.prlimit(watching.daemon.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
         late = pool.submit(watching.cli, "backend", "set", "echo", "10.0.1.12", "--weight", 8)
         watching.ip("route add 10.9.0.0/16 dev eth0")
@@ -183,7 +185,7 @@ def test_with_no_descriptor_left_nothing_is_lost_and_all_recovers(lab, watching)
 
 def test_50_writers_at_once_all_land_and_outlive_a_crash(lab, serving):
     added = addresses(50)
-    with lossless_load(lab):
+    with light_load(lab):
         with ThreadPoolExecutor(50) as pool:
             assert all(pool.map(lambda each: serving.cli(
                 "backend", "add", "echo", each, "--weight", 0)["changed"], added))

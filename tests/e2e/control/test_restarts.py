@@ -9,7 +9,10 @@ import pytest
 
 from lab import VIP4, Connection, Datagrams
 from scenario import (add_service, assert_unmoved, backend_field, fingerprint, held_flows,
-                      interface, lossless_load, names, reached, spread, write_config)
+                      interface, lossless_load, names, reached, short_and_long, spread,
+                      write_config)
+
+pytestmark = pytest.mark.shared_lab
 
 
 def test_sigterm_leaves_the_program_forwarding(lab, serving):
@@ -19,22 +22,24 @@ def test_sigterm_leaves_the_program_forwarding(lab, serving):
     assert "forwarding" in serving.halbach("status", check=False).stdout
 
 
+@short_and_long("restarts", [3], [8])
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL], ids=["term", "kill"])
-def test_restarts_under_load_lose_no_packet(lab, serving, how):
+def test_restarts_under_load_lose_no_packet(lab, serving, how, restarts):
     with lossless_load(lab):
         # From here on, only the flow table keeps a third of the flows where they are.
         serving.cli("backend", "drain", "echo", lab.backends[0].address[4])
         table = fingerprint(serving)
-        for _ in range(8):
+        for _ in range(restarts):
             serving.restart(how)
 
     assert fingerprint(serving) == table
     assert interface(serving)["mode"] == "native"
 
 
-def test_changes_under_load_lose_no_packet(lab, serving):
+@short_and_long("rounds", [8], [29])
+def test_changes_under_load_lose_no_packet(lab, serving, rounds):
     with lossless_load(lab):
-        for weight in range(1, 30):
+        for weight in range(1, rounds + 1):
             serving.cli("backend", "set", "echo", lab.backends[0].address[4], "--weight", weight)
             add_service(serving, lab.backends, "passing", ports=[weight])
             serving.cli("service", "remove", "passing")
@@ -72,14 +77,15 @@ def test_a_reboot_restores_commands_and_drains(lab, serving):
     assert reached(lab) == names(lab.backends[1:])
 
 
+@short_and_long("kills", [6], [25])
 @pytest.mark.lab(backends=0)
-def test_every_acknowledged_change_survives_a_kill_at_a_random_moment(lab, balancer):
+def test_every_acknowledged_change_survives_a_kill_at_a_random_moment(lab, balancer, kills):
     dice = random.Random(2016)
     add_service(balancer)
     acknowledged = {}
     changes = iter(range(1, 2000))
 
-    for _ in range(25):
+    for _ in range(kills):
         killer = Timer(dice.uniform(0, 0.15), balancer.daemon.kill)
         killer.start()
         for change in changes:

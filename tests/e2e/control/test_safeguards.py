@@ -7,6 +7,8 @@ from lab import HALBACH, LAN, wait_for
 from scenario import (add_service, addresses, assert_unmoved, backend_field, held_flows, names,
                       reached, refusal, service, write_config)
 
+pytestmark = pytest.mark.shared_lab
+
 NOBODY = LAN.address(4, 77)
 
 
@@ -27,6 +29,7 @@ def test_the_interface_can_move_from_the_command_line_into_the_file(lab):
         assert_unmoved(flows)
 
 
+@pytest.mark.lab()
 def test_an_interface_that_is_dropped_while_the_daemon_is_down_is_released(lab, serving):
     lab.plug(serving, "eth1", LAN, 9)
     serving.stop()

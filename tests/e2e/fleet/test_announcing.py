@@ -12,6 +12,8 @@ from lab import HALBACH, LAN, VIP4, VIP6, VIPS, bgp, wait_for
 from scenario import (assert_unmoved, fingerprint, held_flows, is_answered, refusal, service,
                       write_config)
 
+pytestmark = pytest.mark.shared_lab
+
 BOTH = {VIP4, VIP6}
 
 
@@ -30,6 +32,7 @@ def announcing(balancer, served, hold_down="1s"):
     balancer.start()
 
 
+@pytest.mark.lab()
 def test_routes_come_once_every_backend_has_been_judged(lab):
     balancer = lab.balancer
     assert ready(balancer, "--wait", "--timeout", "200ms").returncode == 3
@@ -76,6 +79,7 @@ def test_withdrawal_keeps_forwarding_and_lasts_until_announce(lab):
     assert balancer.cli("announce")["changed"] and routes(balancer) == BOTH
 
 
+@pytest.mark.lab()
 def test_a_shortage_withdraws_and_recovery_is_held_down(lab):
     balancer = lab.balancer
     announcing(balancer, checked(lab.backends, on_shortage="withdraw"), hold_down="3s")
@@ -103,6 +107,7 @@ def test_a_new_service_that_awaits_its_first_checks_withdraws_nothing(lab):
     assert routes(balancer) == BOTH
 
 
+@pytest.mark.lab()
 def test_by_default_a_shortage_keeps_the_routes(lab):
     announcing(lab.balancer, checked(lab.backends))
     lab.balancer.cli("ready", "--wait")
@@ -112,6 +117,7 @@ def test_by_default_a_shortage_keeps_the_routes(lab):
     assert routes(lab.balancer) == BOTH
 
 
+@pytest.mark.lab()
 def test_routes_follow_the_link_the_program_and_the_configuration(lab):
     balancer = lab.balancer
     announcing(balancer, service(lab.backends), hold_down="0s")
@@ -171,6 +177,7 @@ def start_frr(balancer):
 
 @pytest.mark.parametrize("start, families", [(bgp.start_bird, (4, 6)), (start_frr, (4,))],
                          ids=["bird", "frr"])
+@pytest.mark.lab()
 def test_the_bgp_examples(lab, start, families):
     balancer = lab.balancer
     bgp.start_router(lab)

@@ -9,6 +9,8 @@ from lab import Connection, Datagrams
 from scenario import (add_service, addresses, assert_unmoved, backend_field, fingerprint,
                       held_flows, names, reached, refusal, service, write_config)
 
+pytestmark = pytest.mark.shared_lab
+
 
 def test_changing_the_algorithm_keeps_tracked_flows(lab, serving):
     seen = {fingerprint(serving)}

@@ -12,7 +12,10 @@ from scapy.layers.inet6 import IPv6
 
 from lab import ECHO_PORT, VIP, VIP4, Connection, Datagrams, wait_for
 from scenario import (add_service, addresses, assert_dropped, assert_unmoved, backend_field,
-                      held_flows, kernel_counter, named, names, reached, refusal, which)
+                      held_flows, kernel_counter, named, names, reached, refusal, short_and_long,
+                      which)
+
+pytestmark = pytest.mark.shared_lab
 
 
 def hang_up(connection):
@@ -53,15 +56,15 @@ def change_at_random(balancer, pool, dice):
     balancer.cli("backend", *command)
 
 
-def first_break_in_churn(lab, tracking):
-    """Puts 2,000 connections through 200 changes and 20 crashes, and describes the first break."""
+def first_break_in_churn(lab, connections, changes, tracking):
+    """Crashes the daemon after every tenth change, and describes the first connection to break."""
     dice = random.Random(2016)
     balancer = lab.balancer
     pool = addresses(lab.backends, 4) + addresses(lab.backends, 6)
     add_service(balancer, pool[:4], tracking=tracking)
 
-    with held_flows(lab, 2000) as flows:
-        for change in range(1, 201):
+    with held_flows(lab, connections) as flows:
+        for change in range(1, changes + 1):
             change_at_random(balancer, pool, dice)
             crash = change % 10 == 0
             if crash:
@@ -75,14 +78,19 @@ def first_break_in_churn(lab, tracking):
     return None
 
 
-@pytest.mark.lab(backends=8)
-def test_churn_breaks_no_connection(lab, balancer):
-    assert first_break_in_churn(lab, tracking="true") is None
+CHURN = short_and_long("connections, changes", (500, 30), (2000, 200))
 
 
+@CHURN
 @pytest.mark.lab(backends=8)
-def test_the_same_churn_breaks_connections_without_tracking(lab, balancer):
-    assert first_break_in_churn(lab, tracking="false") is not None
+def test_churn_breaks_no_connection(lab, balancer, connections, changes):
+    assert first_break_in_churn(lab, connections, changes, tracking="true") is None
+
+
+@CHURN
+@pytest.mark.lab(backends=8)
+def test_the_same_churn_breaks_connections_without_tracking(lab, balancer, connections, changes):
+    assert first_break_in_churn(lab, connections, changes, tracking="false") is not None
 
 
 @pytest.mark.parametrize("stop, resume, state", [
@@ -128,6 +136,7 @@ def test_a_reused_port_avoids_the_backend_drained_meanwhile(lab, serving, family
         assert connection.ask() != first.name
 
 
+@pytest.mark.lab()
 def test_a_duplicate_syn_does_not_move_a_draining_connection(lab, serving, family):
     with Connection(lab.client, VIP[family]) as connection:
         backend = named(lab, connection.ask())

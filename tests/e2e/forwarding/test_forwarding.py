@@ -8,9 +8,12 @@ from scenario import (add_service, addresses, assert_dropped, backend_field, dro
                       interface, is_answered, named, names, reached, service, spread, which,
                       write_config)
 
+pytestmark = pytest.mark.shared_lab
+
 
 @pytest.mark.parametrize("backend_family", [4, 6], ids=["ipv4-backends", "ipv6-backends"])
 @pytest.mark.parametrize("forward", ["gue", "ipip", "l2", "gre", "fou"])
+@pytest.mark.lab()
 def test_both_protocols_in_both_families_reach_every_backend(lab, balancer, forward,
                                                              backend_family):
     add_service(balancer, lab.backends, family=backend_family, forward=forward)
@@ -25,6 +28,7 @@ def test_both_protocols_in_both_families_reach_every_backend(lab, balancer, forw
             assert connection.upload(bytes(range(256)) * 4096) == connection.download(1 << 20)
 
 
+@pytest.mark.lab()
 def test_curl_reaches_nginx(lab, balancer):
     for backend in lab.backends:
         backend.start_nginx()
@@ -46,6 +50,7 @@ def test_generic_mode_forwards_and_says_so(lab):
     assert reached(lab, VIP4) == reached(lab, VIP6) == names(lab.backends)
 
 
+@pytest.mark.lab()
 def test_ports_ranges_and_protocols_choose_the_service(lab, balancer, family):
     listed, ranged, datagram = lab.backends
     for backend in lab.backends:
@@ -62,6 +67,7 @@ def test_ports_ranges_and_protocols_choose_the_service(lab, balancer, family):
         assert_dropped(lab, "no_service", VIP[family], port)
 
 
+@pytest.mark.lab()
 def test_a_listed_port_wins_over_any(lab, balancer, family):
     rest, listed, _ = lab.backends
     rest.start_echo([1, 65535])
@@ -135,6 +141,7 @@ def test_packets_and_bytes_are_counted_for_the_backend_that_got_them(lab, servin
     assert [(each["packets"], each["bytes"]) for each in counted.values()] == [(0, 0)] * 2
 
 
+@pytest.mark.lab()
 def test_gue_goes_to_the_configured_port(lab, balancer):
     add_service(balancer, lab.backends, tunnel_port=7777)
     assert not is_answered(lab)

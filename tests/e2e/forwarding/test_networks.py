@@ -17,6 +17,8 @@ from scenario import (add_service, assert_unmoved, backend_field, events, held_f
                       kernel_counter, lossless_load, names, reached, refusal, service, spread,
                       write_config)
 
+pytestmark = pytest.mark.shared_lab
+
 IGNORE_LEARNT_MTU = socket.IPPROTO_IPV6, 23, 3  # IPV6_MTU_DISCOVER, IPV6_PMTUDISC_PROBE
 
 
@@ -109,6 +111,7 @@ def test_flows_spread_over_a_multipath_route_and_leave_a_dead_gateway(lab, balan
         assert_unmoved(flows)
 
 
+@pytest.mark.lab()
 def test_jumbo_frames(lab, family):
     for port in lab.switch.ip_json("link show type veth"):
         lab.switch.ip(f"link set {port['ifname']} mtu 9000")

@@ -11,6 +11,8 @@ from scapy.layers.inet import ICMP, IP, UDP
 from lab import FAR, OUTSIDE, VIP, VIPS, Connection, Datagrams, wait_for
 from scenario import add_service, backend_field, events, named, which
 
+pytestmark = pytest.mark.shared_lab
+
 IP_HEADER = {4: 20, 6: 40}
 UDP_HEADER = 8
 SHIM = {"ipip": 0, "gre": 4, "fou": 8, "gue": 12}
@@ -79,6 +81,7 @@ def filter_icmp(host):
 
 
 @TUNNELS
+@pytest.mark.lab()
 def test_a_10_mb_upload_completes_where_icmp_is_filtered(lab, balancer, family, forward,
                                                          backend_family):
     add_service(balancer, lab.backends, family=backend_family, forward=forward)
@@ -91,6 +94,7 @@ def test_a_10_mb_upload_completes_where_icmp_is_filtered(lab, balancer, family, 
     assert events(balancer)["too_big_sent"] == 0
 
 
+@pytest.mark.lab()
 def test_without_the_clamp_an_upload_completes_by_icmp(lab, serving, family):
     for backend in lab.backends:
         backend.run("tc", "filter", "del", "dev", "eth0", "egress")

@@ -9,6 +9,8 @@ from lab import VIP4
 from scenario import (add_service, addresses, assert_dropped, backend_field, fingerprint, names,
                       reached, service, write_config)
 
+pytestmark = pytest.mark.shared_lab
+
 
 @pytest.mark.lab(balancers=2)
 def test_order_history_and_host_make_no_difference(lab):

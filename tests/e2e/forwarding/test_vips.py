@@ -7,6 +7,8 @@ from lab import ECHO_PORT, LAN, VIP, Connection, Datagrams, start_echo
 from scenario import (add_service, add_service_command, assert_dropped, events, kernel_counter,
                       names, reached, refusal)
 
+pytestmark = pytest.mark.shared_lab
+
 
 def ping(host, address):
     return host.run("ping", "-n", "-c", 1, "-W", 5, address, check=False).returncode == 0
@@ -26,6 +28,7 @@ def test_an_unserved_port_is_dropped_and_never_bounced(lab, serving, family):
 
 
 @pytest.mark.parametrize("forward", ["gue", "l2"])
+@pytest.mark.lab()
 def test_an_on_link_vip_is_found_by_arp_or_solicitation(lab, balancer, family, forward):
     vip = LAN.address(family, 100)
     for backend in lab.backends:

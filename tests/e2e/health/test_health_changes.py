@@ -14,7 +14,10 @@ from checking import (CHECK_PORT, add_checked, check_counts, checked, entry, fai
                       wait_for_checks, wait_state)
 from lab import ECHO_PORT, HALBACH, LAN, VIP4, Connection, Datagrams, wait_for
 from scenario import (addresses, assert_dropped, assert_unmoved, backend_field, fingerprint,
-                      held_flows, is_answered, named, names, reached, refusal, write_config)
+                      held_flows, is_answered, named, names, reached, refusal, short_and_long,
+                      write_config)
+
+pytestmark = pytest.mark.shared_lab
 
 NOBODY = LAN.address(4, 77)
 
@@ -33,6 +36,7 @@ def take_down(balancer, *backends):
         wait_state(balancer, backend, "down")
 
 
+@pytest.mark.lab()
 def test_a_change_of_state_is_one_line_with_its_cause(lab, watching):
     sick = lab.backends[0]
     take_down(watching, sick)
@@ -46,6 +50,7 @@ def test_a_change_of_state_is_one_line_with_its_cause(lab, watching):
     assert changes[1]["text"] in watching.halbach("events").stdout
 
 
+@pytest.mark.lab()
 def test_events_can_be_followed(lab, watching):
     watching.spawn(HALBACH, "--socket", watching.control_socket, "--json", "events", "--follow",
                    log="follow.log")
@@ -56,6 +61,7 @@ def test_events_can_be_followed(lab, watching):
     assert ids == sorted(set(ids))
 
 
+@pytest.mark.lab()
 def test_tcp_stays_on_a_backend_that_is_down_and_udp_moves(lab, watching):
     with held_flows(lab) as connections, Datagrams(lab.client, VIP4) as flow:
         sick = named(lab, flow.ask())
@@ -69,6 +75,7 @@ def test_tcp_stays_on_a_backend_that_is_down_and_udp_moves(lab, watching):
         assert_unmoved(connections)
 
 
+@pytest.mark.lab()
 def test_on_down_move_resets_a_down_backends_connections(lab, watching):
     watching.cli("service", "set", "echo", "--on-down", "move")
     sick = lab.backends[0]
@@ -79,6 +86,7 @@ def test_on_down_move_resets_a_down_backends_connections(lab, watching):
             next(flow for flow, name in flows.items() if name == sick.name).ask()
 
 
+@pytest.mark.lab()
 def test_health_follows_identity(lab):
     balancer = lab.balancer
     sick, *others = lab.backends
@@ -135,6 +143,7 @@ def test_400_ports_on_four_backends_are_one_rebuild(lab, balancer):
     assert check_counts(balancer)["probes"] == 4 * 2
 
 
+@pytest.mark.lab()
 def test_identical_probes_are_shared_between_services(lab):
     balancer = lab.balancer
     write_config(balancer, {f"s{port}": checked(lab.backends, check={"port": ECHO_PORT},
@@ -192,6 +201,7 @@ def test_backups_serve_below_min_healthy(lab, balancer, min_healthy):
     assert reached(lab) == {first.name, third.name}
 
 
+@pytest.mark.lab()
 def test_withdraw_stops_answering_arp_in_a_shortage(lab, balancer):
     vip = LAN.address(4, 200)
     for backend in lab.backends:
@@ -231,6 +241,7 @@ def test_backends_that_ask_for_a_drain_serve_rather_than_dead_ones(lab, balancer
         assert reached(lab) == {first.name, second.name}
 
 
+@pytest.mark.lab()
 def test_slow_start_raises_a_share_in_steps(lab, balancer):
     first, second, _ = lab.backends
     add_checked(balancer, [first], slow_start="3s")
@@ -275,6 +286,7 @@ def test_replacing_the_whole_set_refuses_no_connection(lab, balancer):
     assert "--allow-empty" in refusal(balancer, "backend", "replace", "echo", "--file", "-")
 
 
+@pytest.mark.lab()
 def test_a_full_disk_does_not_hold_up_a_failover(lab, watching):
     (watching.state_directory / "state.json.new").mkdir()
     assert "cannot write" in refusal(watching, "backend", "drain", "echo",
@@ -283,6 +295,7 @@ def test_a_full_disk_does_not_hold_up_a_failover(lab, watching):
     assert reached(lab) == names(lab.backends[1:])
 
 
+@pytest.mark.lab()
 def test_waits_show_progress_and_are_bounded(lab, watching):
     with Connection(lab.client, VIP4) as connection:
         backend = named(lab, connection.ask())
@@ -323,7 +336,8 @@ def test_drain_waits_for_a_half_closed_download(lab, balancer):
     assert "packets were still arriving" in (balancer.directory / "wait.log").read_text()
 
 
-def test_flapping_for_a_minute_leaves_nothing_behind(lab, balancer):
+@short_and_long("seconds, swaps", (0, 40), (60, 500))
+def test_flapping_leaves_nothing_behind(lab, balancer, seconds, swaps):
     flapping, steady, _ = lab.backends
     answers = iter(range(10 ** 6))
 
@@ -347,13 +361,13 @@ def test_flapping_for_a_minute_leaves_nothing_behind(lab, balancer):
             server(steady, http_answer()):
         add_checked(balancer, [flapping, steady], vips=[VIP4], check={
             "type": "http", "port": CHECK_PORT, "interval": "50ms", "rise": 1, "fall": 1})
-        wait_for(lambda: tables_swapped(balancer) > 100, "flapping", timeout=60)
+        wait_for(lambda: tables_swapped(balancer) > min(swaps, 100), "flapping", timeout=60)
         memory, *maps = least_held()
-        end = time.monotonic() + 60
-        wait_for(lambda: time.monotonic() > end and tables_swapped(balancer) > 600, "a minute",
-                 timeout=240)
+        end, enough = time.monotonic() + seconds, tables_swapped(balancer) + swaps
+        wait_for(lambda: time.monotonic() > end and tables_swapped(balancer) > enough,
+                 "more flapping", timeout=240)
         memory_after, *maps_after = least_held()
     # A table lives only while something holds it, and only the daemon could. A leaked one is
-    # 128 KiB; the list of events takes up to 300 KiB in this time.
+    # 128 KiB; the list of events takes up to 300 KiB in a minute.
     assert maps_after == maps
     assert memory_after - memory < 1024

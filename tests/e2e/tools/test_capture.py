@@ -12,6 +12,8 @@ from lab import ECHO_PORT, HALBACH, OUTSIDE, VIP, VIP4, Connection, Datagrams, r
 from packet.kernel import XdpProgram
 from scenario import add_service, is_answered, named, refusal
 
+pytestmark = pytest.mark.shared_lab
+
 
 def start(balancer, *options):
     log = balancer.directory / "capture.log"

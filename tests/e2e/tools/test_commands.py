@@ -3,8 +3,11 @@
 
 import pytest
 
-from lab import HALBACH, HALBACHD, VIP4, VIP6
-from scenario import add_service_command, addresses, is_answered, names, reached, refusal
+from lab import HALBACH, HALBACHD, VIP4, VIP6, Datagrams, wait_for
+from scenario import (add_service, add_service_command, addresses, backend_field, drops, events,
+                      fingerprint, held_flows, interface, is_answered, names, reached, refusal)
+
+pytestmark = pytest.mark.shared_lab
 
 
 def test_repeating_a_change_succeeds_and_says_that_nothing_changed(lab, balancer):
@@ -22,7 +25,12 @@ def test_repeating_a_change_succeeds_and_says_that_nothing_changed(lab, balancer
         assert first["changes"] and not second["changes"], command
 
 
-def test_status_describes_what_runs(lab, serving):
+def test_status_describes_what_runs(lab):
+    serving = lab.balancer
+    serving.config_file.write_text("interfaces: [eth0]\n")
+    serving.start()
+    add_service(serving, lab.backends)
+
     status = serving.cli("status")
 
     assert status["running"] and status["version"]
@@ -34,6 +42,26 @@ def test_status_describes_what_runs(lab, serving):
     for backend in shown["backends"]:
         assert (backend["service"], backend["state"], backend["weight"]) == ("echo", "up", 100)
         assert backend["share"] == pytest.approx(1 / 3, abs=0.001)
+
+
+def test_json_output_is_what_the_api_answers(lab, serving):
+    """The other tests read most of these from the API, which is quicker."""
+    serving.cli("backend", "drain", "echo", lab.backends[0].address[4])
+    with held_flows(lab, 10, kinds=[Datagrams]):
+        with Datagrams(lab.client, VIP4, 1) as unserved:
+            unserved.socket.send(b"x")
+        wait_for(lambda: drops(serving)["no_service"], "a drop")
+        wait_for(lambda: sum(backend_field(serving, "flows").values()) == 10, "the flows")
+
+        listed = serving.cli("backend", "list", "echo")
+        assert listed[0].keys() == serving.api("GET", "/v1/backends")[0].keys()
+        for field in ("state", "weight", "flows", "packets", "since", "reason", "path"):
+            assert [each[field] for each in listed] == [*backend_field(serving, field).values()]
+        assert [each["share"] for each in listed] == pytest.approx([0, 0.5, 0.5], abs=0.001)
+        stats = serving.cli("stats")
+        assert (stats["drops"], stats["events"]) == (drops(serving), events(serving))
+        assert serving.cli("status")["interfaces"] == [interface(serving)]
+        assert serving.cli("table", "echo")["fingerprint"] == fingerprint(serving)
 
 
 def test_plain_output_names_the_facts_and_has_no_colour_in_a_pipe(lab, serving):
@@ -51,6 +79,7 @@ def test_plain_output_names_the_facts_and_has_no_colour_in_a_pipe(lab, serving):
         assert all(fact in shown for fact in facts) and "\033" not in shown, shown
 
 
+@pytest.mark.lab()
 def test_backend_add_prints_a_receiver_command_that_works(lab, balancer):
     balancer.cli(*add_service_command())
     backend = lab.add_backend()

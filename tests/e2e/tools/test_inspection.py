@@ -7,7 +7,9 @@ import time
 import pytest
 
 from lab import BUILD, HALBACH, ROOT, VIP4, Connection, wait_for
-from scenario import add_service, lossless_load, named, which
+from scenario import add_service, light_load, named, which
+
+pytestmark = pytest.mark.shared_lab
 
 
 class Terminal:
@@ -28,7 +30,7 @@ class Terminal:
 def test_top(lab, serving):
     terminal = Terminal(serving, "halbach top --interval 200ms")
     terminal.wait(r"^0 packets/s .* ready$")
-    with lossless_load(lab):
+    with light_load(lab):
         terminal.wait(r"^echo/10.0.1.11 +up +33.3% +[1-9]\S* +\S+ +\d+ +■+$")
         serving.cli("backend", "drain", "echo", "10.0.1.12")
         terminal.wait(r"10.0.1.12 +draining +0.0%")

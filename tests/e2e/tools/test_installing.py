@@ -14,6 +14,8 @@ from checking import add_checked, wait_all
 from lab import BUILD, ROOT, CommandError, run
 from scenario import names, reached
 
+pytestmark = pytest.mark.shared_lab
+
 UNIT = (ROOT / "scripts/package/halbachd.service").read_text()
 CAPABILITIES = re.findall(r"CAP_(\w+)", re.search(r"^CapabilityBoundingSet=(.*)", UNIT, re.M)[1])
 
