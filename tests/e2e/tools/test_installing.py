@@ -66,12 +66,19 @@ def test_the_units_capabilities_suffice_and_each_is_needed(lab, serving, monkeyp
     command = serving.daemon_command()
     monkeypatch.setattr(serving, "daemon_command",
                         lambda: ["setpriv", f"--bounding-set=-all{kept}", *command])
+
+    def take_over_and_attach_afresh():
+        serving.restart()
+        serving.stop()
+        serving.ip("link set eth0 xdp off")
+        serving.start()
+
     if missing:
         with suppress(CommandError):
-            serving.restart()
-        assert "not permitted" in serving.log()
+            take_over_and_attach_afresh()
+        assert "not permitted" in (serving.directory / "halbachd.log").read_text()
         return
-    serving.restart()
+    take_over_and_attach_afresh()
     add_checked(serving, lab.backends, "pinged", ports=[1], check={"type": "ping"})
     wait_all(serving, name="pinged")
     assert reached(lab) == names(lab.backends)
