@@ -6,10 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from fixtures import own_lab
 from lab import VIP4, wait_for
 from scenario import add_service_command, names, reached, refusal, service, write_config
 
 pytestmark = pytest.mark.shared_lab
+on_one_worker = pytest.mark.xdist_group("refusals")
 
 # Valid, and different from what runs, so that a half-applied file would show.
 HEAD = f"""\
@@ -57,28 +59,47 @@ BAD_COMMANDS = {
 }
 
 
-@pytest.fixture
-def unchanged(lab):
+def start_serving(lab):
     """Starts a serving daemon, and returns a check that it is still exactly as it was."""
     balancer = lab.balancer
     write_config(balancer, {"echo": service(lab.backends)})
     balancer.start()
-    before = balancer.halbach("config", "show").stdout
+    before = balancer.api("GET", "/v1/config")
 
     def check():
-        assert balancer.halbach("config", "show").stdout == before
+        assert balancer.api("GET", "/v1/config") == before
         assert reached(lab) == names(lab.backends)
 
     return check
 
 
+@pytest.fixture(scope="module")
+def lasting():
+    """The tests that get a refusal share one daemon, since each shows that it changed nothing."""
+    with own_lab() as lab:
+        yield lab, start_serving(lab)
+
+
+@pytest.fixture
+def refusing(lasting):
+    """That daemon, with the good file loaded afresh, and the check."""
+    lab, unchanged = lasting
+    write_config(lab.balancer, {"echo": service(lab.backends)})
+    lab.balancer.api("POST", "/v1/config/reset")
+    lab.balancer.api("POST", "/v1/reload")
+    assert "error" not in lab.balancer.api("GET", "/v1/status")["config"]
+    return lab.balancer, unchanged
+
+
+@on_one_worker
 @pytest.mark.parametrize("tail, lines, words", BAD_FILES.values(), ids=BAD_FILES)
-def test_a_bad_file(lab, unchanged, tail, lines, words):
-    path = lab.balancer.config_file
+def test_a_bad_file(refusing, tail, lines, words):
+    balancer, unchanged = refusing
+    path = balancer.config_file
     path.write_text(HEAD + tail)
 
     for command in (["reload"], ["reload", "--dry-run"], ["config", "check", path]):
-        message = refusal(lab.balancer, *command)
+        message = refusal(balancer, *command)
         place = re.match(rf"halbach: {re.escape(str(path))}:(\d+):\d+: (.+)", message)
         assert place and int(place[1]) in lines, message
         assert all(word in place[2].replace(",", "") for word in words), message
@@ -91,25 +112,29 @@ def test_the_file_that_the_bad_ones_derive_from_is_good(lab, balancer):
     assert balancer.cli("reload")["changed"]
 
 
+@on_one_worker
 @pytest.mark.parametrize("text, cause", [("", "empty"), ("#" * (16 << 20) + "\n" + HEAD, "16 MiB")],
                          ids=["empty", "past-limit"])
-def test_a_file_of_the_wrong_size(lab, unchanged, text, cause):
-    lab.balancer.config_file.write_text(text)
+def test_a_file_of_the_wrong_size(refusing, text, cause):
+    balancer, unchanged = refusing
+    balancer.config_file.write_text(text)
 
-    assert cause in refusal(lab.balancer, "reload")
+    assert cause in refusal(balancer, "reload")
     unchanged()
 
 
+@on_one_worker
 @pytest.mark.parametrize("command, cause", BAD_COMMANDS.values(), ids=BAD_COMMANDS)
-def test_a_bad_command(lab, unchanged, command, cause):
-    result = lab.balancer.halbach(*command, check=False)
+def test_a_bad_command(refusing, command, cause):
+    balancer, unchanged = refusing
+    result = balancer.halbach(*command, check=False)
 
     assert result.returncode in (1, 2) and cause in result.stderr
     unchanged()
 
 
-def test_a_change_that_cannot_be_stored_is_refused(lab, unchanged):
-    balancer = lab.balancer
+def test_a_change_that_cannot_be_stored_is_refused(lab):
+    balancer, unchanged = lab.balancer, start_serving(lab)
     # The daemon has a mount namespace of its own, so the host sees none of this.
     state = balancer.state_directory
     balancer.stop()

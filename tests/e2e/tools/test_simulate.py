@@ -56,21 +56,14 @@ def test_means_over_fixed_keys(algorithm, max_load):
     assert column(results, "largest_heir", 100) == approx(heirs, rel=0.15)
 
 
-def spare_capacity(algorithm, trials):
-    results = simulate("--backends", 1000, "--table-size", "65537,655373", "--algorithm", algorithm,
-                       "--ring-points", 1000, "--trials", trials)["results"]
-    return [100 * (peak - 1) for peak in column(results, "peak_to_mean")]
-
-
-def test_section_5_3_of_the_maglev_paper():
-    """The paper has one run of each; a run's standard deviation is about 4.5 and 1.5 points."""
-    assert max(spare_capacity("maglev", 1)) < 0.8
-    small, large = spare_capacity("rendezvous", 4)
-    assert small == approx(49.5, abs=11) and large == approx(12.3, abs=1.5)
-    small, large = spare_capacity("ring", 4)
-    assert large == approx(10.3, abs=3)
-    # Not the paper's 29.7: docs/hashing.md says why a ring this dense does as rendezvous does.
-    assert small == approx(41, abs=6)
+def test_several_sizes_and_a_dense_ring():
+    """tests/unit/test_maglev_paper.c compares such figures with the paper's."""
+    results = simulate("--backends", 10, "--table-size", "251,655373", "--algorithm", "ring",
+                       "--ring-points", 1000, "--trials", 1)["results"]
+    assert column(results, "table_size") == [251, 655373]
+    assert column(results, "ring_points") == [1000, 1000]
+    small, large = column(results, "peak_to_mean")
+    assert 1 < large < 1.1 < small
 
 
 def test_modulo_moves_nearly_every_key():
