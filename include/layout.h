@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
  * The balancer's maps. A change to one, here or in the other headers, is a new layout, which needs
- * a migration once this one is released. tests/packet/test_formats.py holds them to that.
+ * a migration once this one is released. tests/lib/formats/ pins each layout.
  */
 #pragma once
 

@@ -46,7 +46,7 @@ static __always_inline const struct hb_link *neighbour_link(const struct xdp_md 
 							    const struct packet_ctx *pkt,
 							    const __be32 *address, bool ipv6)
 {
-	__u32 tags = vlan_condense(&pkt->tags);
+	__u32 tags = vlan_condense(pkt->tags);
 	const struct hb_link *link;
 	struct hb_vip_match match;
 

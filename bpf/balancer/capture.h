@@ -26,10 +26,10 @@ static __always_inline __u64 capture_size(const struct hb_captured *copy)
 }
 
 /* Copies the frame before anything changes it. Returns whether it has. */
-__noinline int capture_begin(struct xdp_md *ctx, __u32 slot)
+__noinline int capture_begin(struct xdp_md *ctx)
 {
 	struct hb_capture *capture = array_at(&hb_capture, 0);
-	struct hb_captured *copy = array_at(&frame_copies, slot);
+	struct hb_captured *copy = array_at(&frame_copies, packet_slot(ctx));
 
 	if (!capture || !copy)
 		return false;

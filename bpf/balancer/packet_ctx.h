@@ -28,8 +28,8 @@ enum packet_type {
 };
 
 struct packet_ctx {
+	__u64 tags; /* that it came with; see vlan.h */
 	/* Set by parsing. */
-	struct vlan_tags tags; /* that it came with */
 	struct ip_packet ip; /* of an ICMP error: its own length, and the quoted flow's addresses */
 	__u32 ports;
 	__u8 protocol; /* of the flow */
@@ -39,8 +39,10 @@ struct packet_ctx {
 	__u8 icmp_error;
 	/* Set by finding its service and backend. */
 	__u8 needs_tracking;
+	__u8 has_hops;
 	__u32 service; /* an id with HB_LISTED_* flags */
 	__u64 hash; /* of the flow, under the host's secret */
+	struct hb_hop_list hops;
 	__u32 table_slot;
 	__u32 backend;
 	/* Set by rewriting. */
@@ -63,9 +65,14 @@ enum packet_slot {
 /* Not on the stack, of which a chain of calls has only 512 bytes. */
 PERCPU_MAP(sizeof(struct packet_ctx), PACKET_SLOTS) packet_ctxs SEC(".maps");
 
+static __always_inline enum packet_slot packet_slot(const struct xdp_md *ctx)
+{
+	return frame_replay(ctx) ? PACKET_SLOT_REPLAYED : PACKET_SLOT_RECEIVED;
+}
+
 static __always_inline struct packet_ctx *packet_ctx_begin(const struct xdp_md *ctx)
 {
-	__u32 slot = frame_replay(ctx) ? PACKET_SLOT_REPLAYED : PACKET_SLOT_RECEIVED;
+	__u32 slot = packet_slot(ctx);
 	struct packet_ctx *pkt = array_at(&packet_ctxs, slot);
 
 	if (pkt) {

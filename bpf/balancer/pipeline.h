@@ -38,7 +38,8 @@ static __always_inline int pipeline_run_stages(struct xdp_md *ctx, struct packet
 	int step = stage_parse(ctx, pkt);
 
 	step = step ?: pipeline_run_type(ctx, pkt);
-	step = step ?: stage_service(pkt);
+	if (!step && !pkt->service)
+		step = stage_service(pkt);
 	/* What no service claims is the host's, if it has the address. */
 	if (step == STEP_DROP && pkt->local)
 		return STEP_PASS;
@@ -48,6 +49,15 @@ static __always_inline int pipeline_run_stages(struct xdp_md *ctx, struct packet
 	step = step ?: stage_rewrite(ctx, pkt);
 	step = step ?: stage_transmit(ctx, pkt);
 	return step == STEP_OVERSIZE ? stage_oversize(ctx, pkt) : step;
+}
+
+/* A frame that goes to the stack, or back to its sender, gets its tags back. */
+static __always_inline int pipeline_restore_tags(struct xdp_md *ctx, struct packet_ctx *pkt,
+						 int step)
+{
+	if (!pkt->tags || (step != STEP_PASS && step != STEP_REPLY) || vlan_push(ctx, pkt->tags))
+		return step;
+	return packet_drop(pkt, HB_DROP_NO_HEADROOM);
 }
 
 static __always_inline int pipeline_action(const struct packet_ctx *pkt, enum step step)
@@ -67,8 +77,8 @@ static __always_inline int pipeline_action(const struct packet_ctx *pkt, enum st
 	}
 }
 
-/* For a frame to which nothing has been done. Gives the XDP action. */
-__noinline int pipeline_run(struct xdp_md *ctx)
+/* Gives the XDP action. `tags` have been taken off the frame; `service` is 0 unless it is known. */
+__noinline int pipeline_run(struct xdp_md *ctx, __u64 tags, __u32 service)
 {
 	struct packet_ctx *pkt = packet_ctx_begin(ctx);
 	bool captured;
@@ -78,31 +88,34 @@ __noinline int pipeline_run(struct xdp_md *ctx)
 	asm volatile("" : : "r"(&hb_services));
 	if (!pkt)
 		return XDP_PASS;
-	captured = capture_is_on() && capture_begin(ctx, pkt->slot);
-	step = pipeline_run_stages(ctx, pkt);
-	if (pkt->tags.count && (step == STEP_PASS || step == STEP_REPLY) &&
-	    vlan_push(ctx, pkt->tags.bytes, pkt->tags.count))
-		step = packet_drop(pkt, HB_DROP_NO_HEADROOM);
+	/* A capture that has only just begun misses a frame that is no longer as it came. */
+	captured = !tags && capture_is_on() && capture_begin(ctx);
+	pkt->tags = tags ?: vlan_strip_any(ctx);
+	pkt->service = service;
+	step = pipeline_restore_tags(ctx, pkt, pipeline_run_stages(ctx, pkt));
 	if (captured)
 		capture_end(pkt, step);
 	return pipeline_action(pkt, step);
 }
 
 /* For a packet that the fast path has tracked, which must not happen twice, but cannot send. */
-__noinline int pipeline_resume(struct xdp_md *ctx, __u32 backend, __u32 length, __u32 hash,
-			       __u32 family)
+__noinline int pipeline_resume(struct xdp_md *ctx, __u64 tags, __u32 backend, __u32 length,
+			       __u32 hash)
 {
+	const struct ethhdr *eth = frame_holding(ctx, ETH_HLEN);
 	struct packet_ctx *pkt = packet_ctx_begin(ctx);
 	int step;
 
-	if (!pkt)
+	if (!pkt || !eth)
 		return XDP_PASS;
+	pkt->tags = tags;
 	pkt->backend = backend;
-	pkt->ip.length = length;
-	pkt->ip.source.family = family;
 	pkt->hash = hash;
+	pkt->ip.length = length;
+	pkt->ip.source.family = frame_type(eth) == ip_ethertype(true) ? HB_IPV6 : HB_IPV4;
 	step = stage_rewrite(ctx, pkt) ?: stage_transmit(ctx, pkt);
+	/* Only this rare case needs the rest of the headers. */
 	if (step == STEP_OVERSIZE)
 		step = stage_parse(ctx, pkt) ?: stage_oversize(ctx, pkt);
-	return pipeline_action(pkt, step);
+	return pipeline_action(pkt, pipeline_restore_tags(ctx, pkt, step));
 }

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Finds a VIP in the service map that is installed. include/service_map.h does the rest. */
+/* Whether a frame is for a VIP of the installed service map. include/service_map.h does the rest.
+ */
 #pragma once
 
 #include "balancer/maps.h"
@@ -16,4 +17,34 @@ static __always_inline bool vip_lookup(struct hb_vip_match *match, const __be32 
 	const struct hb_service_map *map = service_map_get();
 
 	return likely(map) && hb_vip_find(match, map, config.service_map_mask, address, ipv6);
+}
+
+enum frame_class {
+	FRAME_OTHER, /* none of the balancer's business */
+	FRAME_TO_VIP,
+	FRAME_ARP,
+	FRAME_ICMP6, /* not to a VIP, but a neighbour solicitation for one goes to a group */
+};
+
+/* `ipv6` is a constant. `match` is set for FRAME_TO_VIP. */
+static __always_inline enum frame_class frame_classify_ip(struct hb_vip_match *match, void *ip,
+							  const void *end, bool ipv6)
+{
+	if (unlikely(ip + ip_header_size(ipv6) > end))
+		return FRAME_OTHER;
+	if (vip_lookup(match, ip_destination(ip, ipv6), ipv6))
+		return FRAME_TO_VIP;
+	return ipv6 && unlikely(ip_protocol(ip, ipv6) == IPPROTO_ICMPV6) ? FRAME_ICMP6
+									 : FRAME_OTHER;
+}
+
+/* `type` is where the frame has its EtherType. */
+static __always_inline enum frame_class frame_classify(struct hb_vip_match *match, __be16 *type,
+						       const void *end)
+{
+	if (*type == ip_ethertype(false))
+		return frame_classify_ip(match, type + 1, end, false);
+	if (*type == ip_ethertype(true))
+		return frame_classify_ip(match, type + 1, end, true);
+	return *type == bpf_htons(ETH_P_ARP) ? FRAME_ARP : FRAME_OTHER;
 }

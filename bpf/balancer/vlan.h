@@ -1,20 +1,18 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* VLAN tags. A frame loses them while it is being dealt with, so all else knows one layout. */
+/*
+ * VLAN tags. A frame loses them while it is being dealt with, so all else knows one layout. Up to
+ * two are kept in 64 bits, as they lie in the frame.
+ */
 #pragma once
 
 #include "balancer/frame.h"
+#include "balancer/service_lookup.h"
 
 #define VLAN_HLEN 4
 #define MACS_SIZE (2 * ETH_ALEN)
 
 struct macs {
 	__u32 word[3];
-};
-
-/* Up to two, as they lie in the frame. */
-struct vlan_tags {
-	__u64 bytes;
-	__u32 count;
 };
 
 static __always_inline bool vlan_is_type(__be16 type)
@@ -31,7 +29,7 @@ static __always_inline __u32 vlan_expand_one(__u16 tag)
 /* From the form of struct hb_path to that of the wire. */
 static __always_inline __u64 vlan_expand(__u32 tags)
 {
-	return (__u64)vlan_expand_one(tags >> 16) << 32 | vlan_expand_one(tags);
+	return (__u64)(tags >> 16 ? vlan_expand_one(tags >> 16) : 0) << 32 | vlan_expand_one(tags);
 }
 
 /* A tag of id 0 only gives a priority. */
@@ -42,22 +40,22 @@ static __always_inline __u32 vlan_condense_one(__u32 bytes)
 	return id && (__be16)bytes == bpf_htons(ETH_P_8021AD) ? id | HB_TAG_8021AD : id;
 }
 
-static __always_inline __u32 vlan_condense(const struct vlan_tags *tags)
+static __always_inline __u32 vlan_condense(__u64 bytes)
 {
-	return vlan_condense_one(tags->bytes >> 32) << 16 | vlan_condense_one(tags->bytes);
+	return vlan_condense_one(bytes >> 32) << 16 | vlan_condense_one(bytes);
 }
 
-/* Returns 0 on success. */
-__noinline int vlan_push(struct xdp_md *ctx, __u64 bytes, __u32 count)
+static __always_inline bool vlan_push(struct xdp_md *ctx, __u64 bytes)
 {
+	__u32 count = bytes >> 32 ? 2 : 1;
 	struct macs macs;
 	void *frame;
 
 	if (bpf_xdp_adjust_head(ctx, -(count * VLAN_HLEN)))
-		return -1;
+		return false;
 	frame = frame_holding(ctx, MACS_SIZE + 2 * VLAN_HLEN);
 	if (!frame)
-		return -1;
+		return false;
 	if (count == 1) {
 		macs = *(struct macs *)(frame + VLAN_HLEN);
 		*(__u32 *)(frame + MACS_SIZE) = bytes;
@@ -66,25 +64,51 @@ __noinline int vlan_push(struct xdp_md *ctx, __u64 bytes, __u32 count)
 		*(__u64 *)(frame + MACS_SIZE) = bytes;
 	}
 	*(struct macs *)frame = macs;
-	return 0;
+	return true;
 }
 
-/* Takes `count` tags off, and keeps them in `tags`. */
-static __always_inline bool vlan_pop(struct xdp_md *ctx, __u32 count, struct vlan_tags *tags)
+/* Takes `count` tags off, and gives them; or 0 if it cannot. */
+static __always_inline __u64 vlan_pop(struct xdp_md *ctx, __u32 count)
 {
 	struct macs *start = frame_holding(ctx, MACS_SIZE + 2 * VLAN_HLEN);
 	struct macs macs;
 	__u64 bytes;
 
 	if (!start)
-		return false;
+		return 0;
 	macs = *start;
 	bytes = count == 1 ? *(const __u32 *)(start + 1) : *(const __u64 *)(start + 1);
 	if (bpf_xdp_adjust_head(ctx, count * VLAN_HLEN))
-		return false;
-	*tags = (struct vlan_tags){ bytes, count };
+		return 0;
 	start = frame_holding(ctx, MACS_SIZE);
 	if (start)
 		*start = macs;
-	return true;
+	return bytes;
+}
+
+/* Takes the tags off a frame that may be the balancer's business, and gives them. Else it gives 0.
+ */
+__noinline __u64 vlan_strip(struct xdp_md *ctx)
+{
+	void *frame = frame_holding(ctx, ETH_HLEN + 2 * VLAN_HLEN);
+	__be16 *type = frame + MACS_SIZE + VLAN_HLEN;
+	struct hb_vip_match match;
+	__u32 count = 1;
+
+	if (!frame)
+		return 0;
+	if (vlan_is_type(*type)) {
+		type += VLAN_HLEN / sizeof(*type);
+		count++;
+	}
+	return frame_classify(&match, type, frame_end(ctx)) == FRAME_OTHER ? 0
+									   : vlan_pop(ctx, count);
+}
+
+/* The same for a frame that may have no tags, which then pays for no call. */
+static __always_inline __u64 vlan_strip_any(struct xdp_md *ctx)
+{
+	const struct ethhdr *eth = frame_holding(ctx, ETH_HLEN);
+
+	return eth && unlikely(vlan_is_type(frame_type(eth))) ? vlan_strip(ctx) : 0;
 }

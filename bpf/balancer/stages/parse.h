@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/*
- * Passes at once what is none of the balancer's business. Any other frame loses its VLAN tags, and
- * is read as far as its ports.
+/* Reads a packet for a VIP as far as its ports, and passes what is none of the balancer's business.
  */
 #pragma once
 
@@ -10,49 +8,6 @@
 #include "balancer/service_lookup.h"
 #include "balancer/transport.h"
 #include "lib/icmp.h"
-
-/* `ipv6` is a constant. */
-static __always_inline bool parse_destination(struct packet_ctx *pkt, void *ip, const void *end,
-					      bool ipv6)
-{
-	struct hb_vip_match match;
-
-	if (ip + ip_header_size(ipv6) > end)
-		return false;
-	if (vip_lookup(&match, ip_destination(ip, ipv6), ipv6)) {
-		pkt->local = match.vip->local;
-		return true;
-	}
-	/* A neighbour solicitation for a VIP is sent to a group. */
-	pkt->type = PACKET_ICMP6_OTHER;
-	return ipv6 && ip_protocol(ip, ipv6) == IPPROTO_ICMPV6;
-}
-
-/* Whether the frame, whose EtherType is at `type`, may be the balancer's business. */
-static __always_inline bool parse_ethertype(struct packet_ctx *pkt, __be16 *type, const void *end)
-{
-	if (*type == ip_ethertype(false))
-		return parse_destination(pkt, type + 1, end, false);
-	if (*type == ip_ethertype(true))
-		return parse_destination(pkt, type + 1, end, true);
-	pkt->type = PACKET_ARP;
-	return *type == bpf_htons(ETH_P_ARP);
-}
-
-static __always_inline bool parse_link(struct xdp_md *ctx, struct packet_ctx *pkt)
-{
-	/* No frame that matters is shorter. */
-	void *frame = frame_holding(ctx, ETH_HLEN + 2 * VLAN_HLEN);
-	__be16 *type = frame + MACS_SIZE;
-	__u32 tags = 0;
-
-	if (!frame)
-		return false;
-	for (; tags < 2 && vlan_is_type(*type); tags++)
-		type += VLAN_HLEN / sizeof(*type);
-	return parse_ethertype(pkt, type, frame_end(ctx)) &&
-	       (!tags || vlan_pop(ctx, tags, &pkt->tags));
-}
 
 static __always_inline enum hb_drop parse_ip(struct xdp_md *ctx, struct ip_packet *ip)
 {
@@ -114,12 +69,32 @@ static __always_inline enum hb_drop parse_payload(struct xdp_md *ctx, struct pac
 		       : HB_DROP_NO_SERVICE;
 }
 
+static __always_inline enum frame_class parse_link(const struct xdp_md *ctx, struct packet_ctx *pkt)
+{
+	void *frame = frame_holding(ctx, ETH_HLEN);
+	struct hb_vip_match match;
+	enum frame_class class =
+		frame ? frame_classify(&match, frame + MACS_SIZE, frame_end(ctx)) : FRAME_OTHER;
+
+	if (class == FRAME_TO_VIP)
+		pkt->local = match.vip->local;
+	return class;
+}
+
 __noinline int stage_parse(struct xdp_md *ctx, struct packet_ctx *pkt)
 {
-	if (!pkt || !parse_link(ctx, pkt))
+	enum frame_class class;
+
+	if (!pkt)
 		return STEP_PASS;
-	if (pkt->type != PACKET_TRANSPORT)
+	/* The fast path may have found the service already. */
+	class = pkt->service ? FRAME_TO_VIP : parse_link(ctx, pkt);
+	if (class == FRAME_OTHER)
+		return STEP_PASS;
+	if (class != FRAME_TO_VIP) {
+		pkt->type = class == FRAME_ARP ? PACKET_ARP : PACKET_ICMP6_OTHER;
 		return STEP_NEXT;
+	}
 	return packet_drop_or(pkt, parse_ip(ctx, &pkt->ip), STEP_NEXT)
 		       ?: packet_drop_or(pkt, parse_payload(ctx, pkt), STEP_NEXT);
 }

@@ -45,12 +45,9 @@ static __always_inline enum hb_drop rewrite_frame(struct xdp_md *ctx, const stru
 						  const struct hb_path *path)
 {
 	const struct datagram inner = { pkt->ip.length, pkt->hash, ip_is_ipv6(&pkt->ip) };
-	const struct hb_hop_list *hops = NULL;
+	const struct hb_hop_list *hops = &pkt->hops;
 
-	/* There is none if second chance has just been turned off. */
-	if (pkt->service & HB_LISTED_HOPS && path->flags & HB_PATH_HOPS)
-		hops = hop_list_find(pkt->service & HB_LISTED_ID, pkt->table_slot);
-	if (!hops)
+	if (!pkt->has_hops || !(path->flags & HB_PATH_HOPS))
 		return forward_frame(ctx, path, &inner, path->forward);
 	return path->flags & HB_PATH_IPV6
 		       ? hop_list_wrap(ctx, hops, pkt->backend, path, inner, true)

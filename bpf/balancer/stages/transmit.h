@@ -31,7 +31,7 @@ static __always_inline enum step transmit_frame(struct xdp_md *ctx, struct packe
 		replay->tags = tags;
 		return STEP_TX;
 	}
-	if (tags && vlan_push(ctx, vlan_expand(tags), tags >> 16 ? 2 : 1))
+	if (tags && !vlan_push(ctx, vlan_expand(tags)))
 		return packet_drop(pkt, HB_DROP_NO_HEADROOM);
 	if (pkt->ifindex == ctx->ingress_ifindex)
 		return STEP_TX;
