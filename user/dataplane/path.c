@@ -36,12 +36,11 @@ static void path_add_tunnel(struct hb_path *path, const struct plan_backend *bac
 		path->checksum = outer_checksum(path);
 }
 
-/* The fast path knows the three common modes, to one untagged next hop. */
+/* The fast path sends to one next hop, without tags. */
 static bool path_is_express(const struct hb_path *path)
 {
 	return !path->tags && !path->ecmp_group && !(path->flags & HB_PATH_PEERS) &&
-	       (path->forward == HB_FORWARD_GUE || path->forward == HB_FORWARD_IPIP ||
-		path->forward == HB_FORWARD_L2);
+	       path->forward != HB_FORWARD_LOCAL;
 }
 
 struct hb_path path_build(const struct plan_backend *backend, const struct hb_path *live)
