@@ -85,16 +85,22 @@ static int body_append(const char *text, size_t size, void *output)
 	return evbuffer_add(output, text, size);
 }
 
-void control_server_answer(struct evhttp_request *exchange, enum http_status status,
-			   const json_t *body)
+struct evbuffer *control_server_format(const json_t *body)
 {
-	struct evbuffer *output = evhttp_request_get_output_buffer(exchange);
+	struct evbuffer *text = evbuffer_new();
 
-	json_dump_callback(body, body_append, output, JSON_COMPACT | JSON_REAL_PRECISION(10));
-	evbuffer_add(output, "\n", 1);
+	json_dump_callback(body, body_append, text, JSON_COMPACT | JSON_REAL_PRECISION(10));
+	evbuffer_add(text, "\n", 1);
+	return text;
+}
+
+void control_server_answer(struct evhttp_request *exchange, enum http_status status,
+			   struct evbuffer *text)
+{
 	evhttp_add_header(evhttp_request_get_output_headers(exchange), "Content-Type",
 			  "application/json");
-	evhttp_send_reply(exchange, status, NULL, NULL);
+	evhttp_send_reply(exchange, status, NULL, text);
+	evbuffer_free(text);
 }
 
 /* With the lock, a socket that is already there can only be a dead daemon's. */

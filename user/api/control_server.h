@@ -18,6 +18,7 @@ enum http_status {
 };
 
 struct control_server;
+struct evbuffer;
 struct evhttp_request;
 
 /* It lasts until the handler returns; `exchange` lasts until it is answered. */
@@ -36,5 +37,9 @@ typedef void (*http_handler)(void *context, const struct http_request *request);
 struct control_server *control_server_open(struct event_base *base, const char *path, gid_t group,
 					   http_handler handler, void *context, struct error *err);
 void control_server_close(struct control_server *server);
+
+/* The text of an answer. Any thread may make one. */
+struct evbuffer *control_server_format(const json_t *body);
+/* Frees `text`. */
 void control_server_answer(struct evhttp_request *exchange, enum http_status status,
-			   const json_t *body);
+			   struct evbuffer *text);

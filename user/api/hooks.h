@@ -23,10 +23,19 @@ struct change {
 	void *context;
 };
 
+/* Some output to make from a snapshot. */
+struct rendering {
+	unsigned int needs; /* bits of enum snapshot_need */
+	/* On another thread than the loop's, with a snapshot that is newer than the request. */
+	void (*render)(void *context, const struct snapshot *snapshot);
+	void (*done)(void *context); /* afterwards, on the event loop */
+	void *context;
+};
+
 /* They are called on the event loop. */
 struct api_hooks {
-	/* `needs` has bits of enum snapshot_need. The caller releases the snapshot. */
-	const struct snapshot *(*snapshot)(void *context, unsigned int needs);
+	/* Queues a copy of the rendering. */
+	void (*render)(void *context, const struct rendering *rendering);
 	/* Queues a copy of the change, which takes over its `request`. */
 	void (*submit)(void *context, const struct change *change);
 	void *context;

@@ -17,6 +17,13 @@
 /* A page is served again for this many times as long as it took to make. */
 #define PAGE_REST 5
 
+struct page_job {
+	struct metrics_server *server; /* null once that has stopped listening */
+	struct evbuffer *page;
+	int result;
+	int64_t fresh_until_ms;
+};
+
 static struct sockaddr_in6 endpoint_read(const char *endpoint)
 {
 	struct sockaddr_in6 address = { 0 };
@@ -55,38 +62,70 @@ int metrics_server_check(const char *endpoint, const char *present, struct error
 	return fd < 0 ? -1 : close(fd);
 }
 
-static int page_refresh(struct metrics_server *server)
+/* With a null page, an error. */
+static void page_send(struct evhttp_request *exchange, struct evbuffer *page)
 {
-	const struct snapshot *snapshot;
-	int64_t began = clock_ms();
-	int result;
+	if (!page) {
+		evhttp_send_error(exchange, HTTP_INTERNAL, NULL);
+		return;
+	}
+	evhttp_add_header(evhttp_request_get_output_headers(exchange), "Content-Type",
+			  "text/plain; version=0.0.4; charset=utf-8");
+	evbuffer_add_buffer_reference(evhttp_request_get_output_buffer(exchange), page);
+	evhttp_send_reply(exchange, HTTP_OK, NULL, NULL);
+}
 
-	if (began < server->fresh_until_ms)
-		return 0;
-	if (server->page)
-		evbuffer_free(server->page);
-	server->page = evbuffer_new();
-	snapshot = server->hooks->snapshot(server->hooks->context, 0);
-	result = metrics_write(snapshot, server->page);
-	shared_release(snapshot);
-	if (result)
-		return -1;
-	server->fresh_until_ms = began + (1 + PAGE_REST) * (clock_ms() - began);
-	return 0;
+static void page_render(void *context, const struct snapshot *snapshot)
+{
+	struct page_job *job = context;
+	int64_t began = clock_ms();
+
+	job->result = metrics_write(snapshot, job->page);
+	job->fresh_until_ms = began + (1 + PAGE_REST) * (clock_ms() - began);
+}
+
+static void waiting_answer(struct metrics_server *server, struct evbuffer *page)
+{
+	array_for_each(exchange, &server->waiting)
+		page_send(*exchange, page);
+	server->waiting.count = 0;
+}
+
+static void page_done(void *context)
+{
+	struct page_job *job = context;
+	struct metrics_server *server = job->server;
+
+	if (server) {
+		server->job = NULL;
+		waiting_answer(server, job->result ? NULL : job->page);
+	}
+	if (server && !job->result) {
+		if (server->page)
+			evbuffer_free(server->page);
+		server->page = job->page;
+		server->fresh_until_ms = job->fresh_until_ms;
+	} else {
+		evbuffer_free(job->page);
+	}
+	free(job);
 }
 
 static void on_request(struct evhttp_request *exchange, void *context)
 {
 	struct metrics_server *server = context;
 
-	if (page_refresh(server)) {
-		evhttp_send_error(exchange, HTTP_INTERNAL, NULL);
+	if (clock_ms() < server->fresh_until_ms) {
+		page_send(exchange, server->page);
 		return;
 	}
-	evhttp_add_header(evhttp_request_get_output_headers(exchange), "Content-Type",
-			  "text/plain; version=0.0.4; charset=utf-8");
-	evbuffer_add_buffer_reference(evhttp_request_get_output_buffer(exchange), server->page);
-	evhttp_send_reply(exchange, HTTP_OK, NULL, NULL);
+	*array_push(&server->waiting) = exchange;
+	if (server->job)
+		return;
+	server->job = mem_alloc(1, sizeof(*server->job));
+	*server->job = (struct page_job){ server, .page = evbuffer_new() };
+	server->hooks->render(server->hooks->context,
+			      &(struct rendering){ 0, page_render, page_done, server->job });
 }
 
 static void metrics_server_open(struct metrics_server *server, int fd)
@@ -104,6 +143,11 @@ static void metrics_server_close(struct metrics_server *server)
 {
 	if (!server->endpoint)
 		return;
+	if (server->job)
+		server->job->server = NULL;
+	/* A request whose client has gone is freed only by being answered. */
+	waiting_answer(server, NULL);
+	free(server->waiting.items);
 	http_listener_close(server->listener);
 	if (server->page)
 		evbuffer_free(server->page);

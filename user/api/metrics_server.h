@@ -10,6 +10,8 @@
 #include "api/http_listener.h"
 #include "util/error.h"
 
+struct page_job;
+
 struct metrics_server {
 	struct event_base *base;
 	const struct api_hooks *hooks;
@@ -18,6 +20,8 @@ struct metrics_server {
 	struct http_listener *listener;
 	struct evbuffer *page; /* the last one, which slow readers share */
 	int64_t fresh_until_ms;
+	struct page_job *job; /* the page that is being made, or null */
+	ARRAY(struct evhttp_request *) waiting; /* for that page */
 };
 
 /* Whether `endpoint` could be listened on once `present`, which may be null, is closed. */

@@ -2,6 +2,7 @@
 #include "api/routes.h"
 
 #include <fnmatch.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define BODY_VALUES_MAX 250000
@@ -54,13 +55,13 @@ static const struct api_route routes[] = {
 	{ "POST", "/v1/detach", .edit = NULL },
 };
 
-static void api_refuse(const struct http_request *request, enum http_status status,
-		       const struct error *err)
+static struct evbuffer *refusal_format(const struct error *err)
 {
 	json_t *body = json_pack("{ss}", "error", err->text);
+	struct evbuffer *text = control_server_format(body);
 
-	control_server_answer(request->exchange, status, body);
 	json_decref(body);
+	return text;
 }
 
 static enum http_status route_find(const struct http_request *request,
@@ -181,7 +182,7 @@ static void api_answer_change(void *exchange, enum change_outcome outcome, const
 						     [CHANGE_INVALID] = STATUS_BAD_REQUEST,
 						     [CHANGE_FAILED] = STATUS_CONFLICT };
 
-	control_server_answer(exchange, statuses[outcome], reply);
+	control_server_answer(exchange, statuses[outcome], control_server_format(reply));
 }
 
 enum http_status api_read(const struct http_request *request, struct api_call *call,
@@ -219,21 +220,44 @@ static void api_submit(const struct api_hooks *hooks, const struct api_call *cal
 	hooks->submit(hooks->context, &change);
 }
 
-static enum http_status api_show(const struct api_hooks *hooks, const struct api_call *call,
-				 struct evhttp_request *exchange, struct error *err)
-{
-	struct view view = { .snapshot = hooks->snapshot(hooks->context, call->needs),
-			     .arguments = call->arguments,
-			     .status = STATUS_INTERNAL,
-			     .err = err };
-	json_t *reply = call->view(&view);
+/* A view's answer, on its way from the thread that renders it. */
+struct api_answer {
+	struct api_call call;
+	struct evhttp_request *exchange;
+	enum http_status status;
+	struct evbuffer *text;
+};
 
-	shared_release(view.snapshot);
-	if (!reply)
-		return view.status;
-	control_server_answer(exchange, STATUS_OK, reply);
+static void answer_render(void *context, const struct snapshot *snapshot)
+{
+	struct api_answer *answer = context;
+	struct error err;
+	struct view view = { snapshot, answer->call.arguments, STATUS_INTERNAL, &err };
+	json_t *reply = answer->call.view(&view);
+
+	answer->status = reply ? STATUS_OK : view.status;
+	answer->text = reply ? control_server_format(reply) : refusal_format(&err);
 	json_decref(reply);
-	return STATUS_OK;
+}
+
+static void answer_send(void *context)
+{
+	struct api_answer *answer = context;
+
+	control_server_answer(answer->exchange, answer->status, answer->text);
+	json_decref(answer->call.arguments);
+	free(answer);
+}
+
+static void api_show(const struct api_hooks *hooks, const struct api_call *call,
+		     struct evhttp_request *exchange)
+{
+	struct api_answer *answer = mem_alloc(1, sizeof(*answer));
+
+	*answer = (struct api_answer){ *call, .exchange = exchange };
+	json_incref(call->arguments);
+	hooks->render(hooks->context,
+		      &(struct rendering){ call->needs, answer_render, answer_send, answer });
 }
 
 void api_handle(void *context, const struct http_request *request)
@@ -242,11 +266,11 @@ void api_handle(void *context, const struct http_request *request)
 	struct error err;
 	enum http_status status = api_read(request, &call, &err);
 
-	if (status == STATUS_OK && call.view)
-		status = api_show(context, &call, request->exchange, &err);
-	else if (status == STATUS_OK)
-		api_submit(context, &call, request->exchange);
 	if (status != STATUS_OK)
-		api_refuse(request, status, &err);
+		control_server_answer(request->exchange, status, refusal_format(&err));
+	else if (call.view)
+		api_show(context, &call, request->exchange);
+	else
+		api_submit(context, &call, request->exchange);
 	json_decref(call.arguments);
 }

@@ -9,6 +9,7 @@
 #include "api/metrics_server.h"
 #include "api/routes.h"
 #include "daemon/packet_io.h"
+#include "daemon/render_queue.h"
 #include "daemon/scheduler.h"
 #include "daemon/startup.h"
 #include "util/events.h"
@@ -25,6 +26,7 @@ struct daemon {
 	struct health_sync *health;
 	struct packet_io *packet_io;
 	struct scheduler *scheduler;
+	struct render_queue *renderings;
 	struct api_hooks api_hooks;
 	struct control_server *control_server;
 	struct metrics_server metrics_server;
@@ -54,6 +56,11 @@ static const struct snapshot *on_snapshot(void *context, unsigned int needs)
 		.dataplane = daemon->reconciler.dataplane,
 	};
 	return snapshot;
+}
+
+static void on_render(void *context, const struct rendering *rendering)
+{
+	render_queue_append(((struct daemon *)context)->renderings, rendering);
 }
 
 static void on_submit(void *context, const struct change *change)
@@ -112,7 +119,7 @@ static int daemon_open(struct daemon *daemon, struct event_base *base,
 		.changes = change_queue_open(&options->file),
 		.health = health_sync_open(base, on_health_changed, daemon),
 		.packet_io = packet_io_open(base, &daemon->pmtus, on_pmtu_fell, daemon),
-		.api_hooks = { on_snapshot, on_submit, daemon },
+		.api_hooks = { on_render, on_submit, daemon },
 		.metrics_server = { base, .hooks = &daemon->api_hooks },
 	};
 	flow_sweep_init(&daemon->sweep);
@@ -127,6 +134,9 @@ static int daemon_open(struct daemon *daemon, struct event_base *base,
 	daemon->control_server = control_server_open(base, options->socket, options->socket_group,
 						     api_handle, &daemon->api_hooks, err);
 	if (!daemon->control_server || !(daemon->scheduler = scheduler_open(base, &parts, err)))
+		return -1;
+	daemon->renderings = render_queue_open(base, on_snapshot, daemon, err);
+	if (!daemon->renderings)
 		return -1;
 	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
 		loop_add_signal(&daemon->signals, signals[i], on_signal);
@@ -155,9 +165,10 @@ static int daemon_start(struct daemon *daemon, const struct file_options *option
 	return 0;
 }
 
-/* The scheduler goes first, since its last job still uses the others, and answers clients. */
+/* The two threads end first, since their last jobs still use the other parts. */
 static void daemon_close(struct daemon *daemon)
 {
+	render_queue_close(daemon->renderings);
 	scheduler_close(daemon->scheduler);
 	health_sync_close(daemon->health);
 	metrics_server_move(&daemon->metrics_server, NULL, &(struct error){ "" });

@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * Makes the API's answers and the metrics page on a thread of their own, one after another, so
+ * that a large one holds up neither health checks nor a failover.
+ */
+#pragma once
+
+#include "api/hooks.h"
+
+struct render_queue;
+
+/* Called on the event loop as each rendering begins. It gives a new reference. */
+typedef const struct snapshot *(*snapshot_function)(void *context, unsigned int needs);
+
+struct render_queue *render_queue_open(struct event_base *base, snapshot_function take_snapshot,
+				       void *context, struct error *err);
+/* Finishes all that are queued. */
+void render_queue_close(struct render_queue *queue);
+void render_queue_append(struct render_queue *queue, const struct rendering *rendering);
