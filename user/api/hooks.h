@@ -25,7 +25,7 @@ struct change {
 
 /* Some output to make from a snapshot. */
 struct rendering {
-	unsigned int needs; /* bits of enum snapshot_need */
+	struct snapshot_needs needs; /* its text must last until `done` */
 	/* On another thread than the loop's, with a snapshot that is newer than the request. */
 	void (*render)(void *context, const struct snapshot *snapshot);
 	void (*done)(void *context); /* afterwards, on the event loop */

@@ -125,7 +125,9 @@ static void on_request(struct evhttp_request *exchange, void *context)
 	server->job = mem_alloc(1, sizeof(*server->job));
 	*server->job = (struct page_job){ server, .page = evbuffer_new() };
 	server->hooks->render(server->hooks->context,
-			      &(struct rendering){ 0, page_render, page_done, server->job });
+			      &(struct rendering){ .render = page_render,
+						   .done = page_done,
+						   .context = server->job });
 }
 
 static void metrics_server_open(struct metrics_server *server, int fd)

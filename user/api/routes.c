@@ -6,7 +6,6 @@
 #include <string.h>
 
 #define BODY_VALUES_MAX 250000
-#define SHOWS_BACKENDS (SNAPSHOT_FRESH_FLOW_COUNTS | SNAPSHOT_HEALTH_REASONS)
 
 enum api_body {
 	BODY_NONE,
@@ -19,24 +18,24 @@ struct api_route {
 	const char *method;
 	const char *path; /* `*` is a service's name */
 	view_function view;
-	unsigned int needs;
+	bool shows_backends; /* so the view needs flow counts and health reasons */
 	edit_function edit;
 	enum api_body body;
 	const char *parameters; /* that the query may have, each between spaces */
 };
 
 static const struct api_route routes[] = {
-	{ "GET", "/v1/status", .view = view_status, .needs = SHOWS_BACKENDS },
-	{ "GET", "/v1/stats", .view = view_stats, .needs = SHOWS_BACKENDS },
+	{ "GET", "/v1/status", .view = view_status, .shows_backends = true },
+	{ "GET", "/v1/stats", .view = view_stats, .shows_backends = true },
 	{ "GET", "/v1/events", .view = view_events, .parameters = " after since " },
 	{ "GET", "/v1/which", .view = view_which, .parameters = " protocol from to " },
-	{ "GET", "/v1/services", .view = view_services, .needs = SHOWS_BACKENDS },
-	{ "GET", "/v1/services/*", .view = view_service, .needs = SHOWS_BACKENDS },
+	{ "GET", "/v1/services", .view = view_services, .shows_backends = true },
+	{ "GET", "/v1/services/*", .view = view_service, .shows_backends = true },
 	{ "GET", "/v1/services/*/table", .view = view_table },
 	{ "PUT", "/v1/services/*", .edit = edit_service_add, .body = BODY_SETTINGS },
 	{ "PATCH", "/v1/services/*", .edit = edit_service_set, .body = BODY_SETTINGS },
 	{ "DELETE", "/v1/services/*", .edit = edit_service_remove },
-	{ "GET", "/v1/backends", .view = view_backends, .needs = SHOWS_BACKENDS,
+	{ "GET", "/v1/backends", .view = view_backends, .shows_backends = true,
 	  .parameters = " service " },
 	{ "POST", "/v1/backends/add", .edit = edit_backends_add, .body = BODY_BACKENDS },
 	{ "POST", "/v1/backends/set", .edit = edit_backends_set, .body = BODY_BACKENDS },
@@ -195,13 +194,14 @@ enum http_status api_read(const struct http_request *request, struct api_call *c
 	if (status != STATUS_OK)
 		return status;
 	call->view = route->view;
-	call->needs = route->needs;
 	call->edit = route->edit;
 	if (arguments_read(route, request, call->arguments, err) ||
 	    (route->body &&
 	     (route->body == BODY_FILE ? body_read_file(request, call->arguments, err)
 				       : body_read_json(route, request, call->arguments, err))))
 		return STATUS_BAD_REQUEST;
+	call->needs.backends = route->shows_backends;
+	call->needs.service = json_string_value(json_object_get(call->arguments, "service"));
 	return STATUS_OK;
 }
 

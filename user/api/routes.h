@@ -8,7 +8,7 @@
 /* What a request asks for: a view, a change, or with neither a detach. */
 struct api_call {
 	view_function view;
-	unsigned int needs; /* of the view: bits of enum snapshot_need */
+	struct snapshot_needs needs; /* of the view */
 	edit_function edit;
 	json_t *arguments; /* the caller frees these, also after a refusal */
 };

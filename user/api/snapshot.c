@@ -7,7 +7,9 @@ static void snapshot_destroy(void *object)
 {
 	const struct snapshot *snapshot = object;
 
-	shared_release(snapshot->health_reasons);
+	array_for_each(reason, &snapshot->health_reasons)
+		free(reason->text);
+	free(snapshot->health_reasons.items);
 	shared_release(snapshot->flow_counts);
 	shared_release(snapshot->applied);
 }
@@ -15,20 +17,6 @@ static void snapshot_destroy(void *object)
 struct snapshot *snapshot_new(void)
 {
 	return shared_new(sizeof(struct snapshot), snapshot_destroy);
-}
-
-static void health_reasons_destroy(void *object)
-{
-	const struct health_reasons *reasons = object;
-
-	array_for_each(reason, reasons)
-		free(reason->text);
-	free(reasons->items);
-}
-
-struct health_reasons *health_reasons_new(void)
-{
-	return shared_new(sizeof(struct health_reasons), health_reasons_destroy);
 }
 
 static int health_reason_order(const void *backend, const void *reason)
@@ -40,7 +28,7 @@ const char *snapshot_health_reason(const struct snapshot *snapshot,
 				   const struct applied_backend *backend)
 {
 	const struct health_reason *reason =
-		array_search(snapshot->health_reasons, backend, health_reason_order);
+		array_search(&snapshot->health_reasons, backend, health_reason_order);
 
 	return reason ? reason->text : "";
 }

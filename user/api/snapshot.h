@@ -10,9 +10,9 @@
 #include "reconcile/applied_state.h"
 
 /* What takes work to bring up to date, and so is only done for those who ask. */
-enum snapshot_need {
-	SNAPSHOT_FRESH_FLOW_COUNTS = 1,
-	SNAPSHOT_HEALTH_REASONS = 2,
+struct snapshot_needs {
+	bool backends; /* fresh flow counts, and health reasons */
+	const char *service; /* if not null, only its backends need the reasons */
 };
 
 struct timing {
@@ -34,7 +34,7 @@ struct health_reasons {
 
 struct snapshot {
 	const struct applied_state *applied; /* it has the model */
-	const struct health_reasons *health_reasons; /* null without SNAPSHOT_HEALTH_REASONS */
+	struct health_reasons health_reasons; /* as far as they were needed */
 	const struct flow_counts *flow_counts;
 	int64_t flow_counts_ms; /* when their sweep began */
 	struct checker_counts checks;
@@ -45,9 +45,8 @@ struct snapshot {
 	struct dataplane *dataplane; /* only for dataplane/inspect.h, and while the daemon runs */
 };
 
-/* Both give an empty one. A snapshot takes over the references that are put into it. */
+/* An empty one. It takes over the references and the reasons that are put into it. */
 struct snapshot *snapshot_new(void);
-struct health_reasons *health_reasons_new(void);
 
 /* Or "". */
 const char *snapshot_health_reason(const struct snapshot *snapshot,

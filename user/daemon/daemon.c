@@ -32,20 +32,17 @@ struct daemon {
 	struct metrics_server metrics_server;
 };
 
-static const struct snapshot *on_snapshot(void *context, unsigned int needs)
+static const struct snapshot *on_snapshot(void *context, struct snapshot_needs needs)
 {
 	struct daemon *daemon = context;
 	struct snapshot *snapshot = snapshot_new();
 	struct reload_status reloads;
 
-	if (needs & SNAPSHOT_FRESH_FLOW_COUNTS)
+	if (needs.backends)
 		scheduler_refresh_flow_counts(daemon->scheduler);
 	reloads = change_queue_reloads(daemon->changes);
 	*snapshot = (struct snapshot){
 		.applied = shared_hold(scheduler_applied(daemon->scheduler)),
-		.health_reasons = needs & SNAPSHOT_HEALTH_REASONS
-					  ? health_sync_reasons(daemon->health)
-					  : NULL,
 		.flow_counts = shared_hold(daemon->sweep.counts),
 		.flow_counts_ms = daemon->sweep.counts_ms,
 		.checks = health_sync_counts(daemon->health),
@@ -55,6 +52,8 @@ static const struct snapshot *on_snapshot(void *context, unsigned int needs)
 		.file_error = reloads.file_error,
 		.dataplane = daemon->reconciler.dataplane,
 	};
+	if (needs.backends)
+		snapshot->health_reasons = health_sync_reasons(daemon->health, needs.service);
 	return snapshot;
 }
 

@@ -20,8 +20,6 @@ struct health_sync {
 	const struct probe_prog *probe_prog;
 	const struct applied_state *applied;
 	ARRAY(struct checked_backend) checked; /* in applied_backend_order() */
-	const struct health_reasons *reasons; /* as last collected, or null */
-	uint64_t reasons_news; /* the checker's count at that time */
 	void (*changed)(void *context);
 	void *context;
 };
@@ -84,7 +82,6 @@ struct health_sync *health_sync_open(struct event_base *base, void (*changed)(vo
 void health_sync_close(struct health_sync *sync)
 {
 	checker_close(sync->checker);
-	shared_release(sync->reasons);
 	shared_release(sync->applied);
 	free(sync->checked.items);
 	free(sync);
@@ -142,24 +139,39 @@ static char *checked_reason(const struct checked_backend *checked)
 	return worst ? mem_format("%s (%s)", worst->reason, probe_text(worst).text) : NULL;
 }
 
-const struct health_reasons *health_sync_reasons(struct health_sync *sync)
+static int checked_order(const void *backend, const void *checked)
 {
-	uint64_t news = checker_count(sync->checker).news;
-	struct health_reasons *reasons;
+	return applied_backend_order(backend, ((const struct checked_backend *)checked)->backend);
+}
 
-	if (sync->reasons && sync->reasons_news == news)
-		return shared_hold(sync->reasons);
-	reasons = health_reasons_new();
-	array_for_each(checked, &sync->checked) {
-		char *text = checked_reason(checked);
+static char *backend_reason(const struct health_sync *sync, const struct applied_backend *backend)
+{
+	const struct checked_backend *checked =
+		array_search(&sync->checked, backend, checked_order);
 
-		if (text)
-			*array_push(reasons) = (struct health_reason){ checked->backend, text };
-	}
-	shared_release(sync->reasons);
-	sync->reasons = reasons;
-	sync->reasons_news = news;
-	return shared_hold(reasons);
+	return checked ? checked_reason(checked) : NULL;
+}
+
+static void reasons_add(struct health_reasons *reasons, const struct applied_backend *backend,
+			char *text)
+{
+	if (text)
+		*array_push(reasons) = (struct health_reason){ .backend = backend, .text = text };
+}
+
+struct health_reasons health_sync_reasons(const struct health_sync *sync, const char *service)
+{
+	const struct applied_service *named =
+		service ? applied_services_find(&sync->applied->services, service) : NULL;
+	struct health_reasons reasons = { 0 };
+
+	if (named)
+		array_for_each(backend, &named->backends)
+			reasons_add(&reasons, backend, backend_reason(sync, backend));
+	if (!service)
+		array_for_each(checked, &sync->checked)
+			reasons_add(&reasons, checked->backend, checked_reason(checked));
+	return reasons;
 }
 
 struct checker_counts health_sync_counts(const struct health_sync *sync)
@@ -183,16 +195,10 @@ static void change_note(const char *service, const struct backend_state *before,
 		   duration_text(lasted > 0 ? lasted : 0).text, reason);
 }
 
-static int checked_order(const void *backend, const void *checked)
-{
-	return applied_backend_order(backend, ((const struct checked_backend *)checked)->backend);
-}
-
 static void backend_note_change(const struct health_sync *sync, const struct backend_state *before,
 				const struct applied_backend *backend)
 {
 	const struct service *service = backend->service;
-	const struct checked_backend *checked;
 	char *reason;
 
 	if (backend->state->health == HEALTH_UP) {
@@ -201,8 +207,7 @@ static void backend_note_change(const struct health_sync *sync, const struct bac
 							      : "it is no longer checked");
 		return;
 	}
-	checked = array_search(&sync->checked, backend, checked_order);
-	reason = checked ? checked_reason(checked) : NULL;
+	reason = backend_reason(sync, backend);
 	change_note(service->name, before, backend->state, reason ?: "");
 	free(reason);
 }
@@ -240,8 +245,6 @@ void health_sync_follow(struct health_sync *sync, const struct applied_state *ap
 		checked->backend = spec->target.owner;
 		checked->probes[checked->count++] = spec->probe;
 	}
-	shared_release(sync->reasons);
-	sync->reasons = NULL;
 	if (before && before->model != applied->model)
 		health_sync_note_changes(sync, before->model);
 	shared_release(before);

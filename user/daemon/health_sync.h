@@ -21,6 +21,6 @@ void health_sync_follow(struct health_sync *sync, const struct applied_state *ap
 			struct probe_plan *plan, const struct probe_prog *probe_prog);
 /* Gives a copy of that state's model the health that the probes have found. */
 void health_sync_apply(const struct health_sync *sync, struct model *copy);
-/* A new reference. They are collected again only if there has been news. */
-const struct health_reasons *health_sync_reasons(struct health_sync *sync);
+/* Of one service's backends, or with null of all. The caller frees them. */
+struct health_reasons health_sync_reasons(const struct health_sync *sync, const char *service);
 struct checker_counts health_sync_counts(const struct health_sync *sync);

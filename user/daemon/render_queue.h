@@ -10,7 +10,7 @@
 struct render_queue;
 
 /* Called on the event loop as each rendering begins. It gives a new reference. */
-typedef const struct snapshot *(*snapshot_function)(void *context, unsigned int needs);
+typedef const struct snapshot *(*snapshot_function)(void *context, struct snapshot_needs needs);
 
 struct render_queue *render_queue_open(struct event_base *base, snapshot_function take_snapshot,
 				       void *context, struct error *err);

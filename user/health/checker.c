@@ -77,23 +77,14 @@ static struct attempt *attempt_free(struct attempt *attempt)
 	return next;
 }
 
-static bool probe_is_troubled(const struct probe *probe)
-{
-	return probe->rise_fall.failures || probe->unsure;
-}
-
 static void probe_judge(struct probe *probe, const struct attempt *attempt)
 {
 	struct checker *checker = probe->checker;
-	bool was_troubled = probe_is_troubled(probe);
 	bool changed = rise_fall_note(&probe->rise_fall, attempt->outcome, probe->target.check.rise,
 				      probe->target.check.fall);
 
 	checker->counts.outcomes[attempt->outcome]++;
 	probe->unsure = attempt->outcome == OUTCOME_UNSURE;
-	checker->counts.news +=
-		changed || was_troubled != probe_is_troubled(probe) ||
-		(attempt->outcome != OUTCOME_PASS && strcmp(probe->reason, attempt->reason) != 0);
 	if (probe->unsure && (!checker->troubled_ms ||
 			      attempt->began_ms - checker->troubled_ms > TROUBLE_REPEAT_MS)) {
 		checker->troubled_ms = attempt->began_ms;

@@ -68,6 +68,5 @@ struct checker_hooks {
 
 struct checker_counts {
 	uint64_t probes;
-	uint64_t news; /* rises whenever a result changes what a probe would report */
 	uint64_t outcomes[OUTCOME_UNSURE + 1];
 };
