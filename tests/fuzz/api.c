@@ -24,7 +24,7 @@ static void model_check_overlay(const struct model *model)
 	config_copy(&again, &model->file->config);
 	assert(loaded && !overlay_apply(&again, loaded, &err));
 	rest = json_array();
-	config_describe_changes(&model->running, &again, rest);
+	diff_describe_config(&model->running, &again, rest);
 	assert(!json_array_size(rest));
 	json_decref(rest);
 	config_free(&again);
@@ -37,7 +37,7 @@ static void model_change(struct model **model, char *line)
 {
 	const struct file_options options = { .path = "/dev/null" };
 	struct http_request request = { .query = json_object() };
-	struct api_call call;
+	struct routed_request call;
 	struct error err;
 
 	request.method = strsep(&line, " ");
@@ -46,7 +46,7 @@ static void model_change(struct model **model, char *line)
 	request.body_size = strlen(request.body);
 	if (!strcmp(request.path, "/v1/reload"))
 		json_object_set_new(request.query, "dry_run", json_string("true"));
-	if (api_read(&request, &call, &err) == STATUS_OK && call.edit) {
+	if (routes_read(&request, &call, &err) == STATUS_OK && call.edit) {
 		struct edit edit = { .model = model_copy(*model),
 				     .options = &options,
 				     .request = call.arguments,

@@ -70,7 +70,7 @@ static inline struct applied_state *planned(struct applied_state *applied)
 {
 	static const struct hb_path none;
 
-	plan_make(&applied->plan, applied->model, &applied->net);
+	planner_make(&applied->plan, applied->model, &applied->net);
 	array_for_each(service, &applied->plan.services)
 		array_for_each(backend, &service->backends)
 			backend->live_path = path_build(backend, &none);

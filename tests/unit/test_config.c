@@ -38,7 +38,7 @@ static void assert_same(const struct config *a, const struct config *b)
 {
 	json_t *lines = json_array();
 
-	config_describe_changes(a, b, lines);
+	diff_describe_config(a, b, lines);
 	if (json_array_size(lines))
 		fail_msg("%s", json_string_value(json_array_get(lines, 0)));
 	json_decref(lines);

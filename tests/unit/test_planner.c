@@ -106,8 +106,8 @@ static int moved_by(struct model **model, edit_function function, const char *re
 
 	change(model, function, request);
 	after = planned(host_for(*model));
-	moves = tables_compare(&before->model->running, &before->plan, &after->model->running,
-			       &after->plan);
+	moves = table_build_compare(&before->model->running, &before->plan, &after->model->running,
+				    &after->plan);
 	if (json_array_size(moves))
 		percent = (int)(100 * json_real_value(
 					      json_object_get(json_array_get(moves, 0), "moved")));

@@ -184,13 +184,13 @@ static void api_answer_change(void *exchange, enum change_outcome outcome, const
 	control_server_answer(exchange, statuses[outcome], control_server_format(reply));
 }
 
-enum http_status api_read(const struct http_request *request, struct api_call *call,
-			  struct error *err)
+enum http_status routes_read(const struct http_request *request, struct routed_request *call,
+			     struct error *err)
 {
 	const struct api_route *route;
 	enum http_status status = route_find(request, &route, err);
 
-	*call = (struct api_call){ .arguments = json_object() };
+	*call = (struct routed_request){ .arguments = json_object() };
 	if (status != STATUS_OK)
 		return status;
 	call->view = route->view;
@@ -205,7 +205,7 @@ enum http_status api_read(const struct http_request *request, struct api_call *c
 	return STATUS_OK;
 }
 
-static void api_submit(const struct api_hooks *hooks, const struct api_call *call,
+static void api_submit(const struct api_hooks *hooks, const struct routed_request *call,
 		       struct evhttp_request *exchange)
 {
 	const struct change change = {
@@ -222,7 +222,7 @@ static void api_submit(const struct api_hooks *hooks, const struct api_call *cal
 
 /* A view's answer, on its way from the thread that renders it. */
 struct api_answer {
-	struct api_call call;
+	struct routed_request call;
 	struct evhttp_request *exchange;
 	enum http_status status;
 	struct evbuffer *text;
@@ -249,7 +249,7 @@ static void answer_send(void *context)
 	free(answer);
 }
 
-static void api_show(const struct api_hooks *hooks, const struct api_call *call,
+static void api_show(const struct api_hooks *hooks, const struct routed_request *call,
 		     struct evhttp_request *exchange)
 {
 	struct api_answer *answer = mem_alloc(1, sizeof(*answer));
@@ -260,11 +260,11 @@ static void api_show(const struct api_hooks *hooks, const struct api_call *call,
 		      &(struct rendering){ call->needs, answer_render, answer_send, answer });
 }
 
-void api_handle(void *context, const struct http_request *request)
+void routes_handle(void *context, const struct http_request *request)
 {
-	struct api_call call;
+	struct routed_request call;
 	struct error err;
-	enum http_status status = api_read(request, &call, &err);
+	enum http_status status = routes_read(request, &call, &err);
 
 	if (status != STATUS_OK)
 		control_server_answer(request->exchange, status, refusal_format(&err));

@@ -6,14 +6,14 @@
 #include "api/views.h"
 
 /* What a request asks for: a view, a change, or with neither a detach. */
-struct api_call {
+struct routed_request {
 	view_function view;
 	struct snapshot_needs needs; /* of the view */
 	edit_function edit;
 	json_t *arguments; /* the caller frees these, also after a refusal */
 };
 
-enum http_status api_read(const struct http_request *request, struct api_call *call,
-			  struct error *err);
+enum http_status routes_read(const struct http_request *request, struct routed_request *call,
+			     struct error *err);
 /* An http_handler whose context is a struct api_hooks. */
-void api_handle(void *context, const struct http_request *request);
+void routes_handle(void *context, const struct http_request *request);

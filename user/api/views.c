@@ -30,7 +30,7 @@ static json_t *overlay_lines(const struct model *model)
 {
 	json_t *lines = json_array();
 
-	config_describe_changes(&model->file->config, &model->running, lines);
+	diff_describe_config(&model->file->config, &model->running, lines);
 	return lines;
 }
 

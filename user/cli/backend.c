@@ -54,7 +54,8 @@ static enum exit_status backends_change(struct invocation *call, const char *pat
 {
 	json_t *backends = backends_listed(call);
 
-	return backends ? client_show(call, backends_send(call, path, backends), print_changes)
+	return backends ? client_show(call, backends_send(call, path, backends),
+				      client_print_changes)
 			: EXIT_MISUSE;
 }
 
@@ -76,7 +77,7 @@ static enum exit_status backends_change_and_wait(struct invocation *call, const 
 		return EXIT_MISUSE;
 	reply = backends_send(call, path, json_incref(backends));
 	if (reply && !call->json)
-		print_changes(reply);
+		client_print_changes(reply);
 	status = reply ? wait_for_backends(call, awaited, call_service(call), backends, timeout,
 					   &final)
 		       : EXIT_FAILED;
@@ -137,7 +138,7 @@ static enum exit_status backend_replace_run(struct invocation *call)
 		reply = backends_send(call, "backends/replace", backends_write(&listed));
 	free(listed.backends.items);
 	free(text.data);
-	return client_show(call, reply, print_changes);
+	return client_show(call, reply, client_print_changes);
 }
 
 static void print_backend_list(const json_t *backends)

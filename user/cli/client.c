@@ -160,7 +160,7 @@ enum exit_status client_show(struct invocation *call, json_t *reply,
 	return EXIT_DONE;
 }
 
-void print_changes(const json_t *reply)
+void client_print_changes(const json_t *reply)
 {
 	const json_t *changes = json_object_get(reply, "changes");
 	const json_t *line;

@@ -26,4 +26,4 @@ json_t *client_call(struct invocation *call, struct api_call api);
 enum exit_status client_show(struct invocation *call, json_t *reply,
 			     void (*print)(const json_t *reply));
 /* For a reply to a change. */
-void print_changes(const json_t *reply);
+void client_print_changes(const json_t *reply);

@@ -10,7 +10,7 @@ static void print_dry_run(const json_t *reply)
 	const json_t *move;
 	size_t i;
 
-	print_changes(reply);
+	client_print_changes(reply);
 	json_array_foreach(json_object_get(reply, "moves"), i, move)
 		printf("%s: %.2f%% of the slots would move\n", field_text(move, "service"),
 		       100 * json_number_value(json_object_get(move, "moved")));
@@ -37,7 +37,7 @@ static enum exit_status reload_run(struct invocation *call)
 	reply = client_call(call,
 			    (struct api_call){ "POST", "reload", .query = query, .raw = &text });
 	free(text.data);
-	return client_show(call, reply, dry_run ? print_dry_run : print_changes);
+	return client_show(call, reply, dry_run ? print_dry_run : client_print_changes);
 }
 
 /* A failure to write shows when main flushes the output. */
@@ -58,14 +58,14 @@ static enum exit_status config_diff_run(struct invocation *call)
 {
 	return client_show(call,
 			   client_call(call, (struct api_call){ "GET", .path = "config/diff" }),
-			   print_changes);
+			   client_print_changes);
 }
 
 static enum exit_status config_reset_run(struct invocation *call)
 {
 	return client_show(call,
 			   client_call(call, (struct api_call){ "POST", .path = "config/reset" }),
-			   print_changes);
+			   client_print_changes);
 }
 
 static void print_summary(const json_t *summary)

@@ -70,7 +70,8 @@ static enum exit_status detach_run(struct invocation *call)
 	bool absent = false;
 	json_t *reply = client_call(call, (struct api_call){ "POST", "detach", .absent = &absent });
 
-	return client_show(call, absent ? detach_without_daemon(&call->err) : reply, print_changes);
+	return client_show(call, absent ? detach_without_daemon(&call->err) : reply,
+			   client_print_changes);
 }
 
 const struct command detach_commands[] = {

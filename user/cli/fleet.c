@@ -38,13 +38,13 @@ static enum exit_status ready_run(struct invocation *call)
 static enum exit_status withdraw_run(struct invocation *call)
 {
 	return client_show(call, client_call(call, (struct api_call){ "POST", .path = "withdraw" }),
-			   print_changes);
+			   client_print_changes);
 }
 
 static enum exit_status announce_run(struct invocation *call)
 {
 	return client_show(call, client_call(call, (struct api_call){ "POST", .path = "announce" }),
-			   print_changes);
+			   client_print_changes);
 }
 
 static const struct flag ready_flags[] = {

@@ -26,7 +26,7 @@ static enum exit_status service_change(struct invocation *call, const char *meth
 		call,
 		client_call(call, (struct api_call){ method, "services/*", call->operands.items[0],
 						     .body = settings }),
-		print_changes);
+		client_print_changes);
 }
 
 static enum exit_status service_add_run(struct invocation *call)

@@ -70,8 +70,8 @@ static void describe_backends(const struct service *before, const struct service
 	}
 }
 
-void service_describe_settings(const struct service *before, const struct service *after,
-			       json_t *lines)
+void diff_describe_settings(const struct service *before, const struct service *after,
+			    json_t *lines)
 {
 	char subject[SERVICE_NAME_SIZE + 2];
 
@@ -79,7 +79,7 @@ void service_describe_settings(const struct service *before, const struct servic
 	describe_settings(service_settings, before, after, subject, lines);
 }
 
-void config_describe_changes(const struct config *before, const struct config *after, json_t *lines)
+void diff_describe_config(const struct config *before, const struct config *after, json_t *lines)
 {
 	describe_settings(config_settings, before, after, "", lines);
 	array_for_each(service, &before->services)
@@ -90,7 +90,7 @@ void config_describe_changes(const struct config *before, const struct config *a
 		const struct service *old = config_find(before, service->name);
 
 		if (old)
-			service_describe_settings(old, service, lines);
+			diff_describe_settings(old, service, lines);
 		else
 			json_array_append_new(lines,
 					      json_sprintf("%s: service added", service->name));

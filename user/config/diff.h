@@ -5,8 +5,7 @@
 #include "config/config.h"
 
 /* Appends a line for each to the array `lines`. */
-void config_describe_changes(const struct config *before, const struct config *after,
-			     json_t *lines);
+void diff_describe_config(const struct config *before, const struct config *after, json_t *lines);
 /* The same, for the settings of one service. */
-void service_describe_settings(const struct service *before, const struct service *after,
-			       json_t *lines);
+void diff_describe_settings(const struct service *before, const struct service *after,
+			    json_t *lines);

@@ -57,7 +57,7 @@ static int validate_globals(struct validation *check)
 	return 0;
 }
 
-int ring_check_size(const struct table_method *method, uint64_t weight, struct error *err)
+int config_validate_ring(const struct table_method *method, uint64_t weight, struct error *err)
 {
 	if (method->algorithm == TABLE_RING &&
 	    weight * TABLE_WEIGHT_SCALE * method->ring_points / TABLE_DEFAULT_WEIGHT >
@@ -93,7 +93,7 @@ static int validate_size(struct validation *check, const struct service *service
 	array_for_each(backend, &service->backends)
 		weight += backend->weight;
 	validation_at(check, service, "algorithm");
-	return ring_check_size(&service->method, weight, check->error->err);
+	return config_validate_ring(&service->method, weight, check->error->err);
 }
 
 /* Why second chance could not keep its promise, or null. */

@@ -6,4 +6,4 @@
 
 int config_validate(const struct config *config, struct config_error *error);
 /* `weight` is the sum of the backends' weights. Any other algorithm passes. */
-int ring_check_size(const struct table_method *method, uint64_t weight, struct error *err);
+int config_validate_ring(const struct table_method *method, uint64_t weight, struct error *err);

@@ -145,7 +145,7 @@ static int queued_apply(const struct change_queue *queue, struct queued_change *
 		shared_release(edit.model);
 		return -1;
 	}
-	config_describe_changes(&before->running, &edit.model->running, queued->changes);
+	diff_describe_config(&before->running, &edit.model->running, queued->changes);
 	shared_release(*candidate);
 	*candidate = edit.model;
 	return 0;

@@ -131,7 +131,7 @@ static int daemon_open(struct daemon *daemon, struct event_base *base,
 					  .applied = on_applied,
 					  .context = daemon };
 	daemon->control_server = control_server_open(base, options->socket, options->socket_group,
-						     api_handle, &daemon->api_hooks, err);
+						     routes_handle, &daemon->api_hooks, err);
 	if (!daemon->control_server || !(daemon->scheduler = scheduler_open(base, &parts, err)))
 		return -1;
 	daemon->renderings = render_queue_open(base, on_snapshot, daemon, err);

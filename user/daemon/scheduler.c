@@ -125,7 +125,7 @@ static void pass_account(struct scheduler *scheduler)
 
 static void pass_job(void *context)
 {
-	pass_run(&((struct scheduler *)context)->pass);
+	reconcile_run(&((struct scheduler *)context)->pass);
 }
 
 static void pass_done(void *context)

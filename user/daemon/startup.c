@@ -51,7 +51,7 @@ static int startup_try(struct startup *startup, const struct model *stored, bool
 				      startup->pmtus, err)) {
 		pass->pmtus = *startup->pmtus;
 		array_unshare(&pass->pmtus);
-		pass_run(pass);
+		reconcile_run(pass);
 		*err = pass->err;
 	}
 	shared_release(model);

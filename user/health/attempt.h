@@ -79,17 +79,17 @@ const struct hb_addr *attempt_peer(const struct attempt *attempt);
 int attempt_connect(const struct attempt *attempt);
 
 /* Resets a TCP connection, and keeps the socket. */
-int socket_disconnect(int fd);
-void spares_close(struct checker *checker);
+int probe_socket_disconnect(int fd);
+void probe_socket_close_spares(struct checker *checker);
 
 void check_socket_open(struct checker *checker);
-void check_socket_shut(struct checker *checker);
+void check_socket_close(struct checker *checker);
 void check_socket_start(struct attempt *attempt);
 void check_socket_cancel(struct attempt *attempt);
 
-void http_open(struct checker *checker);
-void http_shut(struct checker *checker);
-void http_start(struct attempt *attempt);
-void http_cancel(struct attempt *attempt);
+void check_http_open(struct checker *checker);
+void check_http_close(struct checker *checker);
+void check_http_start(struct attempt *attempt);
+void check_http_cancel(struct attempt *attempt);
 /* Brings `stage` up to date. */
-void http_note_stage(struct attempt *attempt);
+void check_http_note_stage(struct attempt *attempt);

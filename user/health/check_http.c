@@ -30,7 +30,7 @@ static bool attempt_has_reached(const struct attempt *attempt, CURLINFO time)
 	return microseconds;
 }
 
-void http_note_stage(struct attempt *attempt)
+void check_http_note_stage(struct attempt *attempt)
 {
 	if (!attempt->curl)
 		return;
@@ -182,7 +182,7 @@ static int transfer_close_socket(void *context, curl_socket_t fd)
  */
 static void transfer_abandon_socket(struct attempt *attempt)
 {
-	socket_disconnect(attempt->fd);
+	probe_socket_disconnect(attempt->fd);
 	attempt->probe->checker->transfers.items[attempt->fd] = NULL;
 	attempt->fd = -1;
 }
@@ -247,7 +247,7 @@ static void transfer_secure(const struct attempt *attempt)
 		curl_easy_setopt(attempt->curl, CURLOPT_CAINFO, check->ca_file.items);
 }
 
-void http_start(struct attempt *attempt)
+void check_http_start(struct attempt *attempt)
 {
 	CURL *curl = attempt->curl = curl_easy_init();
 
@@ -271,7 +271,7 @@ void http_start(struct attempt *attempt)
 		attempt_end_locally(attempt, ENOMEM);
 }
 
-void http_cancel(struct attempt *attempt)
+void check_http_cancel(struct attempt *attempt)
 {
 	if (attempt->curl) {
 		curl_multi_remove_handle(attempt->probe->checker->multi, attempt->curl);
@@ -282,7 +282,7 @@ void http_cancel(struct attempt *attempt)
 	curl_slist_free_all(attempt->connect_to);
 }
 
-void http_open(struct checker *checker)
+void check_http_open(struct checker *checker)
 {
 	curl_global_init(CURL_GLOBAL_DEFAULT);
 	checker->multi = curl_multi_init();
@@ -293,7 +293,7 @@ void http_open(struct checker *checker)
 	curl_multi_setopt(checker->multi, CURLMOPT_TIMERDATA, checker);
 }
 
-void http_shut(struct checker *checker)
+void check_http_close(struct checker *checker)
 {
 	curl_multi_cleanup(checker->multi);
 	event_free(checker->multi_timer);

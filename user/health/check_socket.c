@@ -178,7 +178,7 @@ void check_socket_open(struct checker *checker)
 	checker->look = evtimer_new(checker->base, on_look, checker);
 }
 
-void check_socket_shut(struct checker *checker)
+void check_socket_close(struct checker *checker)
 {
 	event_free(checker->look);
 }

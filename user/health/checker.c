@@ -54,7 +54,7 @@ static void attempt_stop(struct attempt *attempt)
 	attempt->stopped = true;
 	if (attempt->io)
 		event_free(attempt->io);
-	http_cancel(attempt);
+	check_http_cancel(attempt);
 	check_socket_cancel(attempt);
 	attempt_close_socket(attempt);
 	event_free(attempt->deadline);
@@ -171,7 +171,7 @@ static void on_deadline(UNUSED int fd, UNUSED short what, void *context)
 	const struct probe *probe = attempt->probe;
 
 	probe_note_lateness(probe, attempt->began_ms + probe->target.check.timeout_ms, clock_ms());
-	http_note_stage(attempt);
+	check_http_note_stage(attempt);
 	if (probe->checker->stalled_ms > attempt->began_ms)
 		attempt_end(attempt, OUTCOME_UNSURE,
 			    "the balancer cannot check: it was too busy to wait for the answer");
@@ -200,7 +200,7 @@ static void probe_attempt(struct probe *probe)
 	else if (checker->in_flight > checker->in_flight_max)
 		attempt_end_locally(attempt, EMFILE);
 	else if (probe_is_tls(probe) || probe->target.check.type == CHECK_HTTP)
-		http_start(attempt);
+		check_http_start(attempt);
 	else
 		check_socket_start(attempt);
 }
@@ -335,7 +335,7 @@ void checker_sync(struct checker *checker, struct probe_spec *specs, size_t coun
 	while (at < old.count)
 		probe_free(old.items[at++]);
 	/* So that checks do not keep to the same few ports, and so to the same paths, for ever. */
-	spares_close(checker);
+	probe_socket_close_spares(checker);
 	free(old.items);
 	free(sorted.items);
 }
@@ -362,7 +362,7 @@ struct checker *checker_open(struct event_base *base, const struct checker_hooks
 					     MIN(descriptors.rlim_cur / 2, hooks->steered_max) };
 	TAILQ_INIT(&checker->tls_queue);
 	checker->tls_turn = evtimer_new(base, on_tls_turn, checker);
-	http_open(checker);
+	check_http_open(checker);
 	check_socket_open(checker);
 	return checker;
 }
@@ -372,8 +372,8 @@ void checker_close(struct checker *checker)
 	if (!checker)
 		return;
 	checker_sync(checker, NULL, 0);
-	http_shut(checker);
-	check_socket_shut(checker);
+	check_http_close(checker);
+	check_socket_close(checker);
 	free(checker->spares.items);
 	event_free(checker->tls_turn);
 	free(checker);

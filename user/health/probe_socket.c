@@ -131,7 +131,7 @@ int attempt_open_socket(struct attempt *attempt, int type, int protocol)
 	return steered && attempt_steer(attempt, &local) ? -1 : attempt->fd;
 }
 
-int socket_disconnect(int fd)
+int probe_socket_disconnect(int fd)
 {
 	return connect(fd, &(struct sockaddr){ .sa_family = AF_UNSPEC }, sizeof(struct sockaddr));
 }
@@ -145,7 +145,7 @@ static bool attempt_leave_spare(struct attempt *attempt)
 	struct checker *checker = attempt->probe->checker;
 
 	if (!attempt->reusable || attempt->outcome != OUTCOME_PASS ||
-	    checker->spares.count == SPARES_MAX || socket_disconnect(attempt->fd))
+	    checker->spares.count == SPARES_MAX || probe_socket_disconnect(attempt->fd))
 		return false;
 	if (!attempt->reused &&
 	    socket_bind(attempt->fd, &attempt->probe->target.source, &attempt->steered.port))
@@ -166,7 +166,7 @@ void attempt_close_socket(struct attempt *attempt)
 	attempt->steered.address.family = 0;
 }
 
-void spares_close(struct checker *checker)
+void probe_socket_close_spares(struct checker *checker)
 {
 	array_for_each(spare, &checker->spares)
 		close(spare->fd);

@@ -13,7 +13,7 @@ static void applied_destroy(void *object)
 
 	applied_services_free(&applied->services);
 	net_snapshot_free(&applied->net);
-	plan_free(&applied->plan);
+	planner_free(&applied->plan);
 	free(applied->interfaces.items);
 	free(applied->readiness.vips.items);
 	json_decref(applied->problems);

@@ -127,7 +127,7 @@ static void plan_add_vips(struct plan *plan, const struct net_snapshot *net, boo
 	}
 }
 
-void plan_make(struct plan *plan, const struct model *model, const struct net_snapshot *net)
+void planner_make(struct plan *plan, const struct model *model, const struct net_snapshot *net)
 {
 	struct table_key key;
 
@@ -141,7 +141,7 @@ void plan_make(struct plan *plan, const struct model *model, const struct net_sn
 	}
 }
 
-void plan_free(struct plan *plan)
+void planner_free(struct plan *plan)
 {
 	array_for_each(service, &plan->services)
 		free(service->backends.items);

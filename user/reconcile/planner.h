@@ -7,5 +7,5 @@
 #include "reconcile/net_snapshot.h"
 
 /* The plan's services and backends are those of the model's pools. */
-void plan_make(struct plan *plan, const struct model *model, const struct net_snapshot *net);
-void plan_free(struct plan *plan);
+void planner_make(struct plan *plan, const struct model *model, const struct net_snapshot *net);
+void planner_free(struct plan *plan);

@@ -34,9 +34,9 @@ static void probe_links_remove_others(const struct probe_links *probe_links,
 	free(probe_links->ifindexes.items);
 }
 
-int probe_links_sync(struct probe_links *probe_links, struct netlink *netlink,
-		     const struct probe_plan *plan, const struct config *config,
-		     const struct net_snapshot *net, struct error *err)
+int probe_attach_sync(struct probe_links *probe_links, struct netlink *netlink,
+		      const struct probe_plan *plan, const struct config *config,
+		      const struct net_snapshot *net, struct error *err)
 {
 	struct probe_links next = { 0 };
 
@@ -53,7 +53,7 @@ int probe_links_sync(struct probe_links *probe_links, struct netlink *netlink,
 	return 0;
 }
 
-void probe_links_close(struct probe_links *probe_links, struct netlink *netlink)
+void probe_attach_close(struct probe_links *probe_links, struct netlink *netlink)
 {
 	probe_links_remove_others(probe_links, netlink, &(struct probe_links){ 0 });
 	probe_prog_close(probe_links->probe_prog);

@@ -11,7 +11,7 @@ struct probe_links {
 };
 
 /* If no check of the plan goes to a VIP, it removes them all. */
-int probe_links_sync(struct probe_links *probe_links, struct netlink *netlink,
-		     const struct probe_plan *plan, const struct config *config,
-		     const struct net_snapshot *net, struct error *err);
-void probe_links_close(struct probe_links *probe_links, struct netlink *netlink);
+int probe_attach_sync(struct probe_links *probe_links, struct netlink *netlink,
+		      const struct probe_plan *plan, const struct config *config,
+		      const struct net_snapshot *net, struct error *err);
+void probe_attach_close(struct probe_links *probe_links, struct netlink *netlink);

@@ -55,7 +55,7 @@ void reconciler_close(struct reconciler *reconciler)
 {
 	if (!reconciler->store)
 		return;
-	probe_links_close(&reconciler->probe_links, reconciler->netlink);
+	probe_attach_close(&reconciler->probe_links, reconciler->netlink);
 	dataplane_close(reconciler->dataplane);
 	free(reconciler->egress.items);
 	interfaces_close(&reconciler->interfaces);
@@ -102,8 +102,8 @@ static void pass_tend_links(struct pass *pass)
 	applied->egress = egress_close_unused(&reconciler->egress, &applied->net, config, attached);
 	if (!attached)
 		probe_plan_free(&pass->probes);
-	if (probe_links_sync(&reconciler->probe_links, reconciler->netlink, &pass->probes, config,
-			     &applied->net, &err)) {
+	if (probe_attach_sync(&reconciler->probe_links, reconciler->netlink, &pass->probes, config,
+			      &applied->net, &err)) {
 		/* Without its filters a check would miss the VIP, so health stands as it is. */
 		probe_plan_free(&pass->probes);
 		applied_add_problem(applied, true,
@@ -167,7 +167,7 @@ static int pass_plan(struct pass *pass)
 	array_unshare(&net->pmtus);
 	if (!pass->dry_run && interfaces_are_wanted(&pass->reconciler->interfaces))
 		egress_open(&pass->reconciler->egress, net, config);
-	plan_make(&pass->applied->plan, pass->model, net);
+	planner_make(&pass->applied->plan, pass->model, net);
 	return 0;
 }
 
@@ -177,11 +177,11 @@ static int pass_build(struct pass *pass)
 	struct applied_state *applied = pass->applied;
 
 	return dataplane_begin(reconciler->dataplane, &applied->plan, &pass->err)
-		       ?: tables_build(reconciler->dataplane, &pass->model->running, &applied->plan,
-				       pass->published && !reconciler->in_doubt
-					       ? &pass->published->plan
-					       : NULL,
-				       &pass->err);
+		       ?: table_build_plan(
+				  reconciler->dataplane, &pass->model->running, &applied->plan,
+				  pass->published && !reconciler->in_doubt ? &pass->published->plan
+									   : NULL,
+				  &pass->err);
 }
 
 static int pass_commit(struct pass *pass)
@@ -236,8 +236,8 @@ static void pass_try(struct pass *pass)
 	pass->applied = applied_new(pass->model);
 	pass->result = pass_plan(pass);
 	if (!pass->result && pass->dry_run)
-		pass->moves = tables_compare(&pass->previous->running, &pass->published->plan,
-					     &pass->model->running, &pass->applied->plan);
+		pass->moves = table_build_compare(&pass->previous->running, &pass->published->plan,
+						  &pass->model->running, &pass->applied->plan);
 	else if (!pass->result)
 		pass->result = pass_publish(pass);
 	dataplane_abandon(reconciler->dataplane);
@@ -261,7 +261,7 @@ static void pass_confirm_neighbours(const struct pass *pass)
 		vip_conflicts_ask(net, netlink, round);
 }
 
-void pass_run(struct pass *pass)
+void reconcile_run(struct pass *pass)
 {
 	struct reconciler *reconciler = pass->reconciler;
 

@@ -51,4 +51,4 @@ int reconciler_open(struct reconciler *reconciler, struct store *store, struct m
 void reconciler_close(struct reconciler *reconciler);
 
 /* It blocks, so it runs off the event loop. */
-void pass_run(struct pass *pass);
+void reconcile_run(struct pass *pass);

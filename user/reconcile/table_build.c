@@ -95,8 +95,8 @@ static int pointer_inputs_order(const void *left, const void *right)
 			    *(struct plan_service *const *)right);
 }
 
-int tables_build(struct dataplane *dataplane, const struct config *config, struct plan *plan,
-		 const struct plan *published, struct error *err)
+int table_build_plan(struct dataplane *dataplane, const struct config *config, struct plan *plan,
+		     const struct plan *published, struct error *err)
 {
 	ARRAY(struct plan_service *) changed = { 0 };
 	struct build build = { 0 };
@@ -162,8 +162,8 @@ static double builds_differ(const struct build *a, const struct hb_service *a_he
 	return (double)moved / count;
 }
 
-json_t *tables_compare(const struct config *old_config, const struct plan *old,
-		       const struct config *config, const struct plan *plan)
+json_t *table_build_compare(const struct config *old_config, const struct plan *old,
+			    const struct config *config, const struct plan *plan)
 {
 	json_t *moves = json_array();
 

@@ -6,8 +6,8 @@
 #include "state/model.h"
 
 /* `published` is what the data plane is known to hold, or null. */
-int tables_build(struct dataplane *dataplane, const struct config *config, struct plan *plan,
-		 const struct plan *published, struct error *err);
+int table_build_plan(struct dataplane *dataplane, const struct config *config, struct plan *plan,
+		     const struct plan *published, struct error *err);
 /* For each service that would change: [{"service", "moved"}], the share of its flows' slots. */
-json_t *tables_compare(const struct config *old_config, const struct plan *old,
-		       const struct config *config, const struct plan *plan);
+json_t *table_build_compare(const struct config *old_config, const struct plan *old,
+			    const struct config *config, const struct plan *plan);

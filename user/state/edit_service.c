@@ -23,7 +23,7 @@ static int edit_service_add_again(struct edit *edit, struct service *service)
 
 	config_copy(&before, &edit->model->running);
 	result = edit_read_settings(edit, service);
-	service_describe_settings(config_find(&before, service->name), service, differences);
+	diff_describe_settings(config_find(&before, service->name), service, differences);
 	if (!result && json_array_size(differences))
 		result =
 			error_set(edit->err,

@@ -45,7 +45,8 @@ static double backends_weight(const struct table_backend *backends, size_t total
 	return weight;
 }
 
-void backends_fail(struct table_backend *backends, size_t total, size_t count, uint64_t seed)
+void measure_fail_backends(struct table_backend *backends, size_t total, size_t count,
+			   uint64_t seed)
 {
 	size_t left = backends_serving(backends, total);
 
@@ -82,8 +83,8 @@ static struct variant variant_without(const struct experiment *experiment, size_
 {
 	struct variant variant = variant_of(experiment);
 
-	backends_fail(variant.backends, variant.spec.count, failures,
-		      hash_sequence(experiment->seed, round));
+	measure_fail_backends(variant.backends, variant.spec.count, failures,
+			      hash_sequence(experiment->seed, round));
 	table_build(&variant.spec, variant.slots);
 	return variant;
 }

@@ -51,4 +51,5 @@ double measure_cascade(const struct experiment *experiment, const uint16_t *slot
 struct costs measure_costs(const struct table_spec *spec);
 
 /* Sets to 0 the weights of `count` backends that have one, picked by the seed. */
-void backends_fail(struct table_backend *backends, size_t total, size_t count, uint64_t seed);
+void measure_fail_backends(struct table_backend *backends, size_t total, size_t count,
+			   uint64_t seed);

@@ -140,7 +140,7 @@ void rendezvous_fill(const struct rendezvous *rendezvous, uint16_t *slots, uint3
 		     bool portable)
 {
 	uint32_t *cohorts = mem_alloc(rendezvous->count + 1, sizeof(*cohorts));
-	draws_function draws = draws_choose(portable);
+	draws_function draws = rendezvous_simd_choose(portable);
 	const struct contender *owners[TILE_KEYS];
 	struct tile tile;
 

@@ -76,7 +76,7 @@ draws_avx2(struct tile *tile, const struct contender *contenders, uint32_t count
 }
 #endif
 
-draws_function draws_choose(__attribute__((unused)) bool portable)
+draws_function rendezvous_simd_choose(__attribute__((unused)) bool portable)
 {
 #ifdef __x86_64__
 	if (!portable && __builtin_cpu_supports("avx2"))

@@ -35,4 +35,4 @@ typedef uint32_t (*draws_function)(struct tile *tile, const struct contender *co
 				   uint32_t count);
 
 /* The fastest that this CPU can run, unless `portable`. All give the same results. */
-draws_function draws_choose(bool portable);
+draws_function rendezvous_simd_choose(bool portable);

@@ -209,7 +209,7 @@ static int cluster_check(const struct scenario *scenario, const struct cluster *
 			before += cluster->backends.items[i].weight / TABLE_WEIGHT_SCALE;
 			after += cluster->weights_after.items[i] / TABLE_WEIGHT_SCALE;
 		}
-		if (ring_check_size(method, before > after ? before : after, err))
+		if (config_validate_ring(method, before > after ? before : after, err))
 			return -1;
 	}
 	return 0;

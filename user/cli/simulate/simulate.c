@@ -61,7 +61,7 @@ static uint32_t *weights_after_failures(const struct cluster *cluster, uint32_t 
 
 	for (size_t i = 0; i < count; i++)
 		after[i].weight = cluster->weights_after.items[i];
-	backends_fail(after, count, failures, seed);
+	measure_fail_backends(after, count, failures, seed);
 	for (size_t i = 0; i < count; i++)
 		weights[i] = after[i].weight;
 	free(after);
