@@ -74,32 +74,36 @@ def start_serving(lab):
 
 
 @pytest.fixture(scope="module")
-def lasting():
-    """The tests that get a refusal share one daemon, since each shows that it changed nothing."""
+def lasting_lab():
     with own_lab() as lab:
-        yield lab, start_serving(lab)
+        yield lab
+
+
+@pytest.fixture(scope="module")
+def unchanged(lasting_lab):
+    """The tests that get a refusal share one daemon, since each shows that it changed nothing."""
+    return start_serving(lasting_lab)
 
 
 @pytest.fixture
-def refusing(lasting):
-    """That daemon, with the good file loaded afresh, and the check."""
-    lab, unchanged = lasting
-    write_config(lab.balancer, {"echo": service(lab.backends)})
-    lab.balancer.api("POST", "/v1/config/reset")
-    lab.balancer.api("POST", "/v1/reload")
-    assert "error" not in lab.balancer.api("GET", "/v1/status")["config"]
-    return lab.balancer, unchanged
+def refusing(lasting_lab, unchanged):
+    """That daemon, with the good file loaded afresh."""
+    balancer = lasting_lab.balancer
+    write_config(balancer, {"echo": service(lasting_lab.backends)})
+    balancer.api("POST", "/v1/config/reset")
+    balancer.api("POST", "/v1/reload")
+    assert "error" not in balancer.api("GET", "/v1/status")["config"]
+    return balancer
 
 
 @on_one_worker
 @pytest.mark.parametrize("tail, lines, words", BAD_FILES.values(), ids=BAD_FILES)
-def test_a_bad_file(refusing, tail, lines, words):
-    balancer, unchanged = refusing
-    path = balancer.config_file
+def test_a_bad_file(refusing, unchanged, tail, lines, words):
+    path = refusing.config_file
     path.write_text(HEAD + tail)
 
     for command in (["reload"], ["reload", "--dry-run"], ["config", "check", path]):
-        message = refusal(balancer, *command)
+        message = refusal(refusing, *command)
         place = re.match(rf"halbach: {re.escape(str(path))}:(\d+):\d+: (.+)", message)
         assert place and int(place[1]) in lines, message
         assert all(word in place[2].replace(",", "") for word in words), message
@@ -115,19 +119,17 @@ def test_the_file_that_the_bad_ones_derive_from_is_good(lab, balancer):
 @on_one_worker
 @pytest.mark.parametrize("text, cause", [("", "empty"), ("#" * (16 << 20) + "\n" + HEAD, "16 MiB")],
                          ids=["empty", "past-limit"])
-def test_a_file_of_the_wrong_size(refusing, text, cause):
-    balancer, unchanged = refusing
-    balancer.config_file.write_text(text)
+def test_a_file_of_the_wrong_size(refusing, unchanged, text, cause):
+    refusing.config_file.write_text(text)
 
-    assert cause in refusal(balancer, "reload")
+    assert cause in refusal(refusing, "reload")
     unchanged()
 
 
 @on_one_worker
 @pytest.mark.parametrize("command, cause", BAD_COMMANDS.values(), ids=BAD_COMMANDS)
-def test_a_bad_command(refusing, command, cause):
-    balancer, unchanged = refusing
-    result = balancer.halbach(*command, check=False)
+def test_a_bad_command(refusing, unchanged, command, cause):
+    result = refusing.halbach(*command, check=False)
 
     assert result.returncode in (1, 2) and cause in result.stderr
     unchanged()
