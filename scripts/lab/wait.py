@@ -12,10 +12,14 @@ T = TypeVar("T")
 PATIENCE = float(os.environ.get("HALBACH_PATIENCE", "1"))
 
 
-def wait_for(probe: Callable[[], T | None], what: str, timeout: float = 15) -> T:
-    """Returns the first true result of `probe`, or raises TimeoutError naming `what`."""
+def wait_for(probe: Callable[[], T | None], what: str, timeout: float = 15,
+             pause: float = 0.005) -> T:
+    """Returns the first true result of `probe`, or raises TimeoutError naming `what`.
+
+    A short `pause` between probes grows to 0.2 s. A costly probe can ask for a longer one.
+    """
     deadline = time.monotonic() + timeout * PATIENCE
-    pause = 0.005
+    longest = max(pause, 0.2)
     while True:
         result = probe()
         if result:
@@ -23,4 +27,4 @@ def wait_for(probe: Callable[[], T | None], what: str, timeout: float = 15) -> T
         if time.monotonic() > deadline:
             raise TimeoutError(f"waited {timeout * PATIENCE:g} s for {what}")
         time.sleep(pause)
-        pause = min(pause * 1.5, 0.2)
+        pause = min(pause * 1.5, longest)

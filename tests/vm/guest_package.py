@@ -38,7 +38,7 @@ class Machine:
             print(result.stderr)
             return result.returncode == 0
 
-        wait_for(booted, "systemd", timeout=6)
+        wait_for(booted, "systemd", timeout=6, pause=2)
 
     def run(self, command, check=True):
         return run("nsenter", "--target", self.pid, "--all", "sh", "-ec", command, check=check)
@@ -71,7 +71,7 @@ def test_install_reload_upgrade_and_remove(machine):
     assert machine.run("stat -c '%a %G' /run/halbach/control.sock /var/lib/halbach").stdout == \
         "660 halbach\n700 root\n"
     fed = machine.unit("WatchdogTimestampMonotonic")
-    wait_for(lambda: machine.unit("WatchdogTimestampMonotonic") != fed, "the watchdog")
+    wait_for(lambda: machine.unit("WatchdogTimestampMonotonic") != fed, "the watchdog", pause=3)
     assert machine.run("echo x >/etc/halbach/halbach.yaml; systemctl reload halbachd",
                        False).returncode
 

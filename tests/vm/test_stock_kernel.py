@@ -15,19 +15,23 @@ pytestmark = pytest.mark.skipif(platform.machine() != "x86_64",
 
 SUITES = [ROOT / "tests/packet", *sorted(ROOT.glob("tests/vm/guest_*.py"))]
 # Scapy would spend half of its start on reading Wireshark's list of MAC vendors.
-HIDE_VENDORS = "mount -t tmpfs tmpfs /usr/share/wireshark"
+HIDE_VENDORS = 'mount -t tmpfs tmpfs /usr/share/wireshark; exec "$@"'
+# Each of these adds work to every test, which shows under emulation.
+UNUSED_PLUGINS = ["cacheprovider", "doctest", "faulthandler", "junitxml", "logging", "nose",
+                  "pastebin", "stepwise", "unittest"]
 
 
 @pytest.mark.parametrize("kernel", ["6.1", "6.12"])
 def test_in_guest(kernel, record_property):
     pytest_command = ["/usr/bin/python3", "-m", "pytest", "-q", "--color=no", "-m", "not heavy",
-                      *SUITES]
+                      *(f"-pno:{name}" for name in UNUSED_PLUGINS), *SUITES]
     # Plugins are slow to import under emulation, and none is needed.
     environment = ["env", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1", f"HALBACH_GUEST_KERNEL={kernel}"]
     # Collecting compiles the modules, which the guest then finds in __pycache__.
     run(*environment, *pytest_command, "--collect-only")
-    result = run(ROOT / "scripts/vm", "--kernel", kernel, "--timeout", 1500,
-                 *environment, "sh", "-c", HIDE_VENDORS + '; exec "$@"', "sh", *pytest_command,
+    # A guest is the longest job and can use only one CPU, so it must not be left to finish alone.
+    result = run("nice", "-n", -3, ROOT / "scripts/vm", "--kernel", kernel, "--timeout", 1500,
+                 *environment, "sh", "-c", HIDE_VENDORS, "sh", *pytest_command,
                  check=False, timeout=1700)
     assert result.returncode == 0, result.stdout + result.stderr
     record_property("in the guest", result.stdout.strip().splitlines()[-1])
