@@ -22,6 +22,15 @@ static int holder_order(const void *left, const void *right)
 	return (int)(a->service - b->service) ?: backend_key_order(&a->key, &b->key);
 }
 
+/* The first free id above `id`, or HB_BACKEND_IDS or more if there is none. */
+static uint32_t backend_next_free(const struct program *program, uint32_t id)
+{
+	do
+		id++;
+	while (id < HB_BACKEND_IDS && !backend_is_free(program, id));
+	return id;
+}
+
 bool backends_assign(const struct program *program, struct plan *plan)
 {
 	ARRAY(struct holder) holders = { 0 };
@@ -37,9 +46,8 @@ bool backends_assign(const struct program *program, struct plan *plan)
 			struct holder wanted = { backend->key, service->id, 0 };
 			const struct holder *holder = array_search(&holders, &wanted, holder_order);
 
-			while (!holder && ++unused < HB_BACKEND_IDS &&
-			       !backend_is_free(program, unused))
-				continue;
+			if (!holder)
+				unused = backend_next_free(program, unused);
 			backend->id = holder ? holder->id : unused;
 		}
 	}
