@@ -29,6 +29,7 @@ struct capture {
 	uint32_t written;
 	int64_t boot_us; /* since 1970 */
 	struct pcapng out;
+	int write_error; /* the errno of the first write that failed, or 0 */
 };
 
 static volatile sig_atomic_t interrupted;
@@ -81,6 +82,8 @@ static void capture_take(void *context, const struct captured *captured)
 		&capture->out,
 		&(struct pcapng_packet){ packet->ifindex, capture->boot_us + packet->time_ns / 1000,
 					 packet->frame, captured->size, packet->length, comment });
+	if (ferror(capture->out.file))
+		capture->write_error = errno;
 	capture->written++;
 	free(comment);
 }
@@ -145,11 +148,18 @@ static FILE *output_open(const char *path, struct error *err)
 	return file;
 }
 
+static bool capture_flush(struct capture *capture)
+{
+	if (fflush(capture->out.file) && !capture->write_error)
+		capture->write_error = errno;
+	return !capture->write_error;
+}
+
 static int capture_loop(struct capture *capture, struct capture_session *session, struct error *err)
 {
 	int64_t looked = clock_ms();
 
-	while (!fflush(capture->out.file) && !interrupted && capture->written < capture->wanted) {
+	while (capture_flush(capture) && !interrupted && capture->written < capture->wanted) {
 		if (capture_poll(session, err))
 			return -1;
 		if (clock_ms() - looked < LOOK_MS)
@@ -178,11 +188,9 @@ static int capture_write(struct capture *capture, struct capture_session *sessio
 		fputs("warning: nothing was copied or counted while this command was held up\n",
 		      stderr);
 	missed = capture_close(session);
-	cause = ferror(capture->out.file) ? errno : 0;
 	fprintf(stderr, "%u packets captured, %llu left out by the rate limit or a slow reader\n",
 		capture->written, missed);
-	if (fclose(capture->out.file))
-		cause = errno;
+	cause = fclose(capture->out.file) ? errno : capture->write_error;
 	/* A reader that has had enough is no failure. */
 	if (cause && cause != EPIPE && cause != EINTR)
 		return error_set(err, "cannot write the capture: %s", strerror(cause));
