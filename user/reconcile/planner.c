@@ -85,11 +85,12 @@ static void plan_add_vip_ports(struct plan *plan, const struct service *service,
 	static const uint8_t numbers[PROTOCOL_COUNT] = { IPPROTO_TCP, IPPROTO_UDP };
 
 	array_for_each(address, &service->vips) {
-		uint32_t vip = addr_search(&plan->vips, address, address) - plan->vips.items;
+		struct plan_vip *planned = addr_search(&plan->vips, address, address);
+		uint32_t vip = planned - plan->vips.items;
 
 		if (plan->services.items[index].shortage &&
 		    service->on_shortage == ON_SHORTAGE_WITHDRAW)
-			plan->vips.items[vip].link = 0;
+			planned->link = 0;
 
 		for (int protocol = 0; protocol < PROTOCOL_COUNT; protocol++)
 			if (service->protocols >> protocol & 1)
