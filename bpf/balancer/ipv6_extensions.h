@@ -15,7 +15,8 @@ __noinline int extension_skip(struct xdp_md *ctx, struct ip_packet *ip, __u32 st
 	       ip_parse_extension(ip, &extension);
 }
 
-/* The packet begins at `start` in the frame, and all its IP headers must end within `room` bytes.
+/*
+ * The packet begins at `start` in the frame, and all its IP headers must end within `room` bytes.
  */
 static __always_inline enum hb_drop extensions_skip(struct xdp_md *ctx, struct ip_packet *ip,
 						    __u32 start, __u32 room)

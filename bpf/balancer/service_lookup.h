@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Whether a frame is for a VIP of the installed service map. include/service_map.h does the rest.
+/*
+ * Whether a frame is for a VIP of the installed service map. include/service_map.h does the rest.
  */
 #pragma once
 

@@ -86,7 +86,8 @@ static __always_inline __u64 vlan_pop(struct xdp_md *ctx, __u32 count)
 	return bytes;
 }
 
-/* Takes the tags off a frame that may be the balancer's business, and gives them. Else it gives 0.
+/*
+ * Takes the tags off a frame that may be the balancer's business, and gives them. Else it gives 0.
  */
 __noinline __u64 vlan_strip(struct xdp_md *ctx)
 {

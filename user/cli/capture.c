@@ -171,7 +171,7 @@ static int capture_loop(struct capture *capture, struct capture_session *session
 	return 0;
 }
 
-/* Closes the tap and the file. */
+/* Closes the session and the file. */
 static int capture_write(struct capture *capture, struct capture_session *session,
 			 struct error *err)
 {

@@ -63,6 +63,7 @@ static int attached_read_shared(const struct link *link, bool oldest,
 {
 	uint32_t ids[SHARERS_MAX];
 	int count = dispatcher_list(link->ifindex, ids, err);
+	int own = 0;
 
 	if (count > 0)
 		*attached = (struct attached_prog){ .kind = ATTACHED_NONE };
@@ -71,11 +72,13 @@ static int attached_read_shared(const struct link *link, bool oldest,
 
 		if (attached_read(link, ids[i], &each, err))
 			return -1;
+		own += each.kind != ATTACHED_FOREIGN;
 		if (each.kind != ATTACHED_FOREIGN &&
 		    (!attached->program || (ids[i] < attached->program) == oldest))
 			*attached = each;
 	}
 	attached->shared = true;
+	attached->doubled = own > 1;
 	return 0;
 }
 
@@ -111,7 +114,8 @@ int attach_check(const struct link *link, struct attached_prog *attached, struct
 
 bool attached_is(const struct attached_prog *attached, const struct program *program)
 {
-	return attached->kind == ATTACHED_BALANCER && attached->serial == program->config.serial &&
+	return attached->kind == ATTACHED_BALANCER && !attached->doubled &&
+	       attached->serial == program->config.serial &&
 	       attached->tag == program_tag(program_xdp_fd(program));
 }
 

@@ -22,6 +22,7 @@ struct attached_prog {
 	uint32_t serial;
 	uint64_t tag;
 	bool shared; /* the link has libxdp's dispatcher */
+	bool doubled; /* which has a second program of Halbach's */
 };
 
 /* How the configuration wants the program attached. */
@@ -33,8 +34,7 @@ struct attach_opts {
 int attach_inspect(const struct link *link, struct attached_prog *attached, struct error *err);
 /* Like attach_inspect(), but it is an error if the balancer could not be put there. */
 int attach_check(const struct link *link, struct attached_prog *attached, struct error *err);
-/* Whether it has that one's instructions, settings and maps, so that replacing it would gain
- * nothing. */
+/* Whether it has that one's instructions, settings and maps, and so need not be replaced. */
 bool attached_is(const struct attached_prog *attached, const struct program *program);
 /*
  * Replaces Halbach's program in place, or attaches afresh, and updates `link`. If the mode is auto

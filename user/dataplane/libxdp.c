@@ -30,7 +30,7 @@ bool program_is_dispatcher(int program_fd)
 
 int dispatcher_list(uint32_t ifindex, uint32_t ids[SHARERS_MAX], struct error *err)
 {
-	struct xdp_program *member = NULL;
+	struct xdp_program *sharer = NULL;
 	struct xdp_multiprog *dispatcher;
 	int count = 0;
 
@@ -38,8 +38,8 @@ int dispatcher_list(uint32_t ifindex, uint32_t ids[SHARERS_MAX], struct error *e
 	dispatcher = xdp_multiprog__get_from_ifindex((int)ifindex);
 	if (!libxdp_get_error(dispatcher)) {
 		while (count < SHARERS_MAX &&
-		       (member = xdp_multiprog__next_prog(member, dispatcher)))
-			ids[count++] = xdp_program__id(member);
+		       (sharer = xdp_multiprog__next_prog(sharer, dispatcher)))
+			ids[count++] = xdp_program__id(sharer);
 		xdp_multiprog__close(dispatcher);
 	}
 	return count
@@ -100,12 +100,12 @@ int dispatcher_join(uint32_t ifindex, bool generic, const struct program *progra
 
 int dispatcher_leave(uint32_t ifindex, bool generic, uint32_t id, struct error *err)
 {
-	struct xdp_program *member = xdp_program__from_id(id);
-	int code = (int)libxdp_get_error(member);
+	struct xdp_program *sharer = xdp_program__from_id(id);
+	int code = (int)libxdp_get_error(sharer);
 
 	if (!code) {
-		code = xdp_program__detach(member, (int)ifindex, attach_mode(generic), 0);
-		xdp_program__close(member);
+		code = xdp_program__detach(sharer, (int)ifindex, attach_mode(generic), 0);
+		xdp_program__close(sharer);
 	}
 	return code ? dispatcher_explain(-code, err) : 0;
 }

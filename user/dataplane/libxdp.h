@@ -10,8 +10,8 @@ bool program_is_dispatcher(int program_fd);
 /* The ids of the dispatcher's programs. Returns how many there are, or -1. */
 int dispatcher_list(uint32_t ifindex, uint32_t ids[SHARERS_MAX], struct error *err);
 /*
- * Tries sharing on a device of no importance. Where it cannot work, libxdp may attach a program
- * directly instead, and undoing that would reset some NICs twice.
+ * Tries sharing on the loopback device of a namespace of its own. Where it cannot work, libxdp may
+ * attach a program directly instead, and undoing that would reset some NICs twice.
  */
 int dispatcher_try(const struct program *program, struct error *err);
 /* Adds a copy of the program, and makes a dispatcher if there is none. */

@@ -120,7 +120,8 @@ static int backends_migrate(int program_fd, const struct program *program, struc
 	return 0;
 }
 
-/* A table whose swap was cut short is left out. Its record says so, and the first pass builds it.
+/*
+ * A table whose swap was cut short is left out. Its record says so, and the first pass builds it.
  */
 static int tables_migrate(int program_fd, const struct program *program, struct error *err)
 {

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* The daemon's part of the slow path (include/slow_path_maps.h). It runs on one thread, beside
- * publishing. */
+/* The daemon's part of the slow path (include/slow_path_maps.h). It may run during a commit. */
 #pragma once
 
 #include "dataplane/dataplane.h"

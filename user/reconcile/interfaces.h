@@ -42,7 +42,7 @@ void interfaces_close(struct interfaces *interfaces);
 /* Refuses interfaces that `config` adds to `previous` but that cannot be used. */
 int interfaces_check(const struct interfaces *interfaces, const struct config *config,
 		     const struct config *previous, const struct links *links, struct error *err);
-/* At start: claims the interfaces, and finds the program whose state to take over, or 0. */
+/* At start: locks the interfaces, and finds the program whose state to take over, or 0. */
 int interfaces_adopt(struct interfaces *interfaces, const struct config *config,
 		     const struct config *previous, const struct links *links, uint32_t *program,
 		     struct error *err);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Reads a packet for a VIP as far as its ports, and passes what is none of the balancer's business.
+/*
+ * Reads a packet for a VIP as far as its ports, and passes what is none of the balancer's business.
  */
 #pragma once
 
