@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * The fast path: whole TCP and UDP packets with no options or extension headers, of
- * services with no extras. It is the stages' own helpers, inlined for each family and protocol, and
- * keeps what it knows in registers. Anything else it leaves to the pipeline. Each function gives
- * the XDP action.
+ * The fast path: whole TCP and UDP packets with no options or extension headers, of services with
+ * no extras. It inlines the stages' own helpers for each family and protocol, and needs no packet
+ * context. Anything else it leaves to the pipeline. Each function gives the XDP action.
  */
 #pragma once
 

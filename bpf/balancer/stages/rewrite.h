@@ -41,11 +41,11 @@ static __always_inline __u32 rewrite_find_local(const struct xdp_md *ctx, __u32 
 			  : 0;
 }
 
-static __always_inline enum hb_drop rewrite_frame(struct xdp_md *ctx, const struct packet_ctx *pkt,
+static __always_inline enum hb_drop rewrite_frame(struct xdp_md *ctx, struct packet_ctx *pkt,
 						  const struct hb_path *path)
 {
 	const struct datagram inner = { pkt->ip.length, pkt->hash, ip_is_ipv6(&pkt->ip) };
-	const struct hb_hop_list *hops = &pkt->hops;
+	struct hb_hop_list *hops = &pkt->hops;
 
 	if (!pkt->has_hops || !(path->flags & HB_PATH_HOPS))
 		return forward_frame(ctx, path, &inner, path->forward);
