@@ -141,7 +141,7 @@ def start_with_everything(lab, balancer):
     """Six services. Only the checks of "echo" notice that the last backend is failing."""
     pool, failing = lab.backends[:3], lab.backends[3]
     fail_checks(failing)
-    write_config(balancer, {
+    services = {
         "echo": service(lab.backends, check=CHECK),
         "small": service(pool, 6, ports=[PORTS["small"]], forward="ipip", table_size=251,
                          check=CHECK),
@@ -149,9 +149,14 @@ def start_with_everything(lab, balancer):
                         tracking=False),
         "direct": service(pool, ports=[PORTS["direct"]], forward="l2", algorithm="ring"),
         "stream": service(pool, ports=[PORTS["stream"]], protocols=["udp"], forward="fou"),
-    }, **SETTINGS)
+    }
+    # Under emulation a test outlasts the default timeouts of a silent flow and of a removal.
+    for settings in services.values():
+        settings["idle"] = {"udp": "2h"}
+    write_config(balancer, services, **SETTINGS)
     balancer.start()
-    add_service(balancer, pool, "typed", ports=[PORTS["typed"]], forward="gre")
+    add_service(balancer, pool, "typed", ports=[PORTS["typed"]], forward="gre", idle_udp="2h",
+                drain_timeout="2h")
     for backend in pool:
         wait_state(balancer, backend, "up")
         wait_state(balancer, backend, "up", "small", 6)
