@@ -7,6 +7,7 @@
 #include <linux/pkt_cls.h>
 
 #include "lib/icmp.h"
+#include "lib/skb.h"
 #include "lib/tunnel.h"
 #include "probe_map.h"
 
@@ -18,12 +19,9 @@ struct {
 	__uint(max_entries, HB_PROBES_MAX);
 } hb_probes SEC(".maps");
 
-/* A copy of an IP header and of the eight bytes after it, which need not be in the skb's head. */
+/* An IP header without options, and the eight bytes after it. */
 struct probe_headers {
-	union {
-		struct iphdr ip4;
-		struct ipv6hdr ip6;
-	};
+	struct ip_packet ip;
 	union {
 		struct udphdr ports;
 		struct icmp_header icmp;
@@ -33,9 +31,8 @@ struct probe_headers {
 static __always_inline bool headers_load(const struct __sk_buff *skb, __u32 offset,
 					 struct probe_headers *headers, bool ipv6)
 {
-	if (bpf_skb_load_bytes(skb, offset, headers, ip_header_size(ipv6)))
-		return false;
-	if (!ipv6 && (headers->ip4.ihl != 5 || headers->ip4.frag_off & bpf_htons(IP_OFFSET)))
+	if (!skb_read_ip(skb, offset, ipv6, &headers->ip) ||
+	    headers->ip.header_size != ip_header_size(ipv6) || headers->ip.offset)
 		return false;
 	return !bpf_skb_load_bytes(skb, offset + ip_header_size(ipv6), &headers->ports,
 				   sizeof(headers->ports));
@@ -46,7 +43,7 @@ static __always_inline const struct hb_probe *probe_find(struct probe_headers *h
 							 bool ipv6)
 {
 	struct hb_probe_key key = { .port = inward ? headers->ports.dest : headers->ports.source,
-				    ip_protocol(headers, ipv6),
+				    headers->ip.protocol,
 				    ipv6 ? HB_IPV6 : HB_IPV4 };
 	__be16 remote = inward ? headers->ports.source : headers->ports.dest;
 	const struct hb_probe *probe;
@@ -58,8 +55,7 @@ static __always_inline const struct hb_probe *probe_find(struct probe_headers *h
 		key.port = headers->icmp.rest;
 		remote = 0;
 	}
-	__builtin_memcpy(key.local,
-			 inward ? ip_destination(headers, ipv6) : ip_source(headers, ipv6),
+	__builtin_memcpy(key.local, inward ? headers->ip.destination.word : headers->ip.source.word,
 			 ipv6 ? 16 : 4);
 	probe = bpf_map_lookup_elem(&hb_probes, &key);
 	return probe && probe->port == remote && bpf_ktime_get_ns() < probe->expires_ns ? probe
@@ -142,12 +138,11 @@ static __always_inline int probe_send(struct __sk_buff *skb, bool ipv6)
 
 	probe = headers_load(skb, ETH_HLEN, &headers, ipv6) ? probe_find(&headers, false, ipv6)
 							    : NULL;
-	if (!probe || !address_equal(probe->dummy_dst, ip_destination(&headers, ipv6), ipv6))
+	if (!probe || !address_equal(probe->dummy_dst, headers.ip.destination.word, ipv6))
 		return TC_ACT_UNSPEC;
 	inner.entropy = headers.ports.source;
-	if (address_rewrite(skb, ip_protocol(&headers, ipv6), false, probe->dummy_dst, probe->vip,
-			    ipv6) ||
-	    probe_wrap(skb, &probe->path, &inner, ip_class(&headers, ipv6)))
+	if (address_rewrite(skb, headers.ip.protocol, false, probe->dummy_dst, probe->vip, ipv6) ||
+	    probe_wrap(skb, &probe->path, &inner, headers.ip.class))
 		return TC_ACT_SHOT;
 	return probe->path.ifindex == skb->ifindex ? TC_ACT_UNSPEC
 						   : bpf_redirect(probe->path.ifindex, 0);
@@ -162,7 +157,7 @@ static __always_inline const struct hb_probe *probe_receive_error(struct __sk_bu
 	struct probe_headers quoted;
 
 	probe = headers_load(skb, quote, &quoted, ipv6) ? probe_find(&quoted, false, ipv6) : NULL;
-	if (!probe || !address_equal(probe->vip, ip_destination(&quoted, ipv6), ipv6))
+	if (!probe || !address_equal(probe->vip, quoted.ip.destination.word, ipv6))
 		return NULL;
 	bpf_l4_csum_replace(skb, icmp + offsetof(struct icmp_header, checksum), 0,
 			    address_change(probe->vip, probe->dummy_dst, ipv6), 0);
@@ -178,14 +173,12 @@ static __always_inline int probe_receive(struct __sk_buff *skb, bool ipv6)
 
 	if (!headers_load(skb, ETH_HLEN, &headers, ipv6))
 		return TC_ACT_UNSPEC;
-	if (ip_protocol(&headers, ipv6) == icmp_protocol(ipv6) &&
-	    icmp_is_error(headers.icmp.type, ipv6))
+	if (headers.ip.protocol == icmp_protocol(ipv6) && icmp_is_error(headers.icmp.type, ipv6))
 		probe = probe_receive_error(skb, ipv6);
 	else
 		probe = probe_find(&headers, true, ipv6);
-	if (probe && address_equal(probe->vip, ip_source(&headers, ipv6), ipv6) &&
-	    address_rewrite(skb, ip_protocol(&headers, ipv6), true, probe->vip, probe->dummy_dst,
-			    ipv6))
+	if (probe && address_equal(probe->vip, headers.ip.source.word, ipv6) &&
+	    address_rewrite(skb, headers.ip.protocol, true, probe->vip, probe->dummy_dst, ipv6))
 		return TC_ACT_SHOT;
 	return TC_ACT_UNSPEC;
 }

@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "lib/skb.h"
 #include "receiver/maps.h"
-#include "receiver/parse.h"
 
 #define TCP_OPTION_MSS 2
 #define TCP_OPTION_MSS_SIZE 4
@@ -68,7 +68,8 @@ static __always_inline void clamp_handle(struct __sk_buff *skb)
 
 	/* Most of a server's packets are GSO packets, and a SYN-ACK never is. */
 	if (skb->gso_size || skb->protocol != ip_ethertype(ipv6) ||
-	    !ip_read(skb, ETH_HLEN, ipv6, &ip) || ip.protocol != IPPROTO_TCP || ip.fragment)
+	    !skb_read_ip(skb, ETH_HLEN, ipv6, &ip) || ip.protocol != IPPROTO_TCP ||
+	    ip_is_fragment(&ip))
 		return;
 	start = ETH_HLEN + ip.header_size;
 	if (bpf_skb_load_bytes(skb, start, &tcp, sizeof(tcp)) || !tcp.syn || !tcp.ack)

@@ -4,7 +4,6 @@
 
 #include "hops.h"
 #include "receiver/maps.h"
-#include "receiver/parse.h"
 
 static __always_inline __u32 hops_start(bool ipv6)
 {

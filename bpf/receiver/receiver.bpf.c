@@ -3,6 +3,7 @@
  * The receiver, at tc ingress on a backend. It takes the tunnel headers off what a balancer sent,
  * so that the stack sees the client's packet arrive on the same device.
  */
+#include "receiver/ecn.h"
 #include "receiver/mss_clamp.h"
 #include "receiver/pass_on.h"
 #include "receiver/socket_lookup.h"
@@ -32,6 +33,7 @@ struct tunnel {
 	enum wrapping wrapping;
 	__u32 overhead; /* bytes from the outer IP header to the inner one */
 	__u8 inner_protocol;
+	bool checksum_ok; /* of the outer header, without options */
 	__u8 options; /* the size of GUE's */
 };
 
@@ -47,27 +49,31 @@ static __always_inline bool frame_is_ours(const struct __sk_buff *skb)
 	       !(skb->vlan_present && (skb->vlan_tci & VLAN_ID_MASK));
 }
 
-static __always_inline bool outer_read(struct __sk_buff *skb, struct ip_packet *outer)
+static __always_inline bool outer_read(struct __sk_buff *skb, struct tunnel *tunnel)
 {
 	bool ipv6 = skb->protocol == bpf_htons(ETH_P_IPV6);
+	union ip_header header;
 
-	return skb->protocol == ip_ethertype(ipv6) && ip_read(skb, ETH_HLEN, ipv6, outer) &&
-	       !(outer->fragment & IP_OFFSET);
+	if (skb->protocol != ip_ethertype(ipv6) ||
+	    !skb_load_ip(skb, ETH_HLEN, ipv6, &tunnel->outer, &header))
+		return false;
+	tunnel->checksum_ok = ipv6 || !checksum_finish(checksum_sum(&header, sizeof(header.v4)));
+	return !tunnel->outer.offset;
 }
 
 /*
  * Whether the host would route the packet on, to a guest for instance. The routing table is asked
- * because a list of the host's addresses would go stale under DHCP or SLAAC.
+ * because a list of the host's addresses would go stale under DHCP or SLAAC. It is not inlined,
+ * so that the request is not in the deepest chain of calls.
  */
-static __always_inline bool outer_is_in_transit(struct __sk_buff *skb,
-						const struct ip_packet *outer)
+__noinline int outer_is_in_transit(struct __sk_buff *skb, const struct ip_packet *outer)
 {
-	struct bpf_fib_lookup route = {
-		.family = ip_is_ipv6(outer) ? AF_INET6 : AF_INET,
-		.ifindex = skb->ifindex,
-	};
+	struct bpf_fib_lookup route = { .ifindex = skb->ifindex };
 	long result;
 
+	if (!outer)
+		return false;
+	route.family = ip_is_ipv6(outer) ? AF_INET6 : AF_INET;
 	__builtin_memcpy(route.ipv6_src, outer->source.word, sizeof(route.ipv6_src));
 	__builtin_memcpy(route.ipv6_dst, outer->destination.word, sizeof(route.ipv6_dst));
 	result = bpf_fib_lookup(skb, &route, sizeof(route), 0);
@@ -77,8 +83,8 @@ static __always_inline bool outer_is_in_transit(struct __sk_buff *skb,
 static __always_inline bool outer_is_sound(const struct __sk_buff *skb,
 					   const struct ip_packet *outer)
 {
-	return outer->header_size == ip_header_size(ip_is_ipv6(outer)) && outer->checksum_ok &&
-	       !outer->fragment && ETH_HLEN + outer->length <= skb->len;
+	return outer->header_size == ip_header_size(ip_is_ipv6(outer)) && !ip_is_fragment(outer) &&
+	       ETH_HLEN + outer->length <= skb->len;
 }
 
 static __always_inline bool gue_is_addressed(struct __sk_buff *skb, const struct ip_packet *outer)
@@ -159,8 +165,8 @@ static __always_inline bool tunnel_parse(struct __sk_buff *skb, struct tunnel *t
 		return false;
 	if (tunnel->inner_protocol != IPPROTO_IPIP && tunnel->inner_protocol != IPPROTO_IPV6)
 		return false;
-	return ip_read(skb, ETH_HLEN + tunnel->overhead, tunnel->inner_protocol == IPPROTO_IPV6,
-		       inner) &&
+	return skb_read_ip(skb, ETH_HLEN + tunnel->overhead, tunnel->inner_protocol == IPPROTO_IPV6,
+			   inner) &&
 	       inner->length >= inner->header_size &&
 	       tunnel->overhead + inner->length == tunnel->outer.length;
 }
@@ -175,7 +181,7 @@ static __always_inline long tunnel_strip(struct __sk_buff *skb, const struct tun
 	__be16 ethertype = ip_ethertype(ipv6);
 	__s32 excess = (__s32)tunnel->overhead;
 
-	if (tunnel->inner.version != tunnel->outer.version) {
+	if (ipv6 != ip_is_ipv6(&tunnel->outer)) {
 		if (bpf_skb_change_proto(skb, ethertype, 0) ||
 		    bpf_skb_store_bytes(skb, 2 * ETH_ALEN, &ethertype, sizeof(ethertype), 0))
 			return -1;
@@ -192,8 +198,8 @@ static __always_inline long tunnel_strip(struct __sk_buff *skb, const struct tun
 static __always_inline enum rx_counter tunnel_unwrap(struct __sk_buff *skb,
 						     const struct tunnel *tunnel)
 {
-	__u8 outer = tunnel->outer.ecn;
-	__u8 inner = tunnel->inner.ecn;
+	__u8 outer = tunnel->outer.class & ECN_MASK;
+	__u8 inner = tunnel->inner.class & ECN_MASK;
 	bool remark = outer == ECN_CE ? inner != ECN_CE : outer == ECN_ECT_1 && inner == ECN_ECT_0;
 
 	if (outer == ECN_CE && inner == ECN_NOT_ECT)
@@ -216,7 +222,8 @@ static __always_inline enum rx_counter tunnel_receive(struct __sk_buff *skb, str
 
 	if (!address_is_trusted(&tunnel->outer.source))
 		return sighting_note(RX_UNTRUSTED_SOURCE, &tunnel->outer.source);
-	if (!outer_is_sound(skb, &tunnel->outer) || !tunnel_parse(skb, tunnel))
+	if (!tunnel->checksum_ok || !outer_is_sound(skb, &tunnel->outer) ||
+	    !tunnel_parse(skb, tunnel))
 		return RX_MALFORMED;
 	overhead = bpf_map_lookup_elem(&rx_vips, &tunnel->inner.destination);
 	if (!overhead)
@@ -248,7 +255,7 @@ int halbach_rx(struct __sk_buff *skb)
 {
 	struct tunnel tunnel;
 
-	if (!frame_is_ours(skb) || !outer_read(skb, &tunnel.outer))
+	if (!frame_is_ours(skb) || !outer_read(skb, &tunnel))
 		return TC_ACT_UNSPEC;
 	tunnel.wrapping = tunnel_classify(skb, &tunnel.outer);
 	if (tunnel.wrapping == WRAPPING_NONE || outer_is_in_transit(skb, &tunnel.outer))

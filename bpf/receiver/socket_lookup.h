@@ -3,48 +3,26 @@
 #pragma once
 
 #include "lib/icmp.h"
+#include "lib/skb.h"
 #include "receiver/maps.h"
-#include "receiver/parse.h"
 
-/* Where a packet's transport header is. */
-struct payload {
-	__u32 start;
-	__u32 datagram; /* the id of a fragment */
-	__u16 fragment; /* as in struct ip_packet */
-	__u8 protocol;
-};
-
-/* Steps over one IPv6 extension header. False if there is none. */
-__noinline int payload_skip_extension(struct __sk_buff *skb, struct payload *payload)
+/* Steps over one extension header of the packet that begins at `start`. */
+__noinline int skb_skip_extension(struct __sk_buff *skb, struct ip_packet *ip, __u32 start)
 {
 	struct extension extension;
 
-	if (!payload || !protocol_is_extension(payload->protocol) ||
-	    payload->fragment & IP_OFFSET ||
-	    bpf_skb_load_bytes(skb, payload->start, &extension, sizeof(extension)))
-		return false;
-	payload->start += sizeof(extension);
-	if (payload->protocol == IPPROTO_FRAGMENT) {
-		payload->datagram = extension.id;
-		payload->fragment = bpf_ntohs(extension.fragment) >> 3 |
-				    (bpf_ntohs(extension.fragment) & IP6_MF ? IP_MF : 0);
-	} else {
-		payload->start += extension.size * 8;
-	}
-	payload->protocol = extension.next;
-	return true;
+	return ip &&
+	       !bpf_skb_load_bytes(skb, start + ip->header_size, &extension, sizeof(extension)) &&
+	       ip_parse_extension(ip, &extension);
 }
 
-static __always_inline struct payload payload_find(struct __sk_buff *skb, __u32 start,
-						   const struct ip_packet *ip)
+static __always_inline void skb_skip_extensions(struct __sk_buff *skb, struct ip_packet *ip,
+						__u32 start)
 {
-	struct payload payload = { start + ip->header_size, ip->id, ip->fragment, ip->protocol };
-
 #pragma unroll
 	for (int i = 0; i < EXTENSIONS_MAX; i++)
-		if (!ip_is_ipv6(ip) || !payload_skip_extension(skb, &payload))
+		if (!ip_has_extension(ip) || !skb_skip_extension(skb, ip, start))
 			break;
-	return payload;
 }
 
 static __always_inline struct bpf_sock *socket_find(struct __sk_buff *skb,
@@ -91,7 +69,6 @@ __noinline int owner_takes_segment(struct __sk_buff *skb, const struct ip_packet
 /* An ICMP error quotes a reply of some connection, and belongs to the host that has it. */
 __noinline int owner_takes_icmp(struct __sk_buff *skb, __u32 start, int ipv6)
 {
-	struct payload payload;
 	struct bpf_sock *socket;
 	struct ip_packet quote;
 	__be16 ports[2];
@@ -101,11 +78,11 @@ __noinline int owner_takes_icmp(struct __sk_buff *skb, __u32 start, int ipv6)
 	if (bpf_skb_load_bytes(skb, start, &type, sizeof(type)) || !icmp_is_error(type, ipv6))
 		return true;
 	start += sizeof(struct icmp_header);
-	if (!ip_read(skb, start, ipv6, &quote))
+	if (!skb_read_ip(skb, start, ipv6, &quote))
 		return true;
-	payload = payload_find(skb, start, &quote);
-	if (payload.protocol != IPPROTO_TCP ||
-	    bpf_skb_load_bytes(skb, payload.start, ports, sizeof(ports)))
+	skb_skip_extensions(skb, &quote, start);
+	if (quote.protocol != IPPROTO_TCP ||
+	    bpf_skb_load_bytes(skb, start + quote.header_size, ports, sizeof(ports)))
 		return true;
 	socket = socket_find(skb, &quote.destination, &quote.source, ports[1], ports[0]);
 	if (!socket)
@@ -116,7 +93,7 @@ __noinline int owner_takes_icmp(struct __sk_buff *skb, __u32 start, int ipv6)
 }
 
 /*
- * The next two are functions of their own so that the key is not in the frame of owner_takes(),
+ * The next two are functions of their own so that the key is not in the frame of their caller,
  * which is part of the deepest chain of calls.
  */
 __noinline int datagram_was_passed(const struct hb_addr *source, __u32 id)
@@ -137,21 +114,18 @@ __noinline int datagram_note(const struct hb_addr *source, __u32 id, int passed)
 }
 
 /* The packet begins at `start`. A later fragment goes where the first one went. */
-__noinline int owner_takes(struct __sk_buff *skb, const struct ip_packet *ip, __u32 start)
+static __always_inline bool owner_takes(struct __sk_buff *skb, struct ip_packet *ip, __u32 start)
 {
-	struct payload payload;
 	bool taken;
 
-	if (!ip)
-		return true;
-	payload = payload_find(skb, start, ip);
-	if (payload.fragment & IP_OFFSET)
-		return !datagram_was_passed(&ip->source, payload.datagram);
-	if (payload.protocol == icmp_protocol(ip_is_ipv6(ip)))
-		return owner_takes_icmp(skb, payload.start, ip_is_ipv6(ip));
-	taken = payload.protocol != IPPROTO_TCP ||
-		owner_takes_segment(skb, ip, start, payload.start);
-	if (payload.fragment)
-		datagram_note(&ip->source, payload.datagram, !taken);
+	skb_skip_extensions(skb, ip, start);
+	if (ip->offset)
+		return !datagram_was_passed(&ip->source, ip->id);
+	if (ip->protocol == icmp_protocol(ip_is_ipv6(ip)))
+		return owner_takes_icmp(skb, start + ip->header_size, ip_is_ipv6(ip));
+	taken = ip->protocol != IPPROTO_TCP ||
+		owner_takes_segment(skb, ip, start, start + ip->header_size);
+	if (ip_is_fragment(ip))
+		datagram_note(&ip->source, ip->id, !taken);
 	return taken;
 }
