@@ -41,7 +41,10 @@ struct hb_slow_packet {
 	__u32 unused;
 };
 
-/* The XDP metadata of a frame that the daemon runs through the program. */
+/*
+ * The XDP metadata of a frame that the daemon runs through the program. Such a frame is always a
+ * fragment, so the fast path never sends it and need not look for this.
+ */
 struct hb_replay {
 	__u64 magic;
 	__u32 ports;

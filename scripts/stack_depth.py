@@ -19,7 +19,7 @@ FRAME_STEP = 32
 SHT_SYMTAB, SHT_REL, STT_FUNC = 2, 9, 2
 INSTRUCTION = struct.Struct("<BBhi")
 CLASS_LDX, CLASS_ST, CLASS_STX, CLASS_JMP, CLASS_JMP32 = 1, 2, 3, 5, 6
-MOVE_REGISTER, ADD_CONSTANT, CALL = 0xbf, 0x07, 0x85
+MOVE_REGISTER, ADD_CONSTANT, LOAD_WIDE, CALL = 0xbf, 0x07, 0x18, 0x85
 PSEUDO_CALL, FRAME_POINTER = 1, 10
 
 
@@ -79,11 +79,16 @@ def frame_size(code: bytes) -> int:
     return -(lowest // FRAME_STEP) * FRAME_STEP
 
 
-def calls(code: bytes) -> Iterator[tuple[int, int]]:
-    """Where each call of a BPF function is, and how far it jumps, both in bytes."""
+def references(code: bytes) -> Iterator[tuple[int, int, bool]]:
+    """Each call of a BPF function, and each load of what may be a callback's address.
+
+    Gives its place and how far it leads, both in bytes, and whether it is a call.
+    """
     for number, (opcode, registers, _, constant) in enumerate(INSTRUCTION.iter_unpack(code)):
         if opcode == CALL and registers >> 4 == PSEUDO_CALL:
-            yield number * INSTRUCTION.size, (constant + 1) * INSTRUCTION.size
+            yield number * INSTRUCTION.size, (constant + 1) * INSTRUCTION.size, True
+        elif opcode == LOAD_WIDE:
+            yield number * INSTRUCTION.size, constant, False
 
 
 def read_functions(elf: bytes) -> list[Function]:
@@ -98,10 +103,11 @@ def read_functions(elf: bytes) -> list[Function]:
         function = functions[symbol.section, symbol.offset]
         code = sections[symbol.section].content[symbol.offset:symbol.offset + symbol.size]
         function.frame = frame_size(code)
-        for place, jump in calls(code):
+        for place, jump, is_call in references(code):
             here = symbol._replace(offset=symbol.offset + place)
-            base = relocations.get((here.section, here.offset), here)
-            function.callees.append(functions[base.section, base.offset + jump])
+            base = relocations.get((here.section, here.offset), here if is_call else None)
+            if base and (base.section, base.offset + jump) in functions:
+                function.callees.append(functions[base.section, base.offset + jump])
     return list(functions.values())
 
 

@@ -49,7 +49,7 @@ static __always_inline void hop_list_write(void *to, const void *end,
 	}
 }
 
-/* The packet goes first to `id`, which so is no hop. `ipv6`, the outer family, is a constant. */
+/* The packet goes to `id`, so that is left out. `ipv6`, the outer family, is a constant. */
 static __always_inline enum hb_drop hop_list_wrap(struct xdp_md *ctx, struct hb_hop_list *list,
 						  __u32 id, const struct hb_path *path,
 						  struct datagram inner, bool ipv6)

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* The maps that the balancer shares with the daemon. Sizes of 1 and 4096 are set by that. */
+/*
+ * The maps that the balancer shares with the daemon. That sizes the flow tables, the service map,
+ * the rings and `hb_datagrams` when it loads the program.
+ */
 #pragma once
 
 #include "capture_maps.h"

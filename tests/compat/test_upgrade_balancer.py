@@ -348,3 +348,25 @@ def test_status_and_detach_need_no_daemon(lab, old, install):
     assert old.cli("detach")["changed"]
     assert old.xdp_program() is None and not check_filters(old)
     assert not status_without_daemon(old)["forwarding"]
+
+
+def test_after_an_upgrade_that_fails_at_attaching_the_release_takes_over_again(lab, old, install):
+    write_config(old, {"echo": service(lab.backends)}, xdp={"mode": "native"}, **SETTINGS)
+    old.start()
+    program = old.xdp_program()
+    # A bridge has no native XDP.
+    old.ip("link add br0 up type bridge")
+    with open_flows(lab, ECHO_PORT, FLOWS, BOTH) as flows:
+        old.cli("backend", "drain", "echo", lab.backends[0].address[4])
+        before = decisions(old, flows)
+        with busy(flows):
+            old.stop()
+            install(CURRENT)
+            result = old.run(*old.daemon_command("--interface", "br0", "--interface", "eth0"),
+                             check=False)
+            assert result.returncode == 1 and "br0 refused" in result.stderr
+            assert old.xdp_program() == program
+            install(RELEASE)
+            old.start()
+
+        assert_same(before, decisions(old, flows))

@@ -210,7 +210,7 @@ static int dataplane_commit_service_map(struct dataplane *dataplane, struct erro
 	dataplane->service_map = dataplane->next_service_map;
 	pthread_mutex_unlock(&dataplane->lock);
 	dataplane->next_service_map.content = NULL;
-	dataplane->service_map_installed = true;
+	dataplane->service_map_installed = dataplane->program->has_service_map = true;
 	return 0;
 }
 
@@ -235,8 +235,9 @@ int dataplane_commit(struct dataplane *dataplane, struct plan *plan, struct erro
 		return -1;
 	dataplane->tables_swapped += dataplane->staging.installs.count;
 	staging_clear(&dataplane->staging);
-	return dataplane->next_service_map.content ? dataplane_commit_service_map(dataplane, err)
-						   : 0;
+	/* A program that has one keeps its VIPs and ports until attaching has succeeded. */
+	return dataplane->program->has_service_map ? 0
+						   : dataplane_commit_service_map(dataplane, err);
 }
 
 static bool service_is_gone(const struct hb_service_record *record, const struct plan *plan)
@@ -248,6 +249,8 @@ int dataplane_retire(struct dataplane *dataplane, const struct plan *plan, struc
 {
 	struct hb_service_record *records = dataplane->program->services;
 
+	if (dataplane->next_service_map.content && dataplane_commit_service_map(dataplane, err))
+		return -1;
 	dataplane->unsettled |= backends_retire_others(dataplane->program, plan);
 	for (uint32_t id = 1; id < HB_SERVICE_IDS; id++)
 		if (service_is_gone(&records[id], plan) &&

@@ -49,6 +49,7 @@ int dataplane_begin(struct dataplane *dataplane, struct plan *plan, struct error
 int dataplane_stage(struct dataplane *dataplane, const struct plan_service *service,
 		    const uint16_t *indexes, struct error *err);
 int dataplane_commit(struct dataplane *dataplane, struct plan *plan, struct error *err);
+/* Switches to the plan's VIPs and ports, and removes what those no longer lead to. */
 int dataplane_retire(struct dataplane *dataplane, const struct plan *plan, struct error *err);
 void dataplane_abandon(struct dataplane *dataplane);
 

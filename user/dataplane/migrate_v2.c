@@ -34,6 +34,10 @@ struct v2_backend {
 } __attribute__((aligned(64)));
 
 _Static_assert(sizeof(struct v2_backend) == 192, "as released");
+_Static_assert(sizeof(struct hb_config) == 120 && sizeof(struct hb_service_record) == 72 &&
+		       sizeof(struct hb_ecmp_group) == 576 && HB_BACKEND_IDS == 32768 &&
+		       HB_SERVICE_IDS == 8193 && HB_ECMP_GROUPS == 256,
+	       "layout 2 is read through these too, so a change needs a copy of the old form here");
 
 /* The new program uses these very maps. */
 static const char *const shared_maps[MAP_COUNT] = {

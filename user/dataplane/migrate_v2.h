@@ -8,7 +8,7 @@
 
 /*
  * Loads a program with that one's flows, counters, tables and backends, but an empty service map.
- * The two share only what packets write. So the old one forwards as before until it is replaced,
- * whatever is then published to the new one, and also if this process fails or is killed.
+ * Nothing that is then published reaches the old one. It forwards as before until it is replaced,
+ * also if this process fails or is killed.
  */
 struct program *migrate_v2(int program_fd, struct error *err);

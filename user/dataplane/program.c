@@ -135,6 +135,7 @@ static int program_open_maps(struct program *program, int fd, struct error *err)
 			return error_set(err, "cannot open the running program's map %s: %m",
 					 map_names[map]);
 	}
+	program->has_service_map = true;
 	return program_open_flows(program, err) ?: program_map_memory(program, err);
 }
 
@@ -204,17 +205,21 @@ bool program_has_sizes(const struct program *program, const struct program_sizes
 static int program_inherit(struct program *program, const struct program *previous,
 			   const struct program_sizes *sizes, struct error *err)
 {
-	/* Then the two have all maps in common, and the one that is attached can stay there. */
-	bool same = previous->maps[MAP_SERVICE_MAP] >= 0 && program_has_sizes(previous, sizes);
 	struct hb_config *config = &program->config;
 
 	config->secret = previous->config.secret;
-	if (same)
-		config->serial = previous->config.serial;
-	for (int map = 0; map < MAP_SERVICE_MAP + same; map++)
+	for (int map = 0; map < MAP_SERVICE_MAP; map++)
 		if (previous->maps[map] >= 0 &&
 		    program_inherit_map(program, map, previous->maps[map], err))
 			return -1;
+	/* Then the two have all maps in common, and the one that is attached can stay there. */
+	if (previous->has_service_map && program_has_sizes(previous, sizes)) {
+		config->serial = previous->config.serial;
+		program->has_service_map = true;
+		if (program_inherit_map(program, MAP_SERVICE_MAP, previous->maps[MAP_SERVICE_MAP],
+					err))
+			return -1;
+	}
 	if (config->buckets != previous->config.buckets) {
 		config->old_buckets = previous->config.buckets;
 		config->old_flows_id = previous->config.flows_id;

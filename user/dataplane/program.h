@@ -43,6 +43,7 @@ struct program {
 	struct halbach_bpf *object; /* null for one that another process loaded */
 	struct hb_config config;
 	int maps[MAP_COUNT]; /* -1 where it has none */
+	bool has_service_map; /* MAP_SERVICE_MAP holds one */
 	struct hb_service_record *services;
 	struct hb_backend *backends;
 	struct hb_path *paths;

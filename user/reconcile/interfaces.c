@@ -212,6 +212,16 @@ static int interface_sync(const struct interfaces *interfaces, struct interface 
 	return -1;
 }
 
+/* Such a program goes on forwarding, but no drain or failover would ever reach it. */
+static bool link_has_earlier_layout(const struct link *link)
+{
+	struct attached_prog attached;
+	struct error ignored;
+
+	return link && !attach_inspect(link, &attached, &ignored) &&
+	       attached.kind == ATTACHED_BALANCER && attached.layout != HB_LAYOUT_VERSION;
+}
+
 int interfaces_sync(struct interfaces *interfaces, const struct config *config,
 		    const struct config *previous, struct links *links,
 		    const struct program *program, struct error *err)
@@ -228,6 +238,7 @@ int interfaces_sync(struct interfaces *interfaces, const struct config *config,
 		if (!interface_sync(interfaces, interface, links, program, attach_opts))
 			continue;
 		if (!config_has_interface(previous, name->text) ||
+		    link_has_earlier_layout(link_for(links, name->text)) ||
 		    (interface->state == INTERFACE_BLOCKED &&
 		     (previous->xdp_mode != config->xdp_mode ||
 		      previous->xdp_shared != config->xdp_shared))) {

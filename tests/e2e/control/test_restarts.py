@@ -103,3 +103,16 @@ def test_every_acknowledged_change_survives_a_kill_at_a_random_moment(lab, balan
         assert set(filter(None, balancer.cli("table", "echo")["slots"])) == set(present)
         acknowledged = present
     assert acknowledged
+
+
+def test_a_restart_whose_file_fails_at_attaching_never_takes_the_vips_away(lab, balancer):
+    write_config(balancer, {"echo": service(lab.backends)})
+    balancer.cli("reload")
+    # A bridge has no native XDP.
+    balancer.ip("link add br0 up type bridge")
+    write_config(balancer, {"echo": service(lab.backends, vips=["192.0.2.99"])},
+                 interfaces=["eth0", "br0"], xdp={"mode": "native"})
+    with lossless_load(lab):
+        balancer.restart()
+
+    assert "br0 refused" in balancer.cli("status")["config"]["error"]

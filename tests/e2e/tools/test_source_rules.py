@@ -66,3 +66,29 @@ def test_backends_cannot_be_ordered_by_address_alone():
         "addrs_sort_unique(&keys)",
         "addrs_search(&service->vips, key)",
     ]))
+
+
+STACK_HOG = """#include "lib/packet.h"
+__noinline int leaf(void) {{
+    volatile char bytes[{size}] = {{ 0 }};
+    return bytes[0];
+}}
+static long callback(void) {{ return leaf(); }}
+SEC("xdp") int entry(void) {{ return {call}; }}
+"""
+
+
+@pytest.mark.parametrize("call, frames", [("(callback, leaf())", 1),
+                                          ("bpf_loop(1, callback, 0, 0)", 2)],
+                         ids=["call", "callback"])
+def test_the_build_fails_above_448_bytes_of_stack(tmp_path, call, frames):
+    def build(name, size):
+        (tmp_path / f"{name}.bpf.c").write_text(STACK_HOG.format(size=size, call=call))
+        return subprocess.run(["make", "-C", ROOT, f"BUILD={tmp_path}", f"VPATH={tmp_path}",
+                               "CLANG=clang -Wno-unused-value", tmp_path / f"{name}.bpf.o"],
+                              capture_output=True, text=True)
+
+    assert build("fits", 448 - 32 * frames).returncode == 0
+    refused = build("too_deep", 449 - 32 * frames)
+    assert refused.returncode and "It takes 480 bytes" in refused.stderr
+    assert not (tmp_path / "too_deep.bpf.o").exists()
