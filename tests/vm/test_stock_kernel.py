@@ -21,9 +21,12 @@ UNUSED_PLUGINS = ["cacheprovider", "doctest", "faulthandler", "junitxml", "loggi
                   "pastebin", "stepwise", "unittest"]
 
 
-@pytest.mark.parametrize("kernel", ["6.1", "6.12"])
-def test_in_guest(kernel, record_property):
-    pytest_command = ["/usr/bin/python3", "-m", "pytest", "-q", "--color=no", "-m", "not heavy",
+@pytest.mark.parametrize("kernel, marks", [
+    pytest.param("6.1", "not heavy and not compat", id="6.1"),
+    pytest.param("6.1", "compat", id="6.1-package", marks=pytest.mark.compat),
+    pytest.param("6.12", "not heavy", id="6.12", marks=pytest.mark.compat)])
+def test_in_guest(kernel, marks, record_property):
+    pytest_command = ["/usr/bin/python3", "-m", "pytest", "-q", "--color=no", "-m", marks,
                       *(f"-pno:{name}" for name in UNUSED_PLUGINS), *SUITES]
     # Plugins are slow to import under emulation, and none is needed.
     environment = ["env", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1", f"HALBACH_GUEST_KERNEL={kernel}"]

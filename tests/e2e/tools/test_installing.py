@@ -35,6 +35,7 @@ def assert_balances(lab, monkeypatch, programs):
     assert reached(lab) == names(lab.backends)
 
 
+@pytest.mark.compat
 def test_lintian_finds_no_error(package):
     run("lintian", "--allow-root", "--fail-on", "error", package, timeout=300)
 
@@ -47,6 +48,7 @@ def test_the_package(lab, package, tmp_path, monkeypatch):
         assert "SEE ALSO" in shown.stdout
 
 
+@pytest.mark.compat
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is not a git checkout")
 def test_a_clone(lab, tmp_path, monkeypatch):
     run("git", "clone", "--depth", 1, "--upload-pack", "git -c 'safe.directory=*' upload-pack",
