@@ -28,7 +28,7 @@ struct rendering {
 	struct snapshot_needs needs; /* its text must last until `done` */
 	/* On another thread than the loop's, with a snapshot that is newer than the request. */
 	void (*render)(void *context, const struct snapshot *snapshot);
-	void (*done)(void *context); /* afterwards, on the event loop */
+	void (*done)(void *context); /* on the event loop: afterwards, or instead at shutdown */
 	void *context;
 };
 

@@ -123,7 +123,7 @@ static void on_request(struct evhttp_request *exchange, void *context)
 	if (server->job)
 		return;
 	server->job = mem_alloc(1, sizeof(*server->job));
-	*server->job = (struct page_job){ server, .page = evbuffer_new() };
+	*server->job = (struct page_job){ server, .page = evbuffer_new(), .result = -1 };
 	server->hooks->render(server->hooks->context,
 			      &(struct rendering){ .render = page_render,
 						   .done = page_done,

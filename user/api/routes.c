@@ -244,7 +244,11 @@ static void answer_send(void *context)
 {
 	struct api_answer *answer = context;
 
-	control_server_answer(answer->exchange, answer->status, answer->text);
+	if (answer->text)
+		control_server_answer(answer->exchange, answer->status, answer->text);
+	else
+		control_server_answer(answer->exchange, STATUS_CONFLICT,
+				      refusal_format(&(struct error){ "the daemon is stopping" }));
 	json_decref(answer->call.arguments);
 	free(answer);
 }

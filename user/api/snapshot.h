@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * Everything that the API and the metrics show, at one moment. It is a shared object
+ * The daemon's state at one moment, for the API and the metrics. It is a shared object
  * (util/shared.h), and so are its large parts, which successive snapshots have in common.
  */
 #pragma once

@@ -16,8 +16,10 @@
 #include "util/log.h"
 #include "util/loop.h"
 
+#define WATCHDOG_MS 1000
+
 struct daemon {
-	struct loop_events signals;
+	struct loop_events events;
 	struct store *store;
 	struct reconciler reconciler;
 	struct pmtus pmtus;
@@ -95,6 +97,14 @@ static void on_applied(void *context, struct applied_state *applied)
 	packet_io_follow(daemon->packet_io, applied);
 }
 
+static void on_watchdog_timer(UNUSED int fd, UNUSED short what, void *context)
+{
+	const struct daemon *daemon = context;
+
+	if (!scheduler_is_stuck(daemon->scheduler) && !render_queue_is_stuck(daemon->renderings))
+		sd_notify(false, "WATCHDOG=1");
+}
+
 static void on_signal(int number, UNUSED short what, void *context)
 {
 	struct daemon *daemon = context;
@@ -103,7 +113,7 @@ static void on_signal(int number, UNUSED short what, void *context)
 		scheduler_submit(daemon->scheduler,
 				 &(struct change){ .edit = edit_reload, .request = json_object() });
 	else
-		event_base_loopbreak(daemon->signals.base);
+		event_base_loopbreak(daemon->events.base);
 }
 
 /* Close the daemon after a failure too. */
@@ -114,7 +124,7 @@ static int daemon_open(struct daemon *daemon, struct event_base *base,
 	struct scheduler_parts parts;
 
 	*daemon = (struct daemon){
-		.signals = { base, .context = daemon },
+		.events = { base, .context = daemon },
 		.changes = change_queue_open(&options->file),
 		.health = health_sync_open(base, on_health_changed, daemon),
 		.packet_io = packet_io_open(base, &daemon->pmtus, on_pmtu_fell, daemon),
@@ -138,7 +148,8 @@ static int daemon_open(struct daemon *daemon, struct event_base *base,
 	if (!daemon->renderings)
 		return -1;
 	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
-		loop_add_signal(&daemon->signals, signals[i], on_signal);
+		loop_add_signal(&daemon->events, signals[i], on_signal);
+	loop_add_interval(&daemon->events, WATCHDOG_MS, on_watchdog_timer);
 	daemon->store = store_open(options->state_directory, err);
 	return daemon->store ? 0 : -1;
 }
@@ -171,7 +182,7 @@ static void daemon_close(struct daemon *daemon)
 	scheduler_close(daemon->scheduler);
 	health_sync_close(daemon->health);
 	metrics_server_move(&daemon->metrics_server, NULL, &(struct error){ "" });
-	loop_events_free(&daemon->signals);
+	loop_events_free(&daemon->events);
 	packet_io_close(daemon->packet_io);
 	change_queue_close(daemon->changes);
 	flow_sweep_free(&daemon->sweep);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Sweeps of the flow table: how often they run, what they count, and the removals that this ends.
- */
+/* Sweeps of the flow table: when they run, what they count, and which removals that ends. */
 #pragma once
 
 #include "dataplane/dataplane.h"

@@ -55,6 +55,9 @@ void render_queue_close(struct render_queue *queue)
 {
 	if (!queue)
 		return;
+	array_for_each(rendering, &queue->waiting)
+		rendering->done(rendering->context);
+	queue->waiting.count = 0;
 	worker_close(queue->worker);
 	free(queue->waiting.items);
 	free(queue);
@@ -64,4 +67,9 @@ void render_queue_append(struct render_queue *queue, const struct rendering *ren
 {
 	*array_push(&queue->waiting) = *rendering;
 	render_queue_dispatch(queue);
+}
+
+bool render_queue_is_stuck(const struct render_queue *queue)
+{
+	return worker_is_stuck(queue->worker);
 }

@@ -14,6 +14,7 @@ typedef const struct snapshot *(*snapshot_function)(void *context, struct snapsh
 
 struct render_queue *render_queue_open(struct event_base *base, snapshot_function take_snapshot,
 				       void *context, struct error *err);
-/* Finishes all that are queued. */
+/* Lets a running one end. Those that are waiting get their `done`, but are not rendered. */
 void render_queue_close(struct render_queue *queue);
 void render_queue_append(struct render_queue *queue, const struct rendering *rendering);
+bool render_queue_is_stuck(const struct render_queue *queue);

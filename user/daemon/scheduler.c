@@ -4,7 +4,6 @@
 #include <malloc.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include "daemon/worker.h"
@@ -13,7 +12,6 @@
 #include "util/events.h"
 #include "util/loop.h"
 
-#define JOB_MS_MAX (INT64_C(10) * 60 * 1000)
 #define RESYNC_MS 5000
 /* Some changes of a route, such as a learnt MTU, come with no event. */
 #define RESYNCS_PER_ROUTE_LOOKUP 6
@@ -242,9 +240,6 @@ static void on_sweep_timer(UNUSED int fd, UNUSED short what, void *context)
 {
 	struct scheduler *scheduler = context;
 
-	/* The loop is alive, and the worker is not stuck. */
-	if (!worker_is_busy(scheduler->worker) || clock_ms() - scheduler->job_began_ms < JOB_MS_MAX)
-		sd_notify(false, "WATCHDOG=1");
 	scheduler->sweep_due |= flow_sweep_is_rested(scheduler->parts.sweep, false);
 	scheduler_dispatch(scheduler);
 }
@@ -333,7 +328,7 @@ void scheduler_submit(struct scheduler *scheduler, const struct change *change)
 	scheduler_dispatch(scheduler);
 }
 
-/* Never at once, since the probe that reports is still in use. */
+/* The checker calls this in the middle of its own work, so the pass starts from a timer. */
 void scheduler_note_health(struct scheduler *scheduler)
 {
 	if (!evtimer_pending(scheduler->health_timer, NULL))
@@ -371,4 +366,9 @@ const struct applied_state *scheduler_applied(const struct scheduler *scheduler)
 struct timing scheduler_swaps(const struct scheduler *scheduler)
 {
 	return scheduler->swaps;
+}
+
+bool scheduler_is_stuck(const struct scheduler *scheduler)
+{
+	return worker_is_stuck(scheduler->worker);
 }

@@ -44,3 +44,4 @@ void scheduler_refresh_flow_counts(struct scheduler *scheduler);
 
 const struct applied_state *scheduler_applied(const struct scheduler *scheduler);
 struct timing scheduler_swaps(const struct scheduler *scheduler);
+bool scheduler_is_stuck(const struct scheduler *scheduler);

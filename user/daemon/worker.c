@@ -9,12 +9,17 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "util/clock.h"
+
+#define JOB_MS_MAX (INT64_C(10) * 60 * 1000)
+
 struct worker {
 	pthread_t thread;
 	sem_t wake;
 	int finished; /* an eventfd */
 	struct event *event;
 	bool busy;
+	int64_t began_ms;
 	void (*job)(void *); /* null tells the thread to end */
 	void (*done)(void *);
 	void *context;
@@ -89,9 +94,15 @@ bool worker_is_busy(const struct worker *worker)
 	return worker->busy;
 }
 
+bool worker_is_stuck(const struct worker *worker)
+{
+	return worker->busy && clock_ms() - worker->began_ms >= JOB_MS_MAX;
+}
+
 void worker_start(struct worker *worker, void (*job)(void *), void (*done)(void *), void *context)
 {
 	worker->busy = true;
+	worker->began_ms = clock_ms();
 	worker->job = job;
 	worker->done = done;
 	worker->context = context;

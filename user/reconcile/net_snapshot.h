@@ -26,7 +26,8 @@ int net_snapshot_take(struct net_snapshot *net, struct netlink *netlink, const s
 void net_snapshot_free(struct net_snapshot *net);
 
 bool net_snapshot_has_address(const struct net_snapshot *net, const struct hb_addr *wanted);
-/* The next hop to a backend: the kernel's choice, or another of its route's if only that answers.
+/*
+ * The next hop to a backend: the kernel's choice, or another of its route's if only that answers.
  */
 const struct nexthop *net_snapshot_nexthop(const struct net_snapshot *net,
 					   const struct hb_addr *backend);

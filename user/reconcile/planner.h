@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Turns a model and a snapshot of the network into a plan for the data plane. It changes nothing.
+/*
+ * Turns a model and a snapshot of the network into a plan for the data plane. It changes nothing.
  */
 #pragma once
 

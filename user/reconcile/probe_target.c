@@ -54,8 +54,7 @@ static struct probe_spec direct_spec(const struct applied_backend *backend)
 			    .check = check,
 			    .mtu = backend->planned->live_path.mtu,
 			    .owner = backend,
-			    /* Even for a direct check: a healthy backend is no use without a path.
-			     */
+			    /* Also if direct: without a path, health is of no use. */
 			    .path_error = applied_backend_drop_reason(backend) },
 		.health = health,
 		.awaited_ms = health == HEALTH_STARTING ? backend->state->awaited_ms : 0,

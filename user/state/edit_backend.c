@@ -4,7 +4,7 @@
 #include "config/json.h"
 #include "util/clock.h"
 
-/* One listed backend in one service. `backend` is null if it is already on its way out. */
+/* One listed backend in one service. `config` is null if it is already on its way out. */
 struct subject {
 	struct service *service;
 	struct backend_config *config;

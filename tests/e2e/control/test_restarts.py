@@ -9,7 +9,7 @@ import pytest
 
 from lab import VIP4, Connection, Datagrams
 from scenario import (add_service, assert_unmoved, backend_field, fingerprint, held_flows,
-                      interface, lossless_load, names, reached, short_and_long, spread,
+                      interface, lossless_load, names, reached, service, short_and_long, spread,
                       write_config)
 
 pytestmark = pytest.mark.shared_lab

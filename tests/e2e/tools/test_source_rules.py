@@ -73,19 +73,19 @@ __noinline int leaf(void) {{
     volatile char bytes[{size}] = {{ 0 }};
     return bytes[0];
 }}
-static long callback(void) {{ return leaf(); }}
+static __attribute__((unused)) long callback(void) {{ return leaf(); }}
 SEC("xdp") int entry(void) {{ return {call}; }}
 """
 
 
-@pytest.mark.parametrize("call, frames", [("(callback, leaf())", 1),
+@pytest.mark.parametrize("call, frames", [("leaf()", 1),
                                           ("bpf_loop(1, callback, 0, 0)", 2)],
                          ids=["call", "callback"])
 def test_the_build_fails_above_448_bytes_of_stack(tmp_path, call, frames):
     def build(name, size):
         (tmp_path / f"{name}.bpf.c").write_text(STACK_HOG.format(size=size, call=call))
         return subprocess.run(["make", "-C", ROOT, f"BUILD={tmp_path}", f"VPATH={tmp_path}",
-                               "CLANG=clang -Wno-unused-value", tmp_path / f"{name}.bpf.o"],
+                               tmp_path / f"{name}.bpf.o"],
                               capture_output=True, text=True)
 
     assert build("fits", 448 - 32 * frames).returncode == 0
