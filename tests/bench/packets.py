@@ -151,7 +151,8 @@ def variants():
     many = other_services(4094, lambda index: [routed_backend(index % 100)])
     settings = {"`ipip`, one service": {"ipv4": services()["ipv4"]},
                 "`ipip`, 4,096 services": {**services(), **many},
-                "`gue`": services(forward="gue"), "`l2`": services(forward="l2"),
+                "`gue`": services(forward="gue"), "`gre`": services(forward="gre"),
+                "`l2`": services(forward="l2"),
                 "`gue`, second chance": services(forward="gue", second_chance=True),
                 CAPTURED: services()}
     with ExitStack() as stack:

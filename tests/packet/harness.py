@@ -8,6 +8,8 @@ from collections import Counter
 from contextlib import contextmanager
 from urllib.parse import urlencode
 
+import pytest
+
 from lab import LAN, VIP4, VIP6, Balancer, Sandbox
 from lab.wait import PATIENCE
 
@@ -15,6 +17,9 @@ from . import model
 from .frames import BACKENDS, BALANCER, ROUTER, backend, ethernet, forwarded, mac
 from .kernel import Xdp, XdpProgram, attached_program
 from .layout import Maps
+
+# Marks the long form of a test.
+LONG = [pytest.mark.heavy, pytest.mark.soak]
 
 
 def wire_up(sandbox, host):

@@ -9,7 +9,7 @@ import pytest
 from lab import VIP4, VIP6
 
 from . import model
-from .harness import service
+from .harness import LONG, service
 from .frames import ETH_HLEN, Flow, packed
 from .kernel import Xdp
 
@@ -39,7 +39,7 @@ def test_the_check_itself():
     assert not model.checksum_holds(header[:-1] + b"\xc8")
 
 
-@pytest.mark.parametrize("count", [2000, pytest.param(1_000_000, marks=pytest.mark.heavy)])
+@pytest.mark.parametrize("count", [2000, pytest.param(1_000_000, marks=LONG)])
 def test_outer_checksums(bench, count):
     generator = random.Random(6)
     # Reached through the gateway. Their addresses give partial sums of all sizes.

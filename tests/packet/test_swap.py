@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from .harness import pool, service
+from .harness import LONG, pool, service
 from .frames import Flow
 from .kernel import Xdp, XdpProgram, on_one_cpu
 
@@ -27,7 +27,7 @@ def run_until(done, bench, frames, tables):
 
 # Tables of the default size and of other sizes are in different maps.
 @pytest.mark.parametrize("size, swaps", [
-    (65537, 10), (4099, 10), pytest.param(65537, 1000, marks=pytest.mark.heavy)])
+    (65537, 10), (4099, 10), pytest.param(65537, 1000, marks=LONG)])
 def test_every_packet_sees_one_table_or_the_other(bench, size, swaps):
     [name] = bench.serve(service(pool(8), table_size=size, tracking=False))
     generator = random.Random(8)

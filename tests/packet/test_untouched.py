@@ -10,7 +10,7 @@ from scapy.layers.l2 import ARP, Dot1Q, Ether
 
 from lab import BPF_OBJECT, LAN, VIP, VIP4, VIP6, Balancer, wait_for
 
-from .harness import service, wire_up
+from .harness import LONG, service, wire_up
 from .frames import (BALANCER, CLIENT, ETH_HLEN, ROUTER, SYN, Flow, error_about, ethernet, ip, mac,
                      packed, tunnel)
 from .kernel import Xdp, XdpProgram
@@ -53,7 +53,7 @@ def is_for_a_vip(frame):
     return vip is not None and frame[where] == packed(vip)
 
 
-@pytest.mark.parametrize("count", [2000, pytest.param(100_000, marks=pytest.mark.heavy)])
+@pytest.mark.parametrize("count", [2000, pytest.param(100_000, marks=LONG)])
 def test_traffic_for_other_addresses(bench, count):
     bench.serve(service(ports="any"))
     frames = samples({4: "192.0.2.11", 6: "2001:db8:f::11"})

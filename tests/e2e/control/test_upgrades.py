@@ -12,7 +12,7 @@ from lab import BPF_OBJECT, HALBACHD, VIP4, Datagrams
 from scenario import interface, lossless_load, status_without_daemon
 
 MAGIC = struct.pack("<Q", 0x68636162626c6168)
-KTIME_GET_NS, ADJUST_HEAD, KTIME_GET_BOOT_NS = 5, 44, 125
+MAP_LOOKUP_ELEM, KTIME_GET_NS, KTIME_GET_BOOT_NS = 1, 5, 125
 
 
 def call(helper):
@@ -90,7 +90,7 @@ def test_a_later_map_layout_is_refused_while_its_program_forwards(lab, serving, 
 
 
 def test_a_verifiers_refusal_is_quoted_and_the_old_program_forwards(lab, serving, tmp_path):
-    broken = altered(tmp_path, call(ADJUST_HEAD), call(32767))
+    broken = altered(tmp_path, call(MAP_LOOKUP_ELEM), call(32767))
     before = serving.xdp_program()
     serving.stop()
     with lossless_load(lab):

@@ -68,6 +68,7 @@ def test_an_interrupted_demo_cleans_up(name, how, moment):
     assert traces(name) == []
 
 
+@pytest.mark.compat
 def test_the_fleet_demo(name):
     shown = run(DEMO, "fleet", "--name", name, timeout=300).stdout
 

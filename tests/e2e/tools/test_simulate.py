@@ -14,6 +14,7 @@ from scapy.layers.l2 import ARP, CookedLinux, Dot1Q, Ether
 from scapy.utils import wrpcap, wrpcapng
 
 from lab import HALBACH, run
+from scenario import short_and_long
 
 NOBODY = 65534
 LINK = Ether(src="02:00:00:00:00:01", dst="02:00:00:00:00:02")
@@ -45,9 +46,11 @@ EXPECTED = {
 
 
 @pytest.mark.parametrize("algorithm, max_load", EXPECTED)
-def test_means_over_fixed_keys(algorithm, max_load):
-    peaks, needless, heirs = EXPECTED[algorithm, max_load]
-    results = simulate("--backends", "10,100,1000", "--algorithm", algorithm, "--ring-points", 160,
+@short_and_long("backends", ["10,100"], ["10,100,1000"])
+def test_means_over_fixed_keys(algorithm, max_load, backends):
+    peaks, needless, heirs = (each[:backends.count(",") + 1]
+                              for each in EXPECTED[algorithm, max_load])
+    results = simulate("--backends", backends, "--algorithm", algorithm, "--ring-points", 160,
                        "--max-load", max_load, "--trials", 20)["results"]
     assert [peak - 1 for peak in column(results, "peak_to_mean")] == approx(
         [peak - 1 for peak in peaks], rel=0.12, abs=0.002)
