@@ -70,7 +70,7 @@ struct hb_backend_info {
 	struct hb_backend_key key; /* its family is 0 while the id is free */
 	__s64 since; /* the next daemon takes this up again, with the health */
 	__u32 health;
-	__u32 unused;
+	__u32 untracked; /* HB_SERVICE_TRACK_* that its service lacks; such entries are stale */
 };
 
 /* `hb_traffic`: for each backend and CPU. */
@@ -86,14 +86,14 @@ struct hb_counters {
 	__u32 syn_window;
 	__u32 syn_count;
 	__u32 flooded; /* the window before was a flood */
-	__u32 flooded_at; /* the tick in which a SYN was last left untracked */
+	__u32 logged_before; /* the packets that the CPU had logged when the window began */
 };
 
 enum hb_service_flag {
 	HB_SERVICE_TRACK_TCP = 1,
 	HB_SERVICE_TRACK_UDP = 2,
 	HB_SERVICE_HASH_SOURCE = 4,
-	HB_SERVICE_HOPS = 8, /* second chance: hop lists follow the slots, in a sized table */
+	HB_SERVICE_HOPS = 8, /* second chance: hop lists follow the slots */
 };
 
 /* The head of a service's table. */
@@ -120,11 +120,17 @@ struct hb_service_record {
 /*
  * A table never changes once it is installed. One of the default size is a single array element
  * in `hb_tables`, whose lookups the verifier inlines. It can do that only if all inner maps have
- * one size, so other tables hold the same bytes in chunks, in `hb_sized_tables`.
+ * one size. So `hb_hop_tables` has those with hop lists, and tables of other sizes hold the same
+ * bytes in chunks, in `hb_sized_tables`.
  */
 struct hb_table {
 	struct hb_service service;
 	__u16 slots[HB_TABLE_SLOTS]; /* backend ids */
+};
+
+struct hb_hop_table {
+	struct hb_table table;
+	struct hb_hop_list lists[HB_TABLE_SLOTS] __attribute__((aligned(16)));
 };
 
 #define HB_CHUNK_SIZE 1024
@@ -142,20 +148,4 @@ HB_INLINE __u32 hb_table_slot(const struct hb_service *service, const struct hb_
 							     : hb_hash_tuple(&service->key, tuple);
 
 	return hb_hash_reduce(hash, service->size);
-}
-
-#define HB_MOVED_MARKS (1 << 18)
-
-/*
- * `hb_moved`: for each slot, the tick until which a flow entry may disagree with the table. The
- * daemon marks slots before it moves them, and flows that stay behind renew the mark. Services
- * share marks, which errs on the safe side.
- */
-struct hb_moved {
-	__u32 until[HB_MOVED_MARKS];
-};
-
-HB_INLINE __u32 hb_moved_index(__u32 service, __u32 slot)
-{
-	return (service * 162013 + slot) % HB_MOVED_MARKS;
 }

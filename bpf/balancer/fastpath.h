@@ -51,27 +51,64 @@ static __always_inline int fastpath_send(struct xdp_md *ctx, __u64 tags, __u32 b
 							     : bpf_redirect(path->ifindex, 0);
 }
 
-static __always_inline int fastpath_schedule(struct xdp_md *ctx, __u64 tags, __u32 service,
-					     const struct hb_tuple *tuple, __u32 kind, __u32 length,
-					     __u32 extent)
-{
-	__u64 hash = hb_hash_tuple(&config.secret, tuple);
-	const struct datagram inner = { .length = length, .entropy = hash, .ipv6 = tuple->ipv6 };
-	__u32 word = 0;
-	__u32 id = flow_established(hash, service, kind, &word);
+/* A packet as far as the fast path has read it. */
+struct segment {
+	struct hb_tuple tuple;
+	const __u8 *header; /* of TCP or UDP */
+	__u32 length; /* of the IP packet */
+	__u32 extent; /* the same with any trailer */
+};
 
-	if (unlikely(!id)) {
-		struct choice choice = table_choose(service & HB_LISTED_ID, tuple);
+static __always_inline __u64 segment_event(const struct segment *segment)
+{
+	return transport_event(segment->tuple.protocol, segment->header,
+			       segment->length - ip_header_size(segment->tuple.ipv6));
+}
+
+/* The backend of a flow whose entry needs no write, or 0. Also gives its word. */
+static __always_inline __u32 fastpath_established(const struct segment *segment, __u64 hash,
+						  __u32 service, __u32 *word)
+{
+	bool udp = segment->tuple.protocol == IPPROTO_UDP;
+	__u64 entry;
+
+	if (unlikely(!transport_is_plain(segment->tuple.protocol, segment->header)))
+		return 0;
+	entry = flow_peek(hash);
+	if (!udp && unlikely(!(entry & HB_FLOW_DATA)) && segment_event(segment) & HB_PACKET_DATA)
+		return 0;
+	return flow_follow(entry, service, udp ? HB_PACKET_UDP : HB_PACKET_TCP, word);
+}
+
+static __always_inline int fastpath_schedule(struct xdp_md *ctx, __u64 tags, __u32 service,
+					     const struct segment *segment)
+{
+	__u64 hash = hb_hash_tuple(&config.secret, &segment->tuple);
+	const struct datagram inner = { segment->length, hash, segment->tuple.ipv6 };
+	struct flow_log *log = array_at(&hb_flow_logs, 0);
+	bool tracked = log && service & HB_LISTED_TRACKED;
+	__u32 word = 0;
+	__u32 id = tracked && !log->logging ? fastpath_established(segment, hash, service, &word) : 0;
+
+	if (!id) {
+		struct choice choice = table_choose(service & HB_LISTED_ID, &segment->tuple);
 		const struct hb_backend *backend;
 
-		id = service & HB_LISTED_TRACKED ? flow_schedule(hash, choice, service, kind)
-						 : choice.backend;
+		id = choice.backend;
+		if (likely(tracked)) {
+			__u64 event = segment_event(segment) | event_pack(id, 0, 0);
+
+			if (unlikely(event & HB_PACKET_FOLLOWER))
+				return pipeline_run(ctx, tags, service);
+			if (unlikely(!flow_defer(log, hash, event, service, choice.slot)))
+				id = flow_schedule(hash, event, service);
+		}
 		backend = array_at(&hb_backends, id);
 		if (unlikely(!id || !backend))
 			return count_drop(HB_DROP_NO_BACKEND);
 		word = READ_ONCE(backend->word);
 	}
-	return fastpath_send(ctx, tags, id, word, &inner, extent);
+	return fastpath_send(ctx, tags, id, word, &inner, segment->extent);
 }
 
 /* `protocol` is a constant, like `ipv6`. */
@@ -101,8 +138,8 @@ static __always_inline int fastpath_transport(struct xdp_md *ctx, __u64 tags,
 					 : count_drop(HB_DROP_NO_SERVICE);
 	if (unlikely(service & HB_LISTED_EXTRAS))
 		return pipeline_run(ctx, tags, service);
-	return fastpath_schedule(ctx, tags, service, &tuple, transport_kind(protocol, transport),
-				 length, extent);
+	return fastpath_schedule(ctx, tags, service,
+				 &(struct segment){ tuple, transport, length, extent });
 }
 
 static __always_inline int fastpath_ip(struct xdp_md *ctx, __u64 tags, void *ip, const void *end,

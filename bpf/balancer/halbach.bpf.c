@@ -28,4 +28,11 @@ int halbach_clock(void)
 	return clock_ticks();
 }
 
+/* The daemon runs this to apply the log of the CPU whose number is the packet's mark. */
+SEC("socket")
+int halbach_flush(const struct __sk_buff *skb)
+{
+	return log_flush(skb->mark);
+}
+
 char LICENSE[] SEC("license") = "Dual BSD/GPL";

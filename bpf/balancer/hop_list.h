@@ -6,15 +6,6 @@
 #include "balancer/maps.h"
 #include "lib/tunnel.h"
 
-/* 1 or 0, with no branch: the verifier of Linux 6.1 would follow every combination of those. */
-static __always_inline __u64 is_nonzero(__u16 number)
-{
-	__u64 negated = -(__u64)number;
-
-	opaque(negated);
-	return negated >> 63;
-}
-
 /* Moves the backends other than `id` to the front of the list. Gives how many of them are hops. */
 static __always_inline __u32 hop_list_leave_out(struct hb_hop_list *list, __u32 id)
 {

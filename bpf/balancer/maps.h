@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
  * The maps that the balancer shares with the daemon. That sizes the flow tables, the service map,
- * the rings and `hb_datagrams` when it loads the program.
+ * the rings and the hash maps when it loads the program.
  */
 #pragma once
 
 #include "capture_maps.h"
-#include "flow.h"
+#include "exception_map.h"
 #include "lib/packet.h"
 #include "service_map.h"
 #include "slow_path_maps.h"
@@ -42,17 +42,27 @@ MAP_OF_MAPS(1, ARRAY_MAP(HB_SERVICE_MAP_SIZE(HB_SERVICE_MAP_MIN_SLOTS), 1, BPF_F
 hb_service_map SEC(".maps");
 MAP_OF_MAPS(HB_SERVICE_IDS, ARRAY_MAP(sizeof(struct hb_table), 1, BPF_F_MMAPABLE))
 hb_tables SEC(".maps");
+MAP_OF_MAPS(HB_SERVICE_IDS, ARRAY_MAP(sizeof(struct hb_hop_table), 1, BPF_F_MMAPABLE))
+hb_hop_tables SEC(".maps");
 MAP_OF_MAPS(HB_SERVICE_IDS, ARRAY_MAP(HB_CHUNK_SIZE, 1, BPF_F_MMAPABLE | BPF_F_INNER_MAP))
 hb_sized_tables SEC(".maps");
 
 /* Only a mappable array starts on a page, and so keeps its elements on whole cache lines. */
 ARRAY_MAP(sizeof(struct hb_flow_set), 1, BPF_F_MMAPABLE) hb_flows SEC(".maps");
 ARRAY_MAP(sizeof(struct hb_flow_set), 1, BPF_F_MMAPABLE) hb_old_flows SEC(".maps");
+ARRAY_MAP(sizeof(struct hb_seq_set), 1, BPF_F_MMAPABLE) hb_seqs SEC(".maps");
 ARRAY_MAP(sizeof(struct hb_backend), HB_BACKEND_IDS, BPF_F_MMAPABLE) hb_backends SEC(".maps");
 ARRAY_MAP(sizeof(struct hb_path), HB_PATHS, BPF_F_MMAPABLE) hb_paths SEC(".maps");
 ARRAY_MAP(sizeof(struct hb_backend_info), HB_BACKEND_IDS, BPF_F_MMAPABLE)
 hb_backend_info SEC(".maps");
-ARRAY_MAP(sizeof(struct hb_moved), 1, BPF_F_MMAPABLE) hb_moved SEC(".maps");
+ARRAY_MAP(sizeof(struct hb_exceptions), 1, BPF_F_MMAPABLE) hb_exceptions SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 1);
+	__type(key, __u64);
+	__type(value, struct hb_handshake);
+} hb_handshakes SEC(".maps");
 
 ARRAY_MAP(sizeof(struct hb_ecmp_group), HB_ECMP_GROUPS, BPF_F_MMAPABLE) hb_ecmp_groups SEC(".maps");
 ARRAY_MAP(sizeof(struct hb_slow_rate), 1, 0) hb_slow_rate SEC(".maps");

@@ -31,9 +31,9 @@ struct packet_ctx {
 	__u64 tags; /* that it came with; see vlan.h */
 	/* Set by parsing. */
 	struct ip_packet ip; /* of an ICMP error: its own length, and the quoted flow's addresses */
+	__u64 event; /* see flows/event.h; without the table's choice */
 	__u32 ports;
 	__u8 protocol; /* of the flow */
-	__u8 kind; /* enum hb_packet_kind */
 	__u8 type; /* enum packet_type */
 	__u8 local; /* its VIP is an address of this host */
 	__u8 icmp_error;
@@ -43,7 +43,6 @@ struct packet_ctx {
 	__u32 service; /* an id with HB_LISTED_* flags */
 	__u64 hash; /* of the flow, under the host's secret */
 	struct hb_hop_list hops;
-	__u32 table_slot;
 	__u32 backend;
 	/* Set by rewriting. */
 	__u32 ifindex;
@@ -106,5 +105,5 @@ static __always_inline void packet_follow(struct packet_ctx *pkt, __u32 ports, _
 {
 	pkt->ports = ports;
 	pkt->protocol = protocol;
-	pkt->kind = HB_PACKET_FOLLOWER | (protocol == IPPROTO_UDP ? HB_PACKET_UDP : HB_PACKET_TCP);
+	pkt->event = HB_PACKET_FOLLOWER | (protocol == IPPROTO_UDP ? HB_PACKET_UDP : HB_PACKET_TCP);
 }

@@ -31,17 +31,13 @@ static __always_inline struct choice table_choose_sized(void *map, const struct 
 	return (struct choice){ slot, backend ? *backend : 0 };
 }
 
-/* The table is looked up once, so the key, the size and the slot all come from one version. */
-static __always_inline struct choice table_choose(__u32 service, const struct hb_tuple *tuple)
+/* `map` holds a struct hb_table, or what begins with one. */
+static __always_inline struct choice table_choose_whole(void *map, const struct hb_tuple *tuple)
 {
-	void *map = array_at(&hb_tables, service);
-	const struct hb_table *table;
+	const struct hb_table *table = array_at(map, 0);
 	__u64 slot;
 
-	if (unlikely(!map))
-		return table_choose_sized(array_at(&hb_sized_tables, service), tuple);
-	table = array_at(map, 0);
-	/* Merged with the lookup in a sized table, this one would not be inlined. */
+	/* Merged with a lookup in another kind of table, this one would not be inlined. */
 	opaque(table);
 	if (unlikely(!table))
 		return (struct choice){ 0 };
@@ -50,7 +46,41 @@ static __always_inline struct choice table_choose(__u32 service, const struct hb
 	return (struct choice){ slot, likely(slot < HB_TABLE_SLOTS) ? table->slots[slot] : 0 };
 }
 
-/* The flow's slot and its hop list; or null, as when second chance has just been turned off. */
+/*
+ * The table is looked up once, so the key, the size and the slot all come from one version. While a
+ * service changes its kind of table it has both for a moment, and never none.
+ */
+static __always_inline struct choice table_choose(__u32 service, const struct hb_tuple *tuple)
+{
+	void *map = array_at(&hb_tables, service);
+
+	if (likely(map))
+		return table_choose_whole(map, tuple);
+	map = array_at(&hb_sized_tables, service);
+	if (map)
+		return table_choose_sized(map, tuple);
+	/* For UDP beside TCP, or when second chance has just been turned on. */
+	map = array_at(&hb_hop_tables, service);
+	return map ? table_choose_whole(map, tuple) : (struct choice){ 0 };
+}
+
+/* The flow's slot and its hop list in a table of the default size, or null. */
+static __always_inline const struct hb_hop_list *
+table_find_hops_whole(__u32 service, const struct hb_tuple *tuple, __u32 *slot)
+{
+	void *map = array_at(&hb_hop_tables, service);
+	const struct hb_hop_table *hops = likely(map) ? array_at(map, 0) : NULL;
+	__u64 index;
+
+	opaque(hops);
+	if (unlikely(!hops))
+		return NULL;
+	*slot = index = hb_table_slot(&hops->table.service, tuple);
+	opaque(index);
+	return likely(index < HB_TABLE_SLOTS) ? &hops->lists[index] : NULL;
+}
+
+/* The same for any size; null when second chance has just been turned off. */
 static __always_inline const struct hb_hop_list *
 table_find_hops(__u32 service, const struct hb_tuple *tuple, __u32 *slot)
 {
@@ -58,7 +88,7 @@ table_find_hops(__u32 service, const struct hb_tuple *tuple, __u32 *slot)
 	const struct hb_service *head = map ? array_at(map, 0) : NULL;
 
 	if (!head || !(head->flags & HB_SERVICE_HOPS))
-		return NULL;
+		return table_find_hops_whole(service, tuple, slot);
 	*slot = hb_table_slot(head, tuple);
 	return sized_table_at(map, hb_hop_list_index(head->size, *slot),
 			      sizeof(struct hb_hop_list));

@@ -23,6 +23,15 @@
 /* Hides a value's origin from the compiler, which would drop a check that the verifier needs. */
 #define opaque(variable) asm volatile("" : "+r"(variable))
 
+/* 1 or 0, with no branch: the verifier of Linux 6.1 would follow every combination of those. */
+static __always_inline __u64 is_nonzero(__u32 number)
+{
+	__u64 negated = -(__u64)number;
+
+	opaque(negated);
+	return negated >> 63;
+}
+
 #define IP_VERSION_AND_SIZE 0x45 /* the first byte of an IPv4 header without options */
 #define IP_DF 0x4000
 #define IP_MF 0x2000

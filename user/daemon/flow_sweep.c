@@ -38,7 +38,7 @@ void flow_sweep_run(struct flow_sweep *sweep, struct dataplane *dataplane)
 	struct error err;
 
 	sweep->fresh = shared_new(sizeof(*sweep->fresh), NULL);
-	if (!dataplane_sweep(dataplane, sweep->fresh, &err))
+	if (!flows_sweep(dataplane->program, sweep->fresh, &err))
 		return;
 	log_line("%s", err.text);
 	shared_release(sweep->fresh);

@@ -75,7 +75,9 @@ static bool backend_write(const struct program *program, const struct plan_servi
 
 	/* Stores that change nothing would still take the line from every forwarding CPU. */
 	if (!live)
-		info->key = backend->key;
+		*info = (struct hb_backend_info){ .key = backend->key };
+	if (info->untracked & service->head.flags)
+		info->untracked &= ~service->head.flags;
 	if (differs)
 		program->paths[hb_path_index(backend->id, word)] = path;
 	for (size_t i = 0; i < ARRAY_SIZE(record->idle); i++)
@@ -99,6 +101,28 @@ bool backends_publish(const struct program *program, struct plan *plan)
 		array_for_each(backend, &service->backends)
 			paths_changed |= backend_write(program, service, backend);
 	return paths_changed;
+}
+
+bool backends_resume_tracking(const struct program *program, const struct plan *plan)
+{
+	array_for_each(service, &plan->services)
+		array_for_each(backend, &service->backends)
+			if (backend_service(program, backend->id) &&
+			    program->backend_info[backend->id].untracked & service->head.flags)
+				return true;
+	return false;
+}
+
+void backends_end_tracking(const struct program *program, const struct plan *plan)
+{
+	array_for_each(service, &plan->services) {
+		uint32_t untracked =
+			(HB_SERVICE_TRACK_TCP | HB_SERVICE_TRACK_UDP) & ~service->head.flags;
+
+		array_for_each(backend, &service->backends)
+			if (program->backend_info[backend->id].untracked != untracked)
+				program->backend_info[backend->id].untracked = untracked;
+	}
 }
 
 bool backends_retire_others(const struct program *program, const struct plan *plan)

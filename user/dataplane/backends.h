@@ -13,6 +13,10 @@ bool backends_assign(const struct program *program, struct plan *plan);
 /* These two return whether packets in flight must finish before the maps are changed again. */
 bool backends_publish(const struct program *program, struct plan *plan);
 bool backends_retire_others(const struct program *program, const struct plan *plan);
+/* Once no packet tracks what the plan does not: has the sweep clear such entries. */
+void backends_end_tracking(const struct program *program, const struct plan *plan);
+/* Whether the plan tracks anything again, so that such entries must be cleared first. */
+bool backends_resume_tracking(const struct program *program, const struct plan *plan);
 
 /* 0 unless it is live. */
 static inline uint32_t backend_service(const struct program *program, uint32_t id)

@@ -14,8 +14,22 @@
 #include "util/clock.h"
 #include "util/text.h"
 
-#define FLOOD_MEMORY_MS 2000
 #define HANDSHAKE_MS 500
+
+/* Loads this release's program over the maps, with the sizes that they have. */
+static struct program *program_take_over_layout(uint32_t id, struct error *err)
+{
+	struct program *running = program_adopt(id, err);
+	struct program_sizes sizes;
+	struct program *program;
+
+	if (!running)
+		return NULL;
+	sizes = program_sizes(running);
+	program = program_load(running, &sizes, err);
+	program_close(running);
+	return program;
+}
 
 static struct program *program_take_over(uint32_t id, struct error *err)
 {
@@ -29,7 +43,7 @@ static struct program *program_take_over(uint32_t id, struct error *err)
 	}
 	if (!program_read_config(fd, &config, err))
 		program = config.layout == MIGRATED_LAYOUT ? migrate_v2(fd, err)
-							   : program_adopt(id, err);
+							   : program_take_over_layout(id, err);
 	close(fd);
 	return program;
 }
@@ -39,6 +53,8 @@ struct dataplane *dataplane_open(uint32_t program, struct error *err)
 	struct dataplane *dataplane = mem_alloc(1, sizeof(*dataplane));
 
 	pthread_mutex_init(&dataplane->lock, NULL);
+	/* The last daemon may have ended before packets had left what it replaced. */
+	dataplane->unsettled = true;
 	if (!program || (dataplane->program = program_take_over(program, err)))
 		return dataplane;
 	dataplane_close(dataplane);
@@ -101,7 +117,7 @@ static int dataplane_fit_program(struct dataplane *dataplane, const struct plan 
 	/* There is room for one old table, so a second resize waits until the first has ended. */
 	if (sizes.keep_old_flows)
 		sizes.buckets = now->config.buckets;
-	if (now && now->object && program_has_sizes(now, &sizes))
+	if (now && program_has_sizes(now, &sizes))
 		return 0;
 	dataplane->next = program_load(now, &sizes, err);
 	return dataplane->next ? 0 : -1;
@@ -133,7 +149,7 @@ static int dataplane_assign(struct dataplane *dataplane, struct plan *plan, stru
 
 	services_assign(program->services, plan);
 	ecmp_groups_assign(program, plan);
-	if (backends_assign(program, plan))
+	if (backends_assign(program, plan) && !backends_resume_tracking(program, plan))
 		return 0;
 	flow_counts = mem_alloc(1, sizeof(*flow_counts));
 	result = flows_sweep(program, flow_counts, err);
@@ -153,7 +169,7 @@ static int dataplane_stage_service_map(struct dataplane *dataplane, const struct
 	struct service_map *next = &dataplane->next_service_map;
 
 	*next = (struct service_map){ service_map_build(plan, slots), slots, .fd = -1 };
-	if (!dataplane->next && dataplane->service_map_installed &&
+	if (!dataplane->next && dataplane->service_map.content && dataplane->program->has_service_map &&
 	    !memcmp(next->content, dataplane->service_map.content, HB_SERVICE_MAP_SIZE(slots))) {
 		service_map_release(next);
 		return 0;
@@ -179,17 +195,21 @@ int dataplane_stage(struct dataplane *dataplane, const struct plan_service *serv
 	return table_stage(dataplane_target(dataplane), service, indexes, &dataplane->staging, err);
 }
 
-static bool dataplane_is_flooded(struct dataplane *dataplane)
+/*
+ * Packets of the slots that have been marked now write the flow table at once. Earlier ones must be
+ * in it too before those slots move, or their flows would follow the new table.
+ */
+static int dataplane_prepare_move(const struct dataplane *dataplane, struct error *err)
 {
-	struct hb_counters counters;
+	int flags = program_flush_logs(dataplane->program, err);
 
-	if (!map_sum_percpu(dataplane->program->maps[MAP_COUNTERS], 0, sizeof(counters),
-			    (uint64_t *)&counters, sizeof(counters) / sizeof(uint64_t)) &&
-	    counters.events[HB_EVENT_SYNS_UNTRACKED] != dataplane->syns_untracked) {
-		dataplane->syns_untracked = counters.events[HB_EVENT_SYNS_UNTRACKED];
-		dataplane->flood_seen_ms = clock_ms();
-	}
-	return dataplane->flood_seen_ms && clock_ms() - dataplane->flood_seen_ms < FLOOD_MEMORY_MS;
+	if (flags > 0 && flags & HB_FLUSH_LOGGING)
+		flags = packets_await(dataplane->program, err)
+				?: program_flush_logs(dataplane->program, err);
+	/* A SYN that was left untracked is in no log. Its ACK makes the entry. */
+	if (flags > 0 && flags & HB_FLUSH_FLOODED)
+		clock_sleep_ms(HANDSHAKE_MS);
+	return flags < 0 ? -1 : 0;
 }
 
 /* Installing the same one again serves to wait for the packets in flight. */
@@ -210,12 +230,15 @@ static int dataplane_commit_service_map(struct dataplane *dataplane, struct erro
 	dataplane->service_map = dataplane->next_service_map;
 	pthread_mutex_unlock(&dataplane->lock);
 	dataplane->next_service_map.content = NULL;
-	dataplane->service_map_installed = dataplane->program->has_service_map = true;
+	dataplane->program->has_service_map = true;
 	return 0;
 }
 
 int dataplane_commit(struct dataplane *dataplane, struct plan *plan, struct error *err)
 {
+	/* By the program that is attached, whose flow table `next` may not share. */
+	if (dataplane->staging.slots_move && dataplane_prepare_move(dataplane, err))
+		return -1;
 	if (dataplane->next) {
 		pthread_mutex_lock(&dataplane->lock);
 		program_close(dataplane->program);
@@ -223,11 +246,7 @@ int dataplane_commit(struct dataplane *dataplane, struct plan *plan, struct erro
 		pthread_mutex_unlock(&dataplane->lock);
 		dataplane->next = NULL;
 		dataplane->unsettled = true;
-		dataplane->service_map_installed = false;
 	}
-	/* SYNs to the slots just marked are now tracked. Earlier ones need time for their ACK. */
-	if (dataplane->staging.slots_move && dataplane_is_flooded(dataplane))
-		clock_sleep_ms(HANDSHAKE_MS);
 	array_for_each(service, &plan->services)
 		memcpy(dataplane->program->services[service->id].name, service->name, HB_NAME_SIZE);
 	dataplane->unsettled |= backends_publish(dataplane->program, plan);
@@ -251,6 +270,7 @@ int dataplane_retire(struct dataplane *dataplane, const struct plan *plan, struc
 
 	if (dataplane->next_service_map.content && dataplane_commit_service_map(dataplane, err))
 		return -1;
+	backends_end_tracking(dataplane->program, plan);
 	dataplane->unsettled |= backends_retire_others(dataplane->program, plan);
 	for (uint32_t id = 1; id < HB_SERVICE_IDS; id++)
 		if (service_is_gone(&records[id], plan) &&
@@ -265,10 +285,4 @@ int dataplane_retire(struct dataplane *dataplane, const struct plan *plan, struc
 	dataplane->unsettled = false;
 	staging_clear(&dataplane->staging);
 	return 0;
-}
-
-int dataplane_sweep(struct dataplane *dataplane, struct flow_counts *flow_counts, struct error *err)
-{
-	dataplane_is_flooded(dataplane);
-	return flows_sweep(dataplane->program, flow_counts, err);
 }

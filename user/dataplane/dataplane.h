@@ -27,14 +27,11 @@ struct dataplane {
 	struct program *program;
 	struct program *next; /* loaded for the plan in hand, if its sizes differ */
 	struct service_map service_map;
-	bool service_map_installed; /* in `program` */
 	struct service_map next_service_map;
 	struct staging staging;
 	bool unsettled; /* packets may still be using a path or backend that has been replaced */
 	atomic_uint_fast64_t tables_swapped;
 	atomic_uint_fast64_t slow_path_losses; /* packets that the daemon could not send */
-	uint64_t syns_untracked;
-	int64_t flood_seen_ms;
 };
 
 /*
@@ -55,5 +52,3 @@ void dataplane_abandon(struct dataplane *dataplane);
 
 /* Whether the flow table keeps another size than the plan's, until an earlier resize has ended. */
 bool dataplane_defers_resize(const struct dataplane *dataplane, const struct plan *plan);
-int dataplane_sweep(struct dataplane *dataplane, struct flow_counts *flow_counts,
-		    struct error *err);

@@ -6,6 +6,7 @@
 
 #include "dataplane/backends.h"
 #include "dataplane/bpf_util.h"
+#include "dataplane/exceptions.h"
 
 /* The clock is read again this often, to stay well within HB_TICK_SLACK of the data plane's. */
 #define SETS_PER_CLOCK_READ 65536
@@ -27,20 +28,45 @@ bool flow_table_is_empty(const struct flow_table *table)
 	return true;
 }
 
-static void entry_sweep(__u64 *at, const struct program *program, uint32_t now,
-			struct flow_counts *flow_counts)
+struct sweep {
+	const struct program *program;
+	struct flow_counts *counts;
+	struct exception_list exceptions;
+	uint32_t now;
+};
+
+static bool entry_is_live(const struct sweep *sweep, uint64_t entry)
+{
+	uint32_t tracking = hb_flow_is_udp(entry) ? HB_SERVICE_TRACK_UDP : HB_SERVICE_TRACK_TCP;
+	const struct program *program = sweep->program;
+	uint32_t id = hb_flow_backend(entry);
+
+	return backend_service(program, id) && !(program->backend_info[id].untracked & tracking) &&
+	       !hb_flow_expired(entry, &program->backends[id], sweep->now);
+}
+
+static void entry_count(struct sweep *sweep, uint64_t entry)
+{
+	uint32_t state = hb_flow_state(entry);
+	uint32_t id = hb_flow_backend(entry);
+	bool open = state != HB_FLOW_CLOSED && state != HB_FLOW_STRAY;
+
+	(open ? sweep->counts->open : sweep->counts->closed)[id]++;
+	sweep->counts->lasting += (state & HB_FLOW_SETTLED) != 0;
+	sweep->counts->entries++;
+	if (sweep->exceptions.wanted &&
+	    hb_flow_may_be_exception(entry, sweep->program->exceptions, sweep->now))
+		exception_list_add(&sweep->exceptions, backend_service(sweep->program, id), entry);
+}
+
+static void entry_sweep(struct sweep *sweep, __u64 *at)
 {
 	__u64 entry = __atomic_load_n(at, __ATOMIC_RELAXED);
 
 	/* A failed swap reloads the entry: a packet has just refreshed or replaced it. */
 	while (entry) {
-		uint32_t id = hb_flow_backend(entry);
-
-		if (backend_service(program, id) &&
-		    !hb_flow_expired(entry, &program->backends[id], now)) {
-			(hb_flow_state(entry) == HB_FLOW_CLOSED ? flow_counts->closed
-								: flow_counts->open)[id]++;
-			flow_counts->entries++;
+		if (entry_is_live(sweep, entry)) {
+			entry_count(sweep, entry);
 			return;
 		}
 		if (__atomic_compare_exchange_n(at, &entry, 0, false, __ATOMIC_RELAXED,
@@ -49,18 +75,15 @@ static void entry_sweep(__u64 *at, const struct program *program, uint32_t now,
 	}
 }
 
-static int table_sweep(const struct program *program, const struct flow_table *table,
-		       struct flow_counts *flow_counts, struct error *err)
+static int table_sweep(struct sweep *sweep, const struct flow_table *table, struct error *err)
 {
-	uint32_t now = 0;
-
 	for (uint32_t set = 0; set < table->buckets / 2; set++) {
-		if (set % SETS_PER_CLOCK_READ == 0 && program_now(program, &now, err))
+		if (set % SETS_PER_CLOCK_READ == 0 && program_now(sweep->program, &sweep->now, err))
 			return -1;
 		if (set_is_empty(&table->sets[set]))
 			continue;
 		for (int i = 0; i < HB_SET_ENTRIES; i++)
-			entry_sweep(&table->sets[set].entries[i], program, now, flow_counts);
+			entry_sweep(sweep, &table->sets[set].entries[i]);
 	}
 	return 0;
 }
@@ -84,12 +107,20 @@ static int backends_free_retired(const struct program *program, struct error *er
 
 int flows_sweep(const struct program *program, struct flow_counts *flow_counts, struct error *err)
 {
+	struct sweep sweep = { program, flow_counts, .now = 0 };
+	int result;
+
 	memset(flow_counts, 0, sizeof(*flow_counts));
-	/* Flows move from the old table to the new, so in this order none is missed. */
-	if (table_sweep(program, &program->old_flows, flow_counts, err))
+	if (program_flush_logs(program, err) < 0 || program_now(program, &sweep.now, err))
 		return -1;
-	return table_sweep(program, &program->flows, flow_counts, err)
-		       ?: backends_free_retired(program, err);
+	sweep.exceptions = exceptions_begin_sweep(program->exceptions, sweep.now);
+	/* Flows move from the old table to the new, so in this order none is missed. */
+	result = table_sweep(&sweep, &program->old_flows, err)
+			 ?: table_sweep(&sweep, &program->flows, err);
+	if (!result)
+		exceptions_end_sweep(program->exceptions, &sweep.exceptions);
+	free(sweep.exceptions.filter);
+	return result ?: backends_free_retired(program, err);
 }
 
 static uint64_t table_find(const struct flow_table *table, uint64_t hash)
@@ -101,7 +132,7 @@ static uint64_t table_find(const struct flow_table *table, uint64_t hash)
 			&table->sets[bucket / 2].entries[hb_flow_position(bucket, step)],
 			__ATOMIC_RELAXED);
 
-		if (hb_flow_fingerprint(entry) == (uint32_t)hash)
+		if (hb_flow_fingerprint(entry) == hb_hash_fingerprint(hash))
 			return entry;
 	}
 	return 0;

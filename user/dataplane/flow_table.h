@@ -7,11 +7,15 @@
 /* What one sweep found, by backend id. */
 struct flow_counts {
 	uint32_t open[HB_BACKEND_IDS];
-	uint32_t closed[HB_BACKEND_IDS]; /* after FIN or RST; a half-closed one may be in use */
+	uint32_t closed[HB_BACKEND_IDS]; /* or stray; a half-closed one may be in use */
 	uint64_t entries;
+	uint64_t lasting; /* of those, the open flows that were seen more than once */
 };
 
-/* Clears expired entries and those of retired backends, whose ids it then frees. */
+/*
+ * Clears entries that have expired, that a service no longer tracks, and those of retired backends,
+ * whose ids it then frees. It also settles moves (dataplane/exceptions.h).
+ */
 int flows_sweep(const struct program *program, struct flow_counts *flow_counts, struct error *err);
 bool flow_table_is_empty(const struct flow_table *table);
 /* A flow's entry, or 0. */

@@ -126,7 +126,9 @@ int inspect_flow(struct dataplane *dataplane, uint32_t service, const struct hb_
 	int result;
 
 	pthread_mutex_lock(&dataplane->lock);
-	result = flow_choose(dataplane->program, service, tuple, choice, err);
+	result = program_flush_logs(dataplane->program, err) < 0
+			 ? -1
+			 : flow_choose(dataplane->program, service, tuple, choice, err);
 	pthread_mutex_unlock(&dataplane->lock);
 	return result;
 }

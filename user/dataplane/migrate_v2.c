@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "dataplane/bpf_util.h"
+#include "dataplane/exceptions.h"
 #include "dataplane/tables.h"
 
 /* These two are what layout 3 changed. It also has another service map, which is built anew. */
@@ -41,7 +42,7 @@ _Static_assert(sizeof(struct hb_config) == 120 && sizeof(struct hb_service_recor
 
 /* The new program uses these very maps. */
 static const char *const shared_maps[MAP_COUNT] = {
-	[MAP_MOVED] = "hb_moved",	[MAP_TRAFFIC] = "hb_traffic",
+	[MAP_TRAFFIC] = "hb_traffic",
 	[MAP_COUNTERS] = "hb_counters", [MAP_DATAGRAMS] = "hb_datagrams",
 	[MAP_SLOW] = "hb_slow",		[MAP_SLOW_RATE] = "hb_slow_rate",
 	[MAP_CAPTURE] = "hb_capture",	[MAP_CAPTURED] = "hb_captured",
@@ -142,6 +143,24 @@ static int tables_migrate(int program_fd, const struct program *program, struct 
 	return result;
 }
 
+/*
+ * Layout 2 kept a flow of which it had seen one packet for as long as any other, since a flood may
+ * have hidden its SYN. Both programs read the young state so.
+ */
+static void flows_migrate(const struct flow_table *table)
+{
+	for (uint32_t set = 0; set < table->buckets / 2; set++) {
+		for (int i = 0; i < HB_SET_ENTRIES; i++) {
+			__u64 *at = &table->sets[set].entries[i];
+			__u64 entry = __atomic_load_n(at, __ATOMIC_RELAXED);
+
+			if (hb_flow_state(entry) == HB_FLOW_STRAY)
+				__sync_bool_compare_and_swap(
+					at, entry, entry - HB_FLOW_STRAY + HB_FLOW_YOUNG);
+		}
+	}
+}
+
 static struct program *program_load_beside(int program_fd, struct error *err)
 {
 	struct program *old = program_new();
@@ -170,8 +189,12 @@ struct program *migrate_v2(int program_fd, struct error *err)
 	if (program && !backends_migrate(program_fd, program, err) &&
 	    !v2_copy_array(program_fd, "hb_forks", program->ecmp_groups,
 			   HB_ECMP_GROUPS * sizeof(*program->ecmp_groups), err) &&
-	    !tables_migrate(program_fd, program, err))
+	    !tables_migrate(program_fd, program, err)) {
+		flows_migrate(&program->old_flows);
+		flows_migrate(&program->flows);
+		exceptions_mark_all(program->exceptions);
 		return program;
+	}
 	program_close(program);
 	return NULL;
 }

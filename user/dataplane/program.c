@@ -42,10 +42,11 @@ static int program_map_memory(struct program *program, struct error *err)
 	program->backends = array_map(program->maps[MAP_BACKENDS], BACKENDS_SIZE, err);
 	program->paths = array_map(program->maps[MAP_PATHS], PATHS_SIZE, err);
 	program->backend_info = array_map(program->maps[MAP_BACKEND_INFO], BACKEND_INFO_SIZE, err);
-	program->moved = array_map(program->maps[MAP_MOVED], sizeof(*program->moved), err);
+	program->exceptions =
+		array_map(program->maps[MAP_EXCEPTIONS], sizeof(*program->exceptions), err);
 	program->ecmp_groups = array_map(program->maps[MAP_ECMP_GROUPS], ECMP_GROUPS_SIZE, err);
 	if (!program->services || !program->backends || !program->paths || !program->backend_info ||
-	    !program->moved || !program->ecmp_groups)
+	    !program->exceptions || !program->ecmp_groups)
 		return -1;
 	return flow_table_map(&program->flows, program->maps[MAP_FLOWS], program->config.buckets,
 			      err)
@@ -77,7 +78,7 @@ void program_close(struct program *program)
 	unmap(program->paths, PATHS_SIZE);
 	unmap(program->backend_info, BACKEND_INFO_SIZE);
 	unmap(program->ecmp_groups, ECMP_GROUPS_SIZE);
-	unmap(program->moved, sizeof(*program->moved));
+	unmap(program->exceptions, sizeof(*program->exceptions));
 	unmap(program->flows.sets, flow_table_size(&program->flows));
 	unmap(program->old_flows.sets, flow_table_size(&program->old_flows));
 	for (int map = 0; map < MAP_COUNT; map++)
@@ -227,6 +228,9 @@ static int program_inherit(struct program *program, const struct program *previo
 			       ?: program_create_flows(program, err);
 	}
 	config->flows_id = previous->config.flows_id;
+	if (previous->maps[MAP_SEQS] >= 0 &&
+	    program_inherit_map(program, MAP_SEQS, previous->maps[MAP_SEQS], err))
+		return -1;
 	if (sizes->keep_old_flows) {
 		config->old_buckets = previous->config.old_buckets;
 		config->old_flows_id = previous->config.old_flows_id;
@@ -278,6 +282,8 @@ static int program_load_object(struct program *program, const struct program *pr
 	program->config.service_map_mask = hb_service_map_mask(sizes->service_map_slots);
 	randombytes_buf(&program->config.secret, sizeof(program->config.secret));
 	program->config.serial = randombytes_random();
+	bpf_map__set_max_entries(object->maps.hb_seqs, sizes->buckets / 2);
+	bpf_map__set_max_entries(object->maps.hb_handshakes, HB_HANDSHAKES_MAX);
 	bpf_map__set_max_entries(object->maps.hb_datagrams, HB_DATAGRAMS_MAX);
 	bpf_map__set_max_entries(object->maps.hb_slow, HB_SLOW_RING_SIZE);
 	bpf_map__set_max_entries(object->maps.hb_captured, HB_CAPTURE_RING_SIZE);
@@ -313,15 +319,40 @@ int program_xdp_fd(const struct program *program)
 	return bpf_program__fd(program->object->progs.halbach_frags);
 }
 
+/* Runs one of the socket filters that exist only for the daemon to run. */
+static int program_ask(const struct bpf_program *filter, uint32_t mark, uint32_t *answer)
+{
+	struct __sk_buff skb = { .mark = mark };
+	uint8_t frame[64] = { 0 };
+	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = frame, .data_size_in = sizeof(frame),
+		    .ctx_in = &skb, .ctx_size_in = offsetof(struct __sk_buff, queue_mapping));
+	int result = bpf_prog_test_run_opts(bpf_program__fd(filter), &run);
+
+	*answer = run.retval;
+	return result;
+}
+
 int program_now(const struct program *program, uint32_t *now, struct error *err)
 {
-	uint8_t frame[64] = { 0 };
-	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = frame, .data_size_in = sizeof(frame));
-
-	if (bpf_prog_test_run_opts(bpf_program__fd(program->object->progs.halbach_clock), &run))
+	if (program_ask(program->object->progs.halbach_clock, 0, now))
 		return error_set(err, "cannot read the flow table's clock: %m");
-	*now = run.retval;
 	return 0;
+}
+
+int program_flush_logs(const struct program *program, struct error *err)
+{
+	int flags = 0;
+
+	for (int cpu = 0; cpu < libbpf_num_possible_cpus(); cpu++) {
+		uint32_t answer;
+
+		do {
+			if (program_ask(program->object->progs.halbach_flush, cpu, &answer))
+				return error_set(err, "cannot apply the logs of flows: %m");
+		} while (answer & HB_FLUSH_BUSY);
+		flags |= (int)answer;
+	}
+	return flags;
 }
 
 struct halbach_bpf *program_open_copy(const struct program *program, struct error *err)
@@ -335,6 +366,7 @@ struct halbach_bpf *program_open_copy(const struct program *program, struct erro
 	copy.object->rodata_hb_root->config = program->config;
 	bpf_program__set_autoload(copy.object->progs.halbach, false);
 	bpf_program__set_autoload(copy.object->progs.halbach_clock, false);
+	bpf_program__set_autoload(copy.object->progs.halbach_flush, false);
 	for (int map = 0; map < MAP_COUNT; map++) {
 		if (program_inherit_map(&copy, map, program->maps[map], err)) {
 			halbach_bpf__destroy(copy.object);

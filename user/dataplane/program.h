@@ -4,18 +4,22 @@
 
 #include <stdint.h>
 
-#include "flow.h"
+#include "exception_map.h"
 #include "util/error.h"
 
 /* Those before SERVICE_MAP pass from each copy to the next. The rest depend on its sizes. */
 #define PROGRAM_MAPS(X)                  \
 	X(TABLES, hb_tables)             \
+	X(HOP_TABLES, hb_hop_tables)     \
 	X(SIZED_TABLES, hb_sized_tables) \
 	X(SERVICES, hb_services)         \
 	X(BACKENDS, hb_backends)         \
 	X(PATHS, hb_paths)               \
 	X(BACKEND_INFO, hb_backend_info) \
-	X(MOVED, hb_moved)               \
+	X(EXCEPTIONS, hb_exceptions)     \
+	X(HANDSHAKES, hb_handshakes)     \
+	X(FLOOD, hb_flood)               \
+	X(FLOW_LOGS, hb_flow_logs)       \
 	X(TRAFFIC, hb_traffic)           \
 	X(COUNTERS, hb_counters)         \
 	X(ECMP_GROUPS, hb_ecmp_groups)   \
@@ -25,6 +29,7 @@
 	X(CAPTURE, hb_capture)           \
 	X(CAPTURED, hb_captured)         \
 	X(SERVICE_MAP, hb_service_map)   \
+	X(SEQS, hb_seqs)                 \
 	X(FLOWS, hb_flows)               \
 	X(OLD_FLOWS, hb_old_flows)
 
@@ -48,7 +53,7 @@ struct program {
 	struct hb_backend *backends;
 	struct hb_path *paths;
 	struct hb_backend_info *backend_info;
-	struct hb_moved *moved;
+	struct hb_exceptions *exceptions;
 	struct hb_ecmp_group *ecmp_groups;
 	struct flow_table flows;
 	struct flow_table old_flows;
@@ -86,3 +91,5 @@ bool program_has_sizes(const struct program *program, const struct program_sizes
 int program_xdp_fd(const struct program *program);
 /* The flow table's clock. */
 int program_now(const struct program *program, uint32_t *now, struct error *err);
+/* Writes what every CPU's log holds into the flow table. Gives HB_FLUSH_* flags, or -1. */
+int program_flush_logs(const struct program *program, struct error *err);

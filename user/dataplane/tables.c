@@ -12,6 +12,7 @@
 
 #include "dataplane/backends.h"
 #include "dataplane/bpf_util.h"
+#include "dataplane/exceptions.h"
 
 /* Each update waits for an RCU grace period, and threads can wait for the same one. */
 #define SWAP_THREADS_MAX 128
@@ -29,7 +30,9 @@ static int table_map(int fd, size_t bytes, struct table_view *view, struct error
 
 static enum program_map outer_for(uint32_t value_size)
 {
-	return value_size == HB_CHUNK_SIZE ? MAP_SIZED_TABLES : MAP_TABLES;
+	if (value_size == HB_CHUNK_SIZE)
+		return MAP_SIZED_TABLES;
+	return value_size == sizeof(struct hb_table) ? MAP_TABLES : MAP_HOP_TABLES;
 }
 
 int table_open(const struct program *program, uint32_t service, struct table_view *view,
@@ -75,8 +78,10 @@ void table_close(struct table_view *view)
 static int table_create(const struct hb_service *head, struct table_view *view, struct error *err)
 {
 	uint32_t size = hb_table_entries(head);
-	bool sized = size != HB_TABLE_SLOTS;
-	size_t element = sized ? HB_CHUNK_SIZE : sizeof(struct hb_table);
+	bool sized = head->size != HB_TABLE_SLOTS;
+	size_t whole = head->flags & HB_SERVICE_HOPS ? sizeof(struct hb_hop_table)
+						     : sizeof(struct hb_table);
+	size_t element = sized ? HB_CHUNK_SIZE : whole;
 	size_t elements = howmany(sizeof(struct hb_service) + size * sizeof(*view->slots), element);
 	int fd = array_create("hb_table", element, elements,
 			      BPF_F_MMAPABLE | (sized ? BPF_F_INNER_MAP : 0), err);
@@ -102,25 +107,26 @@ static void table_fill(const struct table_view *view, const struct plan_service 
 	free(ids);
 }
 
-static int table_mark_moved(const struct program *program, const struct plan_service *service,
-			    const struct table_view *old, const struct table_view *new,
-			    struct error *err)
+/* Returns whether any slot moves. */
+static bool table_mark_moves(struct hb_exceptions *exceptions, const struct plan_service *service,
+			     const struct table_view *old, const struct table_view *new)
 {
 	bool rehashed = !old->head ||
 			memcmp(old->head, new->head, offsetof(struct hb_service, fingerprint)) != 0;
-	uint32_t until;
+	bool moves = rehashed;
 
-	if (program_now(program, &until, err))
-		return -1;
-	until += ticks_from_ms(service->idle_ms[0]) + HB_TICK_SLACK;
 	for (uint32_t slot = 0, size = new->head->size; slot < size; slot++) {
-		if (rehashed || (old->slots[slot] != new->slots[slot] && old->slots[slot])) {
-			uint32_t *mark = &program->moved->until[hb_moved_index(service->id, slot)];
-
-			*mark = MAX(*mark, until);
+		if (rehashed) {
+			exceptions_mark_slot(exceptions, service->id, slot);
+		} else if (old->slots[slot] != new->slots[slot] && old->slots[slot]) {
+			exceptions_mark_slot(exceptions, service->id, slot);
+			exceptions_mark_backend(exceptions, old->slots[slot]);
+			moves = true;
 		}
 	}
-	return 0;
+	for (size_t i = 0; rehashed && i < service->backends.count; i++)
+		exceptions_mark_backend(exceptions, service->backends.items[i].id);
+	return moves;
 }
 
 /* From each map of maps that may hold the service's old table, but for `kept`. */
@@ -138,7 +144,6 @@ int table_stage(const struct program *program, const struct plan_service *servic
 	const struct hb_service_record *record = &program->services[service->id];
 	struct table_view old;
 	struct table_view new;
-	int result = 0;
 	int fd;
 
 	if (table_open_known(program, service->id, &old, err))
@@ -155,13 +160,13 @@ int table_stage(const struct program *program, const struct plan_service *servic
 		*array_push(&staging->installs) = (struct swap){ new.outer, service->id, .fd = fd };
 		if (record->table || record->next_table) {
 			staging_remove(staging, service->id, &old, new.outer);
-			staging->slots_move = true;
-			result = table_mark_moved(program, service, &old, &new, err);
+			staging->slots_move |=
+				table_mark_moves(program->exceptions, service, &old, &new);
 		}
 	}
 	table_close(&new);
 	table_close(&old);
-	return result;
+	return 0;
 }
 
 int table_stage_existing(uint32_t service, uint32_t id, struct staging *staging, struct error *err)
@@ -232,6 +237,21 @@ int swaps_apply(const struct program *program, const struct swaps *swaps, struct
 		pthread_join(threads[--started], NULL);
 	return work.error ? error_set(err, "cannot swap a BPF map in: %s", strerror(work.error))
 			  : 0;
+}
+
+/* No service has id 0, so replacing its table does nothing but wait. */
+int packets_await(const struct program *program, struct error *err)
+{
+	struct swap swap = { MAP_SIZED_TABLES, 0,
+			     array_create("hb_table", HB_CHUNK_SIZE, 1,
+					  BPF_F_MMAPABLE | BPF_F_INNER_MAP, err) };
+	int result;
+
+	if (swap.fd < 0)
+		return -1;
+	result = swaps_apply(program, &(struct swaps){ &swap, 1 }, err);
+	close(swap.fd);
+	return result;
 }
 
 int staging_apply(const struct program *program, const struct staging *staging, struct error *err)

@@ -49,5 +49,7 @@ int table_stage_removal(const struct program *program, uint32_t service, struct 
 
 /* When it returns, no packet is using a map that was replaced. */
 int swaps_apply(const struct program *program, const struct swaps *swaps, struct error *err);
+/* Returns once the packets that are now in the program have left it. */
+int packets_await(const struct program *program, struct error *err);
 int staging_apply(const struct program *program, const struct staging *staging, struct error *err);
 void staging_clear(struct staging *staging);

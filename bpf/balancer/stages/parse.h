@@ -42,7 +42,7 @@ static __always_inline enum hb_drop parse_ports(struct xdp_md *ctx, struct packe
 		return HB_DROP_MALFORMED;
 	pkt->ports = header.ports;
 	pkt->protocol = protocol;
-	pkt->kind = transport_kind(protocol, header.bytes);
+	pkt->event = transport_event(protocol, header.bytes, pkt->ip.length - pkt->ip.header_size);
 	return HB_DROP_NONE;
 }
 

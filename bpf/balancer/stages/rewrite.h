@@ -64,6 +64,9 @@ __noinline int stage_rewrite(struct xdp_md *ctx, struct packet_ctx *pkt)
 
 	if (!pkt)
 		return STEP_PASS;
+	/* When no backend takes new flows, some may still have old ones. */
+	if (!pkt->backend && !(pkt->event & HB_PACKET_SYN))
+		pkt->backend = pkt->hops.backends[1];
 	backend = array_at(&hb_backends, pkt->backend);
 	if (!pkt->backend || !backend)
 		return packet_drop(pkt, HB_DROP_NO_BACKEND);

@@ -1,0 +1,155 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * Which entry of a full set gives way to a new flow. Entries are sorted into classes by what shows
+ * that they are real. The class with the greatest count times weight gives one up, so a flood of
+ * any one kind mostly displaces itself.
+ */
+#pragma once
+
+#include "balancer/clock.h"
+#include "balancer/counters.h"
+
+enum flow_class {
+	CLASS_SINGLE, /* one packet, or only SYNs */
+	CLASS_CLOSED,
+	CLASS_BARE, /* young, with no data; or young UDP */
+	CLASS_IDLE, /* for five minutes */
+	CLASS_YOUNG, /* with data */
+	CLASS_LASTING, /* established, with no data; or established UDP */
+	CLASS_ESTABLISHED, /* with data; it never gives way */
+	CLASS_EXPIRED,
+	CLASS_EXCEPTION, /* added to one of those, if the table may disagree with the entry */
+};
+
+#define CLASS_WEIGHTS                                                                  \
+	(32ULL << 8 * CLASS_SINGLE | 12ULL << 8 * CLASS_CLOSED | 10ULL << 8 * CLASS_BARE | \
+	 3ULL << 8 * CLASS_IDLE | 2ULL << 8 * CLASS_YOUNG | 1ULL << 8 * CLASS_LASTING)
+
+/*
+ * An exception is all that keeps its connection alive. But a change also makes exceptions of what an
+ * earlier flood has left, so those beyond half of the set do compete, with a weight of their own.
+ */
+#define EXCEPTIONS_SPARED (HB_SET_ENTRIES / 2)
+#define EXCEPTION_WEIGHT 5
+
+/* A set fills from the start of each bucket, so the last few of a class are its latest comers. */
+#define LATECOMERS 4
+
+#define CLASS_OF(state, without_data, with_data) \
+	((__u64)CLASS_##without_data << 4 * HB_FLOW_##state | (__u64)CLASS_##with_data << 4 * (8 + HB_FLOW_##state))
+#define STATE_CLASSES                                                                       \
+	(CLASS_OF(CLOSED, SINGLE, CLOSED) | CLASS_OF(STRAY, SINGLE, SINGLE) |               \
+	 CLASS_OF(OPENING, SINGLE, SINGLE) | CLASS_OF(YOUNG, BARE, YOUNG) |                 \
+	 CLASS_OF(ESTABLISHED, LASTING, ESTABLISHED) | CLASS_OF(UDP_ONCE, SINGLE, SINGLE) | \
+	 CLASS_OF(UDP_YOUNG, BARE, BARE) | CLASS_OF(UDP_ESTABLISHED, LASTING, LASTING))
+
+static __always_inline __u64 class_by_state(__u64 entry)
+{
+	return STATE_CLASSES >> (4 * hb_flow_state(entry) + 32 * (entry / HB_FLOW_DATA & 1)) & 7;
+}
+
+/* For an entry that may have expired, or is from before a move. Global, to be verified once. */
+__noinline int flow_class_aged(__u64 entry, __u32 now)
+{
+	const struct hb_backend *backend = array_at(&hb_backends, hb_flow_backend(entry));
+	const struct hb_exceptions *exceptions = array_at(&hb_exceptions, 0);
+	__u32 class = class_by_state(entry);
+
+	if (!backend || !exceptions || hb_flow_expired(entry, backend, now))
+		return CLASS_EXPIRED;
+	if (hb_flow_age(entry, now) > HB_LONG_IDLE_TICKS && class > CLASS_BARE)
+		class = CLASS_IDLE;
+	return class | (hb_flow_may_be_exception(entry, exceptions, now) ? CLASS_EXCEPTION : 0);
+}
+
+/* `counts` has a byte for each class. Gives the greatest count times weight, above its class. */
+__noinline int class_heaviest(__u64 counts)
+{
+	__u32 heaviest = 0;
+
+#pragma unroll
+	for (int class = 0; class < CLASS_ESTABLISHED; class++) {
+		__u32 load = (__u8)(counts >> 8 * class) * (__u8)(CLASS_WEIGHTS >> 8 * class);
+
+		if (load > heaviest >> 4)
+			heaviest = load << 4 | class;
+	}
+	return heaviest;
+}
+
+/* The class that gives way, or -1. */
+static __always_inline int class_choose(__u64 ordinary, __u64 exceptions)
+{
+	const __u64 movable = (1ULL << 8 * CLASS_ESTABLISHED) - 1;
+	__s32 surplus = ((exceptions & movable) * 0x0101010101010101ULL >> 56) - EXCEPTIONS_SPARED;
+	__s32 heaviest = class_heaviest(ordinary);
+
+	if (surplus * EXCEPTION_WEIGHT > heaviest >> 4)
+		return CLASS_EXCEPTION | (class_heaviest(exceptions) & 7);
+	return heaviest ? heaviest & 7 : -1;
+}
+
+/* The position of the one that has been silent longest, of the class's latecomers or of all of it. */
+__noinline int class_pick(const struct hb_flow_set *set, __u64 classes, __u32 class, __u32 now,
+			  __u32 shuffle)
+{
+	__u32 by_age = 1 << CLASS_CLOSED | 1 << CLASS_IDLE;
+	__u64 left = by_age >> (class & 7) & 1 ? HB_SET_ENTRIES : LATECOMERS;
+	__u32 best = 0;
+
+	if (!set)
+		return 0;
+	shuffle %= HB_SET_ENTRIES;
+	opaque(left);
+#pragma nounroll
+	for (int step = HB_SET_ENTRIES - 1; step >= 0; step--) {
+		const __u32 position = hb_flow_position(step % 2, step / 2);
+		/* With no branches, which would be hard to predict and to verify. */
+		__u64 differs = (classes >> 4 * position ^ class) & 0xf;
+		__u64 member = (differs - 1) >> 63;
+		__u64 eligible = member & -left >> 63;
+		__u32 age = hb_flow_age(set->entries[position], now) + HB_TICK_SLACK + 1;
+		__u32 score = (age << 4 | (position ^ shuffle)) & -eligible;
+		__s64 gain = (__s64)score - best;
+
+		left -= eligible;
+		best += gain & ~(gain >> 63);
+	}
+	return (best ^ shuffle) % HB_SET_ENTRIES;
+}
+
+/* The position of the entry that gives way, or -1 if none does. `shuffle` breaks ties. */
+__noinline int flow_choose_victim(const struct hb_flow_set *set, __u32 shuffle)
+{
+	const struct hb_exceptions *moves = array_at(&hb_exceptions, 0);
+	__u32 now = clock_ticks();
+	__u64 classes = 0;
+	__u64 ordinary = 0;
+	__u64 exceptions = 0;
+	__s64 recent;
+	int class;
+
+	if (!set || !moves)
+		return -1;
+	recent = (__s64)now - READ_ONCE(moves->last_move);
+	recent = recent < HB_CLOSED_TICKS ? recent : HB_CLOSED_TICKS;
+	for (int position = 0; position < HB_SET_ENTRIES; position++) {
+		__u64 entry = READ_ONCE(set->entries[position]);
+		__u64 its = class_by_state(entry);
+
+		if (unlikely(hb_flow_age(entry, now) >= recent ||
+			     entry & (HB_FLOW_EXCEPTION | HB_FLOW_REUSED))) {
+			its = flow_class_aged(entry, now) & 0xf;
+			if (its == CLASS_EXPIRED)
+				return position;
+			exceptions += its / CLASS_EXCEPTION << 8 * (its & 7);
+		}
+		ordinary += 1ULL << 8 * (its & 7);
+		classes |= its << 4 * position;
+	}
+	class = class_choose(ordinary - exceptions, exceptions);
+	/* An open flow goes without an entry: the newcomer, or this one. */
+	if (class < 0 || (class & 7) >= CLASS_YOUNG)
+		count_event(HB_EVENT_FLOWS_REFUSED);
+	return class < 0 ? -1 : class_pick(set, classes, class, now, shuffle);
+}

@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Keeps each flow on the backend that it started with: what the fast path and the pipeline call. */
+#pragma once
+
+#include "balancer/flows/log.h"
+
+/* The backend of an entry from flow_peek(), if the packet may follow it; else 0. Gives its word. */
+static __always_inline __u32 flow_follow(__u64 entry, __u32 service, __u32 kind, __u32 *word)
+{
+	__u32 id = hb_flow_backend(entry);
+	const struct hb_backend *backend = array_at(&hb_backends, id);
+
+	if (unlikely(!backend))
+		return 0;
+	*word = READ_ONCE(backend->word);
+	if (unlikely(!hb_backend_keeps(*word, service & HB_LISTED_ID, kind)))
+		return 0;
+	/* Id 0 keeps nothing. Saying so spares the caller a test. */
+	__builtin_assume(id != 0);
+	return id;
+}
+
+/* Under second chance only a SYN shows where a connection is; a hop may take any other elsewhere. */
+static __always_inline __u64 event_with_hops(__u64 event)
+{
+	return event & HB_PACKET_SYN ? event : event | HB_PACKET_UNSURE;
+}
+
+/* Notes a packet that may follow the table without a look at its entry. False if it may not. */
+static __always_inline bool flow_defer(struct flow_log *log, __u64 hash, __u64 event, __u32 service,
+				       __u32 slot)
+{
+	const struct hb_exceptions *exceptions;
+
+	if (!log->logging)
+		return false;
+	exceptions = array_at(&hb_exceptions, 0);
+	if (unlikely(!exceptions ||
+		     hb_exceptions_may_have(exceptions, service, slot, hb_hash_fingerprint(hash))))
+		return false;
+	if (unlikely(event & HB_PACKET_SYN) && !(service & HB_LISTED_HOPS) &&
+	    flood_takes_syn(log->total)) {
+		/* A flood alone must keep the CPU logging. */
+		log->crowded_at = clock_ticks();
+		return true;
+	}
+	return log_add(log, hash, event);
+}
+
+/* Reads and writes the packet's entry now, and gives its backend. */
+__noinline int flow_schedule(__u64 hash, __u64 event, __u32 service)
+{
+	__u32 backend = flow_track(hash, event, service & HB_LISTED_ID);
+	struct flow_log *log = array_at(&hb_flow_logs, 0);
+
+	/* Logging is of no use to exceptions. */
+	if (log && backend == event_choice(event))
+		log_count_updates(log, 1, clock_ticks());
+	return backend;
+}

@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Finds entries in the flow table. include/flow.h has its layout. */
+#pragma once
+
+#include "balancer/clock.h"
+
+/* An entry and where it was read. */
+struct place {
+	__u64 *at;
+	__u64 entry;
+};
+
+static __always_inline __u32 flow_bucket(__u64 hash)
+{
+	return hb_hash_reduce(hash, config.buckets);
+}
+
+static __always_inline __u64 *flow_home(__u64 hash)
+{
+	__u32 bucket = flow_bucket(hash);
+	struct hb_flow_set *set = array_at(&hb_flows, bucket / 2);
+
+	return likely(set) ? &set->entries[hb_flow_position(bucket, 0)] : NULL;
+}
+
+static __always_inline struct place flow_find_in_bucket(__u64 *bucket, __u32 fingerprint)
+{
+#pragma unroll
+	for (int i = 0; i < HB_BUCKET_ENTRIES; i++) {
+		__u64 entry = READ_ONCE(bucket[i]);
+
+		if (hb_flow_fingerprint(entry) == fingerprint)
+			return (struct place){ &bucket[i], entry };
+	}
+	return (struct place){ NULL, 0 };
+}
+
+static __always_inline struct place flow_find(struct hb_flow_set *set, __u32 bucket, __u64 hash)
+{
+	struct place place = { NULL, 0 };
+
+	for (__u32 step = 0; set && !place.at && step < HB_SET_ENTRIES; step += HB_BUCKET_ENTRIES)
+		place = flow_find_in_bucket(&set->entries[hb_flow_position(bucket, step)],
+					    hb_hash_fingerprint(hash));
+	return place;
+}
+
+/* In the table that a resize has left behind. */
+static __always_inline struct place flow_find_old(__u64 hash)
+{
+	__u32 bucket = hb_hash_reduce(hash, config.old_buckets);
+
+	return flow_find(array_at(&hb_old_flows, bucket / 2), bucket, hash);
+}
+
+/* In the present table only. */
+static __always_inline struct place flow_find_current(__u64 hash)
+{
+	return flow_find(array_at(&hb_flows, flow_bucket(hash) / 2), flow_bucket(hash), hash);
+}
+
+/* A flow's entry, or 0. */
+static __always_inline __u64 flow_entry(__u64 hash)
+{
+	__u64 entry = flow_find_current(hash).entry;
+
+	return !config.old_buckets || entry ? entry : flow_find_old(hash).entry;
+}
+
+/* The backend that a flow has, or 0. It changes nothing. */
+__noinline int flow_look_up(__u64 hash, __u32 service, __u32 kind)
+{
+	__u64 entry = flow_entry(hash);
+	const struct hb_backend *backend = array_at(&hb_backends, hb_flow_backend(entry));
+
+	return backend && hb_flow_holds(entry, backend, service, kind, clock_ticks())
+		       ? hb_flow_backend(entry)
+		       : 0;
+}
+
+/*
+ * The common case: a packet without SYN, FIN or RST, and an entry in its home bucket that needs no
+ * write. It touches one line of the table and calls nothing. Gives the entry, or 0.
+ */
+static __always_inline __u64 flow_peek(__u64 hash)
+{
+	const __u64 checked = hb_flow_pack(0, 0, HB_TICK_MASK, HB_FLOW_SETTLED) | HB_FLOW_REUSED;
+	__u64 *home = flow_home(hash);
+	__u64 entry;
+
+	if (unlikely(!home))
+		return 0;
+	entry = flow_find_in_bucket(home, hb_hash_fingerprint(hash)).entry;
+	return unlikely((entry ^ hb_flow_pack(0, 0, clock_ticks(), HB_FLOW_SETTLED)) & checked)
+		       ? 0
+		       : entry;
+}

@@ -1,0 +1,138 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Writes a packet into the flow table. Other CPUs and the daemon's sweep write it too. */
+#pragma once
+
+#include "balancer/flows/eviction.h"
+#include "balancer/flows/state.h"
+
+#define UPDATE_TRIES 4
+
+/* What flow_update() gives: the packet's backend, and what is left to do. */
+#define UPDATE_BACKEND_SHIFT 48
+#define UPDATE_RACED (1ULL << 47)
+#define UPDATE_ENTRY ((1ULL << HB_FINGERPRINT_SHIFT) - 1) /* to insert, unless it is 0 */
+
+static __always_inline __u64 flow_with_fingerprint(__u64 hash, __u64 entry)
+{
+	return hb_flow_pack(hb_hash_fingerprint(hash), 0, 0, 0) | (entry & UPDATE_ENTRY);
+}
+
+/* Whether the packet can need the entry's sequence number, which is in another cache line. */
+static __always_inline bool event_needs_seq(__u64 event, __u64 entry)
+{
+	return event & (HB_PACKET_SYN | HB_PACKET_CLOSE) || entry & HB_FLOW_REUSED ||
+	       hb_flow_state(entry) == HB_FLOW_CLOSED;
+}
+
+/* Brings a flow's entry up to date, if the present table has one. */
+__noinline __u64 flow_update(__u64 hash, __u64 event, __u32 service)
+{
+	struct hb_flow_set *set = array_at(&hb_flows, flow_bucket(hash) / 2);
+	struct place place = flow_find(set, flow_bucket(hash), hash);
+	__u64 entry = place.at || !config.old_buckets ? place.entry : flow_find_old(hash).entry;
+	const struct hb_backend *backend = array_at(&hb_backends, hb_flow_backend(entry));
+	__u64 position = place.at ? place.at - set->entries : 0;
+	__u32 now = clock_ticks();
+	struct transition next;
+	__u16 seq_before = 0;
+	__u16 *kept;
+	__u16 seq;
+
+	if (place.at && event_needs_seq(event, entry) && (kept = seq_at(hash, position)))
+		seq_before = READ_ONCE(*kept);
+	seq = seq_before;
+	next = backend && hb_flow_holds(entry, backend, service, event_kind(event), now)
+		       ? flow_advance(hash, entry & UPDATE_ENTRY, event, &seq, service, now)
+		       : flow_begin(event, &seq, now);
+	if (!place.at || !next.entry)
+		return (__u64)next.backend << UPDATE_BACKEND_SHIFT | next.entry;
+	next.entry = flow_with_fingerprint(hash, next.entry);
+	if (next.entry != entry && !__sync_bool_compare_and_swap(place.at, entry, next.entry))
+		return (__u64)next.backend << UPDATE_BACKEND_SHIFT | UPDATE_RACED;
+	if (seq != seq_before && (kept = seq_at(hash, position)))
+		*kept = seq;
+	return (__u64)next.backend << UPDATE_BACKEND_SHIFT;
+}
+
+__noinline int flow_forget_old(__u64 hash)
+{
+	struct place old = flow_find_old(hash);
+
+	return old.at && __sync_bool_compare_and_swap(old.at, old.entry, 0);
+}
+
+/*
+ * Two CPUs may enter one flow at once, in two places. Each looks again afterwards, so at least one
+ * sees both, and removes the later. Returns whether there were two.
+ */
+static __always_inline bool flow_remove_twin(struct hb_flow_set *set, __u64 hash)
+{
+	__u32 fingerprint = hb_hash_fingerprint(hash);
+	__u64 others = 0;
+
+#pragma unroll
+	for (int i = 0; i < HB_SET_ENTRIES; i++) {
+		others += is_nonzero(hb_flow_fingerprint(READ_ONCE(set->entries[i])) ^ fingerprint);
+		/* Or all the loads come first, and go to the stack. */
+		opaque(others);
+	}
+	if (likely(others >= HB_SET_ENTRIES - 1))
+		return false;
+	for (int step = HB_SET_ENTRIES - 1; step >= 0; step--) {
+		__u64 *at = &set->entries[step];
+		__u64 entry = READ_ONCE(*at);
+
+		if (hb_flow_fingerprint(entry) == fingerprint) {
+			__sync_val_compare_and_swap(at, entry, 0);
+			break;
+		}
+	}
+	return true;
+}
+
+/* Returns whether another writer got in the way, so that the packet has yet to be noted. */
+__noinline int flow_insert(__u64 hash, __u64 event, __u64 entry)
+{
+	__u32 bucket = flow_bucket(hash);
+	struct hb_flow_set *set = array_at(&hb_flows, bucket / 2);
+	__s64 position = -1;
+	__u64 victim = 0;
+	__u16 *seq;
+
+	if (!set)
+		return false;
+	for (__u32 step = 0; position < 0 && step < HB_SET_ENTRIES; step++)
+		if (!READ_ONCE(set->entries[hb_flow_position(bucket, step)]))
+			position = hb_flow_position(bucket, step);
+	if (position < 0) {
+		position = flow_choose_victim(set, hash);
+		if (position < 0)
+			return false;
+		victim = READ_ONCE(set->entries[position & (HB_SET_ENTRIES - 1)]);
+	}
+	opaque(position);
+	if (!__sync_bool_compare_and_swap(&set->entries[position & (HB_SET_ENTRIES - 1)], victim,
+					  flow_with_fingerprint(hash, entry)))
+		return true;
+	if (!(event & HB_PACKET_UDP) && (seq = seq_at(hash, position)))
+		*seq = entry & HB_FLOW_REUSED ? 0 : seq_of_first(event);
+	if (config.old_buckets)
+		flow_forget_old(hash);
+	return flow_remove_twin(set, hash);
+}
+
+/* Gives the packet's backend: its flow's, or else the table's choice. */
+static __always_inline __u32 flow_track(__u64 hash, __u64 event, __u32 service)
+{
+	__u64 result = 0;
+
+	/* One call after the other: nested, they would make the deepest chain of all. */
+#pragma nounroll
+	for (int try = 0; try < UPDATE_TRIES; try++) {
+		result = flow_update(hash, event, service);
+		if (likely(result & UPDATE_ENTRY ? !flow_insert(hash, event, result & UPDATE_ENTRY)
+						 : !(result & UPDATE_RACED)))
+			break;
+	}
+	return result >> UPDATE_BACKEND_SHIFT;
+}
