@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * `hb_exceptions`: tells, without a look at the flow table, that a flow's entry cannot disagree with
+ * Tells, without a look at the flow table, that a flow's entry cannot disagree with
  * its service's table. Only the daemon writes it, and it errs only towards "may disagree".
  *
  * An entry comes to disagree only when its slot moves. So the daemon marks a slot as moving before it

@@ -48,14 +48,14 @@ enum hb_backend_flag {
 
 #define HB_BACKEND_SERVICE_SHIFT 16
 
-/* `hb_backends`: what every packet reads of one backend of one service. */
+/* What every packet reads of one backend of one service. */
 struct hb_backend {
 	__u32 word; /* the service's id above the flags; 0 once retired */
 	__u16 idle[2]; /* ticks that a TCP and a UDP flow may be idle */
 };
 
 /*
- * `hb_paths` has two for each backend. A new path is written beside the live one and takes over
+ * There are two paths for each backend. A new path is written beside the live one and takes over
  * with a single store to `word`, so that no packet gets half of each.
  */
 #define HB_PATHS (2 * HB_BACKEND_IDS)
@@ -65,7 +65,7 @@ HB_INLINE __u32 hb_path_index(__u32 backend, __u32 word)
 	return 2 * backend + (word & HB_BACKEND_PATH);
 }
 
-/* `hb_backend_info`: the rest. The program reads only the address, to write lists of hops. */
+/* The rest of a backend. The program reads only the address, to write lists of hops. */
 struct hb_backend_info {
 	struct hb_backend_key key; /* its family is 0 while the id is free */
 	__s64 since; /* the next daemon takes this up again, with the health */

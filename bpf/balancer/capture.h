@@ -12,9 +12,7 @@ PERCPU_MAP(sizeof(struct hb_captured), PACKET_SLOTS) frame_copies SEC(".maps");
 
 static __always_inline bool capture_is_on(void)
 {
-	const struct hb_capture *capture = array_at(&hb_capture, 0);
-
-	return unlikely(capture && READ_ONCE(capture->until_ns));
+	return unlikely(READ_ONCE(globals.capturing));
 }
 
 static __always_inline __u64 capture_size(const struct hb_captured *copy)
@@ -36,6 +34,7 @@ __noinline int capture_begin(struct xdp_md *ctx)
 	copy->time_ns = bpf_ktime_get_ns();
 	if (copy->time_ns > capture->until_ns) {
 		capture->until_ns = 0;
+		globals.capturing = false;
 		return false;
 	}
 	copy->ifindex = ctx->ingress_ifindex;

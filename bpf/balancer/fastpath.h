@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
  * The fast path: whole TCP and UDP packets with no options or extension headers, of services with
- * no extras. It inlines the stages' own helpers for each family and protocol, and needs no packet
+ * no extras but hops. It inlines the stages' own helpers for each family and protocol, and needs no packet
  * context. Anything else it leaves to the pipeline. Each function gives the XDP action.
  */
 #pragma once
 
+#include "balancer/fastpath_hops.h"
 #include "balancer/pipeline.h"
 
 static __always_inline bool ip_is_plain(const void *ip, bool ipv6)
@@ -30,7 +31,7 @@ static __always_inline int fastpath_send(struct xdp_md *ctx, __u64 tags, __u32 b
 {
 	const struct hb_path *path = path_get(backend, word);
 	enum hb_forward forward =
-		likely(path && extent <= path->mtu) ? path->express : HB_FORWARD_NONE;
+		likely(extent <= path->mtu) ? path->express : HB_FORWARD_NONE;
 	enum hb_drop drop;
 
 	if (unlikely(forward == HB_FORWARD_NONE))
@@ -47,114 +48,98 @@ static __always_inline int fastpath_send(struct xdp_md *ctx, __u64 tags, __u32 b
 	if (unlikely(drop != HB_DROP_NONE))
 		return count_drop(drop);
 	count_traffic(backend, inner->length);
-	return likely(path->ifindex == ctx->ingress_ifindex) ? XDP_TX
-							     : bpf_redirect(path->ifindex, 0);
-}
-
-/* A packet as far as the fast path has read it. */
-struct segment {
-	struct hb_tuple tuple;
-	const __u8 *header; /* of TCP or UDP */
-	__u32 length; /* of the IP packet */
-	__u32 extent; /* the same with any trailer */
-};
-
-static __always_inline __u64 segment_event(const struct segment *segment)
-{
-	return transport_event(segment->tuple.protocol, segment->header,
-			       segment->length - ip_header_size(segment->tuple.ipv6));
-}
-
-/* The backend of a flow whose entry needs no write, or 0. Also gives its word. */
-static __always_inline __u32 fastpath_established(const struct segment *segment, __u64 hash,
-						  __u32 service, __u32 *word)
-{
-	bool udp = segment->tuple.protocol == IPPROTO_UDP;
-	__u64 entry;
-
-	if (unlikely(!transport_is_plain(segment->tuple.protocol, segment->header)))
-		return 0;
-	entry = flow_peek(hash);
-	if (!udp && unlikely(!(entry & HB_FLOW_DATA)) && segment_event(segment) & HB_PACKET_DATA)
-		return 0;
-	return flow_follow(entry, service, udp ? HB_PACKET_UDP : HB_PACKET_TCP, word);
+	return path_action(ctx, path);
 }
 
 static __always_inline int fastpath_schedule(struct xdp_md *ctx, __u64 tags, __u32 service,
-					     const struct segment *segment)
+					     const struct segment *segment, __u32 extent)
 {
-	__u64 hash = hb_hash_tuple(&config.secret, &segment->tuple);
+	__u64 hash = segment_hash(segment);
 	const struct datagram inner = { segment->length, hash, segment->tuple.ipv6 };
-	struct flow_log *log = array_at(&hb_flow_logs, 0);
-	bool tracked = log && service & HB_LISTED_TRACKED;
+	struct flow_log *log = NULL;
 	__u32 word = 0;
-	__u32 id = tracked && !log->logging ? fastpath_established(segment, hash, service, &word) : 0;
+	__u32 id = 0;
 
+	if (likely(service & HB_LISTED_TRACKED) && !(log = log_in_use()))
+		id = segment_established(segment, hash, service, &word);
 	if (!id) {
 		struct choice choice = table_choose(service & HB_LISTED_ID, &segment->tuple);
-		const struct hb_backend *backend;
 
 		id = choice.backend;
-		if (likely(tracked)) {
-			__u64 event = segment_event(segment) | event_pack(id, 0, 0);
+		if (likely(service & HB_LISTED_TRACKED)) {
+			__u64 event = segment_event(segment);
 
 			if (unlikely(event & HB_PACKET_FOLLOWER))
 				return pipeline_run(ctx, tags, service);
-			if (unlikely(!flow_defer(log, hash, event, service, choice.slot)))
-				id = flow_schedule(hash, event, service);
+			id = segment_track(log, hash, event, service, choice);
 		}
-		backend = array_at(&hb_backends, id);
-		if (unlikely(!id || !backend))
+		if (unlikely(!id))
 			return count_drop(HB_DROP_NO_BACKEND);
-		word = READ_ONCE(backend->word);
+		word = READ_ONCE(backend_get(id)->word);
 	}
-	return fastpath_send(ctx, tags, id, word, &inner, segment->extent);
+	return fastpath_send(ctx, tags, id, word, &inner, extent);
 }
 
-/* `protocol` is a constant, like `ipv6`. */
-static __always_inline int fastpath_transport(struct xdp_md *ctx, __u64 tags,
-					      const struct hb_vip_match *match, void *ip,
-					      const void *end, __u32 protocol, bool ipv6)
+static __always_inline int fastpath_extras(struct xdp_md *ctx, __u64 tags, __u32 service,
+					   const struct segment *segment, __u32 extent)
+{
+	int action = FASTPATH_DECLINED;
+
+	if (segment->tuple.protocol == IPPROTO_TCP && (service & HB_LISTED_EXTRAS) == HB_LISTED_HOPS)
+		action = fastpath_hops(ctx, service, segment, extent);
+	return action == FASTPATH_DECLINED ? pipeline_run(ctx, tags, service) : action;
+}
+
+/* `protocol` is a constant, like `ipv6`. `vip_hash` is from hb_cache_hash(). */
+static __always_inline int fastpath_transport(struct xdp_md *ctx, __u64 tags, __u64 vip_hash,
+					      void *ip, const void *end, __u32 protocol, bool ipv6)
 {
 	const __u32 size = ip_header_size(ipv6) + transport_header_size(protocol);
-	const __u8 *transport = ip + ip_header_size(ipv6);
-	struct hb_tuple tuple = { ip_source(ip, ipv6), ip_destination(ip, ipv6), 0, protocol,
-				  ipv6 };
-	__u32 length = ip_length(ip, ipv6);
 	__u32 extent = end - ip;
+	struct hb_vip_match match;
+	struct segment segment;
 	__u32 service;
 
-	if (unlikely(ip + size > end || length < size))
+	if (unlikely(ip + size > end))
 		return pipeline_run(ctx, tags, 0);
-	if (unlikely(extent < length)) {
-		if (!frame_has_packet(ctx, length))
+	segment = segment_read(ip, protocol, ipv6);
+	service = service_find_cached(vip_hash, &segment.tuple);
+	if (unlikely(segment.length < size))
+		return pipeline_run(ctx, tags, 0);
+	if (unlikely(extent < segment.length)) {
+		if (!frame_has_packet(ctx, segment.length))
 			return pipeline_run(ctx, tags, 0);
-		extent = length;
+		extent = segment.length;
 	}
-	tuple.ports = *(const __u32 *)transport;
-	service = hb_service_find(match, protocol, tuple.ports >> 16);
-	if (unlikely(!service))
-		return match->vip->local ? fastpath_pass(ctx, tags)
-					 : count_drop(HB_DROP_NO_SERVICE);
+	if (unlikely(!service)) {
+		if (!vip_lookup(&match, segment.tuple.destination, ipv6))
+			return fastpath_pass(ctx, tags);
+		service = hb_service_find(&match, protocol, segment.tuple.ports >> 16);
+		if (unlikely(!service))
+			return match.vip->local ? fastpath_pass(ctx, tags)
+						: count_drop(HB_DROP_NO_SERVICE);
+	}
 	if (unlikely(service & HB_LISTED_EXTRAS))
-		return pipeline_run(ctx, tags, service);
-	return fastpath_schedule(ctx, tags, service,
-				 &(struct segment){ tuple, transport, length, extent });
+		return fastpath_extras(ctx, tags, service, &segment, extent);
+	return fastpath_schedule(ctx, tags, service, &segment, extent);
 }
 
 static __always_inline int fastpath_ip(struct xdp_md *ctx, __u64 tags, void *ip, const void *end,
 				       bool ipv6)
 {
-	struct hb_vip_match match;
-	enum frame_class class = frame_classify_ip(&match, ip, end, ipv6);
+	__u64 vip_hash;
 
-	if (class != FRAME_TO_VIP)
-		return class == FRAME_OTHER ? fastpath_pass(ctx, tags) : pipeline_run(ctx, tags, 0);
+	if (unlikely(ip + ip_header_size(ipv6) > end))
+		return fastpath_pass(ctx, tags);
+	vip_hash = hb_cache_hash(ip_destination(ip, ipv6), ipv6);
+	/* A neighbour solicitation for a VIP goes to a group. */
+	if (!vip_is_possible(vip_hash) && !(ipv6 && ip_protocol(ip, ipv6) == IPPROTO_ICMPV6))
+		return fastpath_pass(ctx, tags);
 	if (likely(ip_is_plain(ip, ipv6))) {
 		if (likely(ip_protocol(ip, ipv6) == IPPROTO_TCP))
-			return fastpath_transport(ctx, tags, &match, ip, end, IPPROTO_TCP, ipv6);
+			return fastpath_transport(ctx, tags, vip_hash, ip, end, IPPROTO_TCP, ipv6);
 		if (likely(ip_protocol(ip, ipv6) == IPPROTO_UDP))
-			return fastpath_transport(ctx, tags, &match, ip, end, IPPROTO_UDP, ipv6);
+			return fastpath_transport(ctx, tags, vip_hash, ip, end, IPPROTO_UDP, ipv6);
 	}
 	return pipeline_run(ctx, tags, 0);
 }

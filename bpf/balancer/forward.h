@@ -48,6 +48,13 @@ static __always_inline enum hb_drop forward_tunnel(struct xdp_md *ctx, const str
 	return HB_DROP_NONE;
 }
 
+/* For a frame that is ready, on a path with one next hop. */
+static __always_inline int path_action(const struct xdp_md *ctx, const struct hb_path *path)
+{
+	return likely(path->ifindex == ctx->ingress_ifindex) ? XDP_TX
+							     : bpf_redirect(path->ifindex, 0);
+}
+
 /* `forward` is the path's. Where it is a constant, the code for it is a straight line. */
 static __always_inline enum hb_drop forward_frame(struct xdp_md *ctx, const struct hb_path *path,
 						  const struct datagram *inner,

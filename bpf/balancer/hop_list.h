@@ -2,9 +2,8 @@
 /* Wraps a packet in GUE with the hops of its slot (include/hops.h). */
 #pragma once
 
-#include "balancer/frame.h"
+#include "balancer/forward.h"
 #include "balancer/maps.h"
-#include "lib/tunnel.h"
 
 /* Moves the backends other than `id` to the front of the list. Gives how many of them are hops. */
 static __always_inline __u32 hop_list_leave_out(struct hb_hop_list *list, __u32 id)
@@ -22,40 +21,51 @@ static __always_inline __u32 hop_list_leave_out(struct hb_hop_list *list, __u32 
 	return count - count / HB_HOP_LIST_SIZE;
 }
 
-/* Writes the addresses of the list's first `count` backends. */
+/* Of the HB_HOPS_MAX that follow a slot's own backend. A service mostly has one count. */
+static __always_inline __u32 hop_list_count(const __u16 *hops)
+{
+#pragma unroll
+	for (__u32 count = HB_HOPS_MAX; count; count--)
+		if (likely(hops[count - 1]))
+			return count;
+	return 0;
+}
+
+/* Writes the addresses of the first `count` backends. */
 static __always_inline void hop_list_write(void *to, const void *end,
-					   const struct hb_hop_list *list, __u32 count, bool ipv6)
+					   const __u16 *hops, __u32 count, bool ipv6)
 {
 	const __u32 size = ipv6 ? 16 : 4;
 
+	/* The packet follows, and with its headers it is longer than all IPv4 hops. */
+	if (unlikely(!ipv6 && to + HB_HOPS_MAX * size > end))
+		return;
 #pragma unroll
 	for (__u32 i = 0; i < HB_HOPS_MAX; i++, to += size) {
-		const struct hb_backend_info *hop = array_at(&hb_backend_info, list->backends[i]);
-
 		/* The verifier must see the bounds on the very register that is written through. */
-		opaque(to);
-		if (i >= count || !hop || to + size > end)
+		if (ipv6)
+			opaque(to);
+		if (unlikely(i >= count || (ipv6 && to + size > end)))
 			return;
-		header_copy(to, hop->key.address.word, size);
+		header_copy(to, globals.backend_info[backend_index(READ_ONCE(hops[i]))].key.address.word, size);
 	}
 }
 
-/* The packet goes to `id`, so that is left out. `ipv6`, the outer family, is a constant. */
-static __always_inline enum hb_drop hop_list_wrap(struct xdp_md *ctx, struct hb_hop_list *list,
-						  __u32 id, const struct hb_path *path,
+/* `ipv6`, the outer family, is a constant. */
+static __always_inline enum hb_drop hop_list_wrap(struct xdp_md *ctx, const __u16 *hops,
+						  __u32 count, const struct hb_path *path,
 						  struct datagram inner, bool ipv6)
 {
 	const __u32 start = ETH_HLEN + hb_tunnel_size(HB_FORWARD_GUE, ipv6);
 	void *frame = frame_holding(ctx, ETH_HLEN + 2);
 	struct gue_header *gue;
-	__u32 count;
 	__u32 size;
 	__u8 class;
 
 	if (!frame)
 		return HB_DROP_MALFORMED;
 	class = ip_class(frame + ETH_HLEN, inner.ipv6);
-	count = hop_list_leave_out(list, id);
+	opaque(count);
 	size = hb_hops_size(count, ipv6);
 	if (bpf_xdp_adjust_head(ctx, -(start - ETH_HLEN + size)))
 		return HB_DROP_NO_HEADROOM;
@@ -68,6 +78,6 @@ static __always_inline enum hb_drop hop_list_wrap(struct xdp_md *ctx, struct hb_
 	gue->variant_and_length = size / 4;
 	*(struct hb_hops *)(gue + 1) =
 		(struct hb_hops){ bpf_htons(ipv6 ? HB_HOPS_IPV6 : HB_HOPS_IPV4), .count = count };
-	hop_list_write(frame + start + sizeof(struct hb_hops), frame_end(ctx), list, count, ipv6);
+	hop_list_write(frame + start + sizeof(struct hb_hops), frame_end(ctx), hops, count, ipv6);
 	return HB_DROP_NONE;
 }

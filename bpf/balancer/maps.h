@@ -6,7 +6,7 @@
 #pragma once
 
 #include "capture_maps.h"
-#include "exception_map.h"
+#include "globals.h"
 #include "lib/packet.h"
 #include "service_map.h"
 #include "slow_path_maps.h"
@@ -16,6 +16,8 @@ const volatile struct hb_config config SEC(HB_CONFIG_SECTION) = {
 	.layout = HB_LAYOUT_VERSION,
 	.service_map_mask = (HB_SERVICE_MAP_MIN_SLOTS - 1) * sizeof(struct hb_service_map_slot),
 };
+
+struct hb_globals globals;
 
 #define ARRAY_OF(kind, size, entries, flags) \
 	__uint(type, kind);                  \
@@ -51,11 +53,6 @@ hb_sized_tables SEC(".maps");
 ARRAY_MAP(sizeof(struct hb_flow_set), 1, BPF_F_MMAPABLE) hb_flows SEC(".maps");
 ARRAY_MAP(sizeof(struct hb_flow_set), 1, BPF_F_MMAPABLE) hb_old_flows SEC(".maps");
 ARRAY_MAP(sizeof(struct hb_seq_set), 1, BPF_F_MMAPABLE) hb_seqs SEC(".maps");
-ARRAY_MAP(sizeof(struct hb_backend), HB_BACKEND_IDS, BPF_F_MMAPABLE) hb_backends SEC(".maps");
-ARRAY_MAP(sizeof(struct hb_path), HB_PATHS, BPF_F_MMAPABLE) hb_paths SEC(".maps");
-ARRAY_MAP(sizeof(struct hb_backend_info), HB_BACKEND_IDS, BPF_F_MMAPABLE)
-hb_backend_info SEC(".maps");
-ARRAY_MAP(sizeof(struct hb_exceptions), 1, BPF_F_MMAPABLE) hb_exceptions SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
@@ -97,8 +94,24 @@ static __always_inline void *array_at(void *map, __u32 index)
 	return bpf_map_lookup_elem(map, &index);
 }
 
-/* The half of a backend's pair of paths that its word names. */
-static __always_inline const struct hb_path *path_get(__u32 backend, __u32 word)
+/* Every id has 15 bits, but the verifier must see that. */
+static __always_inline __u64 backend_index(__u64 id)
 {
-	return array_at(&hb_paths, hb_path_index(backend, word));
+	opaque(id);
+	return id % HB_BACKEND_IDS;
+}
+
+static __always_inline const struct hb_backend *backend_get(__u32 id)
+{
+	return &globals.backends[backend_index(id)];
+}
+
+/* The half of a backend's pair of paths that its word names. */
+static __always_inline const struct hb_path *path_get(__u32 id, __u32 word)
+{
+	const struct hb_path *path = &globals.paths[hb_path_index(backend_index(id), word)];
+
+	/* Or the compiler works the address out anew for each field. */
+	opaque(path);
+	return path;
 }

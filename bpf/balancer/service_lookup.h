@@ -20,6 +20,22 @@ static __always_inline bool vip_lookup(struct hb_vip_match *match, const __be32 
 	return likely(map) && hb_vip_find(match, map, config.service_map_mask, address, ipv6);
 }
 
+/* False only if the address is certainly no VIP. `hash` is from hb_cache_hash(). */
+static __always_inline bool vip_is_possible(__u64 hash)
+{
+	return !READ_ONCE(globals.service_cache.no_vip[hash]);
+}
+
+static __always_inline __u32 service_find_cached(__u64 hash, const struct hb_tuple *tuple)
+{
+	__u32 key = hb_cached_port_key(tuple->ports, tuple->protocol, tuple->ipv6);
+	const struct hb_cached_port *port =
+		&globals.service_cache.ports[hb_cached_port_index(hash, key)];
+
+	opaque(port);
+	return hb_cached_port_service(port, tuple->destination, key, tuple->ipv6);
+}
+
 enum frame_class {
 	FRAME_OTHER, /* none of the balancer's business */
 	FRAME_TO_VIP,

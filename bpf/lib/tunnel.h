@@ -24,21 +24,21 @@ static __always_inline void outer_write(void *frame, const struct hb_path *path,
 	__be32 *words = ip;
 
 	header_copy(frame, path->macs, sizeof(path->macs));
-	*(__be16 *)(frame + sizeof(path->macs)) = ip_ethertype(ipv6);
 	header_copy(ip_source(ip, ipv6), path->addresses, ipv6 ? 32 : 8);
 	if (ipv6) {
+		*(__be16 *)(frame + sizeof(path->macs)) = ip_ethertype(ipv6);
 		words[0] = bpf_htonl(6U << 28 | class << 20 | (inner->entropy & IPV6_FLOW_LABEL));
 		words[1] = bpf_htonl(payload << 16 | protocol << 8 | HB_OUTER_TTL);
 	} else {
 		struct iphdr *v4 = ip;
 		__be16 length = bpf_htons(sizeof(*v4) + payload);
 
-		*(__u8 *)ip = IP_VERSION_AND_SIZE;
-		v4->tos = class;
-		v4->tot_len = length;
+		/* In whole words, which start two bytes before the header. */
+		words = frame + sizeof(path->macs);
+		words[0] = bpf_htonl(ETH_P_IP << 16 | IP_VERSION_AND_SIZE << 8) | class << 24;
 		/* With DF the packet is atomic, so its id may always be 0 (RFC 6864). */
-		words[1] = bpf_htonl(IP_DF);
-		*(__be16 *)&v4->ttl = bpf_htons(HB_OUTER_TTL << 8 | protocol);
+		words[1] = length;
+		words[2] = bpf_htonl(IP_DF << 16 | HB_OUTER_TTL << 8 | protocol);
 		v4->check = checksum_finish(path->checksum + length + ((class + protocol) << 8));
 	}
 }

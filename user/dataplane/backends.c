@@ -38,7 +38,7 @@ bool backends_assign(const struct program *program, struct plan *plan)
 
 	for (uint32_t id = 1; id < HB_BACKEND_IDS; id++)
 		if (backend_service(program, id))
-			*array_push(&holders) = (struct holder){ program->backend_info[id].key,
+			*array_push(&holders) = (struct holder){ program->globals->backend_info[id].key,
 								 backend_service(program, id), id };
 	array_sort(&holders, holder_order);
 	array_for_each(service, &plan->services) {
@@ -64,8 +64,8 @@ static bool backend_write(const struct program *program, const struct plan_servi
 			  struct plan_backend *backend)
 {
 	static const struct hb_path none;
-	struct hb_backend_info *info = &program->backend_info[backend->id];
-	struct hb_backend *record = &program->backends[backend->id];
+	struct hb_backend_info *info = &program->globals->backend_info[backend->id];
+	struct hb_backend *record = &program->globals->backends[backend->id];
 	const struct hb_path *before = backend_live_path(program, backend->id);
 	bool live = backend_service(program, backend->id);
 	struct hb_path path = path_build(backend, live ? before : &none);
@@ -79,7 +79,7 @@ static bool backend_write(const struct program *program, const struct plan_servi
 	if (info->untracked & service->head.flags)
 		info->untracked &= ~service->head.flags;
 	if (differs)
-		program->paths[hb_path_index(backend->id, word)] = path;
+		program->globals->paths[hb_path_index(backend->id, word)] = path;
 	for (size_t i = 0; i < ARRAY_SIZE(record->idle); i++)
 		if (record->idle[i] != ticks_from_ms(service->idle_ms[i]))
 			record->idle[i] = ticks_from_ms(service->idle_ms[i]);
@@ -108,7 +108,7 @@ bool backends_resume_tracking(const struct program *program, const struct plan *
 	array_for_each(service, &plan->services)
 		array_for_each(backend, &service->backends)
 			if (backend_service(program, backend->id) &&
-			    program->backend_info[backend->id].untracked & service->head.flags)
+			    program->globals->backend_info[backend->id].untracked & service->head.flags)
 				return true;
 	return false;
 }
@@ -120,8 +120,8 @@ void backends_end_tracking(const struct program *program, const struct plan *pla
 			(HB_SERVICE_TRACK_TCP | HB_SERVICE_TRACK_UDP) & ~service->head.flags;
 
 		array_for_each(backend, &service->backends)
-			if (program->backend_info[backend->id].untracked != untracked)
-				program->backend_info[backend->id].untracked = untracked;
+			if (program->globals->backend_info[backend->id].untracked != untracked)
+				program->globals->backend_info[backend->id].untracked = untracked;
 	}
 }
 
@@ -137,7 +137,7 @@ bool backends_retire_others(const struct program *program, const struct plan *pl
 		if (planned[id] || !backend_service(program, id))
 			continue;
 		/* A packet that has just chosen this backend still needs its path. */
-		__atomic_and_fetch(&program->backends[id].word, HB_BACKEND_PATH, __ATOMIC_RELEASE);
+		__atomic_and_fetch(&program->globals->backends[id].word, HB_BACKEND_PATH, __ATOMIC_RELEASE);
 		retired = true;
 	}
 	free(planned);

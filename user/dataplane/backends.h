@@ -21,17 +21,17 @@ bool backends_resume_tracking(const struct program *program, const struct plan *
 /* 0 unless it is live. */
 static inline uint32_t backend_service(const struct program *program, uint32_t id)
 {
-	return program->backends[id].word >> HB_BACKEND_SERVICE_SHIFT;
+	return program->globals->backends[id].word >> HB_BACKEND_SERVICE_SHIFT;
 }
 
 static inline bool backend_is_free(const struct program *program, uint32_t id)
 {
-	return !program->backend_info[id].key.address.family;
+	return !program->globals->backend_info[id].key.address.family;
 }
 
 static inline const struct hb_path *backend_live_path(const struct program *program, uint32_t id)
 {
-	return &program->paths[hb_path_index(id, program->backends[id].word)];
+	return &program->globals->paths[hb_path_index(id, program->globals->backends[id].word)];
 }
 
 uint16_t ticks_from_ms(uint32_t ms);

@@ -38,7 +38,7 @@ static int on_packet(void *context, void *record, size_t size)
 			session->context,
 			&(struct captured){ packet, size - offsetof(struct hb_captured, frame),
 					    session->program->services[packet->service].name,
-					    session->program->backend_info[packet->backend].key });
+					    session->program->globals->backend_info[packet->backend].key });
 	return 0;
 }
 
@@ -89,6 +89,7 @@ static void capture_renew(struct capture_session *session)
 	session->lapsed |=
 		__atomic_exchange_n(&session->capture->until_ns,
 				    now + (uint64_t)LEASE_MS * NS_PER_MS, __ATOMIC_RELEASE) < now;
+	session->program->globals->capturing = true;
 }
 
 struct capture_session *capture_open(uint32_t program, const struct capture_filter *filter,

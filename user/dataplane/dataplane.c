@@ -223,6 +223,8 @@ static int service_map_install(const struct program *program, const struct servi
 
 static int dataplane_commit_service_map(struct dataplane *dataplane, struct error *err)
 {
+	service_cache_clear(&dataplane->program->globals->service_cache);
+	dataplane->has_service_cache = false;
 	if (service_map_install(dataplane->program, &dataplane->next_service_map, err))
 		return -1;
 	pthread_mutex_lock(&dataplane->lock);
@@ -270,6 +272,9 @@ int dataplane_retire(struct dataplane *dataplane, const struct plan *plan, struc
 
 	if (dataplane->next_service_map.content && dataplane_commit_service_map(dataplane, err))
 		return -1;
+	if (!dataplane->has_service_cache)
+		service_cache_fill(&dataplane->program->globals->service_cache, plan);
+	dataplane->has_service_cache = true;
 	backends_end_tracking(dataplane->program, plan);
 	dataplane->unsettled |= backends_retire_others(dataplane->program, plan);
 	for (uint32_t id = 1; id < HB_SERVICE_IDS; id++)

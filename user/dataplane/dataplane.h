@@ -27,6 +27,7 @@ struct dataplane {
 	struct program *program;
 	struct program *next; /* loaded for the plan in hand, if its sizes differ */
 	struct service_map service_map;
+	bool has_service_cache; /* it is filled from that map */
 	struct service_map next_service_map;
 	struct staging staging;
 	bool unsettled; /* packets may still be using a path or backend that has been replaced */

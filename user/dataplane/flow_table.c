@@ -41,8 +41,8 @@ static bool entry_is_live(const struct sweep *sweep, uint64_t entry)
 	const struct program *program = sweep->program;
 	uint32_t id = hb_flow_backend(entry);
 
-	return backend_service(program, id) && !(program->backend_info[id].untracked & tracking) &&
-	       !hb_flow_expired(entry, &program->backends[id], sweep->now);
+	return backend_service(program, id) && !(program->globals->backend_info[id].untracked & tracking) &&
+	       !hb_flow_expired(entry, &program->globals->backends[id], sweep->now);
 }
 
 static void entry_count(struct sweep *sweep, uint64_t entry)
@@ -55,7 +55,7 @@ static void entry_count(struct sweep *sweep, uint64_t entry)
 	sweep->counts->lasting += (state & HB_FLOW_SETTLED) != 0;
 	sweep->counts->entries++;
 	if (sweep->exceptions.wanted &&
-	    hb_flow_may_be_exception(entry, sweep->program->exceptions, sweep->now))
+	    hb_flow_may_be_exception(entry, &sweep->program->globals->exceptions, sweep->now))
 		exception_list_add(&sweep->exceptions, backend_service(sweep->program, id), entry);
 }
 
@@ -99,7 +99,7 @@ static int backends_free_retired(const struct program *program, struct error *er
 		if (bpf_map_update_elem(program->maps[MAP_TRAFFIC], &id, zeros, BPF_ANY))
 			result = error_set(err, "cannot reset a backend's counters: %m");
 		else
-			program->backend_info[id].key.address.family = 0;
+			program->globals->backend_info[id].key.address.family = 0;
 	}
 	free(zeros);
 	return result;
@@ -113,12 +113,12 @@ int flows_sweep(const struct program *program, struct flow_counts *flow_counts, 
 	memset(flow_counts, 0, sizeof(*flow_counts));
 	if (program_flush_logs(program, err) < 0 || program_now(program, &sweep.now, err))
 		return -1;
-	sweep.exceptions = exceptions_begin_sweep(program->exceptions, sweep.now);
+	sweep.exceptions = exceptions_begin_sweep(&program->globals->exceptions, sweep.now);
 	/* Flows move from the old table to the new, so in this order none is missed. */
 	result = table_sweep(&sweep, &program->old_flows, err)
 			 ?: table_sweep(&sweep, &program->flows, err);
 	if (!result)
-		exceptions_end_sweep(program->exceptions, &sweep.exceptions);
+		exceptions_end_sweep(&program->globals->exceptions, &sweep.exceptions);
 	free(sweep.exceptions.filter);
 	return result ?: backends_free_retired(program, err);
 }

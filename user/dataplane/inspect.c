@@ -58,7 +58,7 @@ int inspect_table(struct dataplane *dataplane, uint32_t service, struct table_co
 		*copy = (struct table_copy){ view.head->fingerprint, view.head->size,
 					     mem_alloc(view.head->size, sizeof(*copy->slots)) };
 		for (uint32_t slot = 0; slot < copy->size; slot++)
-			copy->slots[slot] = dataplane->program->backend_info[view.slots[slot]].key;
+			copy->slots[slot] = dataplane->program->globals->backend_info[view.slots[slot]].key;
 		table_close(&view);
 	}
 	pthread_mutex_unlock(&dataplane->lock);
@@ -69,7 +69,7 @@ static void flow_list_hops(const struct program *program, const uint16_t *hop_li
 			   struct flow_choice *choice)
 {
 	for (size_t i = 0; i < HB_HOP_LIST_SIZE && choice->hop_count < HB_HOPS_MAX; i++) {
-		const struct hb_backend_key *stop = &program->backend_info[hop_list[i]].key;
+		const struct hb_backend_key *stop = &program->globals->backend_info[hop_list[i]].key;
 
 		if (!choice->backend.address.family)
 			choice->backend = *stop;
@@ -83,17 +83,17 @@ static int flow_choose(const struct program *program, uint32_t service,
 {
 	uint32_t kind = tuple->protocol == IPPROTO_UDP ? HB_PACKET_UDP : HB_PACKET_TCP;
 	uint64_t entry = flows_find(program, tuple);
-	const struct hb_backend *backend = &program->backends[hb_flow_backend(entry)];
+	const struct hb_backend *backend = &program->globals->backends[hb_flow_backend(entry)];
 	struct table_view view;
 	uint32_t now;
 
 	if (program_now(program, &now, err) || table_require(program, service, &view, err))
 		return -1;
 	choice->slot = hb_table_slot(view.head, tuple);
-	choice->by_table = program->backend_info[view.slots[choice->slot]].key;
+	choice->by_table = program->globals->backend_info[view.slots[choice->slot]].key;
 	choice->tracked = view.head->flags & HB_SERVICE_TRACK_TCP << kind &&
 			  hb_flow_holds(entry, backend, service, kind, now);
-	choice->backend = choice->tracked ? program->backend_info[hb_flow_backend(entry)].key
+	choice->backend = choice->tracked ? program->globals->backend_info[hb_flow_backend(entry)].key
 					  : choice->by_table;
 	choice->closed = hb_flow_state(entry) == HB_FLOW_CLOSED;
 	choice->idle_ms = MAX(hb_flow_age(entry, now), 0) * HB_TICK_MS;
@@ -152,5 +152,5 @@ void inspect_backends(const struct dataplane *dataplane, backend_taker take, voi
 	for (uint32_t id = 1; program && id < HB_BACKEND_IDS; id++)
 		if (backend_service(program, id))
 			take(context, program->services[backend_service(program, id)].name,
-			     &program->backend_info[id], backend_live_path(program, id));
+			     &program->globals->backend_info[id], backend_live_path(program, id));
 }

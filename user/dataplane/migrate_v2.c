@@ -113,11 +113,11 @@ static int backends_migrate(int program_fd, const struct program *program, struc
 
 		if (!old->address.family)
 			continue;
-		program->backends[id] =
+		program->globals->backends[id] =
 			(struct hb_backend){ old->word, { old->idle[0], old->idle[1] } };
-		program->paths[hb_path_index(id, old->word)] =
+		program->globals->paths[hb_path_index(id, old->word)] =
 			path_migrate(&old->path[old->word & HB_BACKEND_PATH]);
-		program->backend_info[id] = (struct hb_backend_info){ .key.address = old->address,
+		program->globals->backend_info[id] = (struct hb_backend_info){ .key.address = old->address,
 								      .since = old->since,
 								      .health = old->health };
 	}
@@ -192,7 +192,9 @@ struct program *migrate_v2(int program_fd, struct error *err)
 	    !tables_migrate(program_fd, program, err)) {
 		flows_migrate(&program->old_flows);
 		flows_migrate(&program->flows);
-		exceptions_mark_all(program->exceptions);
+		exceptions_mark_all(&program->globals->exceptions);
+		/* A capture that is running goes on. */
+		program->globals->capturing = true;
 		return program;
 	}
 	program_close(program);

@@ -15,9 +15,6 @@
 #include "slow_path_maps.h"
 
 #define SERVICES_SIZE (HB_SERVICE_IDS * sizeof(struct hb_service_record))
-#define BACKENDS_SIZE (HB_BACKEND_IDS * sizeof(struct hb_backend))
-#define PATHS_SIZE (HB_PATHS * sizeof(struct hb_path))
-#define BACKEND_INFO_SIZE (HB_BACKEND_IDS * sizeof(struct hb_backend_info))
 #define ECMP_GROUPS_SIZE (HB_ECMP_GROUPS * sizeof(struct hb_ecmp_group))
 
 #define MAP_NAME(constant, name) #name,
@@ -39,14 +36,9 @@ static int flow_table_map(struct flow_table *table, int fd, uint32_t buckets, st
 static int program_map_memory(struct program *program, struct error *err)
 {
 	program->services = array_map(program->maps[MAP_SERVICES], SERVICES_SIZE, err);
-	program->backends = array_map(program->maps[MAP_BACKENDS], BACKENDS_SIZE, err);
-	program->paths = array_map(program->maps[MAP_PATHS], PATHS_SIZE, err);
-	program->backend_info = array_map(program->maps[MAP_BACKEND_INFO], BACKEND_INFO_SIZE, err);
-	program->exceptions =
-		array_map(program->maps[MAP_EXCEPTIONS], sizeof(*program->exceptions), err);
+	program->globals = array_map(program->maps[MAP_GLOBALS], sizeof(*program->globals), err);
 	program->ecmp_groups = array_map(program->maps[MAP_ECMP_GROUPS], ECMP_GROUPS_SIZE, err);
-	if (!program->services || !program->backends || !program->paths || !program->backend_info ||
-	    !program->exceptions || !program->ecmp_groups)
+	if (!program->services || !program->globals || !program->ecmp_groups)
 		return -1;
 	return flow_table_map(&program->flows, program->maps[MAP_FLOWS], program->config.buckets,
 			      err)
@@ -74,11 +66,8 @@ void program_close(struct program *program)
 	if (!program)
 		return;
 	unmap(program->services, SERVICES_SIZE);
-	unmap(program->backends, BACKENDS_SIZE);
-	unmap(program->paths, PATHS_SIZE);
-	unmap(program->backend_info, BACKEND_INFO_SIZE);
+	unmap(program->globals, sizeof(*program->globals));
 	unmap(program->ecmp_groups, ECMP_GROUPS_SIZE);
-	unmap(program->exceptions, sizeof(*program->exceptions));
 	unmap(program->flows.sets, flow_table_size(&program->flows));
 	unmap(program->old_flows.sets, flow_table_size(&program->old_flows));
 	for (int map = 0; map < MAP_COUNT; map++)
@@ -131,7 +120,7 @@ static int program_open_maps(struct program *program, int fd, struct error *err)
 		return error_set(err, "an earlier release attached the running program; restart "
 				      "halbachd to upgrade it");
 	for (int map = 0; map < MAP_FLOWS; map++) {
-		program->maps[map] = program_open_map(fd, map_names[map], NULL);
+		program->maps[map] = program_open_map(fd, map == MAP_GLOBALS ? HB_GLOBALS_MAP : map_names[map], NULL);
 		if (program->maps[map] < 0)
 			return error_set(err, "cannot open the running program's map %s: %m",
 					 map_names[map]);

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "exception_map.h"
+#include "globals.h"
 #include "util/error.h"
 
 /* Those before SERVICE_MAP pass from each copy to the next. The rest depend on its sizes. */
@@ -13,12 +13,8 @@
 	X(HOP_TABLES, hb_hop_tables)     \
 	X(SIZED_TABLES, hb_sized_tables) \
 	X(SERVICES, hb_services)         \
-	X(BACKENDS, hb_backends)         \
-	X(PATHS, hb_paths)               \
-	X(BACKEND_INFO, hb_backend_info) \
-	X(EXCEPTIONS, hb_exceptions)     \
+	X(GLOBALS, bss)                  \
 	X(HANDSHAKES, hb_handshakes)     \
-	X(FLOOD, hb_flood)               \
 	X(FLOW_LOGS, hb_flow_logs)       \
 	X(TRAFFIC, hb_traffic)           \
 	X(COUNTERS, hb_counters)         \
@@ -50,10 +46,7 @@ struct program {
 	int maps[MAP_COUNT]; /* -1 where it has none */
 	bool has_service_map; /* MAP_SERVICE_MAP holds one */
 	struct hb_service_record *services;
-	struct hb_backend *backends;
-	struct hb_path *paths;
-	struct hb_backend_info *backend_info;
-	struct hb_exceptions *exceptions;
+	struct hb_globals *globals;
 	struct hb_ecmp_group *ecmp_groups;
 	struct flow_table flows;
 	struct flow_table old_flows;

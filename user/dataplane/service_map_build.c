@@ -208,3 +208,44 @@ struct hb_service_map *service_map_build(const struct plan *plan, uint32_t slots
 	} while (!service_map_fill(map, hb_service_map_mask(slots), plan));
 	return map;
 }
+
+void service_cache_clear(struct hb_service_cache *cache)
+{
+	memset(cache->no_vip, 0, sizeof(cache->no_vip));
+	/* In whole words, since packets are reading them. */
+	for (size_t i = 0; i < HB_CACHE_PORTS; i++) {
+		__atomic_store_n(&cache->ports[i].key, 0, __ATOMIC_RELAXED);
+		__atomic_store_n(&cache->ports[i].service, 0, __ATOMIC_RELAXED);
+	}
+}
+
+/* A port that finds its place taken is left to the map. */
+static void service_cache_add(struct hb_service_cache *cache, const struct plan *plan,
+			      const struct plan_port *port, uint16_t number)
+{
+	const struct hb_addr *vip = &plan->vips.items[port->vip].address;
+	bool ipv6 = vip->family == HB_IPV6;
+	uint32_t key = hb_cached_port_key((uint32_t)htons(number) << 16, port->protocol, ipv6);
+	struct hb_cached_port *cached =
+		&cache->ports[hb_cached_port_index(hb_cache_hash(vip->word, ipv6), key)];
+
+	if (cached->key)
+		return;
+	memcpy(cached->address, vip->word, sizeof(cached->address));
+	cached->service = port_service(plan, port);
+	__atomic_store_n(&cached->key, key, __ATOMIC_RELEASE);
+}
+
+void service_cache_fill(struct hb_service_cache *cache, const struct plan *plan)
+{
+	bool has_vip[sizeof(cache->no_vip)] = { false };
+
+	array_for_each(vip, &plan->vips)
+		has_vip[hb_cache_hash(vip->address.word, vip->address.family == HB_IPV6)] = true;
+	for (size_t i = 0; i < sizeof(cache->no_vip); i++)
+		cache->no_vip[i] = !has_vip[i];
+	array_for_each(port, &plan->ports)
+		for (uint32_t number = port->first;
+		     number && !port_is_range(port) && number <= port->last; number++)
+			service_cache_add(cache, plan, port, number);
+}

@@ -161,7 +161,7 @@ int table_stage(const struct program *program, const struct plan_service *servic
 		if (record->table || record->next_table) {
 			staging_remove(staging, service->id, &old, new.outer);
 			staging->slots_move |=
-				table_mark_moves(program->exceptions, service, &old, &new);
+				table_mark_moves(&program->globals->exceptions, service, &old, &new);
 		}
 	}
 	table_close(&new);

@@ -51,15 +51,14 @@ static __always_inline __u64 class_by_state(__u64 entry)
 /* For an entry that may have expired, or is from before a move. Global, to be verified once. */
 __noinline int flow_class_aged(__u64 entry, __u32 now)
 {
-	const struct hb_backend *backend = array_at(&hb_backends, hb_flow_backend(entry));
-	const struct hb_exceptions *exceptions = array_at(&hb_exceptions, 0);
+	const struct hb_backend *backend = backend_get(hb_flow_backend(entry));
 	__u32 class = class_by_state(entry);
 
-	if (!backend || !exceptions || hb_flow_expired(entry, backend, now))
+	if (hb_flow_expired(entry, backend, now))
 		return CLASS_EXPIRED;
 	if (hb_flow_age(entry, now) > HB_LONG_IDLE_TICKS && class > CLASS_BARE)
 		class = CLASS_IDLE;
-	return class | (hb_flow_may_be_exception(entry, exceptions, now) ? CLASS_EXCEPTION : 0);
+	return class | (hb_flow_may_be_exception(entry, &globals.exceptions, now) ? CLASS_EXCEPTION : 0);
 }
 
 /* `counts` has a byte for each class. Gives the greatest count times weight, above its class. */
@@ -121,7 +120,6 @@ __noinline int class_pick(const struct hb_flow_set *set, __u64 classes, __u32 cl
 /* The position of the entry that gives way, or -1 if none does. `shuffle` breaks ties. */
 __noinline int flow_choose_victim(const struct hb_flow_set *set, __u32 shuffle)
 {
-	const struct hb_exceptions *moves = array_at(&hb_exceptions, 0);
 	__u32 now = clock_ticks();
 	__u64 classes = 0;
 	__u64 ordinary = 0;
@@ -129,9 +127,9 @@ __noinline int flow_choose_victim(const struct hb_flow_set *set, __u32 shuffle)
 	__s64 recent;
 	int class;
 
-	if (!set || !moves)
+	if (!set)
 		return -1;
-	recent = (__s64)now - READ_ONCE(moves->last_move);
+	recent = (__s64)now - READ_ONCE(globals.exceptions.last_move);
 	recent = recent < HB_CLOSED_TICKS ? recent : HB_CLOSED_TICKS;
 	for (int position = 0; position < HB_SET_ENTRIES; position++) {
 		__u64 entry = READ_ONCE(set->entries[position]);

@@ -12,14 +12,9 @@
 /* Handshakes whose SYN was left untracked are expected for two seconds. */
 #define FLOOD_MEMORY_WINDOWS 32
 
-/* The window in which a SYN was last left untracked. */
-ARRAY_MAP(sizeof(__u32), 1, 0) hb_flood SEC(".maps");
-
 static __always_inline bool flood_is_recent(void)
 {
-	const __u32 *window = array_at(&hb_flood, 0);
-
-	return window && clock_windows() + 1 - READ_ONCE(*window) <= FLOOD_MEMORY_WINDOWS;
+	return clock_windows() + 1 - READ_ONCE(globals.flooded_at) <= FLOOD_MEMORY_WINDOWS;
 }
 
 static __always_inline bool flood_is_in_window(const struct hb_counters *counters, __u32 logged)
@@ -29,28 +24,26 @@ static __always_inline bool flood_is_in_window(const struct hb_counters *counter
 }
 
 /* Counts a SYN, and says whether it is to be left untracked. `logged` counts this CPU's packets. */
-static __always_inline bool flood_takes_syn(__u32 logged)
+static __always_inline bool flood_takes_syn(const __u32 *logged)
 {
 	struct hb_counters *counters = array_at(&hb_counters, 0);
 	__u32 window = clock_windows();
-	__u32 *last;
 
-	if (!counters)
+	if (unlikely(!counters))
 		return false;
 	if (unlikely(counters->syn_window != window)) {
 		/* A flood that goes on is known from the window's start. */
-		counters->flooded =
-			counters->syn_window + 1 == window && flood_is_in_window(counters, logged);
+		counters->flooded = counters->syn_window + 1 == window &&
+				    flood_is_in_window(counters, *logged);
 		counters->syn_window = window;
 		counters->syn_count = 0;
-		counters->logged_before = logged;
+		counters->logged_before = *logged;
 	}
 	counters->syn_count++;
-	if (!counters->flooded && !flood_is_in_window(counters, logged))
+	if (unlikely(!counters->flooded) && !flood_is_in_window(counters, *logged))
 		return false;
 	counters->events[HB_EVENT_SYNS_UNTRACKED]++;
-	last = array_at(&hb_flood, 0);
-	if (last && unlikely(READ_ONCE(*last) != window))
-		*last = window;
+	if (unlikely(READ_ONCE(globals.flooded_at) != window))
+		globals.flooded_at = window;
 	return true;
 }

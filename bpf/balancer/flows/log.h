@@ -11,6 +11,9 @@
 #include "balancer/flows/update.h"
 
 #define LOG_RECORDS 64
+#define LOG_CHUNK 16
+/* Beside the bits of the records that it leaves, a chunk counts those that took a write. */
+#define CHUNK_UPDATE (1ULL << 32)
 /* A CPU logs while it writes more entries than this in a tick. Fewer flows stay in its cache. */
 #define LOG_MIN_UPDATES 16384
 
@@ -34,57 +37,81 @@ struct flow_log {
 
 PERCPU_MAP(sizeof(struct flow_log), 1) hb_flow_logs SEC(".maps");
 
-/* BPF has no prefetch. But nothing waits for these loads, so the CPU has many under way at once. */
-static __always_inline void log_fetch(const struct log_record *record)
+/* The other lines that opening or closing a connection takes. */
+static __always_inline void log_fetch_rest(__u64 hash)
 {
-	__u32 bucket = flow_bucket(record->hash);
-	const struct hb_flow_set *set = array_at(&hb_flows, bucket / 2);
-	const __u16 *seq;
+	const struct hb_flow_set *set = array_at(&hb_flows, flow_bucket(hash) / 2);
+	const __u16 *seq = seq_at(hash, 0);
 
-	if (unlikely(!set))
+	if (!set || !seq)
 		return;
-	(void)READ_ONCE(set->entries[hb_flow_position(bucket, 0)]);
-	if (likely(!(record->event & (HB_PACKET_SYN | HB_PACKET_CLOSE))))
-		return;
-	(void)READ_ONCE(set->entries[hb_flow_position(bucket, HB_BUCKET_ENTRIES)]);
-	seq = seq_at(record->hash, 0);
-	if (seq)
-		(void)READ_ONCE(*seq);
+	(void)READ_ONCE(set->entries[hb_flow_position(flow_bucket(hash), HB_BUCKET_ENTRIES)]);
+	(void)READ_ONCE(*seq);
+}
+
+/* The flow is settled on the table's choice, and needs at most a new time; or else false. */
+static __always_inline bool log_refresh(const struct log_record *record, __u64 *home, __u64 settled,
+					__u64 *outcome)
+{
+	const __u64 time = hb_flow_pack(0, 0, HB_TICK_MASK, 0);
+	const __u64 established = HB_FLOW_ESTABLISHED ^ HB_FLOW_YOUNG;
+	const __u64 ignored = hb_flow_pack(~0U, 0, 0, 7 ^ HB_FLOW_SETTLED) | HB_FLOW_DATA;
+	struct place place = flow_find_in_bucket(home, hb_hash_fingerprint(record->hash));
+	__u64 event = record->event;
+	__u64 differs = ((place.entry ^ settled ^ hb_flow_pack(0, event_choice(event), 0, 0)) & ~ignored) |
+			(event_data_flag(event) & ~place.entry);
+
+	if (likely(!differs))
+		return true;
+	*outcome += CHUNK_UPDATE;
+	return !(differs & ~time) && place.at &&
+	       __sync_bool_compare_and_swap(place.at, place.entry, (place.entry ^ differs) | established);
 }
 
 /*
- * The common cases: the flow is settled on the table's choice, and needs at most a new time. Returns
- * false for any other.
+ * Fetches the entries of LOG_CHUNK records, and refreshes those that need no more. BPF has no
+ * prefetch, but loads that nothing waits for overlap, if few instructions lie between them. Of the
+ * records in `wanted`, a bit for each, it gives those that are left.
  */
-static __always_inline bool log_refresh(const struct log_record *record, __u32 now, __u32 *updates)
+__noinline __u64 log_apply_chunk(struct flow_log *log, __u64 first, __u64 wanted)
 {
-	const __u64 time = hb_flow_pack(0, 0, HB_TICK_MASK, 0);
-	const __u64 checked = hb_flow_pack(0, HB_BACKEND_IDS - 1, 0, HB_FLOW_SETTLED) |
-			      HB_FLOW_EXCEPTION | HB_FLOW_REUSED;
-	const __u64 established = HB_FLOW_ESTABLISHED ^ HB_FLOW_YOUNG;
-	__u64 *home = flow_home(record->hash);
-	__u64 event = record->event;
-	struct place place;
-	__u64 differs;
+	const __u64 settled = hb_flow_pack(0, 0, clock_ticks(), HB_FLOW_SETTLED);
+	const struct log_record *records;
+	__u64 *homes[LOG_CHUNK];
+	__u64 outcome = 0;
+	__u64 waiting = 0;
 
-	if (unlikely(!home || event & (HB_PACKET_SYN | HB_PACKET_CLOSE)))
-		return false;
-	place = flow_find_in_bucket(home, hb_hash_fingerprint(record->hash));
-	differs = place.entry ^ hb_flow_pack(0, event_choice(event), now, HB_FLOW_SETTLED);
-	if (unlikely(!place.at || differs & checked || event_data_flag(event) & ~place.entry))
-		return false;
-	if (likely(!(differs & time)))
-		return true;
-	++*updates;
-	return __sync_bool_compare_and_swap(place.at, place.entry,
-					    (place.entry ^ (differs & time)) | established);
+	if (!log || first > LOG_RECORDS - LOG_CHUNK)
+		return 0;
+	records = &log->records[first];
+#pragma unroll
+	for (int i = 0; i < LOG_CHUNK; i++)
+		if (unlikely(!(*(__u64 *volatile *)&homes[i] = flow_home(records[i].hash))))
+			return 0;
+#pragma unroll
+	for (int i = 0; i < LOG_CHUNK; i++)
+		(void)READ_ONCE(*READ_ONCE(homes[i]));
+#pragma unroll
+	for (int i = 0; i < LOG_CHUNK; i++) {
+		const struct log_record *record = &records[i];
+
+		if (unlikely(!(wanted >> i & 1)))
+			continue;
+		/* A flow's records stay in order: once one is left, so are the later ones. */
+		if (unlikely(record->event & (HB_PACKET_SYN | HB_PACKET_CLOSE) ||
+			     waiting >> (record->hash & 63) & 1 ||
+			     !log_refresh(record, READ_ONCE(homes[i]), settled, &outcome))) {
+			outcome |= 1 << i;
+			waiting |= 1ULL << (record->hash & 63);
+		}
+	}
+	return outcome;
 }
 
 /* A record has no room for the service. Its backend keeps its id until the log is applied. */
 __noinline int log_track(__u64 hash, __u64 event)
 {
-	const struct hb_backend *backend = array_at(&hb_backends, event_choice(event));
-	__u32 service = backend ? READ_ONCE(backend->word) >> HB_BACKEND_SERVICE_SHIFT : 0;
+	__u32 service = READ_ONCE(backend_get(event_choice(event))->word) >> HB_BACKEND_SERVICE_SHIFT;
 
 	return service ? flow_track(hash, event | HB_PACKET_LOGGED, service) : 0;
 }
@@ -92,22 +119,30 @@ __noinline int log_track(__u64 hash, __u64 event)
 /* For the holder of `busy`. Gives the number of records that took more than a look. */
 static __always_inline __u32 log_apply(struct flow_log *log)
 {
-	__u32 now = clock_ticks();
-	__u32 updates = 0;
-	__u32 first = log->applied;
 	__u32 end = READ_ONCE(log->count);
+	__u64 wanted = -1ULL >> (LOG_RECORDS - end) % 64 & -1ULL << log->applied % 64;
+	__u32 updates = 0;
+	__u64 left = 0;
 
+	if (log->applied >= end)
+		return 0;
 #pragma nounroll
-	for (int i = 0; i < LOG_RECORDS; i++)
-		log_fetch(&log->records[i]);
-#pragma nounroll
-	for (__u32 i = 0; i < LOG_RECORDS; i++) {
-		const struct log_record *record = &log->records[i];
+	for (__u64 first = 0; first < LOG_RECORDS; first += LOG_CHUNK) {
+		__u64 outcome = log_apply_chunk(log, first, wanted >> first);
 
-		if (unlikely(i < first || i >= end) || log_refresh(record, now, &updates))
-			continue;
-		log_track(record->hash, record->event);
-		updates++;
+		left |= outcome % CHUNK_UPDATE << first;
+		updates += outcome / CHUNK_UPDATE;
+	}
+#pragma nounroll
+	for (int i = 0; i < LOG_RECORDS && left >> i; i++)
+		if (log->records[i].event & (HB_PACKET_SYN | HB_PACKET_CLOSE))
+			log_fetch_rest(log->records[i].hash);
+#pragma nounroll
+	for (int i = 0; i < LOG_RECORDS && left >> i; i++) {
+		if (left >> i & 1) {
+			log_track(log->records[i].hash, log->records[i].event);
+			updates++;
+		}
 	}
 	log->applied = end;
 	return updates;
@@ -133,13 +168,9 @@ static __always_inline void log_count_updates(struct flow_log *log, __u32 update
 	if (likely(log->updates <= LOG_MIN_UPDATES || log->crowded_at == now))
 		return;
 	log->crowded_at = now;
-	/* A barrier: either the daemon sees that this CPU logs, or this CPU sees its marks. */
-	__sync_lock_test_and_set(&log->logging, 1);
-}
-
-static __always_inline bool log_is_needed(const struct flow_log *log, __u32 now)
-{
-	return now - log->crowded_at <= 1;
+	/* Also a barrier: either the daemon sees that this CPU logs, or this CPU sees its marks. */
+	if (!__sync_lock_test_and_set(&log->logging, 1))
+		__sync_fetch_and_add(&globals.logging_cpus, 1);
 }
 
 /* For the log's own CPU. Returns whether the log is now empty and takes more. */
@@ -151,9 +182,19 @@ __noinline int log_empty(struct flow_log *log)
 	log->total += log->count;
 	log->count = 0;
 	log->applied = 0;
-	log->logging = log_is_needed(log, clock_ticks());
+	if (clock_ticks() - log->crowded_at > 1 && !flood_is_recent() &&
+	    __sync_lock_test_and_set(&log->logging, 0))
+		__sync_fetch_and_add(&globals.logging_cpus, -1);
 	log_unlock(log);
 	return log->logging;
+}
+
+/* This CPU's log, if it is logging. */
+static __always_inline struct flow_log *log_in_use(void)
+{
+	struct flow_log *log = READ_ONCE(globals.logging_cpus) ? array_at(&hb_flow_logs, 0) : NULL;
+
+	return log && log->logging ? log : NULL;
 }
 
 /* Returns false if the packet must be written into the flow table at once. */
@@ -184,8 +225,7 @@ static __always_inline int log_flush(__u32 cpu)
 		return result;
 	if (!log_lock(log))
 		return HB_FLUSH_BUSY;
-	if (log->applied != READ_ONCE(log->count))
-		log_apply(log);
+	log_apply(log);
 	result |= READ_ONCE(log->logging) ? HB_FLUSH_LOGGING : 0;
 	log_unlock(log);
 	return result;

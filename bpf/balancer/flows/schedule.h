@@ -8,11 +8,8 @@
 static __always_inline __u32 flow_follow(__u64 entry, __u32 service, __u32 kind, __u32 *word)
 {
 	__u32 id = hb_flow_backend(entry);
-	const struct hb_backend *backend = array_at(&hb_backends, id);
 
-	if (unlikely(!backend))
-		return 0;
-	*word = READ_ONCE(backend->word);
+	*word = READ_ONCE(backend_get(id)->word);
 	if (unlikely(!hb_backend_keeps(*word, service & HB_LISTED_ID, kind)))
 		return 0;
 	/* Id 0 keeps nothing. Saying so spares the caller a test. */
@@ -30,20 +27,12 @@ static __always_inline __u64 event_with_hops(__u64 event)
 static __always_inline bool flow_defer(struct flow_log *log, __u64 hash, __u64 event, __u32 service,
 				       __u32 slot)
 {
-	const struct hb_exceptions *exceptions;
-
-	if (!log->logging)
-		return false;
-	exceptions = array_at(&hb_exceptions, 0);
-	if (unlikely(!exceptions ||
-		     hb_exceptions_may_have(exceptions, service, slot, hb_hash_fingerprint(hash))))
+	if (unlikely(hb_exceptions_may_have(&globals.exceptions, service, slot,
+					    hb_hash_fingerprint(hash))))
 		return false;
 	if (unlikely(event & HB_PACKET_SYN) && !(service & HB_LISTED_HOPS) &&
-	    flood_takes_syn(log->total)) {
-		/* A flood alone must keep the CPU logging. */
-		log->crowded_at = clock_ticks();
+	    flood_takes_syn(&log->total))
 		return true;
-	}
 	return log_add(log, hash, event);
 }
 

@@ -71,9 +71,9 @@ static __always_inline __u64 flow_entry(__u64 hash)
 __noinline int flow_look_up(__u64 hash, __u32 service, __u32 kind)
 {
 	__u64 entry = flow_entry(hash);
-	const struct hb_backend *backend = array_at(&hb_backends, hb_flow_backend(entry));
+	const struct hb_backend *backend = backend_get(hb_flow_backend(entry));
 
-	return backend && hb_flow_holds(entry, backend, service, kind, clock_ticks())
+	return hb_flow_holds(entry, backend, service, kind, clock_ticks())
 		       ? hb_flow_backend(entry)
 		       : 0;
 }

@@ -30,7 +30,7 @@ __noinline __u64 flow_update(__u64 hash, __u64 event, __u32 service)
 	struct hb_flow_set *set = array_at(&hb_flows, flow_bucket(hash) / 2);
 	struct place place = flow_find(set, flow_bucket(hash), hash);
 	__u64 entry = place.at || !config.old_buckets ? place.entry : flow_find_old(hash).entry;
-	const struct hb_backend *backend = array_at(&hb_backends, hb_flow_backend(entry));
+	const struct hb_backend *backend = backend_get(hb_flow_backend(entry));
 	__u64 position = place.at ? place.at - set->entries : 0;
 	__u32 now = clock_ticks();
 	struct transition next;
@@ -41,7 +41,7 @@ __noinline __u64 flow_update(__u64 hash, __u64 event, __u32 service)
 	if (place.at && event_needs_seq(event, entry) && (kept = seq_at(hash, position)))
 		seq_before = READ_ONCE(*kept);
 	seq = seq_before;
-	next = backend && hb_flow_holds(entry, backend, service, event_kind(event), now)
+	next = hb_flow_holds(entry, backend, service, event_kind(event), now)
 		       ? flow_advance(hash, entry & UPDATE_ENTRY, event, &seq, service, now)
 		       : flow_begin(event, &seq, now);
 	if (!place.at || !next.entry)

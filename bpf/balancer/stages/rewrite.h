@@ -45,18 +45,19 @@ static __always_inline enum hb_drop rewrite_frame(struct xdp_md *ctx, struct pac
 						  const struct hb_path *path)
 {
 	const struct datagram inner = { pkt->ip.length, pkt->hash, ip_is_ipv6(&pkt->ip) };
-	struct hb_hop_list *hops = &pkt->hops;
+	const __u16 *hops = pkt->hops.backends;
+	__u32 count;
 
 	if (!pkt->has_hops || !(path->flags & HB_PATH_HOPS))
 		return forward_frame(ctx, path, &inner, path->forward);
+	count = hop_list_leave_out(&pkt->hops, pkt->backend);
 	return path->flags & HB_PATH_IPV6
-		       ? hop_list_wrap(ctx, hops, pkt->backend, path, inner, true)
-		       : hop_list_wrap(ctx, hops, pkt->backend, path, inner, false);
+		       ? hop_list_wrap(ctx, hops, count, path, inner, true)
+		       : hop_list_wrap(ctx, hops, count, path, inner, false);
 }
 
 __noinline int stage_rewrite(struct xdp_md *ctx, struct packet_ctx *pkt)
 {
-	const struct hb_backend *backend;
 	const struct hb_path *path;
 	enum step step;
 	__u32 local;
@@ -67,13 +68,10 @@ __noinline int stage_rewrite(struct xdp_md *ctx, struct packet_ctx *pkt)
 	/* When no backend takes new flows, some may still have old ones. */
 	if (!pkt->backend && !(pkt->event & HB_PACKET_SYN))
 		pkt->backend = pkt->hops.backends[1];
-	backend = array_at(&hb_backends, pkt->backend);
-	if (!pkt->backend || !backend)
+	if (!pkt->backend)
 		return packet_drop(pkt, HB_DROP_NO_BACKEND);
-	word = READ_ONCE(backend->word);
+	word = READ_ONCE(backend_get(pkt->backend)->word);
 	path = path_get(pkt->backend, word);
-	if (!path)
-		return packet_drop(pkt, HB_DROP_NO_ROUTE);
 	step = rewrite_fit(ctx, pkt, path);
 	if (step != STEP_NEXT)
 		return step;

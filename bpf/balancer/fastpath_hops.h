@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The fast path for TCP under second chance. */
+#pragma once
+
+#include "balancer/hop_list.h"
+#include "balancer/segment.h"
+
+/* In place of an XDP action. The pipeline may track the packet again, which changes nothing. */
+#define FASTPATH_DECLINED (-1)
+
+/* To the list's own backend. `sizes` has the packet's length above its length with any trailer. */
+__noinline int fastpath_hops_send(struct xdp_md *ctx, const struct hb_hop_list *hops, __u64 sizes,
+				  __u32 entropy, __u32 ipv6)
+{
+	const struct datagram inner = { sizes >> 32, entropy, ipv6 };
+	const struct hb_path *path;
+	const __u16 *rest;
+	enum hb_drop drop;
+	__u32 id;
+
+	if (unlikely(!hops))
+		return FASTPATH_DECLINED;
+	id = hops->backends[0];
+	rest = &hops->backends[1];
+	path = path_get(id, READ_ONCE(backend_get(id)->word));
+	if (unlikely((__u32)sizes > path->mtu || !path->express || !(path->flags & HB_PATH_HOPS)))
+		return FASTPATH_DECLINED;
+	drop = path->flags & HB_PATH_IPV6
+		       ? hop_list_wrap(ctx, rest, hop_list_count(rest), path, inner, true)
+		       : hop_list_wrap(ctx, rest, hop_list_count(rest), path, inner, false);
+	if (unlikely(drop != HB_DROP_NONE))
+		return count_drop(drop);
+	count_traffic(id, inner.length);
+	return path_action(ctx, path);
+}
+
+static __always_inline int fastpath_hops(struct xdp_md *ctx, __u32 service,
+					 const struct segment *segment, __u32 extent)
+{
+	__u64 hash = segment_hash(segment);
+	struct choice choice;
+	const struct hb_hop_list *hops =
+		table_find_hops_whole(service & HB_LISTED_ID, &segment->tuple, &choice.slot);
+
+	if (unlikely(!hops || !(choice.backend = hops->backends[0])))
+		return FASTPATH_DECLINED;
+	if (likely(service & HB_LISTED_TRACKED)) {
+		struct flow_log *log = log_in_use();
+		__u32 word;
+		__u32 id = log ? 0 : segment_established(segment, hash, service, &word);
+
+		if (!id) {
+			__u64 event = event_with_hops(segment_event(segment));
+
+			if (unlikely(event & HB_PACKET_FOLLOWER))
+				return FASTPATH_DECLINED;
+			id = segment_track(log, hash, event, service, choice);
+		}
+		/* Its list would have to be rearranged. */
+		if (unlikely(id != choice.backend))
+			return FASTPATH_DECLINED;
+	}
+	return fastpath_hops_send(ctx, hops, (__u64)segment->length << 32 | extent, hash,
+				  segment->tuple.ipv6);
+}

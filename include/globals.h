@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * The balancer's one global variable, which libbpf makes into the map `halbach_.bss`. It has what
+ * most packets read, because its address is a constant: a lookup in any other array takes ten
+ * instructions, even where the verifier inlines it.
+ */
+#pragma once
+
+#include "exception_map.h"
+#include "service_cache.h"
+
+#define HB_GLOBALS_MAP "halbach_.bss"
+
+struct hb_globals {
+	__u32 capturing; /* `hb_capture` may be on; the program clears this when it is not */
+	__u32 logging_cpus; /* how many write the flow table behind */
+	__u32 flooded_at; /* the window in which a SYN was last left untracked */
+	__u32 unused[13];
+	struct hb_service_cache service_cache;
+	struct hb_backend backends[HB_BACKEND_IDS];
+	struct hb_path paths[HB_PATHS];
+	struct hb_backend_info backend_info[HB_BACKEND_IDS];
+	struct hb_exceptions exceptions;
+};
