@@ -61,7 +61,7 @@ static __always_inline int fastpath_schedule(struct xdp_md *ctx, __u64 tags, __u
 	__u32 id = 0;
 
 	if (likely(service & HB_LISTED_TRACKED) && !(log = log_in_use()))
-		id = segment_established(segment, hash, service, &word);
+		id = segment_follow(segment, flow_peek(hash), service, &word);
 	if (!id) {
 		struct choice choice = table_choose(service & HB_LISTED_ID, &segment->tuple);
 

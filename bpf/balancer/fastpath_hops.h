@@ -34,6 +34,27 @@ __noinline int fastpath_hops_send(struct xdp_md *ctx, const struct hb_hop_list *
 	return path_action(ctx, path);
 }
 
+/* Gives the packet's backend, or 0 for a packet that must leave no trace. */
+static __always_inline __u32 fastpath_hops_track(const struct segment *segment, __u64 hash,
+						 __u32 service, struct choice choice)
+{
+	struct flow_log *log = log_in_use();
+	__u64 event;
+
+	if (!log && likely(transport_is_plain(IPPROTO_TCP, segment->header))) {
+		__u64 entry = flow_entry(hash);
+		__u32 word;
+		/* Only a SYN makes an entry, so without one there is nothing to do. */
+		__u32 id = entry ? segment_follow(segment, entry, service, &word) : choice.backend;
+
+		if (likely(id))
+			return id;
+	}
+	event = event_with_hops(segment_event(segment));
+	return unlikely(event & HB_PACKET_FOLLOWER) ? 0
+						    : segment_track(log, hash, event, service, choice);
+}
+
 static __always_inline int fastpath_hops(struct xdp_md *ctx, __u32 service,
 					 const struct segment *segment, __u32 extent)
 {
@@ -44,22 +65,10 @@ static __always_inline int fastpath_hops(struct xdp_md *ctx, __u32 service,
 
 	if (unlikely(!hops || !(choice.backend = hops->backends[0])))
 		return FASTPATH_DECLINED;
-	if (likely(service & HB_LISTED_TRACKED)) {
-		struct flow_log *log = log_in_use();
-		__u32 word;
-		__u32 id = log ? 0 : segment_established(segment, hash, service, &word);
-
-		if (!id) {
-			__u64 event = event_with_hops(segment_event(segment));
-
-			if (unlikely(event & HB_PACKET_FOLLOWER))
-				return FASTPATH_DECLINED;
-			id = segment_track(log, hash, event, service, choice);
-		}
-		/* Its list would have to be rearranged. */
-		if (unlikely(id != choice.backend))
-			return FASTPATH_DECLINED;
-	}
+	/* The list of an exception would have to be rearranged. */
+	if (likely(service & HB_LISTED_TRACKED) &&
+	    unlikely(fastpath_hops_track(segment, hash, service, choice) != choice.backend))
+		return FASTPATH_DECLINED;
 	return fastpath_hops_send(ctx, hops, (__u64)segment->length << 32 | extent, hash,
 				  segment->tuple.ipv6);
 }

@@ -35,8 +35,10 @@ static __always_inline __u32 hop_list_count(const __u16 *hops)
 static __always_inline void hop_list_write(void *to, const void *end,
 					   const __u16 *hops, __u32 count, bool ipv6)
 {
+	const struct hb_backend_info *backends = globals.backend_info;
 	const __u32 size = ipv6 ? 16 : 4;
 
+	opaque(backends);
 	/* The packet follows, and with its headers it is longer than all IPv4 hops. */
 	if (unlikely(!ipv6 && to + HB_HOPS_MAX * size > end))
 		return;
@@ -47,7 +49,7 @@ static __always_inline void hop_list_write(void *to, const void *end,
 			opaque(to);
 		if (unlikely(i >= count || (ipv6 && to + size > end)))
 			return;
-		header_copy(to, globals.backend_info[backend_index(READ_ONCE(hops[i]))].key.address.word, size);
+		header_copy(to, backends[backend_index(READ_ONCE(hops[i]))].key.address.word, size);
 	}
 }
 

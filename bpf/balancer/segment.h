@@ -38,16 +38,14 @@ static __always_inline __u64 segment_event(const struct segment *segment)
 			       segment->length - ip_header_size(segment->tuple.ipv6));
 }
 
-/* The backend of a flow whose entry needs no write, or 0. Also gives its word. */
-static __always_inline __u32 segment_established(const struct segment *segment, __u64 hash,
-						  __u32 service, __u32 *word)
+/* The entry's backend, or 0 if the packet is to change the entry. Also gives its word. */
+static __always_inline __u32 segment_follow(const struct segment *segment, __u64 entry,
+					    __u32 service, __u32 *word)
 {
 	bool udp = segment->tuple.protocol == IPPROTO_UDP;
-	__u64 entry;
 
 	if (unlikely(!transport_is_plain(segment->tuple.protocol, segment->header)))
 		return 0;
-	entry = flow_peek(hash);
 	if (!udp && unlikely(!(entry & HB_FLOW_DATA)) && segment_event(segment) & HB_PACKET_DATA)
 		return 0;
 	return flow_follow(entry, service, udp ? HB_PACKET_UDP : HB_PACKET_TCP, word);

@@ -4,11 +4,13 @@
 
 #include "balancer/flows/log.h"
 
-/* The backend of an entry from flow_peek(), if the packet may follow it; else 0. Gives its word. */
+/* The common case: the backend of an entry that holds and is current; else 0. Gives its word. */
 static __always_inline __u32 flow_follow(__u64 entry, __u32 service, __u32 kind, __u32 *word)
 {
 	__u32 id = hb_flow_backend(entry);
 
+	if (unlikely(!flow_is_current(entry)))
+		return 0;
 	*word = READ_ONCE(backend_get(id)->word);
 	if (unlikely(!hb_backend_keeps(*word, service & HB_LISTED_ID, kind)))
 		return 0;

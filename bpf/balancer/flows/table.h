@@ -78,20 +78,18 @@ __noinline int flow_look_up(__u64 hash, __u32 service, __u32 kind)
 		       : 0;
 }
 
-/*
- * The common case: a packet without SYN, FIN or RST, and an entry in its home bucket that needs no
- * write. It touches one line of the table and calls nothing. Gives the entry, or 0.
- */
+/* The entry, if it is in its home bucket; or 0. It touches one line of the table. */
 static __always_inline __u64 flow_peek(__u64 hash)
 {
-	const __u64 checked = hb_flow_pack(0, 0, HB_TICK_MASK, HB_FLOW_SETTLED) | HB_FLOW_REUSED;
 	__u64 *home = flow_home(hash);
-	__u64 entry;
 
-	if (unlikely(!home))
-		return 0;
-	entry = flow_find_in_bucket(home, hb_hash_fingerprint(hash)).entry;
-	return unlikely((entry ^ hb_flow_pack(0, 0, clock_ticks(), HB_FLOW_SETTLED)) & checked)
-		       ? 0
-		       : entry;
+	return likely(home) ? flow_find_in_bucket(home, hb_hash_fingerprint(hash)).entry : 0;
+}
+
+/* Whether a packet without SYN, FIN or RST leaves the entry as it is, but for HB_FLOW_DATA. */
+static __always_inline bool flow_is_current(__u64 entry)
+{
+	const __u64 checked = hb_flow_pack(0, 0, HB_TICK_MASK, HB_FLOW_SETTLED) | HB_FLOW_REUSED;
+
+	return !((entry ^ hb_flow_pack(0, 0, clock_ticks(), HB_FLOW_SETTLED)) & checked);
 }
