@@ -5,14 +5,16 @@ import argparse
 import os
 import platform
 import re
+import statistics
 import sys
 from pathlib import Path
 
 from chart import bar_chart
 from lab import interrupt_on_termination
 
-from . import checks, control, hops, packets, tables, web
+from . import checks, control, hops, packets, tables, variants, web
 from .feeder import BenchError, find_program
+from .rounds import MILLION
 
 MIB = 1 << 20
 
@@ -33,12 +35,16 @@ def report_packets(options):
     peer = options.peer and find_program(options.peer)
     bars = {}
     heading("Net (gross) ns per packet", "Workload", "Halbach", options.peer_name, "Ratio", "Floor")
-    for workload, gross in packets.against_peer(peer, options.peer_untracked):
+    workloads = packets.workloads(peer, options.large_peer and find_program(options.large_peer),
+                                  options.peer_untracked)
+    for workload, measure in (each for name, each in workloads.items()
+                              if name in (options.workload or workloads)):
+        gross = measure()
         net = {name: ns - gross["empty"] for name, ns in gross.items()}
         for name, label in (("peer", workload), ("peer, untracked", "The same, on both sides")):
             if name in gross or label == workload:
                 row(label, net_and_gross(gross, "halbach"), net_and_gross(gross, name),
-                    f"{net[name] / net['halbach']:.1f}×" if peer else "",
+                    f"{net[name] / net['halbach']:.1f}×" if name in net else "",
                     net_and_gross(gross, "floor"))
         bars[workload] = {label: net[name] for name, label in (
             ("halbach", "Halbach"), ("peer", options.peer_name)) if name in net}
@@ -47,8 +53,8 @@ def report_packets(options):
 
 
 def report_variants(_):
-    gross = packets.variants()
-    first = next(iter(gross.values())) - gross["empty"]
+    gross = variants.settings_compared()
+    first = gross["`ipip`, one service"] - gross["empty"]
     heading("1,000 IPv4 flows", "Settings", "Net (gross) ns", "Against the first")
     for name, ns in gross.items():
         if name != "empty":
@@ -61,11 +67,19 @@ def report_hops(_):
         row(name, f"{ns:.0f}")
 
 
+def report_batches(_):
+    heading("Net µs of the slowest packet in 64", "Workload", "Median", "99th percentile")
+    for label, slowest in packets.slowest_packets():
+        row(label, *(f"{ns / 1000:.1f}" for ns in statistics.quantiles(slowest, n=100)[49::49]))
+
+
 def report_scaling(_):
-    heading("Million packets a second, feeder included", "Flows", "One CPU", "Two CPUs", "Ratio")
-    for flows, millions in ((1000, 15), (packets.MILLION, 5)):
-        one, two = packets.scaling(flows, millions * packets.MILLION)
-        row(f"{flows:,}", f"{one / 1e6:.1f}", f"{two / 1e6:.1f}", f"{two / one:.2f}×")
+    heading("Million packets a second, feeder included", "Flows", "One CPU", "Two CPUs", "Ratio",
+            "An empty program's")
+    for flows in (1000, MILLION):
+        one, two, *ratios = variants.scaling(flows, 8 * MILLION)
+        row(f"{flows:,}", f"{one / 1e6:.1f}", f"{two / 1e6:.1f}",
+            *(f"{each:.2f}×" for each in ratios))
 
 
 def report_tables(options):
@@ -130,6 +144,9 @@ def parse_options():
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")
     parser.add_argument("--peer", metavar="ID|PIN", help="another loaded XDP program to time")
+    parser.add_argument("--large-peer", metavar="ID|PIN", help="the same, sized for 8M flows")
+    parser.add_argument("--workload", action="append", choices=packets.workloads(0, 0, False),
+                        help="only this row of the packets; may be repeated")
     parser.add_argument("--peer-name", default="Peer")
     parser.add_argument("--peer-untracked", action="store_true",
                         help="the peer also serves port 81 on the IPv4 VIP, without tracking")

@@ -110,5 +110,6 @@ def footprint(count):
                    "changed": statistics.median(reload(101 + each) for each in range(ROUNDS))}
         sizes = kernel_bytes(rig)
         return {**figures, "kernel": sum(sizes.values()),
-                "flow": sizes["hb_flows"] / rig.host.cli("status")["flows"]["capacity"],
+                "flow": (sizes["hb_flows"] + sizes["hb_seqs"])
+                / rig.host.cli("status")["flows"]["capacity"],
                 "daemon": 1024 * _field(f"/proc/{rig.host.daemon.pid}/status", "RssAnon")}

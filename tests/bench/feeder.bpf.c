@@ -10,13 +10,25 @@
 #define FLOOR_SLOTS 65536
 #define FLOOR_BACKENDS 128
 
+/* A short connection is a SYN, six packets and a FIN. These are their flags, a byte for each. */
+#define SHORT_PACKETS 8
+#define SHORT_FLAGS 0x1110101010101002ULL
+#define BATCH_PACKETS 64
+#define BATCHES 4096
+
 struct feed {
 	__u64 frame[FRAME_WORDS];
 	__u64 random; /* 0 takes the flows in order */
 	__u64 next;
 	__u64 flows;
+	__u64 first; /* the number of the first flow */
+	__u64 vips; /* IPv4 flows go to so many addresses in a row */
+	__u64 is_short;
 	__u64 ipv6;
+	__u64 timed;
+	__u64 last_ns;
 	__u64 forwarded; /* frames that came back addressed to another host */
+	__u32 slowest[BATCHES]; /* when timed: the ns of the slowest packet, of so many in a row */
 } feed;
 
 struct {
@@ -34,14 +46,39 @@ static __always_inline __u32 feed_next_flow(void)
 	return (feed.random >> 32) * feed.flows >> 32;
 }
 
+/* Each of `flows` places is visited in turn, and holds one connection after another. */
+static __always_inline __u32 feed_next_short(struct tcphdr *tcp)
+{
+	__u32 place = feed.next % feed.flows;
+	__u32 visit = feed.next++ / feed.flows + (place * 2654435761U >> 29);
+	__u32 flow = visit / SHORT_PACKETS * feed.flows + place;
+	__u32 step = visit % SHORT_PACKETS;
+
+	tcp->seq = bpf_htonl(flow * 2246822519U + step * 32);
+	((__u8 *)tcp)[TCP_FLAGS_OFFSET] = SHORT_FLAGS >> 8 * step;
+	return flow;
+}
+
+static __always_inline void feed_time(void)
+{
+	__u32 *slowest = &feed.slowest[feed.timed++ / BATCH_PACKETS % BATCHES];
+	__u64 now = bpf_ktime_get_ns();
+
+	if (feed.last_ns && now - feed.last_ns > *slowest)
+		*slowest = now - feed.last_ns;
+	feed.last_ns = now;
+}
+
 SEC("xdp")
 int feeder(struct xdp_md *ctx)
 {
-	__u32 flow = feed_next_flow();
-	__be32 source = bpf_htonl(flow * 2654435761U & SOURCE_BITS);
-	__be16 port = bpf_htons(1024 + (flow * 2246822519U >> 17) + (flow >> 22));
+	__be32 source;
+	__be16 port;
 	void *frame;
+	__u32 flow;
 
+	if (unlikely(feed.timed))
+		feed_time();
 	bpf_xdp_adjust_head(ctx,
 			    READ_ONCE(ctx->data_end) - READ_ONCE(ctx->data) - sizeof(feed.frame));
 	frame = (void *)(long)READ_ONCE(ctx->data);
@@ -52,6 +89,12 @@ int feeder(struct xdp_md *ctx)
 #pragma unroll
 	for (int i = 0; i < FRAME_WORDS; i++)
 		((volatile __u64 *)frame)[i] = feed.frame[i];
+	flow = feed.first + (feed.is_short ? feed_next_short(frame + ETH_HLEN + sizeof(struct iphdr))
+					   : feed_next_flow());
+	source = bpf_htonl(flow * 2654435761U & SOURCE_BITS);
+	port = bpf_htons(1024 + (flow * 2246822519U >> 17) + (flow >> 22));
+	if (unlikely(feed.vips > 1))
+		((__u8 *)ip_destination(frame + ETH_HLEN, false))[3] += flow % (__u32)feed.vips;
 	if (feed.ipv6) {
 		ip_source(frame + ETH_HLEN, true)[3] = source;
 		*(__be16 *)(frame + ETH_HLEN + sizeof(struct ipv6hdr)) = port;

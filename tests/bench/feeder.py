@@ -14,15 +14,18 @@ from scapy.layers.inet import TCP
 
 FRAME_SIZE = 80
 HAS_FRAGS = 1 << 5
-FEED = struct.Struct(f"<{FRAME_SIZE}s 5Q")
+FEED = struct.Struct(f"<{FRAME_SIZE}s 10Q")
+BATCH_PACKETS = 64
+SLOWEST = struct.Struct("<4096I")
 
 for _name in ("open_file", "find_program_by_name"):
     getattr(libbpf, f"bpf_object__{_name}").restype = c_void_p
 
 
-class Traffic(namedtuple("Traffic", "destination port flags flows",
-                         defaults=(VIP[4], 80, ACK, 1000))):
-    """Packets of `flows` flows in random order; with no flows, each packet is a new one."""
+class Traffic(namedtuple("Traffic", "destination port flags flows first vips short",
+                         defaults=(VIP[4], 80, ACK, 1000, 0, 1, False))):
+    """Packets of `flows` flows in random order, numbered from `first`; with no flows, each packet
+    is a new one. If they are `short`, so many connections at a time come and go."""
 
     def frame(self):
         packet = (ip(CLIENT[family_of(self.destination)], self.destination)
@@ -74,21 +77,31 @@ class Feeder:
         [target] = [each for key, each in self.program.maps.items() if key.endswith(name)]
         return libbpf.bpf_map_update_elem(target.descriptor, byref(c_uint32(0)), byref(value), 0)
 
-    def run(self, packets, in_order=False):
+    def slowest_of_batches(self):
+        """For each of many runs of BATCH_PACKETS packets, the gross ns of the slowest."""
+        self.run(SLOWEST.size // 4 * BATCH_PACKETS - 1, timed=True)
+        return SLOWEST.unpack_from(self._state(), FEED.size)
+
+    def _state(self):
+        [state] = [each for name, each in self.program.maps.items() if name.endswith(".bss")]
+        return state.value(0)
+
+    def run(self, packets, in_order=False, timed=False):
         """Returns ns per packet, feeder included. `last` is then the last frame that came out."""
         self._seed += 2
-        random = 0 if in_order or not self.traffic.flows else self._seed
-        feed = FEED.pack(self._frame, random, 0 if in_order else self._next, self.traffic.flows,
-                         family_of(self.traffic.destination) == 6, 0)
-        checked(self._update(".bss", ctypes.create_string_buffer(feed)))
+        traffic = self.traffic
+        random = 0 if in_order or not traffic.flows else self._seed
+        feed = FEED.pack(self._frame, random, 0 if in_order else self._next, traffic.flows,
+                         traffic.first, traffic.vips, traffic.short,
+                         family_of(traffic.destination) == 6, timed, 0, 0)
+        checked(self._update(".bss", ctypes.create_string_buffer(feed, FEED.size + SLOWEST.size)))
         self._next += packets
         # Not the wall clock: a test run sleeps through an RCU grace period at each end.
         start = time.thread_time_ns()
         verdict, self.last = self.program.run(self._frame, repeat=packets)
         elapsed = time.thread_time_ns() - start
 
-        [state] = [each for name, each in self.program.maps.items() if name.endswith(".bss")]
-        forwarded = FEED.unpack(state.value(0))[-1] + (verdict == Xdp.TX)
+        forwarded = FEED.unpack_from(self._state())[-1] + (verdict == Xdp.TX)
         if forwarded != packets * self.forwards or verdict not in (Xdp.TX, Xdp.PASS):
             raise BenchError(f"program {self.subject.id} forwarded {forwarded} of {packets} "
                              f"packets of {self.traffic}; its last verdict was {verdict}")

@@ -1,87 +1,103 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""The cost of a packet: Halbach, a floor and optionally a peer, in interleaved rounds."""
+"""The cost of a packet in each workload: Halbach, a floor and optionally a peer."""
 
-import os
-import statistics
 import time
-from collections import deque
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 
-from lab import HALBACH, OUTSIDE, VIP, family_of
-from packet.frames import ACK, ETH_HLEN, FIN, SYN, Flow, packed
+from lab import OUTSIDE, VIP
+from packet.frames import ACK, FIN, SYN, Flow
 from packet.kernel import Xdp, XdpProgram, on_one_cpu
-from packet.layout import TICK_SECONDS, Maps
+from packet.layout import Maps
 
-from .feeder import FRAME_SIZE, BenchError, Feeder, Traffic
+from .feeder import BenchError, Feeder, Traffic
 from .rig import Rig, backends, other_services, routed_backend, services
+from .rounds import MILLION, compare, establish
 
-ROUNDS = 15
-PACKETS = 300_000
-MILLION = 1_000_000
-PEER_UNTRACKED_PORT = 81
-SLOWEST_ADMISSION = 100_000  # new flows a second
-DAEMONS_PER_VARIANT = 3
-CAPTURED = "`ipip`, while `capture` runs"
+OTHER_BACKENDS = [routed_backend(number) for number in range(100)]
 
 
-def establish(feeders):
-    """A flow is established once it has been seen in two ticks, and a peer may admit new flows at
-    a limited rate. So each gets all of them, over and over, for longer than both take."""
-    for feeder in feeders:
-        end = time.monotonic() + feeder.traffic.flows / SLOWEST_ADMISSION
-        while time.monotonic() < end:
-            feeder.run(feeder.traffic.flows, in_order=True)
-    time.sleep(TICK_SECONDS)
-    for feeder in feeders:
-        feeder.run(feeder.traffic.flows, in_order=True)
+def open_flows(rig, addresses=None):
+    """On those backends, or on all. The counts are from a sweep that began after this call."""
+    began = time.monotonic()
+    while True:
+        listed = rig.host.api("GET", "/v1/backends")
+        if listed[0]["flows_age_ms"] / 1000 < time.monotonic() - began:
+            return sum(each["flows"] for each in listed
+                       if addresses is None or each["address"] in addresses)
+        time.sleep(0.1)
 
 
-def assert_tunnelled(feeder):
-    """The last frame must be a whole packet, in IP-in-IP to one of the backends."""
-    family = family_of(feeder.traffic.destination)
-    outer = feeder.last[ETH_HLEN:-(FRAME_SIZE - ETH_HLEN)]
-    address_size = len(packed(VIP[family]))
-    if outer[-address_size:] not in map(packed, backends(family)) or \
-            packed(feeder.traffic.destination) not in feeder.last[ETH_HLEN + len(outer):]:
-        raise BenchError(f"program {feeder.subject.id} sent {feeder.last.hex()}")
+def assert_open(rig, flows, addresses=None, within=0.0001):
+    found = open_flows(rig, addresses)
+    if abs(found - flows) > within * flows:
+        raise BenchError(f"{found} flows are open instead of {flows}")
 
 
-def interleave(feeders):
-    """Median gross ns for each. Short rounds meet the same noise, but each must warm the caches."""
-    turns = deque(feeders.items())
-    rounds = []
-    for _ in range(ROUNDS):
-        rounds.append({name: feeder.run(max(PACKETS, 2 * (feeder.traffic.flows or MILLION)))
-                       for name, feeder in turns})
-        turns.rotate()
-    return {name: statistics.median(each[name] for each in rounds) for name in feeders}
+def established(peer, family, count, **settings):
+    with Rig(services(), **settings) as rig:
+        gross = compare(rig, Traffic(VIP[family], flows=count), peer)
+        assert_open(rig, count)
+        return gross
 
 
-def compare(rig, traffic, peer, *, forwards=True, prepare=establish, peer_untracked=False):
-    subjects = {"halbach": rig.program, **({"peer": peer} if peer else {})}
-    with rig.host.entered(), on_one_cpu():
-        feeders = {name: Feeder(program, rig.ifindex, traffic, forwards)
-                   for name, program in subjects.items()}
-        if peer and peer_untracked:
-            feeders["peer, untracked"] = Feeder(
-                peer, rig.ifindex, traffic._replace(port=PEER_UNTRACKED_PORT))
-        if forwards:
-            prepare(feeders.values())
-            for feeder in feeders.values():
-                assert_tunnelled(feeder)
-            feeders["floor"] = Feeder(f"floor{family_of(traffic.destination)}", rig.ifindex,
-                                      traffic)
-        feeders["empty"] = Feeder("empty", rig.ifindex, traffic, forwards=False)
-        return interleave(feeders)
+def moved(peer, count, successors):
+    """The flows begin on `count` backends, and must stay there through the change."""
+    def prepare(feeders):
+        establish(feeders)
+        rig.host.cli("backend", "replace", "ipv4", "--file", "-", stdin="\n".join(successors))
+
+    with Rig(services(count)) as rig:
+        gross = compare(rig, Traffic(flows=MILLION), peer, prepare=prepare)
+        assert_open(rig, MILLION, backends(4)[:count])
+        return gross
 
 
-def established(peer, family, flows):
+def replaced(peer, others):
+    """A million flows outlive all their backends and close. A million others take their place."""
+    def served(addresses):
+        return {"ipv4": {**services()["ipv4"], "backends": addresses},
+                **other_services(others, lambda _: addresses)}
+
+    def prepare(feeders):
+        old = Traffic(flows=MILLION, first=MILLION)
+        for _ in range(2):
+            Feeder(rig.program, rig.ifindex, old).run(MILLION, in_order=True)
+        rig.write(served(backends(4)))
+        rig.host.cli("reload")
+        assert_open(rig, MILLION, OTHER_BACKENDS)
+        Feeder(rig.program, rig.ifindex, old._replace(flags=FIN | ACK)).run(MILLION, in_order=True)
+        end = time.monotonic() + 60
+        establish(feeders)
+        time.sleep(max(end - time.monotonic(), 0))
+
+    with Rig(served(OTHER_BACKENDS)) as rig:
+        gross = compare(rig, Traffic(flows=MILLION), peer, prepare=prepare)
+        assert_open(rig, MILLION)
+        return gross
+
+
+def spread(peer):
+    """Each packet reads another service's table. The peer has the same flows on its one VIP."""
+    served = {name: {**service, "forward": "ipip"}
+              for name, service in other_services(100, lambda _: backends(4)).items()}
+    with Rig(served) as rig:
+        gross = compare(rig, Traffic(served["other0"]["vips"], flows=MILLION, vips=100), peer,
+                        peer_traffic=Traffic(flows=MILLION))
+        assert_open(rig, MILLION)
+        return gross
+
+
+def fill_with_closed(feeders):
+    for feeder, millions in zip(feeders, (80, 30)):
+        feeder.run(millions * MILLION)
+
+
+def short(peer):
     with Rig(services()) as rig:
-        gross = compare(rig, Traffic(VIP[family], flows=flows), peer)
-        tracked = rig.host.cli("status")["flows"]["tracked"]
-        if tracked < 0.9999 * flows:
-            raise BenchError(f"only {tracked} of {flows} flows were tracked")
+        gross = compare(rig, Traffic(flows=MILLION, short=True), peer, prepare=fill_with_closed)
+        # At any moment, an eighth have just closed.
+        assert_open(rig, MILLION * 7 // 8, within=0.01)
+        if rig.host.cli("stats")["events"]["syns_untracked"]:
+            raise BenchError("short connections were taken for a flood")
         return gross
 
 
@@ -117,10 +133,10 @@ def syn_flood(peer):
         ours, *peers = feeders
         for feeder in peers:
             feeder.run(30 * MILLION)
-        ours.run(160 * MILLION)
+        Feeder(ours.subject.id, rig.ifindex, Traffic(flows=0)).run(16 * MILLION)
         flows = Maps(ours.subject).flows
         if flows.tolist().count(0) > 0.01 * len(flows):
-            raise BenchError("the flood did not fill the flow table")
+            raise BenchError("the flow table is not full")
 
     flows = [Flow.of(source_port=port) for port in range(20000, 22000)]
     with Rig(services(90)) as rig:
@@ -134,73 +150,35 @@ def syn_flood(peer):
         return compare(rig, Traffic(flags=SYN, flows=0), peer, prepare=fill_tables)
 
 
-def against_peer(peer, peer_untracked):
-    """Gross ns by workload and subject."""
-    for flows, label in ((1000, "1,000"), (MILLION, "1M")):
-        for family in (4, 6):
-            yield f"{label} flows, IPv{family}", established(peer, family, flows)
-    yield "Not for a VIP", not_for_a_vip(peer)
-    yield "1M flows, no tracking", untracked(peer, peer_untracked)
-    # Last, since it leaves the peer's tables full.
-    yield "SYN flood", syn_flood(peer)
+def workloads(peer, large_peer, peer_untracked):
+    """By name: a label, and a function that gives gross ns by subject."""
+    return {
+        "1k": ("1,000 flows, IPv4", lambda: established(peer, 4, 1000)),
+        "1k6": ("1,000 flows, IPv6", lambda: established(peer, 6, 1000)),
+        "1m": ("1M flows, IPv4", lambda: established(peer, 4, MILLION)),
+        "1m6": ("1M flows, IPv6", lambda: established(peer, 6, MILLION)),
+        "tenth": ("1M flows, a tenth moved", lambda: moved(peer, 90, backends(4))),
+        "all": ("1M flows, all moved", lambda: moved(peer, 100, OTHER_BACKENDS)),
+        "replaced": ("1M flows, backends replaced", lambda: replaced(peer, 0)),
+        "changed": ("1M flows, 100 services changed", lambda: replaced(peer, 99)),
+        "spread": ("1M flows over 100 services", lambda: spread(peer)),
+        "8m": ("8M flows", lambda: established(large_peer, 4, 8 * MILLION, flows=8 * MILLION)),
+        "other": ("Not for a VIP", lambda: not_for_a_vip(peer)),
+        "untracked": ("1M flows, no tracking", lambda: untracked(peer, peer_untracked)),
+        # Last, since they leave the peer's tables full.
+        "short": ("1M short connections", lambda: short(peer)),
+        "flood": ("SYN flood", lambda: syn_flood(peer)),
+    }
 
 
-def variants():
-    """Gross ns for 1,000 IPv4 flows under other settings. Each has several daemons, since every
-    daemon has its own secret and its own place in memory."""
-    many = other_services(4094, lambda index: [routed_backend(index % 100)])
-    settings = {"`ipip`, one service": {"ipv4": services()["ipv4"]},
-                "`ipip`, 4,096 services": {**services(), **many},
-                "`gue`": services(forward="gue"), "`gre`": services(forward="gre"),
-                "`l2`": services(forward="l2"),
-                "`gue`, second chance": services(forward="gue", second_chance=True),
-                CAPTURED: services()}
-    with ExitStack() as stack:
-        rigs = {(name, copy): stack.enter_context(Rig(served))
-                for copy in range(DAEMONS_PER_VARIANT) for name, served in settings.items()}
-        for copy in range(DAEMONS_PER_VARIANT):
-            rigs[CAPTURED, copy].host.spawn(HALBACH, "capture", "--output", "/dev/null", log="tap")
-        stack.enter_context(on_one_cpu())
-        feeders = {key: Located(rig, Feeder(rig.program, rig.ifindex, Traffic()))
-                   for key, rig in rigs.items()}
-        establish(feeders.values())
-        for copy, rig in zip(range(DAEMONS_PER_VARIANT), rigs.values()):
-            feeders["empty", copy] = Located(
-                rig, Feeder("empty", rig.ifindex, Traffic(), forwards=False))
-        gross = interleave(feeders)
-    return {name: statistics.mean(gross[name, copy] for copy in range(DAEMONS_PER_VARIANT))
-            for name in (*settings, "empty")}
-
-
-class Located:
-    """A feeder that enters its rig's namespace to run."""
-
-    def __init__(self, rig, feeder):
-        self._rig = rig
-        self._feeder = feeder
-        self.traffic = feeder.traffic
-
-    def run(self, packets, in_order=False):
-        with self._rig.host.entered():
-            return self._feeder.run(packets, in_order)
-
-
-def scaling(flows, packets):
-    """Packets a second of wall time, feeder included, on one CPU and on two with the same flows."""
-    cpus = sorted(os.sched_getaffinity(0))[-2:]
-    with Rig(services()) as rig, ThreadPoolExecutor(2) as pool:
-        feeders = [Located(rig, Feeder(rig.program, rig.ifindex, Traffic(flows=flows),
-                                       seed=1 + 1000 * cpu)) for cpu in cpus]
-        establish(feeders[:1])
-
-        def rate(count):
-            def work(cpu, feeder):
-                os.sched_setaffinity(0, {cpu})
-                feeder.run(packets)
-
-            start = time.perf_counter()
-            list(pool.map(work, cpus[-count:], feeders))
-            return count * packets / (time.perf_counter() - start)
-
-        rounds = [(rate(1), rate(len(cpus))) for _ in range(7)]
-        return [statistics.median(each) for each in zip(*rounds)]
+def slowest_packets():
+    """By workload: for each batch, the ns of its slowest packet beyond an empty program's."""
+    for label, traffic, prepare in (
+            ("1M flows", Traffic(flows=MILLION), establish),
+            ("1M short connections", Traffic(flows=MILLION, short=True), fill_with_closed)):
+        with Rig(services()) as rig, rig.host.entered(), on_one_cpu():
+            feeder = Feeder(rig.program, rig.ifindex, traffic)
+            prepare([feeder])
+            ours = feeder.slowest_of_batches()
+            empty = Feeder("empty", rig.ifindex, traffic, forwards=False).slowest_of_batches()
+            yield label, [each - min(empty) for each in ours]

@@ -35,8 +35,9 @@ def other_services(count, backends_of):
 
 
 class Rig(Sandbox):
-    def __init__(self, served, start=True):
+    def __init__(self, served, start=True, **settings):
         super().__init__()
+        self._settings = {"interfaces": "eth0", **settings}
         self.host = Balancer(self, "balancer", LAN, BALANCER)
         self._served = served
         self._start = start
@@ -53,7 +54,7 @@ class Rig(Sandbox):
                 os.sched_setaffinity(int(thread), {min(os.sched_getaffinity(0))})
 
     def write(self, served):
-        self.host.config_file.write_text(json.dumps({"interfaces": "eth0", "services": served}))
+        self.host.config_file.write_text(json.dumps({**self._settings, "services": served}))
 
     @property
     def ifindex(self):

@@ -171,14 +171,16 @@ class Flow(namedtuple("Flow", "source source_port vip port protocol")):
                          if self.protocol == socket.IPPROTO_TCP else UDP(**ports))
         return _stack(headers, Raw(_PAYLOAD[:max(size - len(headers), 0)] if size else b""))
 
-    def frame(self, flags=ACK):
+    def frame(self, flags=ACK, seq=0, data=b""):
         """Without checksums, for tests that need more frames than scapy can make in time."""
         family = family_of(self.vip)
-        transport = struct.pack("!HH8xBB6x", self.source_port, self.port, 0x50, flags)
+        transport = struct.pack("!HHI4xBB6x", self.source_port, self.port, seq & 0xffffffff, 0x50,
+                                flags) + data
         if family == 4:
-            header = struct.pack("!BxH2xHBB2x", 0x45, 40, 0x4000, 64, self.protocol)
+            header = struct.pack("!BxH2xHBB2x", 0x45, 20 + len(transport), 0x4000, 64,
+                                 self.protocol)
         else:
-            header = struct.pack("!B3xHBB", 0x60, 20, self.protocol, 64)
+            header = struct.pack("!B3xHBB", 0x60, len(transport), self.protocol, 64)
         return _link_header(family) + header + self.addresses() + transport
 
 
@@ -193,8 +195,8 @@ def error_about(flow, kind, quote=None):
                   Raw(_reply_of(flow)[:quote]))
 
 
-def numbered_frames(numbers, flags=ACK, protocol="tcp"):
+def numbered_frames(numbers, flags=ACK, protocol="tcp", data=b""):
     """An IPv4 frame of a distinct flow for each number, made quickly."""
-    template = Flow.of(4, protocol).frame(flags)
+    template = Flow.of(4, protocol).frame(flags, data=data)
     head, tail = template[:ETH_HLEN + 12], template[ETH_HLEN + 16:]
     return (head + (0x20000000 + number).to_bytes(4, "big") + tail for number in numbers)

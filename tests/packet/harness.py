@@ -4,6 +4,7 @@
 import itertools
 import json
 import socket
+import time
 from collections import Counter
 from contextlib import contextmanager
 from urllib.parse import urlencode
@@ -11,7 +12,7 @@ from urllib.parse import urlencode
 import pytest
 
 from lab import LAN, VIP4, VIP6, Balancer, Sandbox
-from lab.wait import PATIENCE
+from lab.wait import PATIENCE, wait_for
 
 from . import model
 from .frames import BACKENDS, BALANCER, ROUTER, backend, ethernet, forwarded, mac
@@ -96,6 +97,13 @@ class Bench(Sandbox):
         self._follow_program()
         return list(named)
 
+    def edit(self, name, backends=None, **settings):
+        """Changes the file, but does not reload it."""
+        content = json.loads(self.host.config_file.read_text())
+        if backends:
+            content["services"][name]["backends"] = backends
+        self.host.config_file.write_text(json.dumps({**content, **settings}))
+
     def run(self, frame):
         return self.program.run(frame)
 
@@ -107,6 +115,22 @@ class Bench(Sandbox):
         verdict, sent = self.program.run(frame)
         assert verdict == Xdp.TX
         return sent[5]
+
+    def sweep(self):
+        """Waits for a sweep that begins from now on, and gives the open flows by backend."""
+        began = time.monotonic()
+
+        def counts():
+            listed = self.host.api("GET", "/v1/backends")
+            if listed[0]["flows_age_ms"] / 1000 < time.monotonic() - began - 0.002:
+                return {each["address"]: each["flows"] for each in listed}
+        return wait_for(counts, "a sweep")
+
+    def settle(self):
+        """Has the moves so far settle, without the usual wait."""
+        self.maps.hasten_settling()
+        self.sweep()
+        assert not self.maps.is_unsettled()
 
     def secret_hash(self, flow):
         return model.tuple_hash(self.maps.secret, flow)

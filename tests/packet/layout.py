@@ -14,6 +14,8 @@ BUCKET_ENTRIES = 8
 SET_ENTRIES = 16
 COUNTERS_MAX = 32
 KEY_WORDS = 10
+FINGERPRINT_SHIFT = 35
+DATA, EXCEPTION, REUSED = 1, 2, 4
 
 _ROOT = struct.Struct(f"<16x I 12x {KEY_WORDS}Q")
 
@@ -23,21 +25,32 @@ def _names(macro):
     return re.findall(r"X\(\w+, (\w+),", text.partition("\n\n")[0])
 
 
+def _offset(structure, member):
+    pinned = (ROOT / "tests/lib/formats/halbach-3.txt").read_text()
+    return int(re.search(rf"^struct hb_{structure},.*?[:;] (\d+) \S+ {member}\b", pinned, re.M)[1])
+
+
+def _exceptions(member):
+    return _offset("globals", "exceptions") + _offset("exceptions", member)
+
+
 DROPS = _names("HB_DROPS")
 EVENTS = _names("HB_EVENTS")
 
 
 class State(enum.IntEnum):
-    CLOSED, ONCE, YOUNG, ESTABLISHED, OPENING, UDP_ONCE, UDP_YOUNG, UDP_ESTABLISHED = range(8)
+    CLOSED, STRAY, YOUNG, ESTABLISHED, OPENING, UDP_ONCE, UDP_YOUNG, UDP_ESTABLISHED = range(8)
 
 
-class Entry(namedtuple("Entry", "fingerprint member tick state")):
+class Entry(namedtuple("Entry", "fingerprint flags member tick state")):
     @classmethod
     def unpack(cls, word):
-        return cls(word >> 32, word >> 17 & 0x7fff, word >> 3 & TICK_MASK, State(word & 7))
+        return cls(word >> FINGERPRINT_SHIFT, word >> 32 & 7, word >> 17 & 0x7fff,
+                   word >> 3 & TICK_MASK, State(word & 7))
 
     def pack(self):
-        return self.fingerprint << 32 | self.member << 17 | self.tick << 3 | self.state
+        return (self.fingerprint << FINGERPRINT_SHIFT | self.flags << 32 | self.member << 17
+                | self.tick << 3 | self.state)
 
     def older(self, seconds):
         return self._replace(tick=(self.tick - seconds // TICK_SECONDS) & TICK_MASK)
@@ -49,6 +62,23 @@ class Maps:
         [root] = [each for name, each in program.maps.items() if name.startswith(".rodata.hb")]
         self.buckets, *self.secret = _ROOT.unpack_from(root.value(0))
         self.flows = program.maps["hb_flows"].words()
+        self._globals = program.maps["halbach_.bss"].words().cast("B")
+
+    def _global(self, offset, form="<I"):
+        return struct.unpack_from(form, self._globals, offset)[0]
+
+    def logging_cpus(self):
+        return self._global(_offset("globals", "logging_cpus"))
+
+    def marked_rows(self):
+        return self._global(_exceptions("marked_rows"), "<Q")
+
+    def is_unsettled(self):
+        return bool(self._global(_exceptions("unsettled")))
+
+    def hasten_settling(self):
+        """As if moves had gone on for too long, so that the next sweep settles them."""
+        struct.pack_into("<I", self._globals, _exceptions("first_unsettled_move"), 1)
 
     def counters(self):
         """Drops and events, by name."""
@@ -63,8 +93,9 @@ class Maps:
 
     def find(self, secret_hash):
         """The position of a flow's entry, or None."""
+        fingerprint = (secret_hash & 0xffffffff) >> FINGERPRINT_SHIFT - 32
         return next((position for position in self.positions(secret_hash)
-                     if self.flows[position] >> 32 == secret_hash & 0xffffffff), None)
+                     if self.flows[position] >> FINGERPRINT_SHIFT == fingerprint), None)
 
     def entry(self, position):
         return Entry.unpack(self.flows[position])

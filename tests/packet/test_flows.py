@@ -1,50 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """The flow table's rules. Time passes by making entries older in the mapped table."""
 
-import itertools
-
 import pytest
 
-from .harness import pool, service
 from .frames import ACK, FIN, RST, SYN, Flow, backend
-from .layout import BUCKET_ENTRIES, SET_ENTRIES, TICK_SECONDS, State
-
-OLD, NEW = 11, 12
-MINUTE, HOUR = 60, 3600
-# The clock runs on while a test does, which makes entries a little older still.
-MARGIN = 40
-
-
-class Tracked:
-    """A flow of a service whose table says OLD, and after `drain` says NEW."""
-
-    def __init__(self, bench, family=4, protocol="tcp", others=(), **settings):
-        self.bench = bench
-        self.flow = Flow.of(family, protocol)
-        backends = [backend(OLD), {"address": backend(NEW), "weight": 0}]
-        self.name, *_ = bench.serve(service(backends, **settings), *others)
-
-    def send(self, flags=ACK):
-        return self.bench.destination(self.flow.frame(flags))
-
-    def drain(self):
-        self.bench.change("set", self.name, {"address": backend(NEW), "weight": 100})
-        self.bench.change("drain", self.name, backend(OLD))
-
-    def begin(self, *flags):
-        """Sends these packets to OLD, then drains it."""
-        assert {self.send(each) for each in flags} == {OLD}
-        self.drain()
-        return self
-
-    def position(self):
-        return self.bench.maps.find(self.bench.secret_hash(self.flow))
-
-    def entry(self):
-        return self.bench.maps.entry(self.position())
-
-    def rest(self, seconds):
-        self.bench.maps.store(self.position(), self.entry().older(seconds))
+from .harness import pool, service
+from .layout import TICK_SECONDS, State
+from .tracking import HOUR, MARGIN, MINUTE, NEW, OLD, Tracked
 
 
 @pytest.mark.parametrize("protocol", ["tcp", "udp"])
@@ -67,7 +29,7 @@ def test_tracking_setting(bench, tracking, protocol, expected):
 
 
 @pytest.mark.parametrize("protocol, states", [
-    ("tcp", (State.ONCE, State.YOUNG, State.ESTABLISHED)),
+    ("tcp", (State.STRAY, State.YOUNG, State.ESTABLISHED)),
     ("udp", (State.UDP_ONCE, State.UDP_YOUNG, State.UDP_ESTABLISHED))])
 def test_flow_is_established_only_once_seen_in_a_later_tick(bench, protocol, states):
     once, young, established = states
@@ -157,73 +119,77 @@ def test_entry_never_leads_to_another_service(bench):
         assert tracked.send(flags) == OLD
 
 
-class FullSet:
-    """The entries that a flow competes for, all taken by active established flows."""
-
-    def __init__(self, tracked):
-        self.maps = tracked.bench.maps
-        self.positions = self.maps.positions(tracked.bench.secret_hash(tracked.flow))
-        tracked.send()
-        self.active = tracked.entry()._replace(state=State.ESTABLISHED)
-        for step in range(SET_ENTRIES):
-            self.put(step, State.ESTABLISHED, 0)
-
-    def put(self, step, state, rest):
-        entry = self.active._replace(fingerprint=self.active.fingerprint ^ step + 1, state=state)
-        self.maps.store(self.positions[step], entry.older(rest))
-
-    def entries(self):
-        return [self.maps.flows[position] for position in self.positions]
-
-
-# Each group gives way before the next.
-EVICTION_ORDER = [
-    [(State.ESTABLISHED, 3 * HOUR + MINUTE), (State.UDP_ESTABLISHED, 3 * MINUTE)],
-    [(State.CLOSED, 0)],
-    [(State.ONCE, 8), (State.UDP_ONCE, 8), (State.OPENING, 8)],
-    [(State.YOUNG, 16), (State.UDP_YOUNG, 16)],
-    [(State.ESTABLISHED, 5 * MINUTE + TICK_SECONDS)],
-]
-
-
-def test_eviction_order(bench):
+@pytest.mark.parametrize("flags, packets", [(ACK, 1), (SYN | ACK, 5), (RST, 2), (FIN | ACK, 2)])
+@pytest.mark.parametrize("data", [b"", b"data"])
+def test_stray_packet_is_not_open_and_is_soon_forgotten(bench, flags, packets, data):
     tracked = Tracked(bench)
-    for earlier, later in itertools.combinations(EVICTION_ORDER, 2):
-        for victim, survivor in itertools.product(earlier, later):
-            for victim_step, survivor_step in ((SET_ENTRIES - 1, 0), (2, BUCKET_ENTRIES)):
-                full = FullSet(tracked)
-                full.put(victim_step, *victim)
-                full.put(survivor_step, *survivor)
-                tracked.send()
-                assert tracked.position() == full.positions[victim_step], (victim, survivor)
+    assert [tracked.send(flags, 7, data) for _ in range(packets)] == [OLD] * packets
+    assert not tracked.is_open()
+    bench.maps.age_all(2 * MINUTE + 2 * TICK_SECONDS)
+    bench.sweep()
+    assert not bench.maps.occupied()
 
 
-def test_long_idle_flow_gives_way_last(bench):
-    tracked = Tracked(bench)
-    full = FullSet(tracked)
-    full.put(5, *EVICTION_ORDER[-1][0])
-    tracked.send()
-    assert tracked.position() == full.positions[5]
-
-
-def test_active_flows_never_give_way(bench):
-    tracked = Tracked(bench)
-    full = FullSet(tracked)
-    full.put(3, State.ESTABLISHED, 5 * MINUTE - MARGIN)
-    full.put(4, State.UDP_ESTABLISHED, 2 * MINUTE - MARGIN)
-    before = full.entries()
-    with bench.counting(flows_refused=2):
-        assert [tracked.send(SYN), tracked.send(ACK)] == [OLD, OLD]
-    assert full.entries() == before
-
-
-def test_overflowed_flow_is_found_after_its_home_has_room_again(bench):
-    tracked = Tracked(bench)
-    full = FullSet(tracked)
-    bench.maps.flows[full.positions[-1]] = 0
-    tracked.begin(SYN, ACK)
-    assert tracked.position() == full.positions[-1]
-    for position in full.positions[:-1]:
-        bench.maps.flows[position] = 0
+@pytest.mark.parametrize("flags, seq", [(RST, 5000), (RST, 5100), (RST | ACK, 99 << 20),
+                                        (FIN | ACK, 99 << 20)])
+def test_flow_that_goes_on_after_an_invalid_close_is_open_again(bench, flags, seq):
+    tracked = Tracked(bench).begin(SYN, ACK)
+    tracked.send(flags, seq)
+    assert [tracked.send(ACK, 5000), tracked.is_open()] == [OLD, False]
+    assert [tracked.send(ACK, 5000, b"data"), tracked.is_open()] == [OLD, True]
+    tracked.rest(HOUR)
     assert tracked.send() == OLD
-    assert len(bench.maps.occupied()) == 1
+
+
+@pytest.mark.parametrize("end", [100_000, 3])
+def test_data_that_is_sent_again_after_the_fin_leaves_the_flow_closed(bench, end):
+    tracked = Tracked(bench).begin(SYN, ACK)
+    tracked.send(FIN | ACK, end - 1400, bytes(1400))
+    for seq in (end - 50_000, end - 1400, end - 1):
+        assert tracked.send(ACK, seq, b"x") == OLD
+    assert not tracked.is_open()
+
+
+@pytest.mark.parametrize("history", [(SYN,), (SYN, ACK), (ACK,)], ids=["refused", "reset", "stray"])
+@pytest.mark.parametrize("lost", [0, 1448])
+def test_new_connection_on_the_same_ports_is_scheduled_afresh(bench, family, history, lost):
+    """The server has ended the old one, which the balancer cannot see."""
+    tracked = Tracked(bench, family).begin(*history)
+    isn = 0xfffffff0
+    assert tracked.send(SYN, isn) == NEW
+    # It keeps its backend in turn, whatever the table says by then.
+    bench.change("add", tracked.name, backend(13))
+    bench.change("drain", tracked.name, backend(NEW))
+    assert [tracked.send(SYN, isn), tracked.send(ACK, isn + 1 + lost),
+            tracked.send(ACK, 1 << 30), tracked.send(SYN, isn)] == [NEW] * 4
+    assert bench.sweep() == {backend(OLD): 0, backend(NEW): 1, backend(13): 0}
+
+
+def test_forged_syn_does_not_move_a_live_connection(bench):
+    tracked = Tracked(bench).begin(SYN, ACK)
+    assert tracked.send(SYN, 1 << 30) == NEW
+    assert [tracked.send(ACK, 1, b"data"), tracked.send(SYN), tracked.send(ACK, 5)] == [OLD] * 3
+
+
+def test_repeated_syn_of_a_second_connection_on_the_same_ports_stays(bench):
+    tracked = Tracked(bench)
+    for flags, seq in ((SYN, 1), (ACK, 2), (SYN, 1 << 30)):
+        tracked.send(flags, seq)
+    tracked.drain()
+    assert [tracked.send(SYN, 1 << 30), tracked.send(ACK, 1 + (1 << 30))] == [OLD] * 2
+
+
+@pytest.mark.parametrize("protocol, meanwhile", [("tcp", False), ("udp", False), ("udp", "tcp")])
+@pytest.mark.parametrize("restart", [False, True])
+def test_entries_do_not_outlast_a_time_without_tracking(bench, protocol, meanwhile, restart):
+    tracked = Tracked(bench, 4, protocol).begin(SYN, ACK)
+    other = Flow.of(source_port=1)
+    bench.destination(other.frame(SYN))
+    bench.cli("service", "set", tracked.name, "--tracking", str(meanwhile).lower())
+    if restart:
+        bench.host.kill()
+        bench.host.start()
+    bench.cli("service", "set", tracked.name, "--tracking", "true")
+    assert len(bench.maps.occupied()) == (meanwhile == "tcp")
+    assert bench.sweep()[backend(OLD)] == 0
+    assert [tracked.send(SYN), tracked.send(ACK)] == [NEW] * 2

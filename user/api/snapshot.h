@@ -37,6 +37,7 @@ struct snapshot {
 	struct health_reasons health_reasons; /* as far as they were needed */
 	const struct flow_counts *flow_counts;
 	int64_t flow_counts_ms; /* when their sweep began */
+	bool flows_refused; /* within the last minute */
 	struct checker_counts checks;
 	uint64_t tables_swapped;
 	struct timing swaps;

@@ -46,15 +46,28 @@ static json_t *file_describe(const struct snapshot *snapshot)
 	return object;
 }
 
-static json_t *warnings_describe(const struct applied_state *applied)
+static json_t *warnings_describe(const struct snapshot *snapshot)
 {
+	uint32_t capacity = inspect_capacity(snapshot->dataplane).flows;
+	uint64_t established = snapshot->flow_counts->established;
 	json_t *lines = json_array();
 	const char *line;
 	json_t *general;
 
-	json_object_foreach(applied->problems, line, general)
+	json_object_foreach(snapshot->applied->problems, line, general)
 		if (json_is_true(general))
 			json_array_append_new(lines, json_string(line));
+	if (snapshot->flows_refused)
+		json_array_append_new(lines,
+				      json_string("the flow table has had no room for some flows in "
+						  "the last minute, so a change of backends may "
+						  "break them; raise flows in the configuration"));
+	else if (established > capacity)
+		json_array_append_new(lines,
+				      json_sprintf("more flows are established than the %u that the "
+						   "flow table is rated for; raise flows in the "
+						   "configuration",
+						   capacity));
 	return lines;
 }
 
@@ -62,8 +75,9 @@ static json_t *flows_describe(const struct snapshot *snapshot)
 {
 	struct flow_capacity capacity = inspect_capacity(snapshot->dataplane);
 
-	return json_pack("{sI sI sb}", "capacity", (json_int_t)capacity.flows, "tracked",
-			 (json_int_t)snapshot->flow_counts->entries, "resizing", capacity.resizing);
+	return json_pack("{sI sI sb sb}", "capacity", (json_int_t)capacity.flows, "tracked",
+			 (json_int_t)snapshot->flow_counts->entries, "resizing", capacity.resizing,
+			 "refusing", snapshot->flows_refused);
 }
 
 json_t *view_ready(struct view *view)
@@ -98,7 +112,7 @@ json_t *view_status(struct view *view)
 			 interfaces_describe(snapshot->applied), "exits",
 			 json_deep_copy(snapshot->applied->egress), "config",
 			 file_describe(snapshot), "flows", flows_describe(snapshot), "warnings",
-			 warnings_describe(snapshot->applied), "services", services);
+			 warnings_describe(snapshot), "services", services);
 }
 
 #define REASON_NAME(constant, name, meaning) #name,

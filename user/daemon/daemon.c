@@ -42,11 +42,13 @@ static const struct snapshot *on_snapshot(void *context, struct snapshot_needs n
 
 	if (needs.backends)
 		scheduler_refresh_flow_counts(daemon->scheduler);
+	flow_sweep_read_refusals(&daemon->sweep, daemon->reconciler.dataplane);
 	reloads = change_queue_reloads(daemon->changes);
 	*snapshot = (struct snapshot){
 		.applied = shared_hold(scheduler_applied(daemon->scheduler)),
 		.flow_counts = shared_hold(daemon->sweep.counts),
 		.flow_counts_ms = daemon->sweep.counts_ms,
+		.flows_refused = flow_sweep_saw_refusal(&daemon->sweep),
 		.checks = health_sync_counts(daemon->health),
 		.tables_swapped = daemon->reconciler.dataplane->tables_swapped,
 		.swaps = scheduler_swaps(daemon->scheduler),

@@ -3,12 +3,14 @@
 
 #include <sys/param.h>
 
+#include "dataplane/inspect.h"
 #include "util/clock.h"
 #include "util/log.h"
 
 #define CHEAP_SWEEP_MS 25
 #define SWEEP_REST 20
 #define ASKED_SWEEP_REST 4
+#define REFUSAL_MEMORY_MS 60000
 
 void flow_sweep_init(struct flow_sweep *sweep)
 {
@@ -43,6 +45,28 @@ void flow_sweep_run(struct flow_sweep *sweep, struct dataplane *dataplane)
 	log_line("%s", err.text);
 	shared_release(sweep->fresh);
 	sweep->fresh = NULL;
+}
+
+bool flow_sweep_saw_refusal(const struct flow_sweep *sweep)
+{
+	return sweep->refused_ms && clock_ms() - sweep->refused_ms < REFUSAL_MEMORY_MS;
+}
+
+void flow_sweep_read_refusals(struct flow_sweep *sweep, struct dataplane *dataplane)
+{
+	uint32_t capacity = inspect_capacity(dataplane).flows;
+	struct hb_counters counters;
+	struct error ignored;
+
+	if (inspect_counters(dataplane, &counters, &ignored))
+		return;
+	/* What a table of another size, or an earlier daemon, has seen says nothing of now. */
+	if (capacity != sweep->capacity)
+		sweep->refused_ms = 0;
+	else if (counters.events[HB_EVENT_FLOWS_REFUSED] != sweep->refusals)
+		sweep->refused_ms = clock_ms();
+	sweep->capacity = capacity;
+	sweep->refusals = counters.events[HB_EVENT_FLOWS_REFUSED];
 }
 
 bool flow_sweep_finish(struct flow_sweep *sweep, int64_t began_ms)

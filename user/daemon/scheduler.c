@@ -79,6 +79,7 @@ static void scheduler_adopt(struct scheduler *scheduler, struct pass *pass, json
 	scheduler->parts.applied(scheduler->parts.context, applied);
 	health_sync_follow(scheduler->parts.health, applied, &pass->probes, pass->probe_prog);
 	probe_plan_free(&pass->probes);
+	flow_sweep_read_refusals(scheduler->parts.sweep, scheduler->parts.reconciler->dataplane);
 	problems_note(before ? before->problems : NULL, applied->problems, warnings);
 	scheduler->applied = applied;
 	shared_release(before);

@@ -52,7 +52,8 @@ static void entry_count(struct sweep *sweep, uint64_t entry)
 	bool open = state != HB_FLOW_CLOSED && state != HB_FLOW_STRAY;
 
 	(open ? sweep->counts->open : sweep->counts->closed)[id]++;
-	sweep->counts->lasting += (state & HB_FLOW_SETTLED) != 0;
+	sweep->counts->established +=
+		state == HB_FLOW_ESTABLISHED || state == HB_FLOW_UDP_ESTABLISHED;
 	sweep->counts->entries++;
 	if (sweep->exceptions.wanted &&
 	    hb_flow_may_be_exception(entry, &sweep->program->globals->exceptions, sweep->now))

@@ -9,7 +9,7 @@ struct flow_counts {
 	uint32_t open[HB_BACKEND_IDS];
 	uint32_t closed[HB_BACKEND_IDS]; /* or stray; a half-closed one may be in use */
 	uint64_t entries;
-	uint64_t lasting; /* of those, the open flows that were seen more than once */
+	uint64_t established; /* of those */
 };
 
 /*

@@ -109,7 +109,7 @@ __noinline __u64 log_apply_chunk(struct flow_log *log, __u64 first, __u64 wanted
 }
 
 /* A record has no room for the service. Its backend keeps its id until the log is applied. */
-__noinline int log_track(__u64 hash, __u64 event)
+static __always_inline __u32 log_track(__u64 hash, __u64 event)
 {
 	__u32 service = READ_ONCE(backend_get(event_choice(event))->word) >> HB_BACKEND_SERVICE_SHIFT;
 

@@ -1,14 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
  * What sequence numbers tell about a TCP flow. `hb_seqs` has 16 bits for each entry: a digest of the
- * SYN's number while the flow is open, and roughly where it ended once it is closed. 0 is unknown.
+ * SYN's number while the flow is open, or 0 if that was not seen; and roughly where it ended, once it
+ * is closed.
  */
 #pragma once
 
 #include "balancer/flows/event.h"
 #include "balancer/flows/table.h"
 
-/* An end is kept in KiB, beside two flags. */
+/* An end is kept in KiB, beside two flags. It includes the ACKs that follow a FIN. */
 #define END_SHIFT 10
 #define END_MASK 0x3fff
 #define END_FIN 0x4000
@@ -32,7 +33,7 @@ static __always_inline __u32 seq_digest(__u32 seq)
 
 static __always_inline __u32 seq_of_end(__u64 event, bool syn_seen)
 {
-	return ((event_seq(event) - 1) >> END_SHIFT & END_MASK) |
+	return ((event_seq(event) + 1) >> END_SHIFT & END_MASK) |
 	       (event & HB_PACKET_FIN ? END_FIN : 0) | (syn_seen ? 0 : END_SYN_UNSEEN);
 }
 
@@ -46,19 +47,22 @@ static __always_inline __u32 seq_of_first(__u64 event)
 
 static __always_inline bool seq_is_before_end(__u64 event, __u32 end)
 {
-	return end && ((end - (event_seq(event) >> END_SHIFT)) & END_MASK) < END_WINDOW;
+	return ((end - (event_seq(event) >> END_SHIFT)) & END_MASK) < END_WINDOW;
 }
 
-/*
- * Whether a SYN or data that finds a closed entry is from before the close. Data may be sent again
- * after a FIN. Anything may have waited in one CPU's log while another CPU noted the close.
- */
-static __always_inline bool seq_is_late(__u64 event, __u32 end, __s32 age)
+/* Whether a SYN has waited in one CPU's log, while another CPU noted its connection's close. */
+static __always_inline bool seq_is_overtaken(__u64 event, __u32 end, __s32 age)
 {
-	bool overtaken = event & HB_PACKET_LOGGED && age <= 1;
+	return event & HB_PACKET_LOGGED && age <= 1 && end & END_SYN_UNSEEN &&
+	       seq_is_before_end(event, end);
+}
 
-	if (!seq_is_before_end(event, end))
-		return false;
-	return event & HB_PACKET_SYN ? overtaken && end & END_SYN_UNSEEN
-				     : overtaken || end & END_FIN;
+/* Whether a packet without SYN, FIN or RST shows that a closed flow is open. */
+static __always_inline bool seq_reopens(__u64 event, __u32 end, bool flooded)
+{
+	/* Data may be sent again after a FIN. Any other shows that the close was invalid. */
+	if (event & HB_PACKET_DATA)
+		return !(end & END_FIN && seq_is_before_end(event, end));
+	/* It ends the handshake of a new connection, whose SYN a flood left untracked. */
+	return flooded && end && !seq_is_before_end(event, end);
 }

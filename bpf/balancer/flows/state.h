@@ -64,27 +64,19 @@ static __always_inline __u32 flow_state_after_packet(__u64 entry, __u32 now)
 static __always_inline struct transition flow_advance_closed(__u64 entry, __u64 event, __u16 *seq,
 							     __u32 now)
 {
-	__u64 data = entry & HB_FLOW_DATA;
-	__s32 age = hb_flow_age(entry, now);
-
-	if (event & HB_PACKET_CLOSE) {
+	if (event & HB_PACKET_SYN) {
+		if (!seq_is_overtaken(event, *seq, hb_flow_age(entry, now)))
+			return flow_begin(event, seq, now);
+		*seq &= ~END_SYN_UNSEEN;
+	} else if (event & HB_PACKET_CLOSE) {
 		/* One at another place may end a connection that is still in another CPU's log. */
 		if (event & HB_PACKET_FIN && (*seq ^ seq_of_end(event, true)) & END_MASK)
 			*seq = seq_of_end(event, false);
-	} else if (event & (HB_PACKET_SYN | HB_PACKET_DATA) && seq_is_late(event, *seq, age)) {
-		if (event & HB_PACKET_SYN)
-			*seq &= ~END_SYN_UNSEEN;
-		/* Else a connection that goes on after an invalid RST would stay overtaken. */
-		if (!(*seq & END_FIN))
-			now -= age;
-	} else if (event & HB_PACKET_SYN) {
-		return flow_begin(event, seq, now);
-	} else if (event & HB_PACKET_DATA || (age > 1 && flood_is_recent())) {
-		/* The close was invalid; or this ends a handshake whose SYN was left untracked. */
+	} else if (seq_reopens(event, *seq, flood_is_recent())) {
 		*seq = 0;
 		return flow_stay(entry, event, HB_FLOW_YOUNG, event_data_flag(event), now);
 	}
-	return flow_stay(entry, event, HB_FLOW_CLOSED, data, now);
+	return flow_stay(entry, event, HB_FLOW_CLOSED, entry & HB_FLOW_DATA, now);
 }
 
 /* For an entry that is not closed. */

@@ -61,11 +61,8 @@ __noinline int flow_forget_old(__u64 hash)
 	return old.at && __sync_bool_compare_and_swap(old.at, old.entry, 0);
 }
 
-/*
- * Two CPUs may enter one flow at once, in two places. Each looks again afterwards, so at least one
- * sees both, and removes the later. Returns whether there were two.
- */
-static __always_inline bool flow_remove_twin(struct hb_flow_set *set, __u64 hash)
+/* Whether the set has the flow twice. */
+static __always_inline bool flow_has_twin(const struct hb_flow_set *set, __u64 hash)
 {
 	__u32 fingerprint = hb_hash_fingerprint(hash);
 	__u64 others = 0;
@@ -76,18 +73,7 @@ static __always_inline bool flow_remove_twin(struct hb_flow_set *set, __u64 hash
 		/* Or all the loads come first, and go to the stack. */
 		opaque(others);
 	}
-	if (likely(others >= HB_SET_ENTRIES - 1))
-		return false;
-	for (int step = HB_SET_ENTRIES - 1; step >= 0; step--) {
-		__u64 *at = &set->entries[step];
-		__u64 entry = READ_ONCE(*at);
-
-		if (hb_flow_fingerprint(entry) == fingerprint) {
-			__sync_val_compare_and_swap(at, entry, 0);
-			break;
-		}
-	}
-	return true;
+	return others < HB_SET_ENTRIES - 1;
 }
 
 /* Returns whether another writer got in the way, so that the packet has yet to be noted. */
@@ -98,6 +84,7 @@ __noinline int flow_insert(__u64 hash, __u64 event, __u64 entry)
 	__s64 position = -1;
 	__u64 victim = 0;
 	__u16 *seq;
+	__u64 *at;
 
 	if (!set)
 		return false;
@@ -111,14 +98,18 @@ __noinline int flow_insert(__u64 hash, __u64 event, __u64 entry)
 		victim = READ_ONCE(set->entries[position & (HB_SET_ENTRIES - 1)]);
 	}
 	opaque(position);
-	if (!__sync_bool_compare_and_swap(&set->entries[position & (HB_SET_ENTRIES - 1)], victim,
-					  flow_with_fingerprint(hash, entry)))
+	at = &set->entries[position & (HB_SET_ENTRIES - 1)];
+	entry = flow_with_fingerprint(hash, entry);
+	if (!__sync_bool_compare_and_swap(at, victim, entry))
+		return true;
+	/* Of two CPUs that enter one flow at once, at least one sees both entries. It withdraws. */
+	if (unlikely(flow_has_twin(set, hash)) && __sync_bool_compare_and_swap(at, entry, 0))
 		return true;
 	if (!(event & HB_PACKET_UDP) && (seq = seq_at(hash, position)))
 		*seq = entry & HB_FLOW_REUSED ? 0 : seq_of_first(event);
 	if (config.old_buckets)
 		flow_forget_old(hash);
-	return flow_remove_twin(set, hash);
+	return false;
 }
 
 /* Gives the packet's backend: its flow's, or else the table's choice. */

@@ -1,0 +1,121 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""Which entry of a full set gives way. The sets are made up in the mapped table."""
+
+import pytest
+
+from .frames import ACK, SYN
+from .layout import BUCKET_ENTRIES, DATA, EXCEPTION, SET_ENTRIES, State
+from .tracking import HOUR, MARGIN, MINUTE, OLD, Tracked
+
+# State, flags, and seconds of silence.
+KINDS = {
+    "expired": (State.ESTABLISHED, DATA, 3 * HOUR + MINUTE),
+    "syn": (State.OPENING, 0, 8),
+    "stray": (State.STRAY, DATA, 8),
+    "udp": (State.UDP_ONCE, 0, 8),
+    "closed": (State.CLOSED, DATA, 8),
+    "pair": (State.YOUNG, 0, 8),
+    "udp pair": (State.UDP_YOUNG, 0, 8),
+    "idle": (State.ESTABLISHED, DATA, 6 * MINUTE),
+    "young": (State.YOUNG, DATA, 8),
+    "acks": (State.ESTABLISHED, 0, 8),
+    "lasting udp": (State.UDP_ESTABLISHED, 0, 8),
+    "established": (State.ESTABLISHED, DATA, 5 * MINUTE - MARGIN),
+}
+FLOODS = ["syn", "stray", "udp", "pair", "udp pair", "young", "acks", "lasting udp"]
+LIVE = ["syn", "closed", "pair", "idle", "young", "lasting udp", "established"]
+
+
+class FullSet:
+    """The entries that a flow competes for."""
+
+    def __init__(self, bench):
+        self.tracked = Tracked(bench)
+        self.maps = bench.maps
+        self.positions = self.maps.positions(bench.secret_hash(self.tracked.flow))
+        self.tracked.send()
+        self.model = self.tracked.entry()
+
+    def fill(self, kinds, exceptions=0):
+        """In the order in which they came, by turns to the two buckets. The first are exceptions."""
+        self.order = [self.positions[step % 2 * BUCKET_ENTRIES + step // 2]
+                      for step in range(SET_ENTRIES)]
+        for step, (position, kind) in enumerate(zip(self.order, kinds, strict=True)):
+            state, flags, rest = KINDS[kind]
+            self.maps.store(position, self.model._replace(
+                fingerprint=self.model.fingerprint ^ step + 1, state=state,
+                flags=flags | EXCEPTION * (step < exceptions)).older(rest))
+
+    def victim(self):
+        """Its place in that order, or None."""
+        assert self.tracked.send(SYN) == OLD
+        position = self.tracked.position()
+        return position if position is None else self.order.index(position)
+
+
+@pytest.fixture
+def full(bench):
+    return FullSet(bench)
+
+
+def test_expired_entry_gives_way_first(full):
+    for kind in KINDS.keys() - {"expired"}:
+        full.fill([kind] * 3 + ["expired"] + [kind] * 12, exceptions=4)
+        assert full.victim() == 3
+
+
+@pytest.mark.parametrize("flood", ["syn", "stray", "udp", "pair", "udp pair"])
+def test_unfinished_connections_displace_only_each_other(full, flood):
+    for live in LIVE:
+        count = 3 if live == "syn" else 7
+        full.fill([live] * count + [flood] * (SET_ENTRIES - count))
+        assert full.victim() >= count, live
+
+
+@pytest.mark.parametrize("flood", FLOODS)
+def test_no_flood_displaces_an_exception_or_an_established_flow(full, flood):
+    for live in LIVE:
+        full.fill([live] * 8 + [flood] * 8, exceptions=8)
+        assert full.victim() >= 8, live
+    full.fill(["established"] * 15 + [flood])
+    assert full.victim() == 15
+
+
+@pytest.mark.parametrize("flood", ["syn", "pair", "young", "acks"])
+def test_flood_that_a_change_has_made_exceptions_does_not_lock_the_set(full, flood):
+    full.fill([flood] * 14 + ["young"] * 2, exceptions=SET_ENTRIES)
+    assert full.victim() in range(10, 16 if flood == "young" else 14)
+
+
+def test_closed_flows_make_room_for_handshakes_and_the_longest_silent_goes(full):
+    full.fill(["closed"] * 13 + ["syn"] * 3)
+    full.maps.store(full.order[2], full.maps.entry(full.order[2]).older(20))
+    assert full.victim() == 2
+
+
+@pytest.mark.parametrize("exceptions", [0, SET_ENTRIES])
+def test_set_of_established_flows_refuses_and_counts(bench, full, exceptions):
+    full.fill(["established"] * SET_ENTRIES, exceptions)
+    before = [full.maps.flows[position] for position in full.positions]
+    with bench.counting(flows_refused=2):
+        assert [full.tracked.send(SYN), full.tracked.send(ACK)] == [OLD, OLD]
+    assert [full.maps.flows[position] for position in full.positions] == before
+
+
+@pytest.mark.parametrize("kind, counted", [("syn", 0), ("closed", 0), ("idle", 0), ("young", 1),
+                                           ("lasting udp", 1)])
+def test_displacing_an_open_flow_counts_as_a_refusal(bench, full, kind, counted):
+    full.fill([kind] * SET_ENTRIES)
+    with bench.counting(**{"flows_refused": 1} if counted else {}):
+        assert full.victim() is not None
+
+
+def test_overflowed_flow_is_found_after_its_home_has_room_again(bench, full):
+    full.fill(["established"] * SET_ENTRIES)
+    bench.maps.flows[full.positions[-1]] = 0
+    full.tracked.begin(SYN, ACK)
+    assert full.tracked.position() == full.positions[-1]
+    for position in full.positions[:-1]:
+        bench.maps.flows[position] = 0
+    assert full.tracked.send() == OLD
+    assert len(bench.maps.occupied()) == 1
