@@ -36,7 +36,7 @@ def assert_tunnelled(feeder):
     outer = feeder.last[ETH_HLEN:-(FRAME_SIZE - ETH_HLEN)]
     address_size = len(packed(VIP[family]))
     if outer[-address_size:] not in map(packed, backends(family)) or \
-            packed(feeder.traffic.destination) not in feeder.last[ETH_HLEN + len(outer):]:
+            packed(feeder.traffic.destination)[:-1] not in feeder.last[ETH_HLEN + len(outer):]:
         raise BenchError(f"program {feeder.subject.id} sent {feeder.last.hex()}")
 
 

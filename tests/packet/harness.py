@@ -128,9 +128,11 @@ class Bench(Sandbox):
 
     def settle(self):
         """Has the moves so far settle, without the usual wait."""
-        self.maps.hasten_settling()
-        self.sweep()
-        assert not self.maps.is_unsettled()
+        def settled():
+            self.maps.hasten_settling()
+            self.sweep()
+            return not self.maps.is_unsettled()
+        wait_for(settled, "the moves to settle")
 
     def secret_hash(self, flow):
         return model.tuple_hash(self.maps.secret, flow)

@@ -11,7 +11,7 @@ import random
 import socket
 import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pytest
 
@@ -36,6 +36,7 @@ class Connection:
     seq: int
     host: int = 0
     half_closed: bool = False
+    history: list = field(default_factory=list)
 
 
 class Servers:
@@ -68,7 +69,8 @@ class World:
         self.members = list(HOSTS[:4])
         self.drained = set()
         self.connections = []
-        self.spare_flows = []
+        self.ended = []
+        self.steps = []
         self.sizes = itertools.cycle([30_000, 20_000])
         self.name, _ = bench.serve(service(map(backend, self.members), check=CHECK),
                                    crowd_service())
@@ -95,17 +97,22 @@ class World:
         connection.seq += len(data)
         host = self.bench.destination(frame)
         connection.host = connection.host or host
-        assert host == connection.host, f"{connection} went to {host}"
+        connection.history.append((len(self.steps), flags, *os.sched_getaffinity(0)))
+        assert host == connection.host, f"{connection} went to {host}, after {self.steps}"
 
     def some(self, most):
         return self.random.sample(self.connections, min(most, len(self.connections)))
 
     def open(self):
         for _ in range(self.random.randrange(1, 90)):
-            reuse = self.spare_flows and self.random.random() < 0.3
-            flow = (self.spare_flows.pop() if reuse
-                    else Flow.random(self.random, self.random.choice((4, 6))))
-            isn = self.random.getrandbits(32)
+            reuse = self.ended and self.random.random() < 0.3
+            if reuse:
+                # Like any TCP, it starts beyond where the last one on these ports ended.
+                last = self.ended.pop()
+                flow, isn = last.flow, last.seq + self.random.randrange(1 << 16, 1 << 22)
+            else:
+                flow = Flow.random(self.random, self.random.choice((4, 6)))
+                isn = self.random.getrandbits(32)
             connection = Connection(flow, isn, isn + 1)
             untracked = self.bench.maps.counters()["syns_untracked"]
             self.send(connection, SYN, seq=isn)
@@ -136,7 +143,7 @@ class World:
                 continue
             self.send(connection, RST)
             self.connections.remove(connection)
-            self.spare_flows.append(connection.flow)
+            self.ended.append(connection)
         self.bench.sweep()
 
     def log(self):
@@ -169,6 +176,9 @@ class World:
         self.await_health()
 
     def resize(self):
+        """One that had to wait would later replace the program in the middle of a step."""
+        if self.bench.cli("status")["flows"]["resizing"]:
+            return
         self.bench.edit(self.name, flows=next(self.sizes))
         self.bench.cli("reload")
 
@@ -220,5 +230,6 @@ def test_no_connection_changes_its_backend(seed):
                 if step is World.kill:
                     os.sched_setaffinity(0, allowed)
                 step(world)
+                world.steps.append(step.__name__)
         finally:
             os.sched_setaffinity(0, allowed)

@@ -173,6 +173,11 @@ static __always_inline void log_count_updates(struct flow_log *log, __u32 update
 		__sync_fetch_and_add(&globals.logging_cpus, 1);
 }
 
+static __always_inline bool log_is_needless(const struct flow_log *log)
+{
+	return clock_ticks() - log->crowded_at > 1 && !flood_is_recent();
+}
+
 /* For the log's own CPU. Returns whether the log is now empty and takes more. */
 __noinline int log_empty(struct flow_log *log)
 {
@@ -182,8 +187,7 @@ __noinline int log_empty(struct flow_log *log)
 	log->total += log->count;
 	log->count = 0;
 	log->applied = 0;
-	if (clock_ticks() - log->crowded_at > 1 && !flood_is_recent() &&
-	    __sync_lock_test_and_set(&log->logging, 0))
+	if (log_is_needless(log) && __sync_lock_test_and_set(&log->logging, 0))
 		__sync_fetch_and_add(&globals.logging_cpus, -1);
 	log_unlock(log);
 	return log->logging;

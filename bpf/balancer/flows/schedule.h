@@ -19,6 +19,15 @@ static __always_inline __u32 flow_follow(__u64 entry, __u32 service, __u32 kind,
 	return id;
 }
 
+/* The same for any packet, by the entry in its home bucket. */
+static __always_inline __u32 flow_established(__u64 hash, __u64 event, __u32 service)
+{
+	__u64 entry = event & (HB_PACKET_SYN | HB_PACKET_CLOSE) ? 0 : flow_peek(hash);
+	__u32 word;
+
+	return event_data_flag(event) & ~entry ? 0 : flow_follow(entry, service, event, &word);
+}
+
 /* Under second chance only a SYN shows where a connection is; a hop may take any other elsewhere. */
 static __always_inline __u64 event_with_hops(__u64 event)
 {
@@ -30,8 +39,12 @@ static __always_inline bool flow_defer(struct flow_log *log, __u64 hash, __u64 e
 				       __u32 slot)
 {
 	if (unlikely(hb_exceptions_may_have(&globals.exceptions, service, slot,
-					    hb_hash_fingerprint(hash))))
+					    hb_hash_fingerprint(hash)))) {
+		/* A CPU that sees only exceptions never fills its log, but is faster without. */
+		if (unlikely(log_is_needless(log)))
+			log_empty(log);
 		return false;
+	}
 	if (unlikely(event & HB_PACKET_SYN) && !(service & HB_LISTED_HOPS) &&
 	    flood_takes_syn(&log->total))
 		return true;
@@ -41,9 +54,13 @@ static __always_inline bool flow_defer(struct flow_log *log, __u64 hash, __u64 e
 /* Reads and writes the packet's entry now, and gives its backend. */
 __noinline int flow_schedule(__u64 hash, __u64 event, __u32 service)
 {
-	__u32 backend = flow_track(hash, event, service & HB_LISTED_ID);
-	struct flow_log *log = array_at(&hb_flow_logs, 0);
+	__u32 backend = flow_established(hash, event, service);
+	struct flow_log *log;
 
+	if (backend)
+		return backend;
+	backend = flow_track(hash, event, service & HB_LISTED_ID);
+	log = array_at(&hb_flow_logs, 0);
 	/* Logging is of no use to exceptions. */
 	if (log && backend == event_choice(event))
 		log_count_updates(log, 1, clock_ticks());

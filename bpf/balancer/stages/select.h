@@ -19,20 +19,6 @@ static __always_inline __u32 select_with_hops(struct packet_ctx *pkt, const stru
 	return hops->backends[0];
 }
 
-/* The backend of a flow whose entry needs no write, or 0. */
-static __always_inline __u32 select_established(const struct packet_ctx *pkt)
-{
-	__u64 entry;
-	__u32 word;
-
-	if (!(pkt->service & HB_LISTED_TRACKED) || pkt->event & (HB_PACKET_SYN | HB_PACKET_CLOSE))
-		return 0;
-	entry = flow_peek(pkt->hash);
-	return event_data_flag(pkt->event) & ~entry
-		       ? 0
-		       : flow_follow(entry, pkt->service, pkt->event, &word);
-}
-
 __noinline int stage_select(struct packet_ctx *pkt)
 {
 	struct hb_tuple tuple;
@@ -42,7 +28,8 @@ __noinline int stage_select(struct packet_ctx *pkt)
 		return STEP_PASS;
 	tuple = packet_tuple(pkt);
 	pkt->hash = hb_hash_tuple(&config.secret, &tuple);
-	established = select_established(pkt);
+	established = pkt->service & HB_LISTED_TRACKED
+? flow_established(pkt->hash, pkt->event, pkt->service) : 0;
 	if (pkt->service & HB_LISTED_HOPS)
 		pkt->backend = select_with_hops(pkt, &tuple);
 	if (established) {
