@@ -3,8 +3,8 @@
  * Tells, without a look at the flow table, that a flow's entry cannot disagree with
  * its service's table. Only the daemon writes it, and it errs only towards "may disagree".
  *
- * An entry comes to disagree only when its slot moves. So the daemon marks a slot as moving before it
- * moves it, and all packets of that slot then read the flow table. Some seconds later the moves
+ * An entry comes to disagree only when its slot moves. So the daemon marks a slot as moving before
+ * it moves it, and all packets of that slot then read the flow table. Some seconds later the moves
  * settle: the sweep puts the entries that may disagree into a Bloom filter, and the slot is only
  * marked as moved. Its packets then read the flow table only if the filter has them.
  */
@@ -29,7 +29,8 @@ enum hb_mark {
 
 struct hb_exceptions {
 	__u64 marked_rows;
-	/* The filter is the second half of the first 2 * (mask + 1) words, so sizes do not overlap. */
+	/* The filter is the second half of the first 2 * (mask + 1) words, so sizes do not overlap.
+	 */
 	__u32 filter_mask;
 	__u32 last_move; /* a tick, like the next */
 	__u32 first_unsettled_move; /* 0 until a sweep has seen one */

@@ -15,7 +15,7 @@
 	X(NO_HEADROOM, no_headroom, "the driver left no room for a header")
 
 #define HB_EVENTS(X)                                                                            \
-	X(FLOWS_REFUSED, flows_refused, "times that the flow table had no room for a flow") \
+	X(FLOWS_REFUSED, flows_refused, "times that the flow table had no room for a flow")     \
 	X(SYNS_UNTRACKED, syns_untracked, "SYNs of a flood, forwarded without an entry")        \
 	X(TOO_BIG_SENT, too_big_sent, "packets answered with the path's MTU")                   \
 	X(ICMP_STEERED, icmp_steered, "ICMP errors sent on to their flow's backend")            \

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * Answers the commonest questions to the service map in a third of the instructions: that an address
- * is no VIP, and which service lists a single port. What is zero here is unknown, and is left to the
- * map. The daemon clears it before it swaps that, and fills it afterwards.
+ * Answers the commonest questions to the service map in a third of the instructions: that an
+ * address is no VIP, and which service lists a single port. What is zero here is unknown, and is
+ * left to the map. The daemon clears it before it swaps that, and fills it afterwards.
  */
 #pragma once
 

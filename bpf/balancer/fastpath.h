@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
  * The fast path: whole TCP and UDP packets with no options or extension headers, of services with
- * no extras but hops. It inlines the stages' own helpers for each family and protocol, and needs no packet
- * context. Anything else it leaves to the pipeline. Each function gives the XDP action.
+ * no extras but hops. It inlines the stages' own helpers for each family and protocol, and needs no
+ * packet context. Anything else it leaves to the pipeline. Each function gives the XDP action.
  */
 #pragma once
 
@@ -30,8 +30,7 @@ static __always_inline int fastpath_send(struct xdp_md *ctx, __u64 tags, __u32 b
 					 const struct datagram *inner, __u32 extent)
 {
 	const struct hb_path *path = path_get(backend, word);
-	enum hb_forward forward =
-		likely(extent <= path->mtu) ? path->express : HB_FORWARD_NONE;
+	enum hb_forward forward = likely(extent <= path->mtu) ? path->express : HB_FORWARD_NONE;
 	enum hb_drop drop;
 
 	if (unlikely(forward == HB_FORWARD_NONE))
@@ -85,7 +84,8 @@ static __always_inline int fastpath_extras(struct xdp_md *ctx, __u64 tags, __u32
 {
 	int action = FASTPATH_DECLINED;
 
-	if (segment->tuple.protocol == IPPROTO_TCP && (service & HB_LISTED_EXTRAS) == HB_LISTED_HOPS)
+	if (segment->tuple.protocol == IPPROTO_TCP &&
+	    (service & HB_LISTED_EXTRAS) == HB_LISTED_HOPS)
 		action = fastpath_hops(ctx, service, segment, extent);
 	return action == FASTPATH_DECLINED ? pipeline_run(ctx, tags, service) : action;
 }

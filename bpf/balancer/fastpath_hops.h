@@ -51,8 +51,9 @@ static __always_inline __u32 fastpath_hops_track(const struct segment *segment, 
 			return id;
 	}
 	event = event_with_hops(segment_event(segment));
-	return unlikely(event & HB_PACKET_FOLLOWER) ? 0
-						    : segment_track(log, hash, event, service, choice);
+	return unlikely(event & HB_PACKET_FOLLOWER)
+		       ? 0
+		       : segment_track(log, hash, event, service, choice);
 }
 
 static __always_inline int fastpath_hops(struct xdp_md *ctx, __u32 service,

@@ -32,8 +32,8 @@ static __always_inline __u32 hop_list_count(const __u16 *hops)
 }
 
 /* Writes the addresses of the first `count` backends. */
-static __always_inline void hop_list_write(void *to, const void *end,
-					   const __u16 *hops, __u32 count, bool ipv6)
+static __always_inline void hop_list_write(void *to, const void *end, const __u16 *hops,
+					   __u32 count, bool ipv6)
 {
 	const struct hb_backend_info *backends = globals.backend_info;
 	const __u32 size = ipv6 ? 16 : 4;

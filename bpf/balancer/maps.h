@@ -109,8 +109,11 @@ static __always_inline const struct hb_backend *backend_get(__u32 id)
 /* The half of a backend's pair of paths that its word names. */
 static __always_inline const struct hb_path *path_get(__u32 id, __u32 word)
 {
-	const struct hb_path *path = &globals.paths[hb_path_index(backend_index(id), word)];
+	__u64 index = hb_path_index(id, word);
+	const struct hb_path *path;
 
+	opaque(index);
+	path = &globals.paths[index % HB_PATHS];
 	/* Or the compiler works the address out anew for each field. */
 	opaque(path);
 	return path;

@@ -77,7 +77,11 @@ table_find_hops_whole(__u32 service, const struct hb_tuple *tuple, __u32 *slot)
 		return NULL;
 	*slot = index = hb_table_slot(&hops->table.service, tuple);
 	opaque(index);
-	return likely(index < HB_TABLE_SLOTS) ? &hops->lists[index] : NULL;
+	if (unlikely(index >= HB_TABLE_SLOTS))
+		return NULL;
+	/* Or the address is worked out before the test, and the verifier knows no bound for it. */
+	opaque(index);
+	return &hops->lists[index];
 }
 
 /* The same for any size; null when second chance has just been turned off. */

@@ -17,7 +17,8 @@ static __always_inline __u32 transport_header_size(__u8 protocol)
 /* Whether it neither opens nor closes a connection. */
 static __always_inline bool transport_is_plain(__u8 protocol, const __u8 *header)
 {
-	return protocol != IPPROTO_TCP || !(header[TCP_FLAGS_OFFSET] & (TCP_FIN | TCP_SYN | TCP_RST));
+	return protocol != IPPROTO_TCP ||
+	       !(header[TCP_FLAGS_OFFSET] & (TCP_FIN | TCP_SYN | TCP_RST));
 }
 
 /* `size` is that of the TCP header and the data. It is negative if the header claims too much. */
@@ -43,6 +44,7 @@ static __always_inline __u64 transport_event(__u8 protocol, const __u8 *header, 
 	if (flags & TCP_FIN)
 		return event_pack(0, HB_PACKET_FIN,
 				  bpf_htonl(bpf_ntohl(seq) + tcp_data_size(header, size)));
-	/* A client sends no SYN-ACK. One that comes is a reflection, and may come again and again. */
+	/* A client sends no SYN-ACK. One that comes is a reflection, and may come again and again.
+	 */
 	return event_pack(0, flags & TCP_ACK ? HB_PACKET_FOLLOWER : HB_PACKET_SYN, seq);
 }

@@ -89,8 +89,9 @@ int feeder(struct xdp_md *ctx)
 #pragma unroll
 	for (int i = 0; i < FRAME_WORDS; i++)
 		((volatile __u64 *)frame)[i] = feed.frame[i];
-	flow = feed.first + (feed.is_short ? feed_next_short(frame + ETH_HLEN + sizeof(struct iphdr))
-					   : feed_next_flow());
+	flow = feed.first + (feed.is_short
+				     ? feed_next_short(frame + ETH_HLEN + sizeof(struct iphdr))
+				     : feed_next_flow());
 	source = bpf_htonl(flow * 2654435761U & SOURCE_BITS);
 	port = bpf_htons(1024 + (flow * 2246822519U >> 17) + (flow >> 22));
 	if (unlikely(feed.vips > 1))

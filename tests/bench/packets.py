@@ -134,6 +134,7 @@ def syn_flood(peer):
         for feeder in peers:
             feeder.run(30 * MILLION)
         Feeder(ours.subject.id, rig.ifindex, Traffic(flows=0)).run(16 * MILLION)
+        ours.run(MILLION)
         flows = Maps(ours.subject).flows
         if flows.tolist().count(0) > 0.01 * len(flows):
             raise BenchError("the flow table is not full")

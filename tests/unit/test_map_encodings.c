@@ -28,7 +28,8 @@ TEST(indexes_lead_where_a_running_program_looks)
 	assert_int_equal(hb_cache_hash((__be32[]){ 1, 0, 0, 0 }, true), 0x9e3779b1 >> 18);
 	assert_int_equal(hb_cached_port_index(7, hb_cached_port_key(0x5000ffff, 17, false)), 4183);
 	assert_int_equal(offsetof(struct hb_hop_table, lists),
-			 offsetof(struct hb_table, slots) + 2 * hb_hop_list_index(HB_TABLE_SLOTS, 0));
+			 offsetof(struct hb_table, slots) +
+				 2 * hb_hop_list_index(HB_TABLE_SLOTS, 0));
 	assert_int_equal(hb_path_index(7, HB_BACKEND_PATH | HB_BACKEND_KEEPS_TCP), 15);
 	assert_int_equal(hb_hop_list_index(65537, 2), 65560);
 }

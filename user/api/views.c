@@ -58,16 +58,16 @@ static json_t *warnings_describe(const struct snapshot *snapshot)
 		if (json_is_true(general))
 			json_array_append_new(lines, json_string(line));
 	if (snapshot->flows_refused)
-		json_array_append_new(lines,
-				      json_string("the flow table has had no room for some flows in "
-						  "the last minute, so a change of backends may "
-						  "break them; raise flows in the configuration"));
+		json_array_append_new(
+			lines, json_string("the flow table has had no room for some flows in "
+					   "the last minute, so a change of backends may "
+					   "break them; raise flows in the configuration"));
 	else if (established > capacity)
-		json_array_append_new(lines,
-				      json_sprintf("more flows are established than the %u that the "
-						   "flow table is rated for; raise flows in the "
-						   "configuration",
-						   capacity));
+		json_array_append_new(
+			lines, json_sprintf("more flows are established than the %u that the "
+					    "flow table is rated for; raise flows in the "
+					    "configuration",
+					    capacity));
 	return lines;
 }
 

@@ -38,8 +38,9 @@ bool backends_assign(const struct program *program, struct plan *plan)
 
 	for (uint32_t id = 1; id < HB_BACKEND_IDS; id++)
 		if (backend_service(program, id))
-			*array_push(&holders) = (struct holder){ program->globals->backend_info[id].key,
-								 backend_service(program, id), id };
+			*array_push(&holders) =
+				(struct holder){ program->globals->backend_info[id].key,
+						 backend_service(program, id), id };
 	array_sort(&holders, holder_order);
 	array_for_each(service, &plan->services) {
 		array_for_each(backend, &service->backends) {
@@ -108,7 +109,8 @@ bool backends_resume_tracking(const struct program *program, const struct plan *
 	array_for_each(service, &plan->services)
 		array_for_each(backend, &service->backends)
 			if (backend_service(program, backend->id) &&
-			    program->globals->backend_info[backend->id].untracked & service->head.flags)
+			    program->globals->backend_info[backend->id].untracked &
+				    service->head.flags)
 				return true;
 	return false;
 }
@@ -137,7 +139,8 @@ bool backends_retire_others(const struct program *program, const struct plan *pl
 		if (planned[id] || !backend_service(program, id))
 			continue;
 		/* A packet that has just chosen this backend still needs its path. */
-		__atomic_and_fetch(&program->globals->backends[id].word, HB_BACKEND_PATH, __ATOMIC_RELEASE);
+		__atomic_and_fetch(&program->globals->backends[id].word, HB_BACKEND_PATH,
+				   __ATOMIC_RELEASE);
 		retired = true;
 	}
 	free(planned);

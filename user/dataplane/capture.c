@@ -36,9 +36,10 @@ static int on_packet(void *context, void *record, size_t size)
 	if (session->take)
 		session->take(
 			session->context,
-			&(struct captured){ packet, size - offsetof(struct hb_captured, frame),
-					    session->program->services[packet->service].name,
-					    session->program->globals->backend_info[packet->backend].key });
+			&(struct captured){
+				packet, size - offsetof(struct hb_captured, frame),
+				session->program->services[packet->service].name,
+				session->program->globals->backend_info[packet->backend].key });
 	return 0;
 }
 

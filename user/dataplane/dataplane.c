@@ -169,7 +169,8 @@ static int dataplane_stage_service_map(struct dataplane *dataplane, const struct
 	struct service_map *next = &dataplane->next_service_map;
 
 	*next = (struct service_map){ service_map_build(plan, slots), slots, .fd = -1 };
-	if (!dataplane->next && dataplane->service_map.content && dataplane->program->has_service_map &&
+	if (!dataplane->next && dataplane->service_map.content &&
+	    dataplane->program->has_service_map &&
 	    !memcmp(next->content, dataplane->service_map.content, HB_SERVICE_MAP_SIZE(slots))) {
 		service_map_release(next);
 		return 0;

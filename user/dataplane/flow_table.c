@@ -41,7 +41,8 @@ static bool entry_is_live(const struct sweep *sweep, uint64_t entry)
 	const struct program *program = sweep->program;
 	uint32_t id = hb_flow_backend(entry);
 
-	return backend_service(program, id) && !(program->globals->backend_info[id].untracked & tracking) &&
+	return backend_service(program, id) &&
+	       !(program->globals->backend_info[id].untracked & tracking) &&
 	       !hb_flow_expired(entry, &program->globals->backends[id], sweep->now);
 }
 

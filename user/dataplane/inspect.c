@@ -58,7 +58,8 @@ int inspect_table(struct dataplane *dataplane, uint32_t service, struct table_co
 		*copy = (struct table_copy){ view.head->fingerprint, view.head->size,
 					     mem_alloc(view.head->size, sizeof(*copy->slots)) };
 		for (uint32_t slot = 0; slot < copy->size; slot++)
-			copy->slots[slot] = dataplane->program->globals->backend_info[view.slots[slot]].key;
+			copy->slots[slot] =
+				dataplane->program->globals->backend_info[view.slots[slot]].key;
 		table_close(&view);
 	}
 	pthread_mutex_unlock(&dataplane->lock);
@@ -69,7 +70,8 @@ static void flow_list_hops(const struct program *program, const uint16_t *hop_li
 			   struct flow_choice *choice)
 {
 	for (size_t i = 0; i < HB_HOP_LIST_SIZE && choice->hop_count < HB_HOPS_MAX; i++) {
-		const struct hb_backend_key *stop = &program->globals->backend_info[hop_list[i]].key;
+		const struct hb_backend_key *stop =
+			&program->globals->backend_info[hop_list[i]].key;
 
 		if (!choice->backend.address.family)
 			choice->backend = *stop;
@@ -93,8 +95,9 @@ static int flow_choose(const struct program *program, uint32_t service,
 	choice->by_table = program->globals->backend_info[view.slots[choice->slot]].key;
 	choice->tracked = view.head->flags & HB_SERVICE_TRACK_TCP << kind &&
 			  hb_flow_holds(entry, backend, service, kind, now);
-	choice->backend = choice->tracked ? program->globals->backend_info[hb_flow_backend(entry)].key
-					  : choice->by_table;
+	choice->backend = choice->tracked
+				  ? program->globals->backend_info[hb_flow_backend(entry)].key
+				  : choice->by_table;
 	choice->closed = hb_flow_state(entry) == HB_FLOW_CLOSED;
 	choice->idle_ms = MAX(hb_flow_age(entry, now), 0) * HB_TICK_MS;
 	choice->hop_count = 0;

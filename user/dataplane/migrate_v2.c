@@ -42,10 +42,10 @@ _Static_assert(sizeof(struct hb_config) == 120 && sizeof(struct hb_service_recor
 
 /* The new program uses these very maps. */
 static const char *const shared_maps[MAP_COUNT] = {
-	[MAP_TRAFFIC] = "hb_traffic",
-	[MAP_COUNTERS] = "hb_counters", [MAP_DATAGRAMS] = "hb_datagrams",
-	[MAP_SLOW] = "hb_slow",		[MAP_SLOW_RATE] = "hb_slow_rate",
-	[MAP_CAPTURE] = "hb_capture",	[MAP_CAPTURED] = "hb_captured",
+	[MAP_TRAFFIC] = "hb_traffic",	  [MAP_COUNTERS] = "hb_counters",
+	[MAP_DATAGRAMS] = "hb_datagrams", [MAP_SLOW] = "hb_slow",
+	[MAP_SLOW_RATE] = "hb_slow_rate", [MAP_CAPTURE] = "hb_capture",
+	[MAP_CAPTURED] = "hb_captured",
 };
 
 static int v2_open_map(int program_fd, const char *name, struct error *err)
@@ -117,9 +117,9 @@ static int backends_migrate(int program_fd, const struct program *program, struc
 			(struct hb_backend){ old->word, { old->idle[0], old->idle[1] } };
 		program->globals->paths[hb_path_index(id, old->word)] =
 			path_migrate(&old->path[old->word & HB_BACKEND_PATH]);
-		program->globals->backend_info[id] = (struct hb_backend_info){ .key.address = old->address,
-								      .since = old->since,
-								      .health = old->health };
+		program->globals->backend_info[id] = (struct hb_backend_info){
+			.key.address = old->address, .since = old->since, .health = old->health
+		};
 	}
 	munmap(backends, size);
 	return 0;
@@ -155,8 +155,8 @@ static void flows_migrate(const struct flow_table *table)
 			__u64 entry = __atomic_load_n(at, __ATOMIC_RELAXED);
 
 			if (hb_flow_state(entry) == HB_FLOW_STRAY)
-				__sync_bool_compare_and_swap(
-					at, entry, entry - HB_FLOW_STRAY + HB_FLOW_YOUNG);
+				__sync_bool_compare_and_swap(at, entry,
+							     entry - HB_FLOW_STRAY + HB_FLOW_YOUNG);
 		}
 	}
 }

@@ -120,7 +120,8 @@ static int program_open_maps(struct program *program, int fd, struct error *err)
 		return error_set(err, "an earlier release attached the running program; restart "
 				      "halbachd to upgrade it");
 	for (int map = 0; map < MAP_FLOWS; map++) {
-		program->maps[map] = program_open_map(fd, map == MAP_GLOBALS ? HB_GLOBALS_MAP : map_names[map], NULL);
+		program->maps[map] = program_open_map(
+			fd, map == MAP_GLOBALS ? HB_GLOBALS_MAP : map_names[map], NULL);
 		if (program->maps[map] < 0)
 			return error_set(err, "cannot open the running program's map %s: %m",
 					 map_names[map]);

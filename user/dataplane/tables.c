@@ -160,8 +160,8 @@ int table_stage(const struct program *program, const struct plan_service *servic
 		*array_push(&staging->installs) = (struct swap){ new.outer, service->id, .fd = fd };
 		if (record->table || record->next_table) {
 			staging_remove(staging, service->id, &old, new.outer);
-			staging->slots_move |=
-				table_mark_moves(&program->globals->exceptions, service, &old, &new);
+			staging->slots_move |= table_mark_moves(&program->globals->exceptions,
+								service, &old, &new);
 		}
 	}
 	table_close(&new);

@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "balancer/clock.h"
 #include "balancer/counters.h"
+#include "balancer/flows/table.h"
 
 enum flow_class {
 	CLASS_SINGLE, /* one packet, or only SYNs */
@@ -21,13 +21,14 @@ enum flow_class {
 	CLASS_EXCEPTION, /* added to one of those, if the table may disagree with the entry */
 };
 
-#define CLASS_WEIGHTS                                                                  \
+#define CLASS_WEIGHTS                                                                      \
 	(32ULL << 8 * CLASS_SINGLE | 12ULL << 8 * CLASS_CLOSED | 10ULL << 8 * CLASS_BARE | \
 	 3ULL << 8 * CLASS_IDLE | 2ULL << 8 * CLASS_YOUNG | 1ULL << 8 * CLASS_LASTING)
 
 /*
- * An exception is all that keeps its connection alive. But a change also makes exceptions of what an
- * earlier flood has left, so those beyond half of the set do compete, with a weight of their own.
+ * An exception is all that keeps its connection alive. But a change also makes exceptions of what
+ * an earlier flood has left, so those beyond half of the set do compete, with a weight of their
+ * own.
  */
 #define EXCEPTIONS_SPARED (HB_SET_ENTRIES / 2)
 #define EXCEPTION_WEIGHT 5
@@ -35,8 +36,9 @@ enum flow_class {
 /* A set fills from the start of each bucket, so the last few of a class are its latest comers. */
 #define LATECOMERS 4
 
-#define CLASS_OF(state, without_data, with_data) \
-	((__u64)CLASS_##without_data << 4 * HB_FLOW_##state | (__u64)CLASS_##with_data << 4 * (8 + HB_FLOW_##state))
+#define CLASS_OF(state, without_data, with_data)              \
+	((__u64)CLASS_##without_data << 4 * HB_FLOW_##state | \
+	 (__u64)CLASS_##with_data << 4 * (8 + HB_FLOW_##state))
 #define STATE_CLASSES                                                                       \
 	(CLASS_OF(CLOSED, SINGLE, CLOSED) | CLASS_OF(STRAY, SINGLE, SINGLE) |               \
 	 CLASS_OF(OPENING, SINGLE, SINGLE) | CLASS_OF(YOUNG, BARE, YOUNG) |                 \
@@ -58,7 +60,8 @@ __noinline int flow_class_aged(__u64 entry, __u32 now)
 		return CLASS_EXPIRED;
 	if (hb_flow_age(entry, now) > HB_LONG_IDLE_TICKS && class > CLASS_BARE)
 		class = CLASS_IDLE;
-	return class | (hb_flow_may_be_exception(entry, &globals.exceptions, now) ? CLASS_EXCEPTION : 0);
+	return class |
+	       (hb_flow_may_be_exception(entry, &globals.exceptions, now) ? CLASS_EXCEPTION : 0);
 }
 
 /* `counts` has a byte for each class. Gives the greatest count times weight, above its class. */
@@ -67,7 +70,7 @@ __noinline int class_heaviest(__u64 counts)
 	__u32 heaviest = 0;
 
 #pragma unroll
-	for (int class = 0; class < CLASS_ESTABLISHED; class++) {
+	for (int class = 0; class < CLASS_ESTABLISHED; class ++) {
 		__u32 load = (__u8)(counts >> 8 * class) * (__u8)(CLASS_WEIGHTS >> 8 * class);
 
 		if (load > heaviest >> 4)
@@ -88,28 +91,31 @@ static __always_inline int class_choose(__u64 ordinary, __u64 exceptions)
 	return heaviest ? heaviest & 7 : -1;
 }
 
-/* The position of the one that has been silent longest, of the class's latecomers or of all of it. */
-__noinline int class_pick(const struct hb_flow_set *set, __u64 classes, __u32 class, __u32 now,
-			  __u32 shuffle)
+/*
+ * The position of the one that has been silent longest, among the class's latecomers. Closed and
+ * idle ones all compete, and silence counts double in the newcomer's home, where it is found
+ * faster.
+ */
+__noinline int class_pick(const struct hb_flow_set *set, __u64 classes, __u32 class, __u64 hash)
 {
-	__u32 by_age = 1 << CLASS_CLOSED | 1 << CLASS_IDLE;
-	__u64 left = by_age >> (class & 7) & 1 ? HB_SET_ENTRIES : LATECOMERS;
+	__u64 by_age = (1 << CLASS_CLOSED | 1 << CLASS_IDLE) >> (class & 7) & 1;
+	__u64 left = LATECOMERS + by_age * HB_SET_ENTRIES;
+	__u32 shuffle = hash % HB_SET_ENTRIES;
+	__u32 now = clock_ticks();
 	__u32 best = 0;
 
 	if (!set)
 		return 0;
-	shuffle %= HB_SET_ENTRIES;
 	opaque(left);
 #pragma nounroll
 	for (int step = HB_SET_ENTRIES - 1; step >= 0; step--) {
 		const __u32 position = hb_flow_position(step % 2, step / 2);
 		/* With no branches, which would be hard to predict and to verify. */
-		__u64 differs = (classes >> 4 * position ^ class) & 0xf;
-		__u64 member = (differs - 1) >> 63;
-		__u64 eligible = member & -left >> 63;
-		__u32 age = hb_flow_age(set->entries[position], now) + HB_TICK_SLACK + 1;
-		__u32 score = (age << 4 | (position ^ shuffle)) & -eligible;
-		__s64 gain = (__s64)score - best;
+		__u64 eligible =
+			(is_nonzero((classes >> 4 * position ^ class) & 0xf) ^ 1) & -left >> 63;
+		__u32 age = (hb_flow_age(set->entries[position], now + 1) & HB_TICK_MASK) + 1;
+		__u32 weighted = age << (by_age & ~(flow_bucket(hash) ^ step));
+		__s64 gain = (__s64)((weighted << 4 | (position ^ shuffle)) & -eligible) - best;
 
 		left -= eligible;
 		best += gain & ~(gain >> 63);
@@ -117,8 +123,8 @@ __noinline int class_pick(const struct hb_flow_set *set, __u64 classes, __u32 cl
 	return (best ^ shuffle) % HB_SET_ENTRIES;
 }
 
-/* The position of the entry that gives way, or -1 if none does. `shuffle` breaks ties. */
-__noinline int flow_choose_victim(const struct hb_flow_set *set, __u32 shuffle)
+/* The position of the entry that gives way, to the flow with that hash, or -1 if none does. */
+static __always_inline int flow_choose_victim(const struct hb_flow_set *set, __u64 hash)
 {
 	__u32 now = clock_ticks();
 	__u64 classes = 0;
@@ -127,8 +133,6 @@ __noinline int flow_choose_victim(const struct hb_flow_set *set, __u32 shuffle)
 	__s64 recent;
 	int class;
 
-	if (!set)
-		return -1;
 	recent = (__s64)now - READ_ONCE(globals.exceptions.last_move);
 	recent = recent < HB_CLOSED_TICKS ? recent : HB_CLOSED_TICKS;
 	for (int position = 0; position < HB_SET_ENTRIES; position++) {
@@ -149,5 +153,26 @@ __noinline int flow_choose_victim(const struct hb_flow_set *set, __u32 shuffle)
 	/* An open flow goes without an entry: the newcomer, or this one. */
 	if (class < 0 || (class & 7) >= CLASS_YOUNG)
 		count_event(HB_EVENT_FLOWS_REFUSED);
-	return class < 0 ? -1 : class_pick(set, classes, class, now, shuffle);
+	return class < 0 ? -1 : class_pick(set, classes, class, hash);
+}
+
+#define ROOM_EMPTY HB_SET_ENTRIES
+
+/* A position in the flow's set, plus ROOM_EMPTY if nothing is there; or -1. */
+__noinline int flow_find_room(__u64 hash)
+{
+	__u32 bucket = flow_bucket(hash);
+	const struct hb_flow_set *set = array_at(&hb_flows, bucket / 2);
+
+	if (!set)
+		return -1;
+	for (__u32 step = 0; step < HB_SET_ENTRIES; step += HB_BUCKET_ENTRIES) {
+		__u32 first = hb_flow_position(bucket, step);
+
+#pragma unroll
+		for (int i = 0; i < HB_BUCKET_ENTRIES; i++)
+			if (!READ_ONCE(set->entries[first + i]))
+				return ROOM_EMPTY + first + i;
+	}
+	return flow_choose_victim(set, hash);
 }

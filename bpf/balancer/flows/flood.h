@@ -33,8 +33,8 @@ static __always_inline bool flood_takes_syn(const __u32 *logged)
 		return false;
 	if (unlikely(counters->syn_window != window)) {
 		/* A flood that goes on is known from the window's start. */
-		counters->flooded = counters->syn_window + 1 == window &&
-				    flood_is_in_window(counters, *logged);
+		counters->flooded =
+			counters->syn_window + 1 == window && flood_is_in_window(counters, *logged);
 		counters->syn_window = window;
 		counters->syn_count = 0;
 		counters->logged_before = *logged;

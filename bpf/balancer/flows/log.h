@@ -12,8 +12,6 @@
 
 #define LOG_RECORDS 64
 #define LOG_CHUNK 16
-/* Beside the bits of the records that it leaves, a chunk counts those that took a write. */
-#define CHUNK_UPDATE (1ULL << 32)
 /* A CPU logs while it writes more entries than this in a tick. Fewer flows stay in its cache. */
 #define LOG_MIN_UPDATES 16384
 
@@ -33,64 +31,62 @@ struct flow_log {
 	__u32 updates; /* in that tick */
 	__u32 crowded_at; /* the last tick with more than LOG_MIN_UPDATES */
 	struct log_record records[LOG_RECORDS];
+	/* While it is applied: the records that need more than a new time, and how many wrote. */
+	struct log_record left[LOG_RECORDS];
+	__u64 left_hashes; /* a bit for the low six bits of each */
+	__u32 left_count;
+	__u32 refreshed;
 };
 
 PERCPU_MAP(sizeof(struct flow_log), 1) hb_flow_logs SEC(".maps");
 
-/* The other lines that opening or closing a connection takes. */
-static __always_inline void log_fetch_rest(__u64 hash)
+/*
+ * BPF has no prefetch. But loads that nothing waits for overlap, if few instructions lie between
+ * them. So the addresses are worked out first.
+ */
+static __always_inline void lines_fetch(void *const *lines)
 {
-	const struct hb_flow_set *set = array_at(&hb_flows, flow_bucket(hash) / 2);
-	const __u16 *seq = seq_at(hash, 0);
-
-	if (!set || !seq)
-		return;
-	(void)READ_ONCE(set->entries[hb_flow_position(flow_bucket(hash), HB_BUCKET_ENTRIES)]);
-	(void)READ_ONCE(*seq);
+#pragma unroll
+	for (int i = 0; i < LOG_CHUNK; i++)
+		(void)READ_ONCE(*(const __u8 *)READ_ONCE(lines[i]));
 }
 
 /* The flow is settled on the table's choice, and needs at most a new time; or else false. */
 static __always_inline bool log_refresh(const struct log_record *record, __u64 *home, __u64 settled,
-					__u64 *outcome)
+					__u32 *refreshed)
 {
 	const __u64 time = hb_flow_pack(0, 0, HB_TICK_MASK, 0);
 	const __u64 established = HB_FLOW_ESTABLISHED ^ HB_FLOW_YOUNG;
 	const __u64 ignored = hb_flow_pack(~0U, 0, 0, 7 ^ HB_FLOW_SETTLED) | HB_FLOW_DATA;
 	struct place place = flow_find_in_bucket(home, hb_hash_fingerprint(record->hash));
 	__u64 event = record->event;
-	__u64 differs = ((place.entry ^ settled ^ hb_flow_pack(0, event_choice(event), 0, 0)) & ~ignored) |
-			(event_data_flag(event) & ~place.entry);
+	__u64 differs =
+		((place.entry ^ settled ^ hb_flow_pack(0, event_choice(event), 0, 0)) & ~ignored) |
+		(event_data_flag(event) & ~place.entry);
 
 	if (likely(!differs))
 		return true;
-	*outcome += CHUNK_UPDATE;
+	++*refreshed;
 	return !(differs & ~time) && place.at &&
-	       __sync_bool_compare_and_swap(place.at, place.entry, (place.entry ^ differs) | established);
+	       __sync_bool_compare_and_swap(place.at, place.entry,
+					    (place.entry ^ differs) | established);
 }
 
-/*
- * Fetches the entries of LOG_CHUNK records, and refreshes those that need no more. BPF has no
- * prefetch, but loads that nothing waits for overlap, if few instructions lie between them. Of the
- * records in `wanted`, a bit for each, it gives those that are left.
- */
-__noinline __u64 log_apply_chunk(struct flow_log *log, __u64 first, __u64 wanted)
+/* Refreshes the entries of LOG_CHUNK records, or leaves them. `wanted` has a bit for each. */
+__noinline int log_refresh_chunk(struct flow_log *log, __u64 first, __u64 wanted)
 {
 	const __u64 settled = hb_flow_pack(0, 0, clock_ticks(), HB_FLOW_SETTLED);
 	const struct log_record *records;
-	__u64 *homes[LOG_CHUNK];
-	__u64 outcome = 0;
-	__u64 waiting = 0;
+	void *homes[LOG_CHUNK];
 
 	if (!log || first > LOG_RECORDS - LOG_CHUNK)
 		return 0;
 	records = &log->records[first];
 #pragma unroll
 	for (int i = 0; i < LOG_CHUNK; i++)
-		if (unlikely(!(*(__u64 *volatile *)&homes[i] = flow_home(records[i].hash))))
+		if (unlikely(!(*(void *volatile *)&homes[i] = flow_home(records[i].hash))))
 			return 0;
-#pragma unroll
-	for (int i = 0; i < LOG_CHUNK; i++)
-		(void)READ_ONCE(*READ_ONCE(homes[i]));
+	lines_fetch(homes);
 #pragma unroll
 	for (int i = 0; i < LOG_CHUNK; i++) {
 		const struct log_record *record = &records[i];
@@ -99,19 +95,43 @@ __noinline __u64 log_apply_chunk(struct flow_log *log, __u64 first, __u64 wanted
 			continue;
 		/* A flow's records stay in order: once one is left, so are the later ones. */
 		if (unlikely(record->event & (HB_PACKET_SYN | HB_PACKET_CLOSE) ||
-			     waiting >> (record->hash & 63) & 1 ||
-			     !log_refresh(record, READ_ONCE(homes[i]), settled, &outcome))) {
-			outcome |= 1 << i;
-			waiting |= 1ULL << (record->hash & 63);
+			     log->left_hashes >> (record->hash & 63) & 1 ||
+			     !log_refresh(record, READ_ONCE(homes[i]), settled, &log->refreshed))) {
+			log->left[log->left_count++ % LOG_RECORDS] = *record;
+			log->left_hashes |= 1ULL << (record->hash & 63);
 		}
 	}
-	return outcome;
+	return 0;
+}
+
+/* Fetches the two other lines that each of so many records which were left may need. */
+__noinline int log_fetch_left(const struct flow_log *log, __u64 first)
+{
+	void *lines[LOG_CHUNK];
+
+	if (!log || first > LOG_RECORDS - LOG_CHUNK / 2)
+		return 0;
+#pragma unroll
+	for (int i = 0; i < LOG_CHUNK / 2; i++) {
+		const struct log_record *record = &log->left[first + i];
+		/* Any other needs no sequence number, and fetches that of the first set instead. */
+		__u64 seq_hash = record->hash &
+				 -is_nonzero(record->event & (HB_PACKET_SYN | HB_PACKET_CLOSE));
+
+		if (unlikely(!(*(void *volatile *)&lines[2 * i] =
+				       flow_bucket_at(flow_bucket(record->hash) ^ 1)) ||
+			     !(*(void *volatile *)&lines[2 * i + 1] = seq_at(seq_hash, 0))))
+			return 0;
+	}
+	lines_fetch(lines);
+	return 0;
 }
 
 /* A record has no room for the service. Its backend keeps its id until the log is applied. */
-static __always_inline __u32 log_track(__u64 hash, __u64 event)
+__noinline int log_track(__u64 hash, __u64 event)
 {
-	__u32 service = READ_ONCE(backend_get(event_choice(event))->word) >> HB_BACKEND_SERVICE_SHIFT;
+	__u32 service =
+		READ_ONCE(backend_get(event_choice(event))->word) >> HB_BACKEND_SERVICE_SHIFT;
 
 	return service ? flow_track(hash, event | HB_PACKET_LOGGED, service) : 0;
 }
@@ -121,31 +141,23 @@ static __always_inline __u32 log_apply(struct flow_log *log)
 {
 	__u32 end = READ_ONCE(log->count);
 	__u64 wanted = -1ULL >> (LOG_RECORDS - end) % 64 & -1ULL << log->applied % 64;
-	__u32 updates = 0;
-	__u64 left = 0;
 
 	if (log->applied >= end)
 		return 0;
+	log->left_hashes = 0;
+	log->left_count = 0;
+	log->refreshed = 0;
 #pragma nounroll
-	for (__u64 first = 0; first < LOG_RECORDS; first += LOG_CHUNK) {
-		__u64 outcome = log_apply_chunk(log, first, wanted >> first);
-
-		left |= outcome % CHUNK_UPDATE << first;
-		updates += outcome / CHUNK_UPDATE;
-	}
+	for (__u64 first = 0; first < LOG_RECORDS; first += LOG_CHUNK)
+		log_refresh_chunk(log, first, wanted >> first);
 #pragma nounroll
-	for (int i = 0; i < LOG_RECORDS && left >> i; i++)
-		if (log->records[i].event & (HB_PACKET_SYN | HB_PACKET_CLOSE))
-			log_fetch_rest(log->records[i].hash);
-#pragma nounroll
-	for (int i = 0; i < LOG_RECORDS && left >> i; i++) {
-		if (left >> i & 1) {
-			log_track(log->records[i].hash, log->records[i].event);
-			updates++;
-		}
+	for (__u64 i = 0; i < LOG_RECORDS && i < log->left_count; i++) {
+		if (i % (LOG_CHUNK / 2) == 0)
+			log_fetch_left(log, i);
+		log_track(log->left[i].hash, log->left[i].event);
 	}
 	log->applied = end;
-	return updates;
+	return log->refreshed + log->left_count;
 }
 
 static __always_inline bool log_lock(struct flow_log *log)

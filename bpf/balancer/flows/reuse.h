@@ -19,9 +19,8 @@ static __always_inline const struct hb_handshake *handshake_find(const __u64 *ha
 	if (!handshake || (__s32)(clock_ticks() - handshake->tick) > HB_CLOSED_TICKS)
 		return NULL;
 	backend = backend_get(handshake->backend);
-	return hb_backend_keeps(READ_ONCE(backend->word), service, HB_PACKET_TCP)
-		       ? handshake
-		       : NULL;
+	return hb_backend_keeps(READ_ONCE(backend->word), service, HB_PACKET_TCP) ? handshake
+										  : NULL;
 }
 
 /* Gives the backend for such a SYN, which is the same when it is repeated. */

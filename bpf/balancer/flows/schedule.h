@@ -28,7 +28,8 @@ static __always_inline __u32 flow_established(__u64 hash, __u64 event, __u32 ser
 	return event_data_flag(event) & ~entry ? 0 : flow_follow(entry, service, event, &word);
 }
 
-/* Under second chance only a SYN shows where a connection is; a hop may take any other elsewhere. */
+/* Under second chance only a SYN shows where a connection is; a hop may take any other elsewhere.
+ */
 static __always_inline __u64 event_with_hops(__u64 event)
 {
 	return event & HB_PACKET_SYN ? event : event | HB_PACKET_UNSURE;

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * What sequence numbers tell about a TCP flow. `hb_seqs` has 16 bits for each entry: a digest of the
- * SYN's number while the flow is open, or 0 if that was not seen; and roughly where it ended, once it
- * is closed.
+ * What sequence numbers tell about a TCP flow. `hb_seqs` has 16 bits for each entry: a digest of
+ * the SYN's number while the flow is open, or 0 if that was not seen; and roughly where it ended,
+ * once it is closed.
  */
 #pragma once
 

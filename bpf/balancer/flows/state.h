@@ -34,9 +34,9 @@ static __always_inline struct transition flow_begin(__u64 event, __u16 *seq, __u
 	if (!choice || event & HB_PACKET_UNSURE)
 		return (struct transition){ 0, choice };
 	*seq = seq_of_first(event);
-	return (struct transition){
-		hb_flow_pack(0, choice, now, flow_first_state(event)) | event_data_flag(event), choice
-	};
+	return (struct transition){ hb_flow_pack(0, choice, now, flow_first_state(event)) |
+					    event_data_flag(event),
+				    choice };
 }
 
 /* The flow stays on its backend, in that state and with those flags. */
@@ -46,7 +46,8 @@ static __always_inline struct transition flow_stay(__u64 entry, __u64 event, __u
 	__u32 backend = hb_flow_backend(entry);
 
 	return (struct transition){ hb_flow_pack(0, backend, now, state) | flags |
-					    (backend != event_choice(event) ? HB_FLOW_EXCEPTION : 0),
+					    (backend != event_choice(event) ? HB_FLOW_EXCEPTION
+									    : 0),
 				    backend };
 }
 

@@ -15,12 +15,16 @@ static __always_inline __u32 flow_bucket(__u64 hash)
 	return hb_hash_reduce(hash, config.buckets);
 }
 
-static __always_inline __u64 *flow_home(__u64 hash)
+static __always_inline __u64 *flow_bucket_at(__u32 bucket)
 {
-	__u32 bucket = flow_bucket(hash);
 	struct hb_flow_set *set = array_at(&hb_flows, bucket / 2);
 
 	return likely(set) ? &set->entries[hb_flow_position(bucket, 0)] : NULL;
+}
+
+static __always_inline __u64 *flow_home(__u64 hash)
+{
+	return flow_bucket_at(flow_bucket(hash));
 }
 
 static __always_inline struct place flow_find_in_bucket(__u64 *bucket, __u32 fingerprint)
@@ -73,9 +77,8 @@ __noinline int flow_look_up(__u64 hash, __u32 service, __u32 kind)
 	__u64 entry = flow_entry(hash);
 	const struct hb_backend *backend = backend_get(hb_flow_backend(entry));
 
-	return hb_flow_holds(entry, backend, service, kind, clock_ticks())
-		       ? hb_flow_backend(entry)
-		       : 0;
+	return hb_flow_holds(entry, backend, service, kind, clock_ticks()) ? hb_flow_backend(entry)
+									   : 0;
 }
 
 /* The entry, if it is in its home bucket; or 0. It touches one line of the table. */

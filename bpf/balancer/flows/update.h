@@ -77,28 +77,19 @@ static __always_inline bool flow_has_twin(const struct hb_flow_set *set, __u64 h
 }
 
 /* Returns whether another writer got in the way, so that the packet has yet to be noted. */
-__noinline int flow_insert(__u64 hash, __u64 event, __u64 entry)
+__noinline int flow_insert(__u64 hash, __u64 event, __u64 entry, int room)
 {
-	__u32 bucket = flow_bucket(hash);
-	struct hb_flow_set *set = array_at(&hb_flows, bucket / 2);
-	__s64 position = -1;
-	__u64 victim = 0;
+	struct hb_flow_set *set = array_at(&hb_flows, flow_bucket(hash) / 2);
+	__u64 position = room;
+	__u64 victim;
 	__u16 *seq;
 	__u64 *at;
 
-	if (!set)
+	if (!set || room < 0)
 		return false;
-	for (__u32 step = 0; position < 0 && step < HB_SET_ENTRIES; step++)
-		if (!READ_ONCE(set->entries[hb_flow_position(bucket, step)]))
-			position = hb_flow_position(bucket, step);
-	if (position < 0) {
-		position = flow_choose_victim(set, hash);
-		if (position < 0)
-			return false;
-		victim = READ_ONCE(set->entries[position & (HB_SET_ENTRIES - 1)]);
-	}
 	opaque(position);
-	at = &set->entries[position & (HB_SET_ENTRIES - 1)];
+	at = &set->entries[position % HB_SET_ENTRIES];
+	victim = room & ROOM_EMPTY ? 0 : READ_ONCE(*at);
 	entry = flow_with_fingerprint(hash, entry);
 	if (!__sync_bool_compare_and_swap(at, victim, entry))
 		return true;
@@ -121,8 +112,9 @@ static __always_inline __u32 flow_track(__u64 hash, __u64 event, __u32 service)
 #pragma nounroll
 	for (int try = 0; try < UPDATE_TRIES; try++) {
 		result = flow_update(hash, event, service);
-		if (likely(result & UPDATE_ENTRY ? !flow_insert(hash, event, result & UPDATE_ENTRY)
-						 : !(result & UPDATE_RACED)))
+		if (likely(result & UPDATE_ENTRY
+				   ? !flow_insert(hash, event, result, flow_find_room(hash))
+				   : !(result & UPDATE_RACED)))
 			break;
 	}
 	return result >> UPDATE_BACKEND_SHIFT;

@@ -51,9 +51,8 @@ static __always_inline enum hb_drop rewrite_frame(struct xdp_md *ctx, struct pac
 	if (!pkt->has_hops || !(path->flags & HB_PATH_HOPS))
 		return forward_frame(ctx, path, &inner, path->forward);
 	count = hop_list_leave_out(&pkt->hops, pkt->backend);
-	return path->flags & HB_PATH_IPV6
-		       ? hop_list_wrap(ctx, hops, count, path, inner, true)
-		       : hop_list_wrap(ctx, hops, count, path, inner, false);
+	return path->flags & HB_PATH_IPV6 ? hop_list_wrap(ctx, hops, count, path, inner, true)
+					  : hop_list_wrap(ctx, hops, count, path, inner, false);
 }
 
 __noinline int stage_rewrite(struct xdp_md *ctx, struct packet_ctx *pkt)

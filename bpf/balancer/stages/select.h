@@ -29,7 +29,8 @@ __noinline int stage_select(struct packet_ctx *pkt)
 	tuple = packet_tuple(pkt);
 	pkt->hash = hb_hash_tuple(&config.secret, &tuple);
 	established = pkt->service & HB_LISTED_TRACKED
-? flow_established(pkt->hash, pkt->event, pkt->service) : 0;
+			      ? flow_established(pkt->hash, pkt->event, pkt->service)
+			      : 0;
 	if (pkt->service & HB_LISTED_HOPS)
 		pkt->backend = select_with_hops(pkt, &tuple);
 	if (established) {
