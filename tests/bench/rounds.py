@@ -21,9 +21,9 @@ SLOWEST_ADMISSION = 100_000  # new flows a second
 def establish(feeders):
     """A flow is established once it has been seen in two ticks, and a peer may admit new flows at
     a limited rate. So each gets all of them, over and over, for longer than both take."""
-    for feeder in feeders:
-        end = time.monotonic() + feeder.traffic.flows / SLOWEST_ADMISSION
-        while time.monotonic() < end:
+    end = time.monotonic() + max(each.traffic.flows for each in feeders) / SLOWEST_ADMISSION
+    while time.monotonic() < end:
+        for feeder in feeders:
             feeder.run(feeder.traffic.flows, in_order=True)
     time.sleep(TICK_SECONDS)
     for feeder in feeders:
@@ -47,7 +47,7 @@ def interleave(feeders):
     packets = max(100_000, 2 * flows)
     turns = deque(feeders.items())
     rounds = []
-    for _ in range(min(61, max(7, 30 * MILLION // packets))):
+    for _ in range(min(61, max(5, 30 * MILLION // packets))):
         rounds.append({name: feeder.run(packets) for name, feeder in turns})
         turns.rotate()
     empty = statistics.median(each["empty"] for each in rounds)

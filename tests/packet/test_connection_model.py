@@ -134,7 +134,7 @@ class World:
                 self.send(connection, SYN, seq=connection.isn)
 
     def close(self):
-        """The counts are exact only if the logs keep the order of a connection and its successor."""
+        """Sweeps keep a close in order with packets in the other log, so that counts are exact."""
         self.bench.sweep()
         for connection in self.some(30):
             if not connection.half_closed and self.random.random() < 0.5:

@@ -37,7 +37,7 @@ class FullSet:
         self.model = self.tracked.entry()
 
     def fill(self, kinds, exceptions=0):
-        """In the order in which they came, by turns to the two buckets. The first are exceptions."""
+        """In the order that they came, by turns to the two buckets. Exceptions are first."""
         self.order = [self.positions[step % 2 * BUCKET_ENTRIES + step // 2]
                       for step in range(SET_ENTRIES)]
         for step, (position, kind) in enumerate(zip(self.order, kinds, strict=True)):
