@@ -30,7 +30,7 @@ services:
 	native, generic or auto; and whether to attach through libxdp's dispatcher.
 
 *flows* [2000000]
-	The flow table's rated capacity, at 32 bytes a flow.
+	The flow table's rated capacity, at 40 bytes a flow.
 
 *hash_key*
 	Any text. Balancers that share VIPs need the same. One is built in.

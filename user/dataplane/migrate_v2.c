@@ -193,8 +193,6 @@ struct program *migrate_v2(int program_fd, struct error *err)
 		flows_migrate(&program->old_flows);
 		flows_migrate(&program->flows);
 		exceptions_mark_all(&program->globals->exceptions);
-		/* A capture that is running goes on. */
-		program->globals->capturing = true;
 		return program;
 	}
 	program_close(program);
