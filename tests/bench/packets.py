@@ -40,10 +40,13 @@ def established(peer, family, count, **settings):
 
 
 def moved(peer, count, successors):
-    """The flows begin on `count` backends, and must stay there through the change."""
+    """The flows begin on `count` backends, and must stay there. Timing waits for the filter."""
     def prepare(feeders):
         establish(feeders)
         rig.host.cli("backend", "replace", "ipv4", "--file", "-", stdin="\n".join(successors))
+        ours, *_ = feeders
+        while Maps(ours.subject).is_unsettled():
+            ours.run(MILLION)
 
     with Rig(services(count)) as rig:
         gross = compare(rig, Traffic(flows=MILLION), peer, prepare=prepare)

@@ -103,6 +103,10 @@ class Map(_Object):
         words = memoryview(self._lookup(index, self.value_size * CPUS)).cast("Q")
         return [sum(words[position::count]) for position in range(count)]
 
+    def on_cpu(self, index, cpu):
+        """A per-CPU value whose size is a multiple of 8."""
+        return self._lookup(index, self.value_size * CPUS)[cpu * self.value_size:]
+
     def words(self):
         """The live content of a mappable array, as 64-bit words."""
         return memoryview(mmap.mmap(self.descriptor, self.value_size * self.entries)).cast("Q")

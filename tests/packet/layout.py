@@ -2,6 +2,7 @@
 """All that these tests know about the layout of the balancer's maps (include/*.h)."""
 
 import enum
+import os
 import re
 import struct
 from collections import Counter, namedtuple
@@ -67,14 +68,22 @@ class Maps:
     def _global(self, offset, form="<I"):
         return struct.unpack_from(form, self._globals, offset)[0]
 
-    def logging_cpus(self):
-        return self._global(_offset("globals", "logging_cpus"))
+    def is_logging(self):
+        """Of the CPU that the calling thread is pinned to."""
+        [cpu] = os.sched_getaffinity(0)
+        return any(self._maps["hb_flow_logs"].on_cpu(0, cpu)[:4])
 
     def marked_rows(self):
         return self._global(_exceptions("marked_rows"), "<Q")
 
     def is_unsettled(self):
         return bool(self._global(_exceptions("unsettled")))
+
+    def mark_every_slot(self):
+        """As the daemon marks a slot before it applies the logs and moves it."""
+        start, end = _exceptions("marks"), _exceptions("filter")
+        self._globals[start:end] = b"\xff" * (end - start)
+        struct.pack_into("<q", self._globals, _exceptions("marked_rows"), -1)
 
     def hasten_settling(self):
         """As if moves had gone on for too long, so that the next sweep settles them."""

@@ -36,6 +36,8 @@ class Connection:
     seq: int
     host: int = 0
     half_closed: bool = False
+    reset: bool = False
+    syn_seen: bool = True
     history: list = field(default_factory=list)
 
 
@@ -116,10 +118,11 @@ class World:
             connection = Connection(flow, isn, isn + 1)
             untracked = self.bench.maps.counters()["syns_untracked"]
             self.send(connection, SYN, seq=isn)
-            assert connection.host in self.serving()
+            connection.syn_seen = self.bench.maps.counters()["syns_untracked"] == untracked
+            # After a resize or a flood, the old one's SYN is unknown.
+            assert connection.host in self.serving() or reuse and last.reset and not last.syn_seen
             # An untracked SYN needs its ACK within half a second of a change.
-            if (reuse or self.random.random() < 0.7
-                    or self.bench.maps.counters()["syns_untracked"] != untracked):
+            if reuse or not connection.syn_seen or self.random.random() < 0.7:
                 self.send(connection)
             self.connections.append(connection)
 
@@ -130,7 +133,8 @@ class World:
 
     def repeat_syns(self):
         for connection in self.some(20):
-            if connection.host in self.servers.listeners and not connection.half_closed:
+            if (connection.host in self.servers.listeners and connection.syn_seen
+                    and not connection.half_closed):
                 self.send(connection, SYN, seq=connection.isn)
 
     def close(self):
@@ -145,6 +149,15 @@ class World:
             self.connections.remove(connection)
             self.ended.append(connection)
         self.bench.sweep()
+
+    def reset(self):
+        """By the server, so the balancer goes on counting them."""
+        self.bench.sweep()
+        for connection in self.some(10):
+            if not connection.half_closed:
+                connection.reset = True
+                self.connections.remove(connection)
+                self.ended.append(connection)
 
     def log(self):
         crowd(self.bench)
@@ -171,6 +184,10 @@ class World:
         self.bench.change("set", self.name, {"address": backend(self.random.choice(self.members)),
                                              "weight": self.random.randrange(1, 300)})
 
+    def rehash(self):
+        self.bench.cli("service", "set", self.name, "--table-size",
+                       self.random.choice((1009, 65537, 131101)))
+
     def fail(self):
         self.servers.toggle(self.dispensable())
         self.await_health()
@@ -181,6 +198,8 @@ class World:
             return
         self.bench.edit(self.name, flows=next(self.sizes))
         self.bench.cli("reload")
+        for connection in self.connections + self.ended:
+            connection.syn_seen = False
 
     def settle(self):
         self.bench.settle()
@@ -205,13 +224,16 @@ class World:
             self.hop()
             self.send(connection)
         counts = self.bench.sweep()
-        assert Counter({host: counts[backend(host)] for host in HOSTS if backend(host) in counts}) \
-            == Counter(each.host for each in self.connections if not each.half_closed)
+        seeming_open = [*(each for each in self.connections if not each.half_closed),
+                        *(each for each in self.ended if each.reset)]
+        assert Counter({host: counts.get(backend(host), 0) for host in HOSTS}) \
+            == Counter(each.host for each in seeming_open)
 
 
-WEIGHTS = {World.open: 30, World.talk: 14, World.close: 6, World.repeat_syns: 4, World.add: 3,
-           World.drain: 12, World.reweight: 8, World.fail: 5, World.settle: 8, World.log: 3,
-           World.flood: 0.7, World.resize: 1, World.pause: 1, World.kill: 1, World.check_all: 2}
+WEIGHTS = {World.open: 30, World.talk: 14, World.close: 6, World.reset: 4, World.repeat_syns: 4,
+           World.add: 3, World.drain: 12, World.reweight: 8, World.rehash: 1, World.fail: 5,
+           World.settle: 8, World.log: 3, World.flood: 0.7, World.resize: 0.5, World.pause: 1,
+           World.kill: 1, World.check_all: 2}
 
 
 @pytest.mark.heavy

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """Which entry of a full set gives way. The sets are made up in the mapped table."""
 
+import itertools
+
 import pytest
 
 from .frames import ACK, SYN
@@ -64,27 +66,25 @@ def test_expired_entry_gives_way_first(full):
         assert full.victim() == 3
 
 
-@pytest.mark.parametrize("flood", ["syn", "stray", "udp", "pair", "udp pair"])
-def test_unfinished_connections_displace_only_each_other(full, flood):
-    for live in LIVE:
+def test_unfinished_connections_displace_only_each_other(full):
+    for flood, live in itertools.product(["syn", "stray", "udp", "pair", "udp pair"], LIVE):
         count = 3 if live == "syn" else 7
         full.fill([live] * count + [flood] * (SET_ENTRIES - count))
-        assert full.victim() >= count, live
+        assert full.victim() >= count, (flood, live)
 
 
-@pytest.mark.parametrize("flood", FLOODS)
-def test_no_flood_displaces_an_exception_or_an_established_flow(full, flood):
-    for live in LIVE:
+def test_no_flood_displaces_an_exception_or_an_established_flow(full):
+    for flood, live in itertools.product(FLOODS, LIVE):
         full.fill([live] * 8 + [flood] * 8, exceptions=8)
-        assert full.victim() >= 8, live
-    full.fill(["established"] * 15 + [flood])
-    assert full.victim() == 15
+        assert full.victim() >= 8, (flood, live)
+        full.fill(["established"] * 15 + [flood])
+        assert full.victim() == 15, flood
 
 
-@pytest.mark.parametrize("flood", ["syn", "pair", "young", "acks"])
-def test_flood_that_a_change_has_made_exceptions_does_not_lock_the_set(full, flood):
-    full.fill([flood] * 14 + ["young"] * 2, exceptions=SET_ENTRIES)
-    assert full.victim() in range(10, 16 if flood == "young" else 14)
+def test_flood_that_a_change_has_made_exceptions_does_not_lock_the_set(full):
+    for flood in ("syn", "pair", "young", "acks"):
+        full.fill([flood] * 14 + ["young"] * 2, exceptions=SET_ENTRIES)
+        assert full.victim() in range(10, 16 if flood == "young" else 14), flood
 
 
 def test_closed_flows_make_room_for_handshakes_and_the_longest_silent_goes(full):
@@ -102,12 +102,11 @@ def test_set_of_established_flows_refuses_and_counts(bench, full, exceptions):
     assert [full.maps.flows[position] for position in full.positions] == before
 
 
-@pytest.mark.parametrize("kind, counted", [("syn", 0), ("closed", 0), ("idle", 0), ("young", 1),
-                                           ("lasting udp", 1)])
-def test_displacing_an_open_flow_counts_as_a_refusal(bench, full, kind, counted):
-    full.fill([kind] * SET_ENTRIES)
-    with bench.counting(**{"flows_refused": 1} if counted else {}):
-        assert full.victim() is not None
+def test_displacing_an_open_flow_counts_as_a_refusal(bench, full):
+    for kind in ("syn", "closed", "idle", "young", "lasting udp"):
+        full.fill([kind] * SET_ENTRIES)
+        with bench.counting(flows_refused=kind in ("young", "lasting udp")):
+            assert full.victim() is not None
 
 
 def test_overflowed_flow_is_found_after_its_home_has_room_again(bench, full):

@@ -3,6 +3,7 @@
 
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -58,12 +59,48 @@ def test_log_reaches_the_table_before_it_is_needed(bench, then):
         assert bench.destination(tracked.flow._replace(source_port=1).frame(SYN)) == NEW
 
 
+@pytest.mark.parametrize("change", [("backend", "drain", backend(OLD)),
+                                    ("service", "set", "--table-size=101"),
+                                    ("service", "set", "--hash=source")], ids=lambda each: each[2])
+def test_flows_that_begin_all_through_a_change_stay(bench, one_cpu, change):
+    [name] = bench.serve(service(pool(4)), flows=6_000_000)
+    feeder = Feeder(bench.program.id, bench.program.ifindex, Traffic(flows=0))
+
+    def packets():
+        return [each["packets"] for each in bench.backends(name)]
+
+    def make_change():
+        os.sched_setaffinity(0, one_cpu)
+        bench.host.halbach(*change[:2], name, change[2])
+
+    with ThreadPoolExecutor(1) as other:
+        feeder.run(50_000)
+        sent, changing = 50_000, other.submit(make_change)
+        while not changing.done() and sent < 3_000_000:
+            feeder.run(10_000)
+            sent += 10_000
+        changing.result()
+    first = packets()
+    feeder.run(sent, in_order=True)
+    assert packets() == [2 * each for each in first]
+
+
+def test_reset_is_not_undone_by_data_in_the_log_when_its_slot_is_marked(bench):
+    tracked = logged(bench)
+    tracked.send(SYN, 1)
+    with bench.host.paused():
+        tracked.send(ACK, 2, b"data")
+        bench.maps.mark_every_slot()
+        tracked.send(RST, 6)
+    assert not tracked.is_open()
+
+
 def test_cpu_stops_logging_when_it_has_few_flows(bench):
     tracked = logged(bench)
     time.sleep(2 * TICK_SECONDS + 0.1)
     for frame in numbered_frames(range(70)):
         bench.run(frame)
-    assert not bench.maps.logging_cpus()
+    assert not bench.maps.is_logging()
     tracked.send(SYN)
     assert tracked.entry().state == State.OPENING
 
@@ -146,7 +183,7 @@ def test_handshake_whose_syn_a_flood_left_untracked_is_open(bench):
         bench.run(reused.frame(flags, seq=1 << 20))
     crowd(bench, SYN, flows=10, packets=200_000)
     for flow, flags in ((fresh, ACK), (reused, ACK), (ending, FIN), (ending, ACK)):
-        bench.run(flow.frame(flags, seq=1 << 22))
+        bench.run(flow.frame(flags, seq=(1 << 22) + (flags == ACK)))
     bench.sweep()
     states = [bench.maps.entry(bench.maps.find(bench.secret_hash(flow))).state
               for flow in (fresh, reused, ending)]

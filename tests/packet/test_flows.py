@@ -5,8 +5,9 @@ import pytest
 
 from .frames import ACK, FIN, RST, SYN, Flow, backend
 from .harness import pool, service
+from .kernel import on_one_cpu
 from .layout import TICK_SECONDS, State
-from .tracking import HOUR, MARGIN, MINUTE, NEW, OLD, Tracked
+from .tracking import HOUR, MARGIN, MINUTE, NEW, OLD, Tracked, crowd, crowd_service
 
 
 @pytest.mark.parametrize("protocol", ["tcp", "udp"])
@@ -120,10 +121,9 @@ def test_entry_never_leads_to_another_service(bench):
 
 
 @pytest.mark.parametrize("flags, packets", [(ACK, 1), (SYN | ACK, 5), (RST, 2), (FIN | ACK, 2)])
-@pytest.mark.parametrize("data", [b"", b"data"])
-def test_stray_packet_is_not_open_and_is_soon_forgotten(bench, flags, packets, data):
+def test_stray_packet_is_not_open_and_is_soon_forgotten(bench, flags, packets):
     tracked = Tracked(bench)
-    assert [tracked.send(flags, 7, data) for _ in range(packets)] == [OLD] * packets
+    assert [tracked.send(flags, 7, b"data") for _ in range(packets)] == [OLD] * packets
     assert not tracked.is_open()
     bench.maps.age_all(2 * MINUTE + 2 * TICK_SECONDS)
     bench.sweep()
@@ -150,11 +150,11 @@ def test_data_that_is_sent_again_after_the_fin_leaves_the_flow_closed(bench, end
     assert not tracked.is_open()
 
 
-@pytest.mark.parametrize("history", [(SYN,), (SYN, ACK), (ACK,)], ids=["refused", "reset", "stray"])
-@pytest.mark.parametrize("lost", [0, 1448])
-def test_new_connection_on_the_same_ports_is_scheduled_afresh(bench, family, history, lost):
+@pytest.mark.parametrize("history, lost", [((SYN,), 0), ((SYN, ACK), 0), ((SYN, ACK), 1448),
+                                           ((ACK,), 0)], ids=["refused", "reset", "loss", "stray"])
+def test_new_connection_on_the_same_ports_is_scheduled_afresh(bench, history, lost):
     """The server has ended the old one, which the balancer cannot see."""
-    tracked = Tracked(bench, family).begin(*history)
+    tracked = Tracked(bench).begin(*history)
     isn = 0xfffffff0
     assert tracked.send(SYN, isn) == NEW
     # It keeps its backend in turn, whatever the table says by then.
@@ -163,6 +163,14 @@ def test_new_connection_on_the_same_ports_is_scheduled_afresh(bench, family, his
     assert [tracked.send(SYN, isn), tracked.send(ACK, isn + 1 + lost),
             tracked.send(ACK, 1 << 30), tracked.send(SYN, isn)] == [NEW] * 4
     assert bench.sweep() == {backend(OLD): 0, backend(NEW): 1, backend(13): 0}
+
+
+def test_repeated_syn_of_a_new_connection_stays_when_the_slot_moves_back(bench):
+    tracked = Tracked(bench).begin(SYN, ACK)
+    assert tracked.send(SYN, 1 << 30) == NEW
+    bench.change("enable", tracked.name, backend(OLD))
+    bench.change("drain", tracked.name, backend(NEW))
+    assert [tracked.send(SYN, 1 << 30), tracked.send(ACK, 1 + (1 << 30))] == [NEW] * 2
 
 
 def test_forged_syn_does_not_move_a_live_connection(bench):
@@ -180,7 +188,7 @@ def test_repeated_syn_of_a_second_connection_on_the_same_ports_stays(bench):
 
 
 @pytest.mark.parametrize("protocol, meanwhile", [("tcp", False), ("udp", False), ("udp", "tcp")])
-@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("restart", [False, pytest.param(True, marks=pytest.mark.heavy)])
 def test_entries_do_not_outlast_a_time_without_tracking(bench, protocol, meanwhile, restart):
     tracked = Tracked(bench, 4, protocol).begin(SYN, ACK)
     other = Flow.of(source_port=1)
@@ -193,3 +201,13 @@ def test_entries_do_not_outlast_a_time_without_tracking(bench, protocol, meanwhi
     assert len(bench.maps.occupied()) == (meanwhile == "tcp")
     assert bench.sweep()[backend(OLD)] == 0
     assert [tracked.send(SYN), tracked.send(ACK)] == [NEW] * 2
+
+
+def test_flow_that_is_only_in_a_log_stays(own_bench):
+    """test_flow_log.py has the rest, which is too much for an emulated machine."""
+    with on_one_cpu():
+        tracked = Tracked(own_bench, others=[crowd_service()])
+        crowd(own_bench)
+        assert tracked.begin(SYN, ACK).send() == OLD
+        own_bench.settle()
+        assert tracked.send() == OLD

@@ -22,7 +22,7 @@ def crowd(bench, flags=RST, flows=1, packets=40_000):
     calling thread's CPU begins to log, and does so for at least four seconds."""
     Feeder(bench.program.id, bench.program.ifindex,
            Traffic(port=CROWD_PORT, flags=flags, flows=flows)).run(packets)
-    assert bench.maps.logging_cpus()
+    assert bench.maps.is_logging()
 
 
 class Tracked:

@@ -152,7 +152,8 @@ static int dataplane_assign(struct dataplane *dataplane, struct plan *plan, stru
 	if (backends_assign(program, plan) && !backends_resume_tracking(program, plan))
 		return 0;
 	flow_counts = mem_alloc(1, sizeof(*flow_counts));
-	result = flows_sweep(program, flow_counts, err);
+	/* Not by `next`, which would take entries away from the program that is attached. */
+	result = flows_sweep(dataplane->program ?: program, flow_counts, err);
 	free(flow_counts);
 	if (!result && !backends_assign(program, plan))
 		return error_set(err,

@@ -36,10 +36,16 @@ void exceptions_mark_backend(struct hb_exceptions *exceptions, uint32_t backend)
 	exceptions->last_loss[backend] = HB_JUST_NOW;
 }
 
+void exceptions_mark_service(struct hb_exceptions *exceptions, uint32_t service)
+{
+	exceptions_mark_slot(exceptions, service, 0);
+	memset(exceptions->marks[service % HB_MARK_ROWS], 0xff, sizeof(exceptions->marks[0]));
+}
+
 void exceptions_mark_all(struct hb_exceptions *exceptions)
 {
-	exceptions->marked_rows = UINT64_MAX;
-	memset(exceptions->marks, 0xff, sizeof(exceptions->marks));
+	for (uint32_t row = 0; row < HB_MARK_ROWS; row++)
+		exceptions_mark_service(exceptions, row);
 	for (uint32_t id = 1; id < HB_BACKEND_IDS; id++)
 		exceptions_mark_backend(exceptions, id);
 }

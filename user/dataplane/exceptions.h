@@ -7,6 +7,8 @@
 /* For each slot that is to move, and each backend that is to lose one. A mark too many is safe. */
 void exceptions_mark_slot(struct hb_exceptions *exceptions, uint32_t service, uint32_t slot);
 void exceptions_mark_backend(struct hb_exceptions *exceptions, uint32_t backend);
+/* Every slot, of a table of any size. */
+void exceptions_mark_service(struct hb_exceptions *exceptions, uint32_t service);
 /* For a flow table of which nothing is known. */
 void exceptions_mark_all(struct hb_exceptions *exceptions);
 

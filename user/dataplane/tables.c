@@ -113,19 +113,21 @@ static bool table_mark_moves(struct hb_exceptions *exceptions, const struct plan
 {
 	bool rehashed = !old->head ||
 			memcmp(old->head, new->head, offsetof(struct hb_service, fingerprint)) != 0;
-	bool moves = rehashed;
+	bool moves = false;
 
+	if (rehashed) {
+		exceptions_mark_service(exceptions, service->id);
+		array_for_each(backend, &service->backends)
+			exceptions_mark_backend(exceptions, backend->id);
+		return true;
+	}
 	for (uint32_t slot = 0, size = new->head->size; slot < size; slot++) {
-		if (rehashed) {
-			exceptions_mark_slot(exceptions, service->id, slot);
-		} else if (old->slots[slot] != new->slots[slot] && old->slots[slot]) {
+		if (old->slots[slot] != new->slots[slot] && old->slots[slot]) {
 			exceptions_mark_slot(exceptions, service->id, slot);
 			exceptions_mark_backend(exceptions, old->slots[slot]);
 			moves = true;
 		}
 	}
-	for (size_t i = 0; rehashed && i < service->backends.count; i++)
-		exceptions_mark_backend(exceptions, service->backends.items[i].id);
 	return moves;
 }
 

@@ -149,7 +149,8 @@ static __always_inline __u32 log_apply(struct flow_log *log)
 	log->refreshed = 0;
 #pragma nounroll
 	for (__u64 first = 0; first < LOG_RECORDS; first += LOG_CHUNK)
-		log_refresh_chunk(log, first, wanted >> first);
+		if (first < end)
+			log_refresh_chunk(log, first, wanted >> first);
 #pragma nounroll
 	for (__u64 i = 0; i < LOG_RECORDS && i < log->left_count; i++) {
 		if (i % (LOG_CHUNK / 2) == 0)

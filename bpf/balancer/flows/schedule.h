@@ -41,8 +41,11 @@ static __always_inline bool flow_defer(struct flow_log *log, __u64 hash, __u64 e
 {
 	if (unlikely(hb_exceptions_may_have(&globals.exceptions, service, slot,
 					    hb_hash_fingerprint(hash)))) {
-		/* A CPU that sees only exceptions never fills its log, but is faster without. */
-		if (unlikely(log_is_needless(log)))
+		/*
+		 * A CPU that sees only exceptions never fills its log, but is faster without. And
+		 * data that is still in the log would undo a RST.
+		 */
+		if (unlikely(log_is_needless(log) || event & HB_PACKET_RST))
 			log_empty(log);
 		return false;
 	}

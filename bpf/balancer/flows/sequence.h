@@ -64,5 +64,5 @@ static __always_inline bool seq_reopens(__u64 event, __u32 end, bool flooded)
 	if (event & HB_PACKET_DATA)
 		return !(end & END_FIN && seq_is_before_end(event, end));
 	/* It ends the handshake of a new connection, whose SYN a flood left untracked. */
-	return flooded && end && !seq_is_before_end(event, end);
+	return flooded && end && (end ^ event_seq(event) >> END_SHIFT) & END_MASK;
 }

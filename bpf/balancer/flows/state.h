@@ -90,7 +90,7 @@ static __always_inline struct transition flow_advance_syn(__u64 hash, __u64 entr
 	/* Where the flow's own SYN was not seen, one that is open gets the benefit of the doubt. */
 	bool repeated = *seq ? *seq == digest : state != HB_FLOW_STRAY;
 
-	if (!repeated && !agrees)
+	if (!repeated && (!agrees || entry & HB_FLOW_REUSED))
 		return (struct transition){ entry | HB_FLOW_REUSED,
 					    reuse_begin(hash, event, service) };
 	if (state == HB_FLOW_STRAY)

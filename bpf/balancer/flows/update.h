@@ -90,6 +90,9 @@ __noinline int flow_insert(__u64 hash, __u64 event, __u64 entry, int room)
 	opaque(position);
 	at = &set->entries[position % HB_SET_ENTRIES];
 	victim = room & ROOM_EMPTY ? 0 : READ_ONCE(*at);
+	/* Its own packet may have come since it was chosen. */
+	if (unlikely(class_by_state(victim) == CLASS_ESTABLISHED && flow_is_current(victim)))
+		return true;
 	entry = flow_with_fingerprint(hash, entry);
 	if (!__sync_bool_compare_and_swap(at, victim, entry))
 		return true;

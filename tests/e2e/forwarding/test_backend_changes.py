@@ -137,19 +137,38 @@ def test_a_reused_port_avoids_the_backend_drained_meanwhile(lab, serving, family
 
 
 @pytest.mark.lab()
-def test_a_duplicate_syn_does_not_move_a_draining_connection(lab, serving, family):
+def initial_sequence_number(connection):
+    """Of a connection that has sent nothing yet. Repair mode shows it."""
+    repair, repair_queue, queue_seq, send_queue = 19, 20, 21, 2
+    connection.socket.setsockopt(socket.IPPROTO_TCP, repair, 1)
+    connection.socket.setsockopt(socket.IPPROTO_TCP, repair_queue, send_queue)
+    next_seq = connection.socket.getsockopt(socket.IPPROTO_TCP, queue_seq)
+    connection.socket.setsockopt(socket.IPPROTO_TCP, repair, 0)
+    return (next_seq - 1) % 2**32
+
+
+@pytest.mark.parametrize("forged", [False, True], ids=["duplicate", "forged"])
+def test_another_syn_does_not_move_a_draining_connection(lab, serving, family, forged):
     with Connection(lab.client, VIP[family]) as connection:
+        seq = initial_sequence_number(connection) ^ forged << 30
         backend = named(lab, connection.ask())
         serving.cli("backend", "drain", "echo", backend.address[4])
 
+        def arrivals():
+            if forged:
+                return sum(count for address, count in backend_field(serving, "packets").items()
+                           if address != backend.address[4])
+            return kernel_counter(backend, "TcpExtTCPSYNChallenge")
+
+        before = arrivals()
         header = {4: IP, 6: IPv6}[family](src=connection.source_address, dst=VIP[family])
-        syn = header / TCP(sport=connection.source_port, dport=ECHO_PORT, flags="S")
+        syn = header / TCP(sport=connection.source_port, dport=ECHO_PORT, flags="S", seq=seq)
         with lab.client.socket(connection.socket.family, socket.SOCK_RAW,
                                socket.IPPROTO_RAW) as raw:
             raw.sendto(bytes(syn), (VIP[family], 0))
 
-        wait_for(lambda: kernel_counter(backend, "TcpExtTCPSYNChallenge"), "the SYN to arrive")
-        assert connection.ask() == backend.name
+        wait_for(lambda: arrivals() > before, "the SYN to arrive")
+        assert [connection.ask(), connection.ask()] == [backend.name] * 2
 
 
 def test_a_half_closed_connection_finishes_on_a_draining_backend(lab, serving):
