@@ -98,10 +98,12 @@ static int backends_free_retired(const struct program *program, struct error *er
 	for (uint32_t id = 1; id < HB_BACKEND_IDS && !result; id++) {
 		if (backend_service(program, id) || backend_is_free(program, id))
 			continue;
-		if (bpf_map_update_elem(program->maps[MAP_TRAFFIC], &id, zeros, BPF_ANY))
+		if (bpf_map_update_elem(program->maps[MAP_TRAFFIC], &id, zeros, BPF_ANY)) {
 			result = error_set(err, "cannot reset a backend's counters: %m");
-		else
+		} else {
+			program->globals->exceptions.last_loss[id] = 0;
 			program->globals->backend_info[id].key.address.family = 0;
+		}
 	}
 	free(zeros);
 	return result;

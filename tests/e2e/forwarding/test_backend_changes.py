@@ -136,7 +136,6 @@ def test_a_reused_port_avoids_the_backend_drained_meanwhile(lab, serving, family
         assert connection.ask() != first.name
 
 
-@pytest.mark.lab()
 def initial_sequence_number(connection):
     """Of a connection that has sent nothing yet. Repair mode shows it."""
     repair, repair_queue, queue_seq, send_queue = 19, 20, 21, 2
@@ -147,6 +146,7 @@ def initial_sequence_number(connection):
     return (next_seq - 1) % 2**32
 
 
+@pytest.mark.lab()
 @pytest.mark.parametrize("forged", [False, True], ids=["duplicate", "forged"])
 def test_another_syn_does_not_move_a_draining_connection(lab, serving, family, forged):
     with Connection(lab.client, VIP[family]) as connection:
