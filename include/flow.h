@@ -146,10 +146,3 @@ struct hb_handshake {
 	__u32 backend;
 	__u32 tick;
 };
-
-/* What the program `halbach_flush` reports of one CPU's log. */
-enum hb_flush_result {
-	HB_FLUSH_BUSY = 1, /* the CPU is at it itself; ask again */
-	HB_FLUSH_LOGGING = 2, /* it writes the flow table behind */
-	HB_FLUSH_FLOODED = 4, /* some CPU has lately left a SYN untracked */
-};

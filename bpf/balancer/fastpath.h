@@ -55,7 +55,7 @@ static __always_inline int fastpath_schedule(struct xdp_md *ctx, __u64 tags, __u
 {
 	__u64 hash = segment_hash(segment);
 	const struct datagram inner = { segment->length, hash, segment->tuple.ipv6 };
-	struct flow_log *log = NULL;
+	struct hb_flow_log *log = NULL;
 	__u32 word = 0;
 	__u32 id = 0;
 

@@ -38,7 +38,7 @@ __noinline int fastpath_hops_send(struct xdp_md *ctx, const struct hb_hop_list *
 static __always_inline __u32 fastpath_hops_track(const struct segment *segment, __u64 hash,
 						 __u32 service, struct choice choice)
 {
-	struct flow_log *log = log_in_use();
+	struct hb_flow_log *log = log_in_use();
 	__u64 event;
 
 	if (!log && likely(transport_is_plain(IPPROTO_TCP, segment->header))) {

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "capture_maps.h"
+#include "flow_log.h"
 #include "globals.h"
 #include "lib/packet.h"
 #include "service_map.h"
@@ -86,6 +87,7 @@ struct {
 ARRAY_MAP(sizeof(struct hb_service_record), HB_SERVICE_IDS, BPF_F_MMAPABLE)
 hb_services SEC(".maps");
 
+PERCPU_MAP(sizeof(struct hb_flow_log), 1) hb_flow_logs SEC(".maps");
 PERCPU_MAP(sizeof(struct hb_traffic), HB_BACKEND_IDS) hb_traffic SEC(".maps");
 PERCPU_MAP(sizeof(struct hb_counters), 1) hb_counters SEC(".maps");
 

@@ -52,7 +52,7 @@ static __always_inline __u32 segment_follow(const struct segment *segment, __u64
 }
 
 /* Gives the backend, given the table's choice. `log` is from log_in_use(). */
-static __always_inline __u32 segment_track(struct flow_log *log, __u64 hash, __u64 event,
+static __always_inline __u32 segment_track(struct hb_flow_log *log, __u64 hash, __u64 event,
 					   __u32 service, struct choice choice)
 {
 	event |= event_pack(choice.backend, 0, 0);

@@ -19,8 +19,9 @@ def open_flows(rig, addresses=None):
     """On those backends, or on all. The counts are from a sweep that began after this call."""
     began = time.monotonic()
     while True:
+        waited = time.monotonic() - began
         listed = rig.host.api("GET", "/v1/backends")
-        if listed[0]["flows_age_ms"] / 1000 < time.monotonic() - began:
+        if (listed[0]["flows_age_ms"] + 1) / 1000 < waited:
             return sum(each["flows"] for each in listed
                        if addresses is None or each["address"] in addresses)
         time.sleep(0.1)

@@ -121,8 +121,9 @@ class Bench(Sandbox):
         began = time.monotonic()
 
         def counts():
+            waited = time.monotonic() - began
             listed = self.host.api("GET", "/v1/backends")
-            if listed[0]["flows_age_ms"] / 1000 < time.monotonic() - began - 0.002:
+            if (listed[0]["flows_age_ms"] + 1) / 1000 < waited:
                 return {each["address"]: each["flows"] for each in listed}
         return wait_for(counts, "a sweep")
 

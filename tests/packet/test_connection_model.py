@@ -219,6 +219,11 @@ class World:
         self.bench.cli("status")
         self.await_health()
 
+    def change_after_burst(self):
+        """The newest connections are only in a log, and nothing has asked for counts since."""
+        for step in (self.log, self.settle, self.open, self.reweight):
+            step()
+
     def check_all(self):
         for connection in self.connections:
             self.hop()
@@ -233,7 +238,7 @@ class World:
 WEIGHTS = {World.open: 30, World.talk: 14, World.close: 6, World.reset: 4, World.repeat_syns: 4,
            World.add: 3, World.drain: 12, World.reweight: 8, World.rehash: 1, World.fail: 5,
            World.settle: 8, World.log: 3, World.flood: 0.7, World.resize: 0.5, World.pause: 1,
-           World.kill: 1, World.check_all: 2}
+           World.kill: 1, World.change_after_burst: 5, World.check_all: 2}
 
 
 @pytest.mark.heavy

@@ -4,6 +4,7 @@
 
 #include <stdint.h>
 
+#include "flow_log.h"
 #include "globals.h"
 #include "util/error.h"
 

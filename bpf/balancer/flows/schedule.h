@@ -28,16 +28,15 @@ static __always_inline __u32 flow_established(__u64 hash, __u64 event, __u32 ser
 	return event_data_flag(event) & ~entry ? 0 : flow_follow(entry, service, event, &word);
 }
 
-/* Under second chance only a SYN shows where a connection is; a hop may take any other elsewhere.
- */
+/* With hops only a SYN shows where a connection is; a hop may take any other packet elsewhere. */
 static __always_inline __u64 event_with_hops(__u64 event)
 {
 	return event & HB_PACKET_SYN ? event : event | HB_PACKET_UNSURE;
 }
 
 /* Notes a packet that may follow the table without a look at its entry. False if it may not. */
-static __always_inline bool flow_defer(struct flow_log *log, __u64 hash, __u64 event, __u32 service,
-				       __u32 slot)
+static __always_inline bool flow_defer(struct hb_flow_log *log, __u64 hash, __u64 event,
+				       __u32 service, __u32 slot)
 {
 	if (unlikely(hb_exceptions_may_have(&globals.exceptions, service, slot,
 					    hb_hash_fingerprint(hash)))) {
@@ -59,7 +58,7 @@ static __always_inline bool flow_defer(struct flow_log *log, __u64 hash, __u64 e
 __noinline int flow_schedule(__u64 hash, __u64 event, __u32 service)
 {
 	__u32 backend = flow_established(hash, event, service);
-	struct flow_log *log;
+	struct hb_flow_log *log;
 
 	if (backend)
 		return backend;
