@@ -223,6 +223,9 @@ class World:
         """The newest connections are only in a log, and nothing has asked for counts since."""
         for step in (self.log, self.settle, self.open, self.reweight):
             step()
+        for connection in self.connections[-64:]:
+            self.hop()
+            self.send(connection)
 
     def check_all(self):
         for connection in self.connections:
