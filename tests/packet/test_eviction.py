@@ -87,6 +87,11 @@ def test_flood_that_a_change_has_made_exceptions_does_not_lock_the_set(full):
         assert full.victim() in range(10, 16 if flood == "young" else 14), flood
 
 
+def test_a_few_half_closed_flows_outlast_a_flood_with_data(full):
+    full.fill(["closed"] * 4 + ["young"] * 12)
+    assert full.victim() >= 4
+
+
 def test_closed_flows_make_room_for_handshakes_and_the_longest_silent_goes(full):
     full.fill(["closed"] * 13 + ["syn"] * 3)
     full.maps.store(full.order[2], full.maps.entry(full.order[2]).older(20))

@@ -21,9 +21,10 @@ enum flow_class {
 	CLASS_EXCEPTION, /* added to one of those, if the table may disagree with the entry */
 };
 
-#define CLASS_WEIGHTS                                                                      \
-	(32ULL << 8 * CLASS_SINGLE | 12ULL << 8 * CLASS_CLOSED | 10ULL << 8 * CLASS_BARE | \
-	 3ULL << 8 * CLASS_IDLE | 2ULL << 8 * CLASS_YOUNG | 1ULL << 8 * CLASS_LASTING)
+/* The weight of the closed is their count. A few may be half-closed; many are mostly gone. */
+#define CLASS_WEIGHTS                                                                   \
+	(32ULL << 8 * CLASS_SINGLE | 10ULL << 8 * CLASS_BARE | 3ULL << 8 * CLASS_IDLE | \
+	 2ULL << 8 * CLASS_YOUNG | 1ULL << 8 * CLASS_LASTING)
 
 /*
  * An exception is all that keeps its connection alive. But a change also makes exceptions of what
@@ -71,7 +72,9 @@ __noinline int class_heaviest(__u64 counts)
 
 #pragma unroll
 	for (int class = 0; class < CLASS_ESTABLISHED; class ++) {
-		__u32 load = (__u8)(counts >> 8 * class) * (__u8)(CLASS_WEIGHTS >> 8 * class);
+		__u32 count = (__u8)(counts >> 8 * class);
+		__u32 load = count *
+			     (class == CLASS_CLOSED ? count : (__u8)(CLASS_WEIGHTS >> 8 * class));
 
 		if (load > heaviest >> 4)
 			heaviest = load << 4 | class;

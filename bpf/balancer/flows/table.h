@@ -8,6 +8,7 @@
 struct place {
 	__u64 *at;
 	__u64 entry;
+	__u64 position; /* in its bucket, or in its set if that was searched */
 };
 
 static __always_inline __u32 flow_bucket(__u64 hash)
@@ -34,19 +35,22 @@ static __always_inline struct place flow_find_in_bucket(__u64 *bucket, __u32 fin
 		__u64 entry = READ_ONCE(bucket[i]);
 
 		if (hb_flow_fingerprint(entry) == fingerprint)
-			return (struct place){ &bucket[i], entry };
+			return (struct place){ &bucket[i], entry, i };
 	}
-	return (struct place){ NULL, 0 };
+	return (struct place){ 0 };
 }
 
 static __always_inline struct place flow_find(struct hb_flow_set *set, __u32 bucket, __u64 hash)
 {
-	struct place place = { NULL, 0 };
+	for (__u32 step = 0; set && step < HB_SET_ENTRIES; step += HB_BUCKET_ENTRIES) {
+		__u32 first = hb_flow_position(bucket, step);
+		struct place place =
+			flow_find_in_bucket(&set->entries[first], hb_hash_fingerprint(hash));
 
-	for (__u32 step = 0; set && !place.at && step < HB_SET_ENTRIES; step += HB_BUCKET_ENTRIES)
-		place = flow_find_in_bucket(&set->entries[hb_flow_position(bucket, step)],
-					    hb_hash_fingerprint(hash));
-	return place;
+		if (place.at)
+			return (struct place){ place.at, place.entry, first + place.position };
+	}
+	return (struct place){ 0 };
 }
 
 /* In the table that a resize has left behind. */

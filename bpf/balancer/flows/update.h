@@ -27,18 +27,16 @@ static __always_inline bool event_needs_seq(__u64 event, __u64 entry)
 /* Brings a flow's entry up to date, if the present table has one. */
 __noinline __u64 flow_update(__u64 hash, __u64 event, __u32 service)
 {
-	struct hb_flow_set *set = array_at(&hb_flows, flow_bucket(hash) / 2);
-	struct place place = flow_find(set, flow_bucket(hash), hash);
+	struct place place = flow_find_current(hash);
 	__u64 entry = place.at || !config.old_buckets ? place.entry : flow_find_old(hash).entry;
 	const struct hb_backend *backend = backend_get(hb_flow_backend(entry));
-	__u64 position = place.at ? place.at - set->entries : 0;
 	__u32 now = clock_ticks();
 	struct transition next;
 	__u16 seq_before = 0;
 	__u16 *kept;
 	__u16 seq;
 
-	if (place.at && event_needs_seq(event, entry) && (kept = seq_at(hash, position)))
+	if (place.at && event_needs_seq(event, entry) && (kept = seq_at(hash, place.position)))
 		seq_before = READ_ONCE(*kept);
 	seq = seq_before;
 	next = hb_flow_holds(entry, backend, service, event_kind(event), now)
@@ -49,7 +47,7 @@ __noinline __u64 flow_update(__u64 hash, __u64 event, __u32 service)
 	next.entry = flow_with_fingerprint(hash, next.entry);
 	if (next.entry != entry && !__sync_bool_compare_and_swap(place.at, entry, next.entry))
 		return (__u64)next.backend << UPDATE_BACKEND_SHIFT | UPDATE_RACED;
-	if (seq != seq_before && (kept = seq_at(hash, position)))
+	if (seq != seq_before && (kept = seq_at(hash, place.position)))
 		*kept = seq;
 	return (__u64)next.backend << UPDATE_BACKEND_SHIFT;
 }
