@@ -25,7 +25,8 @@ struct hb_flow_log {
 	struct hb_log_record records[HB_LOG_RECORDS];
 	/* While it is applied: the records that need more than a new time, and how many wrote. */
 	struct hb_log_record left[HB_LOG_RECORDS];
-	__u64 left_hashes; /* a bit for the low six bits of each */
+	__u8 left_in[1024]; /* by the low bits of a hash: the last batch that left such a record */
+	__u64 batch;
 	__u32 left_count;
 	__u32 refreshed;
 };

@@ -77,7 +77,7 @@ def report_scaling(_):
     heading("Million packets a second, feeder included", "Flows", "One CPU", "Two CPUs", "Ratio",
             "An empty program's")
     for flows in (1000, MILLION):
-        one, two, *ratios = variants.scaling(flows, 8 * MILLION)
+        one, two, *ratios = variants.scaling(flows, 16 * MILLION)
         row(f"{flows:,}", f"{one / 1e6:.1f}", f"{two / 1e6:.1f}",
             *(f"{each:.2f}×" for each in ratios))
 

@@ -71,7 +71,7 @@ def scaling(flows, packets):
             """Alone it is the mean of the CPUs, which the host may not serve alike."""
             return statistics.mean(rate(feeders, [cpu]) for cpu in cpus), rate(feeders, cpus)
 
-        rounds = [(*rates(ours), *rates(empty)) for _ in range(9)]
+        rounds = [(*rates(ours), *rates(empty)) for _ in range(5)]
         return [statistics.median(each) for each in zip(*(
             (one, two, two / one, two_empty / one_empty)
             for one, two, one_empty, two_empty in rounds))]

@@ -57,15 +57,16 @@ __noinline int log_refresh_chunk(struct hb_flow_log *log, __u64 first, __u64 wan
 #pragma unroll
 	for (int i = 0; i < LOG_CHUNK; i++) {
 		const struct hb_log_record *record = &records[i];
+		__u8 *left_in = &log->left_in[record->hash % sizeof(log->left_in)];
 
 		if (unlikely(!(wanted >> i & 1)))
 			continue;
 		/* A flow's records stay in order: once one is left, so are the later ones. */
 		if (unlikely(record->event & (HB_PACKET_SYN | HB_PACKET_CLOSE) ||
-			     log->left_hashes >> (record->hash & 63) & 1 ||
+			     *left_in == (__u8)log->batch ||
 			     !log_refresh(record, READ_ONCE(homes[i]), settled, &log->refreshed))) {
 			log->left[log->left_count++ % HB_LOG_RECORDS] = *record;
-			log->left_hashes |= 1ULL << (record->hash & 63);
+			*left_in = log->batch;
 		}
 	}
 	return 0;
@@ -111,7 +112,7 @@ static __always_inline __u32 log_apply(struct hb_flow_log *log)
 
 	if (log->applied >= end)
 		return 0;
-	log->left_hashes = 0;
+	log->batch++;
 	log->left_count = 0;
 	log->refreshed = 0;
 #pragma nounroll
