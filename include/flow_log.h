@@ -26,7 +26,7 @@ struct hb_flow_log {
 	/* While it is applied: the records that need more than a new time, and how many wrote. */
 	struct hb_log_record left[HB_LOG_RECORDS];
 	__u8 left_in[1024]; /* by the low bits of a hash: the last batch that left such a record */
-	__u64 batch;
+	__u64 batch; /* from 1 to 255, and round again */
 	__u32 left_count;
 	__u32 refreshed;
 };

@@ -63,7 +63,7 @@ __noinline int log_refresh_chunk(struct hb_flow_log *log, __u64 first, __u64 wan
 			continue;
 		/* A flow's records stay in order: once one is left, so are the later ones. */
 		if (unlikely(record->event & (HB_PACKET_SYN | HB_PACKET_CLOSE) ||
-			     *left_in == (__u8)log->batch ||
+			     *left_in == log->batch ||
 			     !log_refresh(record, READ_ONCE(homes[i]), settled, &log->refreshed))) {
 			log->left[log->left_count++ % HB_LOG_RECORDS] = *record;
 			*left_in = log->batch;
@@ -112,7 +112,7 @@ static __always_inline __u32 log_apply(struct hb_flow_log *log)
 
 	if (log->applied >= end)
 		return 0;
-	log->batch++;
+	log->batch = log->batch % 255 + 1;
 	log->left_count = 0;
 	log->refreshed = 0;
 #pragma nounroll
