@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * Tells, without a look at the flow table, that a flow's entry cannot disagree with
- * its service's table. Only the daemon writes it, and it errs only towards "may disagree".
+ * Tells, without a look at the flow table, that a flow's entry cannot disagree with its service's
+ * table. Only the daemon writes it, and it errs only towards "may disagree".
  *
  * An entry comes to disagree only when its slot moves. So the daemon marks a slot as moving before
  * it moves it, and all packets of that slot then read the flow table. Some seconds later the moves
@@ -22,15 +22,15 @@ enum hb_mark {
 	HB_MARK_MOVING = 2,
 };
 
-#define HB_FILTER_WORDS_MAX (1 << 18)
+/* Beyond 1 MiB, a filter's own cache misses cost more than the false hits that it saves. */
+#define HB_FILTER_WORDS_MAX (1 << 17)
 
 /* In place of a tick, from before a move until the next sweep. */
 #define HB_JUST_NOW 0xffffffff
 
 struct hb_exceptions {
 	__u64 marked_rows;
-	/* The filter is the second half of the first 2 * (mask + 1) words, so sizes do not overlap.
-	 */
+	/* The filter is the second half of the first 2 * (mask + 1) words: no two sizes overlap. */
 	__u32 filter_mask;
 	__u32 last_move; /* a tick, like the next */
 	__u32 first_unsettled_move; /* 0 until a sweep has seen one */

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from html import escape
 
 COLOURS = ["#1f6feb", "#e16f24", "#2da44e", "#8250df", "#6e7781", "#cf222e"]
-WIDTH, LABELS, FIGURES, BAR, GAP, TOP = 760, 190, 60, 16, 10, 58
+WIDTH, MIN_LABELS, FIGURES, BAR, GAP, TOP = 760, 190, 60, 16, 10, 58
 
 
 def _text(x: float, y: float, text: str, extra: str = "") -> str:
@@ -20,7 +20,8 @@ def _box(x: float, y: float, width: float, series: int) -> str:
 def bar_chart(title: str, groups: Mapping[str, Mapping[str, float]], figure: str) -> str:
     """One group of horizontal bars for each key, from zero. `figure` formats a value."""
     series = list(dict.fromkeys(name for bars in groups.values() for name in bars))
-    scale = (WIDTH - LABELS - FIGURES) / max(max(bars.values()) for bars in groups.values())
+    labels = max(MIN_LABELS, *(7 * len(label) + 12 for label in groups))
+    scale = (WIDTH - labels - FIGURES) / max(max(bars.values()) for bars in groups.values())
     parts = [_text(10, 20, title, 'font-weight="bold" font-size="15"')]
     x = 10
     for index, name in enumerate(series):
@@ -28,10 +29,10 @@ def bar_chart(title: str, groups: Mapping[str, Mapping[str, float]], figure: str
         x += BAR + 7 * len(name) + 18
     y = TOP
     for label, bars in groups.items():
-        parts.append(_text(LABELS - 8, y + BAR * len(bars) / 2 + 4, label, 'text-anchor="end"'))
+        parts.append(_text(labels - 8, y + BAR * len(bars) / 2 + 4, label, 'text-anchor="end"'))
         for name, value in bars.items():
-            parts += [_box(LABELS, y, value * scale, series.index(name)),
-                      _text(LABELS + value * scale + 5, y + BAR - 4, figure.format(value))]
+            parts += [_box(labels, y, value * scale, series.index(name)),
+                      _text(labels + value * scale + 5, y + BAR - 4, figure.format(value))]
             y += BAR
         y += GAP
     return "\n".join([

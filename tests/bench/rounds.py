@@ -47,7 +47,7 @@ def interleave(feeders):
     packets = max(100_000, 2 * flows)
     turns = deque(feeders.items())
     rounds = []
-    for _ in range(min(61, max(5, 30 * MILLION // packets))):
+    for _ in range(min(61, max(5, 18 * MILLION // packets))):
         rounds.append({name: feeder.run(packets) for name, feeder in turns})
         turns.rotate()
     empty = statistics.median(each["empty"] for each in rounds)

@@ -114,6 +114,20 @@ def test_displacing_an_open_flow_counts_as_a_refusal(bench, full):
             assert full.victim() is not None
 
 
+@pytest.mark.heavy
+def test_flow_that_finds_no_room_after_a_resize_lives_on_in_the_old_table(own_bench):
+    tracked = Tracked(own_bench, protocol="udp").begin(ACK, ACK)
+    old, position, entry = own_bench.maps, tracked.position(), tracked.entry()
+    own_bench.edit(tracked.name, flows=1000)
+    own_bench.cli("reload")
+    for step, each in enumerate(own_bench.maps.positions(own_bench.secret_hash(tracked.flow))):
+        own_bench.maps.store(each, entry._replace(fingerprint=entry.fingerprint ^ step + 1,
+                                                  state=State.ESTABLISHED, flags=DATA))
+    for _ in range(3):
+        old.store(position, old.entry(position).older(MINUTE))
+        assert tracked.send() == OLD
+
+
 def test_overflowed_flow_is_found_after_its_home_has_room_again(bench, full):
     full.fill(["established"] * SET_ENTRIES)
     bench.maps.flows[full.positions[-1]] = 0

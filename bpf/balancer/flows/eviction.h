@@ -28,8 +28,7 @@ enum flow_class {
 
 /*
  * An exception is all that keeps its connection alive. But a change also makes exceptions of what
- * an earlier flood has left, so those beyond half of the set do compete, with a weight of their
- * own.
+ * an earlier flood has left, so those beyond half of the set compete, with a weight of their own.
  */
 #define EXCEPTIONS_SPARED (HB_SET_ENTRIES / 2)
 #define EXCEPTION_WEIGHT 5
@@ -71,13 +70,12 @@ __noinline int class_heaviest(__u64 counts)
 	__u32 heaviest = 0;
 
 #pragma unroll
-	for (int class = 0; class < CLASS_ESTABLISHED; class ++) {
-		__u32 count = (__u8)(counts >> 8 * class);
-		__u32 load = count *
-			     (class == CLASS_CLOSED ? count : (__u8)(CLASS_WEIGHTS >> 8 * class));
+	for (int i = 0; i < CLASS_ESTABLISHED; i++) {
+		__u32 count = (__u8)(counts >> 8 * i);
+		__u32 load = count * (i == CLASS_CLOSED ? count : (__u8)(CLASS_WEIGHTS >> 8 * i));
 
 		if (load > heaviest >> 4)
-			heaviest = load << 4 | class;
+			heaviest = load << 4 | i;
 	}
 	return heaviest;
 }
@@ -95,9 +93,8 @@ static __always_inline int class_choose(__u64 ordinary, __u64 exceptions)
 }
 
 /*
- * The position of the one that has been silent longest, among the class's latecomers. Closed and
- * idle ones all compete, and silence counts double in the newcomer's home, where it is found
- * faster.
+ * The position of the longest silent of the class's latecomers. Closed and idle ones all compete,
+ * and silence counts double in the newcomer's home bucket, where it is found faster.
  */
 __noinline int class_pick(const struct hb_flow_set *set, __u64 classes, __u32 class, __u64 hash)
 {

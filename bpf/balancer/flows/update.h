@@ -24,11 +24,13 @@ static __always_inline bool event_needs_seq(__u64 event, __u64 entry)
 	       hb_flow_state(entry) == HB_FLOW_CLOSED;
 }
 
-/* Brings a flow's entry up to date, if the present table has one. */
+/* Brings a flow's entry up to date: also one in the old table, for which the new may have no room.
+ */
 __noinline __u64 flow_update(__u64 hash, __u64 event, __u32 service)
 {
-	struct place place = flow_find_current(hash);
-	__u64 entry = place.at || !config.old_buckets ? place.entry : flow_find_old(hash).entry;
+	struct place current = flow_find_current(hash);
+	struct place place = current.at || !config.old_buckets ? current : flow_find_old(hash);
+	__u64 entry = place.entry;
 	const struct hb_backend *backend = backend_get(hb_flow_backend(entry));
 	__u32 now = clock_ticks();
 	struct transition next;
@@ -36,7 +38,7 @@ __noinline __u64 flow_update(__u64 hash, __u64 event, __u32 service)
 	__u16 *kept;
 	__u16 seq;
 
-	if (place.at && event_needs_seq(event, entry) && (kept = seq_at(hash, place.position)))
+	if (current.at && event_needs_seq(event, entry) && (kept = seq_at(hash, place.position)))
 		seq_before = READ_ONCE(*kept);
 	seq = seq_before;
 	next = hb_flow_holds(entry, backend, service, event_kind(event), now)
@@ -47,6 +49,8 @@ __noinline __u64 flow_update(__u64 hash, __u64 event, __u32 service)
 	next.entry = flow_with_fingerprint(hash, next.entry);
 	if (next.entry != entry && !__sync_bool_compare_and_swap(place.at, entry, next.entry))
 		return (__u64)next.backend << UPDATE_BACKEND_SHIFT | UPDATE_RACED;
+	if (config.old_buckets && !current.at)
+		return (__u64)next.backend << UPDATE_BACKEND_SHIFT | (next.entry & UPDATE_ENTRY);
 	if (seq != seq_before && (kept = seq_at(hash, place.position)))
 		*kept = seq;
 	return (__u64)next.backend << UPDATE_BACKEND_SHIFT;
