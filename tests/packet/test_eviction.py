@@ -92,6 +92,14 @@ def test_a_few_half_closed_flows_outlast_a_flood_with_data(full):
     assert full.victim() >= 4
 
 
+def test_closed_flow_gives_way_before_open_ones_that_are_too_few_for_a_flood(full):
+    for kind, closed, count in itertools.product(["idle", "young", "acks", "lasting udp"],
+                                                 (1, 3, 4), (1, 5, 11)):
+        full.fill(["closed"] * closed + [kind] * count
+                  + ["established"] * (SET_ENTRIES - closed - count))
+        assert full.victim() < closed, (kind, closed, count)
+
+
 def test_closed_flows_make_room_for_handshakes_and_the_longest_silent_goes(full):
     full.fill(["closed"] * 13 + ["syn"] * 3)
     full.maps.store(full.order[2], full.maps.entry(full.order[2]).older(20))

@@ -33,6 +33,9 @@ enum flow_class {
 #define EXCEPTIONS_SPARED (HB_SET_ENTRIES / 2)
 #define EXCEPTION_WEIGHT 5
 
+/* Up to so many open flows of one class are no sign of a flood, and outlast every closed one. */
+#define OPEN_PLAUSIBLE 11
+
 /* A set fills from the start of each bucket, so the last few of a class are its latest comers. */
 #define LATECOMERS 4
 
@@ -86,10 +89,14 @@ static __always_inline int class_choose(__u64 ordinary, __u64 exceptions)
 	const __u64 movable = (1ULL << 8 * CLASS_ESTABLISHED) - 1;
 	__s32 surplus = ((exceptions & movable) * 0x0101010101010101ULL >> 56) - EXCEPTIONS_SPARED;
 	__s32 heaviest = class_heaviest(ordinary);
+	__u32 class = heaviest & 7;
 
 	if (surplus * EXCEPTION_WEIGHT > heaviest >> 4)
 		return CLASS_EXCEPTION | (class_heaviest(exceptions) & 7);
-	return heaviest ? heaviest & 7 : -1;
+	if (class >= CLASS_IDLE && (__u8)(ordinary >> 8 * class) <= OPEN_PLAUSIBLE &&
+	    (__u8)(ordinary >> 8 * CLASS_CLOSED))
+		return CLASS_CLOSED;
+	return heaviest ? (int)class : -1;
 }
 
 /*
