@@ -84,16 +84,16 @@ table_find_hops_whole(__u32 service, const struct hb_tuple *tuple, __u32 *slot)
 	return &hops->lists[index];
 }
 
-/* The same for any size; null when second chance has just been turned off. */
-static __always_inline const struct hb_hop_list *
-table_find_hops(__u32 service, const struct hb_tuple *tuple, __u32 *slot)
+/* The list alone, for any size; null when second chance has just been turned off. */
+static __always_inline const struct hb_hop_list *table_find_hops(__u32 service,
+								 const struct hb_tuple *tuple)
 {
 	void *map = array_at(&hb_sized_tables, service);
 	const struct hb_service *head = map ? array_at(map, 0) : NULL;
+	__u32 slot;
 
 	if (!head || !(head->flags & HB_SERVICE_HOPS))
-		return table_find_hops_whole(service, tuple, slot);
-	*slot = hb_table_slot(head, tuple);
-	return sized_table_at(map, hb_hop_list_index(head->size, *slot),
-			      sizeof(struct hb_hop_list));
+		return table_find_hops_whole(service, tuple, &slot);
+	slot = hb_table_slot(head, tuple);
+	return sized_table_at(map, hb_hop_list_index(head->size, slot), sizeof(struct hb_hop_list));
 }

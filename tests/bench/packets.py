@@ -5,6 +5,7 @@ import time
 
 from lab import OUTSIDE, VIP
 from packet.frames import ACK, FIN, SYN, Flow
+from packet.harness import swept_backends
 from packet.kernel import Xdp, XdpProgram, on_one_cpu
 from packet.layout import Maps
 
@@ -15,20 +16,10 @@ from .rounds import MILLION, compare, establish
 OTHER_BACKENDS = [routed_backend(number) for number in range(100)]
 
 
-def open_flows(rig, addresses=None):
-    """On those backends, or on all. The counts are from a sweep that began after this call."""
-    began = time.monotonic()
-    while True:
-        waited = time.monotonic() - began
-        listed = rig.host.api("GET", "/v1/backends")
-        if (listed[0]["flows_age_ms"] + 1) / 1000 < waited:
-            return sum(each["flows"] for each in listed
-                       if addresses is None or each["address"] in addresses)
-        time.sleep(0.1)
-
-
 def assert_open(rig, flows, addresses=None, within=0.0001):
-    found = open_flows(rig, addresses)
+    """On those backends, or on all. Sweeps of a large table rest for long."""
+    found = sum(each["flows"] for each in swept_backends(rig.host, timeout=120)
+                if addresses is None or each["address"] in addresses)
     if abs(found - flows) > within * flows:
         raise BenchError(f"{found} flows are open instead of {flows}")
 

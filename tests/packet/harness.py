@@ -47,6 +47,17 @@ def pool(count, family=4):
     return [backend(number, family) for number in BACKENDS[:count]]
 
 
+def swept_backends(host, **waiting):
+    """The list of backends, with the flow counts of a sweep that begins from now on."""
+    began = time.monotonic()
+
+    def fresh():
+        waited = time.monotonic() - began
+        listed = host.api("GET", "/v1/backends")
+        return (listed[0]["flows_age_ms"] + 1) / 1000 < waited and listed
+    return wait_for(fresh, "a sweep", **waiting)
+
+
 class Bench(Sandbox):
     def __init__(self, **settings):
         super().__init__()
@@ -118,14 +129,7 @@ class Bench(Sandbox):
 
     def sweep(self):
         """Waits for a sweep that begins from now on, and gives the open flows by backend."""
-        began = time.monotonic()
-
-        def counts():
-            waited = time.monotonic() - began
-            listed = self.host.api("GET", "/v1/backends")
-            if (listed[0]["flows_age_ms"] + 1) / 1000 < waited:
-                return {each["address"]: each["flows"] for each in listed}
-        return wait_for(counts, "a sweep")
+        return {each["address"]: each["flows"] for each in swept_backends(self.host)}
 
     def settle(self):
         """Has the moves so far settle, without the usual wait."""

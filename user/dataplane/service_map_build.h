@@ -13,6 +13,5 @@ uint32_t service_map_slots_needed(const struct plan *plan);
 struct hb_service_map *service_map_build(const struct plan *plan, uint32_t slots);
 
 void service_cache_clear(struct hb_service_cache *cache);
-/* Once the plan's map is installed, and no packet is left that came before the cache was cleared.
- */
+/* Once the plan's map is installed, and no packet from before the clearing is left. */
 void service_cache_fill(struct hb_service_cache *cache, const struct plan *plan);

@@ -9,8 +9,7 @@
 /* Under second chance. Any packet needs its slot's hops, also one of an established flow. */
 static __always_inline __u32 select_with_hops(struct packet_ctx *pkt, const struct hb_tuple *tuple)
 {
-	__u32 slot;
-	const struct hb_hop_list *hops = table_find_hops(pkt->service & HB_LISTED_ID, tuple, &slot);
+	const struct hb_hop_list *hops = table_find_hops(pkt->service & HB_LISTED_ID, tuple);
 
 	if (!hops)
 		return 0;
