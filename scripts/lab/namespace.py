@@ -67,6 +67,14 @@ class Namespace:
         self.processes.append(process)
         return process
 
+    def monitor(self, kind: str) -> subprocess.Popen[bytes]:
+        """Writes a line to KIND.log for each event of `ip monitor KIND`, and nothing else.
+
+        `ip` complains of any namespace that another lab is making or removing just then.
+        """
+        return self.spawn("sh", "-c", 'exec ip -oneline monitor "$1" 2>>"$2"', "sh", kind,
+                          self.directory / "monitor-errors.log", log=f"{kind}.log")
+
     def kill_processes(self) -> None:
         """Ends those that `spawn` started."""
         for process in self.processes:

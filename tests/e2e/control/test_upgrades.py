@@ -34,7 +34,7 @@ def altered(directory, old, new):
 
 
 def link_changes(balancer):
-    return (balancer.directory / "links.log").read_text().splitlines()
+    return (balancer.directory / "link.log").read_text().splitlines()
 
 
 def test_an_upgrade_under_load_loses_no_packet_and_never_detaches(lab, balancer, tmp_path,
@@ -43,7 +43,7 @@ def test_an_upgrade_under_load_loses_no_packet_and_never_detaches(lab, balancer,
     wait_all(balancer)
     newer = altered(tmp_path, call(KTIME_GET_NS), call(KTIME_GET_BOOT_NS))
     programs = [interface(balancer)["program"]]
-    monitor = balancer.spawn("ip", "-oneline", "monitor", "link", log="links.log")
+    monitor = balancer.monitor("link")
     with lossless_load(lab):
         for program, how in ((newer, signal.SIGTERM), (HALBACHD, signal.SIGKILL),
                              (newer, signal.SIGKILL)):

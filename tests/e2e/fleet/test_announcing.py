@@ -56,8 +56,8 @@ def test_a_restart_flaps_nothing(lab):
     announcing(balancer, checked(lab.backends, check={"interval": "1h"}))
     balancer.cli("ready", "--wait")
     balancer.cli("backend", "add", "echo", LAN.address(4, 77))
-    balancer.spawn("ip", "monitor", "route", log="routes.log")
-    log = balancer.directory / "routes.log"
+    balancer.monitor("route")
+    log = balancer.directory / "route.log"
     wait_for(lambda: balancer.ip("route add 10.9.9.9 dev lo", "route del 10.9.9.9")
              or log.read_text(), "the monitor")
     for how in (signal.SIGTERM, signal.SIGKILL):
