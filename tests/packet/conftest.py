@@ -12,6 +12,7 @@ from .harness import Bench  # noqa: E402
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "heavy: too many packets for an emulated machine")
+    config.addinivalue_line("markers", "flows(count): the size of a heavy test's flow table")
 
 
 @pytest.fixture(scope="package")
@@ -27,7 +28,8 @@ def bench(request, shared_bench):
     A heavy test has one of its own, since for some seconds after a flood the rules are others.
     """
     heavy = request.node.get_closest_marker("heavy")
-    with Bench() if heavy else nullcontext(shared_bench) as chosen, chosen.host.entered():
+    settings = {"flows": mark.args[0] for mark in request.node.iter_markers("flows")}
+    with Bench(**settings) if heavy else nullcontext(shared_bench) as chosen, chosen.host.entered():
         chosen.maps.clear_flows()
         yield chosen
 

@@ -85,6 +85,7 @@ class Bench(Sandbox):
         """By the API, since starting a process is slow on an emulated machine."""
         self.host.api("POST", f"/v1/backends/{action}",
                       {"service": name, "backends": backends, **options})
+        self._follow_program()
 
     def backends(self, name):
         return self.host.api("GET", f"/v1/backends?service={name}")

@@ -9,6 +9,8 @@ from collections import Counter, namedtuple
 
 from lab import ROOT
 
+from .kernel import Map
+
 TICK_SECONDS = 4
 TICK_MASK = 0x3fff
 BUCKET_ENTRIES = 8
@@ -18,7 +20,7 @@ KEY_WORDS = 10
 FINGERPRINT_SHIFT = 35
 DATA, EXCEPTION, REUSED = 1, 2, 4
 
-_ROOT = struct.Struct(f"<16x I 12x {KEY_WORDS}Q")
+_ROOT = struct.Struct(f"<16x I 8x I {KEY_WORDS}Q")
 
 
 def _names(macro):
@@ -61,8 +63,10 @@ class Maps:
     def __init__(self, program):
         self._maps = program.maps
         [root] = [each for name, each in program.maps.items() if name.startswith(".rodata.hb")]
-        self.buckets, *self.secret = _ROOT.unpack_from(root.value(0))
-        self.flows = program.maps["hb_flows"].words()
+        self.buckets, flows_id, *self.secret = _ROOT.unpack_from(root.value(0))
+        # During a resize, the old table has the same name.
+        self.flows = Map(flows_id).words()
+        assert len(self.flows) == self.buckets * BUCKET_ENTRIES
         self._globals = program.maps["halbach_.bss"].words().cast("B")
 
     def _global(self, offset, form="<I"):

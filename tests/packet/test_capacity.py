@@ -10,7 +10,7 @@ import pytest
 
 from bench.feeder import Feeder, Traffic
 
-from .harness import Bench, service
+from .harness import service
 from .frames import ACK, FIN, SYN, Flow, backend, numbered_frames
 from .kernel import on_one_cpu
 from .layout import TICK_SECONDS
@@ -63,14 +63,8 @@ def count_at(bench, numbers, host):
     return sum(bench.destination(frame) == host for frame in numbered_frames(numbers))
 
 
-@pytest.fixture
-def rated_bench():
-    with Bench(flows=RATED) as made, made.host.entered():
-        yield made
-
-
-def test_rated_capacity_under_turnover(rated_bench, record_property):
-    bench = rated_bench
+@pytest.mark.flows(RATED)
+def test_rated_capacity_under_turnover(bench, record_property):
     [name] = bench.serve(service([backend(OLD)]))
     generator = random.Random(7)
     live = list(range(RATED))
@@ -120,11 +114,12 @@ def test_flood_displaces_no_live_flow_and_keeps_no_new_one_out(bench, flood):
     assert count_at(bench, earlier + later, NEW) == len(earlier + later)
 
 
+@pytest.mark.flows(1000)
 def test_table_that_refuses_flows_shows_in_status_and_doctor(bench):
     def findings():
         return bench.host.halbach("doctor", check=False).stdout
 
-    bench.serve(service([backend(OLD)]), flows=1000)
+    bench.serve(service([backend(OLD)]))
     connect(bench, range(900), "established")
     bench.sweep()
     assert not bench.cli("status")["warnings"] and "flow table" not in findings()
@@ -139,10 +134,11 @@ def test_table_that_refuses_flows_shows_in_status_and_doctor(bench):
     assert "no room" in findings() and "raise flows" in findings()
 
 
+@pytest.mark.flows(1_600_000)
 def test_flow_that_begins_on_two_cpus_at_once_gets_one_entry(bench):
     """Both send the same new flows in order. The one behind has less to do, and so catches up."""
-    flows = 400_000
-    bench.serve(service([backend(OLD)]), flows=4 * flows)
+    flows = bench.settings["flows"] // 4
+    bench.serve(service([backend(OLD)]))
 
     def feed(cpu, feeder):
         os.sched_setaffinity(0, {cpu})

@@ -134,6 +134,7 @@ def test_flow_that_finds_no_room_after_a_resize_lives_on_in_the_old_table(own_be
     for _ in range(3):
         old.store(position, old.entry(position).older(MINUTE))
         assert tracked.send() == OLD
+    assert tracked.position() is None
 
 
 def test_overflowed_flow_is_found_after_its_home_has_room_again(bench, full):

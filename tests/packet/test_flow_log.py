@@ -59,11 +59,12 @@ def test_log_reaches_the_table_before_it_is_needed(bench, then):
         assert bench.destination(tracked.flow._replace(source_port=1).frame(SYN)) == NEW
 
 
+@pytest.mark.flows(6_000_000)
 @pytest.mark.parametrize("change", [("backend", "drain", backend(OLD)),
                                     ("service", "set", "--table-size=101"),
                                     ("service", "set", "--hash=source")], ids=lambda each: each[2])
 def test_flows_that_begin_all_through_a_change_stay(bench, one_cpu, change):
-    [name] = bench.serve(service(pool(4)), flows=6_000_000)
+    [name] = bench.serve(service(pool(4)))
     feeder = Feeder(bench.program.id, bench.program.ifindex, Traffic(flows=0))
 
     def packets():
