@@ -48,6 +48,13 @@ class FullSet:
                 fingerprint=self.model.fingerprint ^ step + 1, state=state,
                 flags=flags | EXCEPTION * (step < exceptions)).older(rest))
 
+    def fill_neighbours(self, count):
+        """Puts so many open flows into the two sets that follow."""
+        first = min(self.positions) + SET_ENTRIES
+        for step in range(2 * SET_ENTRIES):
+            self.maps.flows[(first + step) % len(self.maps.flows)] = (
+                self.model._replace(state=State.YOUNG).pack() if step < count else 0)
+
     def victim(self):
         """Its place in that order, or None."""
         assert self.tracked.send(SYN) == OLD
@@ -98,6 +105,23 @@ def test_closed_flow_gives_way_before_open_ones_that_are_too_few_for_a_flood(ful
         full.fill(["closed"] * closed + [kind] * count
                   + ["established"] * (SET_ENTRIES - closed - count))
         assert full.victim() < closed, (kind, closed, count)
+
+
+@pytest.mark.parametrize("neighbours, victims", [(13, range(1)), (14, range(1, 7))])
+def test_crowded_neighbours_show_a_flood_that_a_half_closed_flow_outlasts(full, neighbours,
+                                                                          victims):
+    full.fill_neighbours(neighbours)
+    full.fill(["closed"] + ["young"] * 6 + ["established"] * 9)
+    assert full.victim() in victims
+
+
+def test_sparing_open_flows_leaves_the_order_of_the_others(full):
+    full.fill(["closed", "pair"] + ["young"] * 6 + ["established"] * 8)
+    assert full.victim() == 1
+    full.fill(["closed", "syn"] + ["idle"] * 11 + ["established"] * 3)
+    assert full.victim() == 1
+    full.fill(["young"] * 9 + ["closed"] + ["established"] * 6, exceptions=9)
+    assert full.victim() == 9
 
 
 def test_closed_flows_make_room_for_handshakes_and_the_longest_silent_goes(full):

@@ -35,6 +35,8 @@ enum flow_class {
 
 /* Up to so many open flows of one class are no sign of a flood, and outlast every closed one. */
 #define OPEN_PLAUSIBLE 11
+/* Nor are so many in the two neighbouring sets together, which have eight at the rated load. */
+#define NEIGHBOURS_PLAUSIBLE 13
 
 /* A set fills from the start of each bucket, so the last few of a class are its latest comers. */
 #define LATECOMERS 4
@@ -83,20 +85,44 @@ __noinline int class_heaviest(__u64 counts)
 	return heaviest;
 }
 
+/* Chance crowds one set. A flood crowds them all. */
+__noinline int set_has_crowded_neighbours(__u64 hash)
+{
+	const __u32 sets = config.buckets / 2;
+	__u64 open = 0;
+
+#pragma nounroll
+	for (__u32 distance = 1; distance <= 2; distance++) {
+		const struct hb_flow_set *set =
+			array_at(&hb_flows, (flow_bucket(hash) / 2 + distance) % sets);
+
+		for (int i = 0; set && i < HB_SET_ENTRIES; i++) {
+			/* An empty entry reads as closed. */
+			open += is_nonzero(hb_flow_state(READ_ONCE(set->entries[i])));
+			opaque(open);
+		}
+	}
+	return open > NEIGHBOURS_PLAUSIBLE;
+}
+
 /* The class that gives way, or -1. */
-static __always_inline int class_choose(__u64 ordinary, __u64 exceptions)
+static __always_inline int class_choose(__u64 ordinary, __u64 exceptions, __u64 hash)
 {
 	const __u64 movable = (1ULL << 8 * CLASS_ESTABLISHED) - 1;
+	const __u64 unproven = (1ULL << 8 * CLASS_IDLE) - 1;
 	__s32 surplus = ((exceptions & movable) * 0x0101010101010101ULL >> 56) - EXCEPTIONS_SPARED;
 	__s32 heaviest = class_heaviest(ordinary);
 	__u32 class = heaviest & 7;
 
 	if (surplus * EXCEPTION_WEIGHT > heaviest >> 4)
-		return CLASS_EXCEPTION | (class_heaviest(exceptions) & 7);
-	if (class >= CLASS_IDLE && (__u8)(ordinary >> 8 * class) <= OPEN_PLAUSIBLE &&
-	    (__u8)(ordinary >> 8 * CLASS_CLOSED))
-		return CLASS_CLOSED;
-	return heaviest ? (int)class : -1;
+		class = CLASS_EXCEPTION | (class_heaviest(exceptions) & 7);
+	else if (!heaviest)
+		return -1;
+	if ((class & 7) >= CLASS_IDLE && (__u8)(ordinary >> 8 * CLASS_CLOSED) &&
+	    (__u8)((ordinary + exceptions) >> 8 * (class & 7)) <= OPEN_PLAUSIBLE &&
+	    !set_has_crowded_neighbours(hash))
+		return class_heaviest(ordinary & unproven) & 7;
+	return class;
 }
 
 /*
@@ -156,7 +182,7 @@ static __always_inline int flow_choose_victim(const struct hb_flow_set *set, __u
 		ordinary += 1ULL << 8 * (its & 7);
 		classes |= its << 4 * position;
 	}
-	class = class_choose(ordinary - exceptions, exceptions);
+	class = class_choose(ordinary - exceptions, exceptions, hash);
 	/* An open flow goes without an entry: the newcomer, or this one. */
 	if (class < 0 || (class & 7) >= CLASS_YOUNG)
 		count_event(HB_EVENT_FLOWS_REFUSED);
