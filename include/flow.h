@@ -63,6 +63,7 @@ enum hb_packet_kind {
 	HB_PACKET_FOLLOWER = 32, /* it goes where its flow does, and leaves no trace */
 	HB_PACKET_UNSURE = 64, /* it makes no entry, since a hop may take it elsewhere */
 	HB_PACKET_LOGGED = 128, /* it has gone, and later ones of its flow may have been noted */
+	HB_PACKET_FLOODED = 256, /* a SYN flood was recent while it waited in a log */
 };
 
 HB_INLINE __u32 hb_hash_fingerprint(__u64 hash)

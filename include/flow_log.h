@@ -29,6 +29,8 @@ struct hb_flow_log {
 	__u64 batch; /* from 1 to 255, and round again */
 	__u32 left_count;
 	__u32 refreshed;
+	__u32 flooded; /* HB_PACKET_FLOODED, or 0 */
+	__u32 calm_since; /* for flood_since() */
 };
 
 /* What the program `halbach_flush` reports of one CPU's log. */

@@ -3,6 +3,7 @@
 
 import http.client
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -77,6 +78,7 @@ class Balancer(Host):
     def paused(self) -> Iterator[None]:
         self.daemon.send_signal(signal.SIGSTOP)
         try:
+            os.waitid(os.P_PID, self.daemon.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
             yield
         finally:
             self.daemon.send_signal(signal.SIGCONT)

@@ -25,14 +25,18 @@ def one_cpu(bench):
         yield allowed
 
 
+def fill_log(bench):
+    """Until the log has just been applied, so that what follows stays in it."""
+    marker = Flow.of(port=CROWD_PORT, source_port=1)
+    while bench.maps.find(bench.secret_hash(marker)) is None:
+        bench.run(marker.frame(RST))
+
+
 def logged(bench, **options):
     tracked = Tracked(bench, others=[crowd_service()], **options)
-    crowd(bench)
-    # On until the log has just been applied, so that what follows stays in it.
-    marker = Flow.of(port=CROWD_PORT, source_port=1)
     with bench.host.paused():
-        while bench.maps.find(bench.secret_hash(marker)) is None:
-            bench.run(marker.frame(RST))
+        crowd(bench)
+        fill_log(bench)
     return tracked
 
 
@@ -83,7 +87,10 @@ def test_flows_that_begin_all_through_a_change_stay(bench, one_cpu, change):
         changing.result()
     first = packets()
     feeder.run(sent, in_order=True)
-    assert packets() == [2 * each for each in first]
+    moved = sum(abs(total - 2 * each) for total, each in zip(packets(), first, strict=True)) // 2
+    # In up to one run of 200, two flows of a set have the same fingerprint, and so one entry.
+    bench.sweep()
+    assert moved <= sent - bench.cli("status")["flows"]["tracked"] <= 2
 
 
 def test_reset_is_not_undone_by_data_in_the_log_when_its_slot_is_marked(bench):
@@ -177,14 +184,18 @@ def test_in_a_flood_syns_skip_the_flow_table_except_on_slots_that_are_moving(ben
     assert share_untracked() > 0
 
 
-def test_handshake_whose_syn_a_flood_left_untracked_is_open(bench):
+@pytest.mark.parametrize("delay", [0, 2.5], ids=["applied at once", "applied after the flood"])
+def test_handshake_whose_syn_a_flood_left_untracked_is_open(bench, delay):
     bench.serve(service(pool(4)), crowd_service())
     fresh, reused, ending = (Flow.of(source_port=port) for port in (1, 2, 3))
     for flags in (SYN, ACK, FIN):
         bench.run(reused.frame(flags, seq=1 << 20))
-    crowd(bench, SYN, flows=10, packets=200_000)
-    for flow, flags in ((fresh, ACK), (reused, ACK), (ending, FIN), (ending, ACK)):
-        bench.run(flow.frame(flags, seq=(1 << 22) + (flags == ACK)))
+    with bench.host.paused():
+        crowd(bench, SYN, flows=10, packets=200_000)
+        fill_log(bench)
+        for flow, flags in ((fresh, ACK), (reused, ACK), (ending, FIN), (ending, ACK)):
+            bench.run(flow.frame(flags, seq=(1 << 22) + (flags == ACK)))
+        time.sleep(delay)
     bench.sweep()
     states = [bench.maps.entry(bench.maps.find(bench.secret_hash(flow))).state
               for flow in (fresh, reused, ending)]

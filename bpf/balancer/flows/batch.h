@@ -110,6 +110,7 @@ static __always_inline __u32 log_apply(struct hb_flow_log *log)
 	__u32 end = READ_ONCE(log->count);
 	__u64 wanted = -1ULL >> (HB_LOG_RECORDS - end) % 64 & -1ULL << log->applied % 64;
 
+	log->flooded = flood_since(&log->calm_since) ? HB_PACKET_FLOODED : 0;
 	if (log->applied >= end)
 		return 0;
 	log->batch = log->batch % 255 + 1;
@@ -123,7 +124,7 @@ static __always_inline __u32 log_apply(struct hb_flow_log *log)
 	for (__u64 i = 0; i < HB_LOG_RECORDS && i < log->left_count; i++) {
 		if (i % (LOG_CHUNK / 2) == 0)
 			log_fetch_left(log, i);
-		log_track(log->left[i].hash, log->left[i].event);
+		log_track(log->left[i].hash, log->left[i].event | log->flooded);
 	}
 	log->applied = end;
 	return log->refreshed + log->left_count;

@@ -17,6 +17,22 @@ static __always_inline bool flood_is_recent(void)
 	return clock_windows() + 1 - READ_ONCE(globals.flooded_at) <= FLOOD_MEMORY_WINDOWS;
 }
 
+/* Whether a flood has been recent at any time since the last call with this `calm_since`. */
+static __always_inline bool flood_since(__u32 *calm_since)
+{
+	__u32 flooded_at = READ_ONCE(globals.flooded_at);
+	bool flooded = *calm_since != flooded_at;
+
+	*calm_since = flood_is_recent() ? ~flooded_at : flooded_at;
+	return flooded;
+}
+
+/* Whether the packet may end a handshake whose SYN was left untracked. */
+static __always_inline bool flood_may_have_syn(__u64 event)
+{
+	return event & HB_PACKET_FLOODED || flood_is_recent();
+}
+
 static __always_inline bool flood_is_in_window(const struct hb_counters *counters, __u32 logged)
 {
 	return counters->syn_count > FLOOD_SYNS &&

@@ -23,7 +23,7 @@ static __always_inline __u32 flow_first_state(__u64 event)
 		return HB_FLOW_CLOSED;
 	if (event & HB_PACKET_SYN)
 		return HB_FLOW_OPENING;
-	return flood_is_recent() ? HB_FLOW_YOUNG : HB_FLOW_STRAY;
+	return flood_may_have_syn(event) ? HB_FLOW_YOUNG : HB_FLOW_STRAY;
 }
 
 /* For a packet that the table schedules. `seq`, here and below, is the entry's in `hb_seqs`. */
@@ -73,7 +73,7 @@ static __always_inline struct transition flow_advance_closed(__u64 entry, __u64 
 		/* One at another place may end a connection that is still in another CPU's log. */
 		if (event & HB_PACKET_FIN && (*seq ^ seq_of_end(event, true)) & END_MASK)
 			*seq = seq_of_end(event, false);
-	} else if (seq_reopens(event, *seq, flood_is_recent())) {
+	} else if (seq_reopens(event, *seq, flood_may_have_syn(event))) {
 		*seq = 0;
 		return flow_stay(entry, event, HB_FLOW_YOUNG, event_data_flag(event), now);
 	}
