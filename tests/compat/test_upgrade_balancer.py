@@ -11,11 +11,12 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
+import scenario
 from builds import CURRENT, RELEASE
 from checking import fail_checks, health_events, wait_for_checks, wait_state
 from lab import ECHO_PORT, FAR, VIP, VIP4, Connection, Datagrams, wait_for
 from lab.wait import PATIENCE
-from scenario import (add_service, addresses, interface, is_answered, names, reached, service,
+from scenario import (add_service, addresses, interface, is_answered, names, reached,
                       status_without_daemon, write_config)
 from traffic import assert_unmoved, busy, open_flows
 
@@ -28,8 +29,8 @@ BOTH = (Connection, Datagrams)
 RTMGRP_LINK, RTM_NEWLINK = 1, 16
 IFLA_XDP, IFLA_XDP_PROG_ID = 43, 4
 
-# An emulated machine gets fewer. With 24, all miss one of three backends once in 17,000 runs.
-FLOWS = 24 if PATIENCE > 1 else 60
+# An emulated machine gets fewer. With 32, all miss some one of three backends once in 140,000 runs.
+FLOWS = 32 if PATIENCE > 1 else 60
 
 
 @pytest.fixture
@@ -40,6 +41,11 @@ def old(lab, install):
         backend.receive(VIP.values(), "--from", FAR.cidr(4))
         backend.start_echo(PORTS.values())
     return lab.balancer
+
+
+def service(*arguments, **settings):
+    """Under emulation a test outlasts the default timeout of a silent flow."""
+    return scenario.service(*arguments, idle={"udp": "2h"}, **settings)
 
 
 def attributes(data):
@@ -150,11 +156,9 @@ def start_with_everything(lab, balancer):
         "direct": service(pool, ports=[PORTS["direct"]], forward="l2", algorithm="ring"),
         "stream": service(pool, ports=[PORTS["stream"]], protocols=["udp"], forward="fou"),
     }
-    # Under emulation a test outlasts the default timeouts of a silent flow and of a removal.
-    for settings in services.values():
-        settings["idle"] = {"udp": "2h"}
     write_config(balancer, services, **SETTINGS)
     balancer.start()
+    # Under emulation a test outlasts the default timeout of a removal too.
     add_service(balancer, pool, "typed", ports=[PORTS["typed"]], forward="gre", idle_udp="2h",
                 drain_timeout="2h")
     for backend in pool:

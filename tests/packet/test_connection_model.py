@@ -11,6 +11,7 @@ import random
 import socket
 import time
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import pytest
@@ -60,6 +61,13 @@ class Servers:
         self.listeners[host].setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         self.listeners[host].bind((backend(host), CHECK_PORT))
         self.listeners[host].listen(4096)
+        self.listeners[host].setblocking(False)
+
+    def accept_all(self):
+        for listener in self.listeners.values():
+            with suppress(BlockingIOError):
+                while True:
+                    listener.accept()[0].close()
 
 
 class World:
@@ -73,6 +81,7 @@ class World:
         self.connections = []
         self.ended = []
         self.steps = []
+        self.kept_alive = time.monotonic()
         self.sizes = itertools.cycle([30_000, 20_000])
         self.name, _ = bench.serve(service(map(backend, self.members), check=CHECK),
                                    crowd_service())
@@ -122,7 +131,7 @@ class World:
             # After a resize or a flood, the old one's SYN is unknown.
             assert connection.host in self.serving() or reuse and last.reset and not last.syn_seen
             # An untracked SYN needs its ACK within half a second of a change.
-            if reuse or not connection.syn_seen or self.random.random() < 0.7:
+            if self.random.random() < 0.7 or reuse or not connection.syn_seen:
                 self.send(connection)
             self.connections.append(connection)
 
@@ -175,7 +184,9 @@ class World:
         return self.random.choice([host for host in self.members if self.serving() != [host]])
 
     def drain(self):
-        host = self.dispensable()
+        self.toggle_drain(self.dispensable())
+
+    def toggle_drain(self, host):
         self.bench.change("enable" if host in self.drained else "drain", self.name, backend(host))
         self.drained ^= {host}
         self.await_health()
@@ -189,7 +200,12 @@ class World:
                        self.random.choice((1009, 65537, 131101)))
 
     def fail(self):
-        self.servers.toggle(self.dispensable())
+        """A drained backend shows no health, so it is enabled until its check has noticed."""
+        host = self.dispensable()
+        self.servers.toggle(host)
+        if host in self.drained:
+            self.toggle_drain(host)
+            self.toggle_drain(host)
         self.await_health()
 
     def resize(self):
@@ -215,6 +231,8 @@ class World:
         self.bench.host.kill()
         self.open()
         self.talk()
+        # The daemon inherits this.
+        os.sched_setaffinity(0, self.cpus)
         self.bench.host.start()
         self.bench.cli("status")
         self.await_health()
@@ -226,6 +244,14 @@ class World:
         for connection in self.connections[-64:]:
             self.hop()
             self.send(connection)
+
+    def keep_alive(self):
+        """On a slow machine, silent handshakes would expire and the listeners' queues fill."""
+        self.servers.accept_all()
+        if time.monotonic() - self.kept_alive > 45:
+            self.kept_alive = time.monotonic()
+            for connection in self.connections:
+                self.send(connection)
 
     def check_all(self):
         for connection in self.connections:
@@ -256,9 +282,7 @@ def test_no_connection_changes_its_backend(seed):
         try:
             for step in [*steps, World.check_all]:
                 world.hop()
-                # The daemon, which inherits this, needs both.
-                if step is World.kill:
-                    os.sched_setaffinity(0, allowed)
+                world.keep_alive()
                 step(world)
                 world.steps.append(step.__name__)
         finally:

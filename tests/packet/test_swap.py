@@ -7,22 +7,22 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from lab.wait import wait_for
+
 from .harness import LONG, pool, service
 from .frames import Flow
 from .kernel import Xdp, XdpProgram, on_one_cpu
 
 
-def run_until(done, bench, frames, tables):
-    """Returns, for each table, the number of packets that only it explains."""
+def run_until(done, bench, frames, tables, telling):
+    """Counts in `telling`, for each table, the packets that only it explains."""
     program = XdpProgram(bench.program.id, bench.program.ifindex)
-    telling = [0, 0]
     with on_one_cpu():
         while not done.is_set():
             for frame, *choices in zip(frames, *tables):
                 verdict, sent = program.run(frame)
                 assert verdict == Xdp.TX and sent in choices
                 telling[choices.index(sent)] += choices[0] != choices[1]
-    return telling
 
 
 # Tables of the default size and of other sizes are in different maps.
@@ -44,13 +44,16 @@ def test_every_packet_sees_one_table_or_the_other(bench, size, swaps):
         tables.append([bench.run(frame).frame for frame in frames])
     moved = next(index for index, sent in enumerate(tables[0]) if sent != tables[1][index])
     done = threading.Event()
+    telling = [0, 0]
     with bench.counting(), ThreadPoolExecutor(1) as threads:
-        running = threads.submit(run_until, done, bench, frames, tables)
+        running = threads.submit(run_until, done, bench, frames, tables, telling)
         try:
             for number in range(swaps):
+                seen = telling[number % 2]
                 swap(number)
                 # An acknowledged change is already forwarding.
                 assert bench.run(frames[moved]).frame == tables[number % 2][moved]
+                wait_for(lambda: telling[number % 2] > seen or running.done(), "a packet")
         finally:
             done.set()
-        assert all(running.result())
+        running.result()

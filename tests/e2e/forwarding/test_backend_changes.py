@@ -5,6 +5,7 @@ import json
 import random
 import socket
 import struct
+import time
 
 import pytest
 from scapy.layers.inet import IP, TCP
@@ -195,12 +196,13 @@ def test_open_flows_are_counted_per_backend(lab, serving):
 
 
 def test_an_idle_udp_flow_expires(lab, balancer):
-    add_service(balancer, lab.backends, idle_udp="4s")
+    add_service(balancer, lab.backends, idle_udp="1h")
     with Datagrams(lab.client, VIP4) as flow, Connection(lab.client, VIP4) as connection:
         first = named(lab, flow.ask())
         balancer.cli("backend", "drain", "echo", first.address[4])
         assert which(balancer, flow)["reason"] == "flow"
 
+        balancer.cli("service", "set", "echo", "--idle-udp", "4s")
         wait_for(lambda: which(balancer, flow)["reason"] == "table", "the flow to expire", 30)
 
         assert flow.ask() != first.name
@@ -222,14 +224,28 @@ def test_removal_ends_at_the_drain_timeout(lab, balancer, crash):
     add_service(balancer, lab.backends, drain_timeout="4s")
     with Datagrams(lab.client, VIP4) as flow:
         first = named(lab, flow.ask())
+        began = time.monotonic()
         balancer.cli("backend", "remove", "echo", first.address[4])
         if crash:
             balancer.kill()
             balancer.start()
-        assert flow.ask() == first.name
 
         wait_for(lambda: flow.ask() != first.name, "the flow to be moved")
-        assert first.address[4] not in backend_field(balancer, "state")
+        assert time.monotonic() - began >= 4
+        wait_for(lambda: first.address[4] not in backend_field(balancer, "state"), "it to go")
+
+
+def test_a_crash_does_not_end_a_removal(lab, balancer):
+    add_service(balancer, lab.backends, drain_timeout="1h")
+    with Datagrams(lab.client, VIP4) as flow:
+        first = named(lab, flow.ask())
+        balancer.cli("backend", "remove", "echo", first.address[4])
+        balancer.kill()
+        balancer.start()
+
+        wait_for(lambda: backend_field(balancer, "flows")[first.address[4]], "a sweep")
+        assert backend_field(balancer, "state")[first.address[4]] == "removing"
+        assert flow.ask() == first.name
 
 
 def test_removal_of_a_backend_with_no_flows_does_not_wait_for_the_timeout(lab, serving):
