@@ -195,13 +195,17 @@ def error_about(flow, kind, quote=None):
                   Raw(_reply_of(flow)[:quote]))
 
 
+def _numbered_source(number):
+    return (0x20000000 + number).to_bytes(4, "big")
+
+
 def numbered_flow(number):
     """The TCP flow that numbered_frames() gives for the number."""
-    return Flow.of()._replace(source=socket.inet_ntoa((0x20000000 + number).to_bytes(4, "big")))
+    return Flow.of(source=socket.inet_ntoa(_numbered_source(number)))
 
 
 def numbered_frames(numbers, flags=ACK, protocol="tcp", data=b""):
     """An IPv4 frame of a distinct flow for each number, made quickly."""
     template = Flow.of(4, protocol).frame(flags, data=data)
     head, tail = template[:ETH_HLEN + 12], template[ETH_HLEN + 16:]
-    return (head + (0x20000000 + number).to_bytes(4, "big") + tail for number in numbers)
+    return (head + _numbered_source(number) + tail for number in numbers)

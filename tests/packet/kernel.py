@@ -77,7 +77,6 @@ class Map(_Object):
     INFO = struct.Struct("<I 8x II 4x 16s")
 
     def __init__(self, map_id):
-        self.id = map_id
         self.descriptor = checked(libbpf.bpf_map_get_fd_by_id(map_id))
         self.kind, self.value_size, self.entries, name = self.INFO.unpack(
             _info(self.descriptor, bytes(self.INFO.size)))
