@@ -33,7 +33,7 @@ objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(2))
 
 DAEMON_SOURCES := $(wildcard user/daemon/*.c)
 CLI_SOURCES := $(wildcard user/cli/*.c user/cli/*/*.c)
-SHARED_SOURCES := $(filter-out $(DAEMON_SOURCES) $(CLI_SOURCES),$(wildcard user/*/*.c))
+SHARED_SOURCES := $(filter-out $(DAEMON_SOURCES) $(CLI_SOURCES),$(wildcard user/*/*.c user/*/*/*.c))
 BPF_SOURCES := $(wildcard bpf/*/*.bpf.c)
 SKELETONS := $(patsubst %.bpf.c,$(BUILD)/skeletons/%.skel.h,$(notdir $(BPF_SOURCES)))
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))

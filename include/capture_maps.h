@@ -5,7 +5,8 @@
 #include "address.h"
 
 #define HB_CAPTURE_SIZE 2048
-#define HB_CAPTURE_RING_SIZE (1 << 20)
+/* A second's worth at the default rate. */
+#define HB_CAPTURE_RING_SIZE (2 << 20)
 
 /* `hb_capture`: set by the command. */
 struct hb_capture {

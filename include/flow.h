@@ -47,6 +47,7 @@ enum hb_flow_state {
 
 /* An entry of layout 2 has random flags. Each of them is harmless, whether it is set or not. */
 #define HB_FLOW_DATA (1ULL << 32) /* TCP: it has carried data, or was open when it closed */
+#define HB_FLOW_RETRIED HB_FLOW_DATA /* instead, while it is opening: its SYN has come again */
 #define HB_FLOW_EXCEPTION (1ULL << 33) /* its last packet found that the table disagrees */
 #define HB_FLOW_REUSED (1ULL << 34) /* `hb_handshakes` may have a new connection on its ports */
 #define HB_FINGERPRINT_SHIFT 35

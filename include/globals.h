@@ -6,7 +6,9 @@
  */
 #pragma once
 
+#include "device_notes.h"
 #include "exception_map.h"
+#include "own_macs.h"
 #include "service_cache.h"
 
 #define HB_GLOBALS_MAP "halbach_.bss"
@@ -15,10 +17,14 @@ struct hb_globals {
 	__u32 capturing; /* `hb_capture` may be on; the program clears this when it is not */
 	__u32 logging_cpus; /* how many write the flow table behind */
 	__u32 flooded_at; /* the window in which a SYN was last left untracked */
-	__u32 unused[13];
+	__u32 short_of_headroom; /* the ifindex of a frame that had no room for a header, or 0 */
+	__u32 unused[12];
+	struct hb_own_macs own_macs;
 	struct hb_service_cache service_cache;
 	struct hb_backend backends[HB_BACKEND_IDS];
 	struct hb_path paths[HB_PATHS];
 	struct hb_backend_info backend_info[HB_BACKEND_IDS];
 	struct hb_exceptions exceptions;
+	__u8 handshake_completed[HB_BACKEND_IDS]; /* since the last sweep */
+	struct hb_device_note devices[HB_DEVICE_NOTES];
 };

@@ -24,5 +24,7 @@ struct hb_probe {
 	__u64 expires_ns;
 	struct hb_path path;
 	__be16 port; /* the remote one; 0 for ping */
-	__u16 unused[3];
+	__u16 unused;
+	struct hb_addr
+		stray_source; /* set by the program: an answer came from there, not the VIP */
 };

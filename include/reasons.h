@@ -22,7 +22,9 @@
 	X(PINGS_ANSWERED, pings_answered, "echo requests to a VIP")                             \
 	X(NEIGHBOURS_ANSWERED, neighbours_answered, "ARP requests and neighbour solicitations") \
 	X(FRAGMENTS_HELD, fragments_held, "fragments that came before their first, and waited") \
-	X(PACKETS_SPLIT, packets_split, "packets cut into fragments to fit the path")
+	X(PACKETS_SPLIT, packets_split, "packets cut into fragments to fit the path")           \
+	X(OTHER_MAC, other_mac, "frames for a VIP that were sent to another MAC address")       \
+	X(HOPS_CUT, hops_cut, "packets with fewer hops, for lack of headroom")
 
 #define HB_DROP_ENUMERATOR(constant, name, meaning) HB_DROP_##constant,
 #define HB_EVENT_ENUMERATOR(constant, name, meaning) HB_EVENT_##constant,

@@ -51,7 +51,8 @@ struct rx_state {
 	__u32 ifindex;
 	__u32 mtu; /* from the balancers to here, or 0 for the device's */
 	__u32 made_qdisc; /* `receiver up` added the device's clsact qdisc */
-	__u32 spare[15]; /* zeros, for later settings */
+	__u32 asks_conntrack;
+	__u32 spare[14]; /* zeros, for later settings */
 	struct rx_sysctl sysctls[RX_SYSCTLS_MAX];
 	/*
 	 * What a receiver of an older version had counted when this one replaced it. User space

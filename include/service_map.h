@@ -11,6 +11,7 @@
 #include "hash.h"
 
 #define HB_LINKS_MAX 64
+#define HB_LINK_ANY 0xffff
 #define HB_SERVICE_MAP_MIN_SLOTS 1024
 
 /* A service as the map lists it for one protocol: its id with these flags, or 0 for none. */
@@ -27,7 +28,7 @@ struct hb_vip {
 	__be32 word[4];
 	__u8 family; /* 0 in an empty slot */
 	__u8 local; /* it is an address of this host too */
-	__u16 link; /* 1 + the index of the link on which to answer ARP for it, or 0 */
+	__u16 link; /* where to answer ARP for it: 1 + a link's index, HB_LINK_ANY, or 0 */
 	__u32 any[2]; /* the service that has every TCP port, and every UDP port */
 	__u32 first_range; /* the index of a slot */
 	__u32 range_count;

@@ -18,12 +18,13 @@ struct hb_datagram {
 	__u32 total; /* 0 until the last fragment has come */
 };
 
-/* `hb_slow_rate`: the packets that all CPUs have handed over in the present window of 1/16 s. */
-struct hb_slow_rate {
-	__u32 window;
+/* How often all CPUs together have done something in the present period. */
+struct hb_rate {
+	__u32 period;
 	__u32 count;
 };
 
+/* `hb_slow_rate` limits the packets that are handed over in a window of 1/16 s. */
 #define HB_SLOW_PER_WINDOW 1024
 #define HB_SLOW_RING_SIZE (2 << 20)
 #define HB_SLOW_FRAME_SMALL 1536

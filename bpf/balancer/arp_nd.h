@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Answers ARP and neighbour solicitation for VIPs that are on-link. All else goes to the stack. */
+/*
+ * Answers ARP and neighbour solicitation for VIPs that are on-link, and so defends them against a
+ * host that probes (RFC 5227, RFC 4862). All else goes to the stack, where the daemon hears it.
+ */
 #pragma once
 
 #include "balancer/icmp_reply.h"
@@ -41,22 +44,42 @@ struct nd_mac_option {
 	__u8 mac[ETH_ALEN];
 };
 
+/* 1 + the index of the link that the frame came in on, or 0. `wanted` is as in struct hb_vip. */
+__noinline int link_find(const struct xdp_md *ctx, __u32 tags, __u32 wanted)
+{
+	const struct hb_service_map *map = service_map_get();
+	__u32 ingress = ctx->ingress_ifindex;
+
+	for (__u32 index = 0; map && index < HB_LINKS_MAX && map->links[index].ports[0]; index++) {
+		const struct hb_link *link = &map->links[index];
+		__u32 others = 0;
+
+		/* With no branches, which would keep the verifier busy. */
+		opaque(wanted);
+#pragma unroll
+		for (int port = 0; port < HB_LINK_PORTS; port++) {
+			others += is_nonzero(link->ports[port] ^ ingress);
+			opaque(others);
+		}
+		if (!(others / HB_LINK_PORTS | (link->tags ^ tags) |
+		      (is_nonzero(wanted ^ HB_LINK_ANY) & is_nonzero(wanted ^ (index + 1)))))
+			return index + 1;
+	}
+	return 0;
+}
+
 /* The link that this frame came in on, if the VIP is to be answered for there. */
 static __always_inline const struct hb_link *neighbour_link(const struct xdp_md *ctx,
 							    const struct packet_ctx *pkt,
 							    const __be32 *address, bool ipv6)
 {
-	__u32 tags = vlan_condense(pkt->tags);
-	const struct hb_link *link;
 	struct hb_vip_match match;
+	__u32 number;
 
 	if (!vip_lookup(&match, address, ipv6) || !match.vip->link)
 		return NULL;
-	link = &match.map->links[(match.vip->link - 1U) % HB_LINKS_MAX];
-	for (int port = 0; link->tags == tags && port < HB_LINK_PORTS; port++)
-		if (link->ports[port] == ctx->ingress_ifindex)
-			return link;
-	return NULL;
+	number = link_find(ctx, vlan_condense(pkt->tags), match.vip->link);
+	return number ? &match.map->links[(number - 1) % HB_LINKS_MAX] : NULL;
 }
 
 static __always_inline enum step arp_answer(struct xdp_md *ctx, const struct packet_ctx *pkt)
@@ -71,8 +94,8 @@ static __always_inline enum step arp_answer(struct xdp_md *ctx, const struct pac
 		return STEP_PASS;
 	target = arp->target;
 	link = neighbour_link(ctx, pkt, &target, false);
-	/* A probe or an announcement comes from a host that is taking the address itself. */
-	if (!link || !arp->sender || arp->sender == target)
+	/* An announcement comes from a host that has taken the address itself. */
+	if (!link || arp->sender == target || arp->sender_mac[0] & 1)
 		return STEP_PASS;
 	__builtin_memcpy(arp->eth.h_dest, arp->sender_mac, ETH_ALEN);
 	__builtin_memcpy(arp->eth.h_source, link->mac, ETH_ALEN);
@@ -85,18 +108,25 @@ static __always_inline enum step arp_answer(struct xdp_md *ctx, const struct pac
 	return STEP_REPLY;
 }
 
-/* RFC 4861, 7.1.1. Duplicate address detection, which has no source, is left alone like a probe. */
+/* Duplicate address detection has no source. */
+static __always_inline bool nd_is_probe(struct ipv6hdr *ip)
+{
+	const __be32 *source = ip_source(ip, true);
+
+	return !(source[0] | source[1] | source[2] | source[3]);
+}
+
+/* RFC 4861, 7.1.1. */
 static __always_inline bool nd_is_solicitation(const struct xdp_md *ctx, struct ipv6hdr *ip,
 					       const struct nd_message *message)
 {
-	const __be32 *source = ip_source(ip, true);
 	__u32 size = bpf_ntohs(ip->payload_len);
 	const void *end = frame_end(ctx);
 	__u32 sum;
 
 	if (message->icmp.type != ND_SOLICITATION || message->icmp.code || ip->version != 6 ||
 	    ip->hop_limit != ND_HOP_LIMIT || size < sizeof(*message) || size > ND_SIZE_MAX ||
-	    size % 8 || !(source[0] | source[1] | source[2] | source[3]))
+	    size % 8 || (nd_is_probe(ip) && *(__u8 *)ip_destination(ip, true) != 0xff))
 		return false;
 	sum = icmp6_pseudo_sum(ip, size);
 	for (__u32 offset = 0; offset < ND_SIZE_MAX; offset += 8) {
@@ -123,19 +153,29 @@ static __always_inline enum step nd_advertise(struct xdp_md *ctx, struct packet_
 	struct nd_mac_option *option;
 	struct nd_message *message;
 	struct ipv6hdr *ip;
+	bool probe;
 
 	if (!eth)
 		return packet_drop(pkt, HB_DROP_NO_HEADROOM);
 	ip = (void *)(eth + 1);
 	message = (void *)(ip + 1);
 	option = (void *)(message + 1);
+	probe = nd_is_probe(ip);
+	/* A probe is answered to all nodes (RFC 4861, 7.2.4). */
+	if (probe) {
+		__builtin_memcpy(eth->h_source, "\x33\x33\0\0\0\1", ETH_ALEN);
+		ip_source(ip, true)[0] = bpf_htonl(0xff020000);
+		ip_source(ip, true)[3] = bpf_htonl(1);
+	}
 	/* Make it look like a request to the VIP and to this link, which the reply turns around. */
 	__builtin_memcpy(eth->h_dest, link->mac, ETH_ALEN);
 	__builtin_memcpy(ip_destination(ip, true), message->target, sizeof(message->target));
 	reply_address(eth, eth, size, true);
 	ip->hop_limit = ND_HOP_LIMIT;
-	message->icmp = (struct icmp_header){ .type = ND_ADVERTISEMENT,
-					      .rest = bpf_htonl(ND_SOLICITED | ND_OVERRIDE) };
+	message->icmp =
+		(struct icmp_header){ .type = ND_ADVERTISEMENT,
+				      .rest = probe ? bpf_htonl(ND_OVERRIDE)
+						    : bpf_htonl(ND_SOLICITED | ND_OVERRIDE) };
 	*option = (struct nd_mac_option){ .type = ND_OPTION_TARGET_MAC, .size = 1 };
 	__builtin_memcpy(option->mac, link->mac, ETH_ALEN);
 	message->icmp.checksum =

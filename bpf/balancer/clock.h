@@ -6,6 +6,7 @@
 
 /* A window is 1/64 of a tick, which is 1/16 s. */
 #define WINDOW_SHIFT (32 - 6)
+#define WINDOWS_PER_SECOND 16
 
 /* Ticks, with 32 bits of fraction. */
 static __always_inline __u64 clock_fine(void)

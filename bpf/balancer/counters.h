@@ -14,6 +14,13 @@ __noinline int count_drop(__u32 reason)
 	return XDP_DROP;
 }
 
+/* Tells the daemon which device's driver is to blame. */
+static __always_inline enum hb_drop headroom_lacks(const struct xdp_md *ctx)
+{
+	globals.short_of_headroom = ctx->ingress_ifindex;
+	return HB_DROP_NO_HEADROOM;
+}
+
 static __always_inline void count_event(enum hb_event event)
 {
 	struct hb_counters *counters = array_at(&hb_counters, 0);

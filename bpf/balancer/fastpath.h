@@ -44,8 +44,9 @@ static __always_inline int fastpath_send(struct xdp_md *ctx, __u64 tags, __u32 b
 		drop = forward_frame(ctx, path, inner, HB_FORWARD_L2);
 	else
 		drop = forward_frame(ctx, path, inner, forward);
+	/* The frame is unchanged. A capture sees only what the pipeline drops. */
 	if (unlikely(drop != HB_DROP_NONE))
-		return count_drop(drop);
+		return pipeline_resume(ctx, tags, backend, inner->length, inner->entropy);
 	count_traffic(backend, inner->length);
 	return path_action(ctx, path);
 }
@@ -73,7 +74,8 @@ static __always_inline int fastpath_schedule(struct xdp_md *ctx, __u64 tags, __u
 			id = segment_track(log, hash, event, service, choice);
 		}
 		if (unlikely(!id))
-			return count_drop(HB_DROP_NO_BACKEND);
+			return capture_is_on() ? pipeline_run(ctx, tags, service)
+					       : count_drop(HB_DROP_NO_BACKEND);
 		word = READ_ONCE(backend_get(id)->word);
 	}
 	return fastpath_send(ctx, tags, id, word, &inner, extent);
@@ -115,10 +117,15 @@ static __always_inline int fastpath_transport(struct xdp_md *ctx, __u64 tags, __
 		if (!vip_lookup(&match, segment.tuple.destination, ipv6))
 			return fastpath_pass(ctx, tags);
 		service = hb_service_find(&match, protocol, segment.tuple.ports >> 16);
+		if (unlikely(!service) && match.vip->local)
+			return fastpath_pass(ctx, tags);
 		if (unlikely(!service))
-			return match.vip->local ? fastpath_pass(ctx, tags)
-						: count_drop(HB_DROP_NO_SERVICE);
+			return capture_wants(0, segment.tuple.source, ipv6, true)
+				       ? pipeline_run(ctx, tags, 0)
+				       : count_drop(HB_DROP_NO_SERVICE);
 	}
+	if (capture_wants(service, segment.tuple.source, ipv6, false))
+		return pipeline_run(ctx, tags, service);
 	if (unlikely(service & HB_LISTED_EXTRAS))
 		return fastpath_extras(ctx, tags, service, &segment, extent);
 	return fastpath_schedule(ctx, tags, service, &segment, extent);
@@ -130,12 +137,12 @@ static __always_inline int fastpath_ip(struct xdp_md *ctx, __u64 tags, void *ip,
 	__u64 vip_hash;
 
 	if (unlikely(ip + ip_header_size(ipv6) > end))
-		return fastpath_pass(ctx, tags);
+		return pipeline_run(ctx, tags, 0);
 	vip_hash = hb_cache_hash(ip_destination(ip, ipv6), ipv6);
 	/* A neighbour solicitation for a VIP goes to a group. */
 	if (!vip_is_possible(vip_hash) && !(ipv6 && ip_protocol(ip, ipv6) == IPPROTO_ICMPV6))
 		return fastpath_pass(ctx, tags);
-	if (likely(ip_is_plain(ip, ipv6))) {
+	if (likely(mac_is_usual(ctx, ip - ETH_HLEN) && ip_is_plain(ip, ipv6))) {
 		if (likely(ip_protocol(ip, ipv6) == IPPROTO_TCP))
 			return fastpath_transport(ctx, tags, vip_hash, ip, end, IPPROTO_TCP, ipv6);
 		if (likely(ip_protocol(ip, ipv6) == IPPROTO_UDP))
@@ -151,12 +158,14 @@ static __always_inline int fastpath_run(struct xdp_md *ctx)
 	__u64 tags = 0;
 
 	if (unlikely((void *)(eth + 1) > end))
-		return XDP_PASS;
+		return pipeline_run(ctx, 0, 0);
 	if (unlikely(frame_type(eth) != ip_ethertype(false) && vlan_is_type(frame_type(eth)))) {
 		tags = vlan_strip(ctx);
 		eth = frame_start(ctx);
 		end = frame_end(ctx);
-		if (!tags || (void *)(eth + 1) > end)
+		if (!tags)
+			return frame_is_split(ctx) ? pipeline_run(ctx, 0, 0) : XDP_PASS;
+		if ((void *)(eth + 1) > end)
 			return XDP_PASS;
 	}
 	if (likely(frame_type(eth) == ip_ethertype(false)))

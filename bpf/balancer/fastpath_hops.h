@@ -28,8 +28,9 @@ __noinline int fastpath_hops_send(struct xdp_md *ctx, const struct hb_hop_list *
 	drop = path->flags & HB_PATH_IPV6
 		       ? hop_list_wrap(ctx, rest, hop_list_count(rest), path, inner, true)
 		       : hop_list_wrap(ctx, rest, hop_list_count(rest), path, inner, false);
+	/* The pipeline may find room for fewer. */
 	if (unlikely(drop != HB_DROP_NONE))
-		return count_drop(drop);
+		return FASTPATH_DECLINED;
 	count_traffic(id, inner.length);
 	return path_action(ctx, path);
 }

@@ -2,6 +2,7 @@
 /* Readies a frame for a backend: wraps its packet in a tunnel, or only changes its addresses. */
 #pragma once
 
+#include "balancer/counters.h"
 #include "balancer/frame.h"
 #include "lib/tunnel.h"
 
@@ -39,7 +40,7 @@ static __always_inline enum hb_drop forward_tunnel(struct xdp_md *ctx, const str
 	void *frame;
 
 	if (unlikely(bpf_xdp_adjust_head(ctx, -size)))
-		return HB_DROP_NO_HEADROOM;
+		return headroom_lacks(ctx);
 	frame = frame_holding(ctx, tunnel_reach(ipv6));
 	if (!frame)
 		return HB_DROP_MALFORMED;

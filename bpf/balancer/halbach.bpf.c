@@ -2,23 +2,17 @@
 /* The balancer's entry points. The fast path calls the pipeline for what it cannot do itself. */
 #include "balancer/fastpath.h"
 
-static __always_inline int balance(struct xdp_md *ctx)
-{
-	/* Only the pipeline can tell a capture what became of a packet. */
-	return capture_is_on() ? pipeline_run(ctx, 0, 0) : fastpath_run(ctx);
-}
-
 SEC("xdp")
 int halbach(struct xdp_md *ctx)
 {
-	return balance(ctx);
+	return fastpath_run(ctx);
 }
 
 /* The same, for drivers that split frames. iproute2 picks between the two by section. */
 SEC("xdp.frags")
 int halbach_frags(struct xdp_md *ctx)
 {
-	return balance(ctx);
+	return fastpath_run(ctx);
 }
 
 /* The daemon runs this to read the flow table's clock; user space cannot see jiffies. */

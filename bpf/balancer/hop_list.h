@@ -53,6 +53,20 @@ static __always_inline void hop_list_write(void *to, const void *end, const __u1
 	}
 }
 
+/* The most hops, up to `count`, for which there is headroom beside `spare` bytes. */
+__noinline int hop_list_fit(struct xdp_md *ctx, __u32 count, __u32 spare, int ipv6)
+{
+	for (int cut = 0; cut < HB_HOPS_MAX && count; cut++, count--) {
+		int size = hb_tunnel_size(HB_FORWARD_GUE, ipv6) + hb_hops_size(count, ipv6) + spare;
+
+		if (!bpf_xdp_adjust_head(ctx, -size)) {
+			bpf_xdp_adjust_head(ctx, size);
+			break;
+		}
+	}
+	return count;
+}
+
 /* `ipv6`, the outer family, is a constant. */
 static __always_inline enum hb_drop hop_list_wrap(struct xdp_md *ctx, const __u16 *hops,
 						  __u32 count, const struct hb_path *path,

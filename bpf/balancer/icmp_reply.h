@@ -4,19 +4,64 @@
 
 #include "balancer/counters.h"
 #include "balancer/frame.h"
+#include "balancer/rate.h"
 #include "lib/icmp.h"
 
 /* Enough for a sender to find its socket, or its QUIC connection. */
 #define QUOTE_SIZE 256
+#define QUOTE_PIECE 32
 
-/* Only one host may answer, and only to one host (RFC 1122, 3.2.2; RFC 4443, 2.4). */
+/* Errors a second (RFC 1812, 4.3.2.8). One sender cannot use up what the others need. */
+#define ERRORS_PER_SENDER 1000
+#define ERRORS_IN_ALL 5000
+#define ERROR_SENDER_GROUPS 256
+
+/* The last is for all senders together. */
+ARRAY_MAP(sizeof(struct hb_rate), ERROR_SENDER_GROUPS + 1, BPF_F_MMAPABLE)
+error_rates SEC(".maps");
+
+/* Not "this host", loopback, a group or a reserved address (RFC 1812, 4.3.2.7; RFC 4443, 2.4). */
+static __always_inline bool address_is_a_host(const __be32 *address, bool ipv6)
+{
+	__u8 first = *(const __u8 *)address;
+
+	if (ipv6)
+		return first != 0xff &&
+		       (address[0] | address[1] | address[2] | (address[3] & ~bpf_htonl(1)));
+	return first && first != 127 && first < 224;
+}
+
+/* Only one host may answer, and only to one other host. */
 static __always_inline bool reply_is_allowed(struct ethhdr *eth, bool ipv6)
 {
-	const __u8 *source = (const __u8 *)ip_source(eth + 1, ipv6);
+	const __be32 *source = ip_source(eth + 1, ipv6);
 
-	if ((eth->h_dest[0] | eth->h_source[0]) & 1)
-		return false;
-	return ipv6 ? source[0] != 0xff : source[0] < 224;
+	return !((eth->h_dest[0] | eth->h_source[0]) & 1) && address_is_a_host(source, ipv6) &&
+	       !address_equal(source, ip_destination(eth + 1, ipv6), ipv6);
+}
+
+/* An IPv6 sender is its /64. */
+static __always_inline bool error_is_within_rate(const __be32 *source, bool ipv6)
+{
+	__u32 group = hb_cache_hash(&(__be32){ ipv6 ? source[0] + source[1] : source[0] }, false);
+	__u32 second = clock_windows() / WINDOWS_PER_SECOND;
+
+	return rate_allows(array_at(&error_rates, group % ERROR_SENDER_GROUPS), second,
+			   ERRORS_PER_SENDER) &&
+	       rate_allows(array_at(&error_rates, ERROR_SENDER_GROUPS), second, ERRORS_IN_ALL);
+}
+
+/* Of the packet's first bytes, which need not be in the first buffer. */
+__noinline int quote_sum(struct xdp_md *ctx)
+{
+	__u16 piece[QUOTE_PIECE / 2];
+	__u32 sum = 0;
+
+#pragma nounroll
+	for (__u32 done = 0; done < QUOTE_SIZE; done += QUOTE_PIECE)
+		if (!bpf_xdp_load_bytes(ctx, ETH_HLEN + done, piece, sizeof(piece)))
+			sum += checksum_sum(piece, sizeof(piece));
+	return sum;
 }
 
 /* Writes the headers of an ICMP reply to the packet at `asked`, which may be the same place. */
@@ -89,22 +134,27 @@ static __always_inline enum hb_drop reply_too_big(struct xdp_md *ctx, __u32 mtu,
 {
 	const __u32 icmp_size = sizeof(struct icmp_header) + QUOTE_SIZE;
 	const int push = ip_header_size(ipv6) + sizeof(struct icmp_header);
-	struct ethhdr *eth = frame_holding(ctx, ETH_HLEN + QUOTE_SIZE);
+	const __u32 headers = ETH_HLEN + ip_header_size(ipv6);
+	struct ethhdr *eth = frame_holding(ctx, headers);
 	struct icmp_header *icmp;
+	__u32 sum;
 
-	if (!eth || ip_length(eth + 1, ipv6) < QUOTE_SIZE || !reply_is_allowed(eth, ipv6))
+	if (!eth || ip_length(eth + 1, ipv6) < QUOTE_SIZE || !reply_is_allowed(eth, ipv6) ||
+	    !error_is_within_rate(ip_source(eth + 1, ipv6), ipv6))
 		return HB_DROP_TOO_BIG;
-	if (frame_resize(ctx, ETH_HLEN + QUOTE_SIZE) || bpf_xdp_adjust_head(ctx, -push))
-		return HB_DROP_NO_HEADROOM;
-	eth = frame_holding(ctx, push + ETH_HLEN + QUOTE_SIZE);
+	sum = quote_sum(ctx);
+	if (bpf_xdp_adjust_head(ctx, -push))
+		return headroom_lacks(ctx);
+	eth = frame_resize(ctx, push + ETH_HLEN + QUOTE_SIZE) ? NULL
+							      : frame_holding(ctx, push + headers);
 	if (!eth)
-		return HB_DROP_NO_HEADROOM;
+		return HB_DROP_TOO_BIG;
 	reply_address(eth, (void *)eth + push, icmp_size, ipv6);
 	icmp = (void *)(eth + 1) + ip_header_size(ipv6);
 	*icmp = (struct icmp_header){ .type = ipv6 ? ICMP6_TOO_BIG : ICMP_UNREACHABLE,
 				      .code = ipv6 ? 0 : ICMP_FRAGMENTATION_NEEDED,
 				      .rest = bpf_htonl(mtu) };
-	icmp->checksum = checksum_finish(checksum_sum(icmp, icmp_size) +
+	icmp->checksum = checksum_finish(sum + checksum_sum(icmp, sizeof(*icmp)) +
 					 (ipv6 ? icmp6_pseudo_sum(eth + 1, icmp_size) : 0));
 	count_event(HB_EVENT_TOO_BIG_SENT);
 	return HB_DROP_NONE;

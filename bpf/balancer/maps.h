@@ -63,7 +63,7 @@ struct {
 } hb_handshakes SEC(".maps");
 
 ARRAY_MAP(sizeof(struct hb_ecmp_group), HB_ECMP_GROUPS, BPF_F_MMAPABLE) hb_ecmp_groups SEC(".maps");
-ARRAY_MAP(sizeof(struct hb_slow_rate), 1, 0) hb_slow_rate SEC(".maps");
+ARRAY_MAP(sizeof(struct hb_rate), 1, 0) hb_slow_rate SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);

@@ -29,6 +29,7 @@ enum packet_type {
 
 struct packet_ctx {
 	__u64 tags; /* that it came with; see vlan.h */
+	__u64 pulled; /* see stages/pull.h */
 	/* Set by parsing. */
 	struct ip_packet ip; /* of an ICMP error: its own length, and the quoted flow's addresses */
 	__u64 event; /* see flows/event.h; without the table's choice */

@@ -12,6 +12,7 @@
 #include "balancer/stages/neighbour.h"
 #include "balancer/stages/oversize.h"
 #include "balancer/stages/parse.h"
+#include "balancer/stages/pull.h"
 #include "balancer/stages/rewrite.h"
 #include "balancer/stages/select.h"
 #include "balancer/stages/service.h"
@@ -21,13 +22,17 @@
 /* Answers the packet, or finds the flow of one that has no ports of its own. */
 static __always_inline int pipeline_run_type(struct xdp_md *ctx, struct packet_ctx *pkt)
 {
+	int step;
+
 	switch (pkt->type) {
 	case PACKET_TRANSPORT:
 		return STEP_NEXT;
 	case PACKET_FRAGMENT:
 		return stage_fragment(ctx, pkt);
 	case PACKET_ICMP:
-		return stage_icmp(ctx, pkt);
+		/* A neighbour that checks its entry sends the solicitation to the VIP itself. */
+		step = ip_is_ipv6(&pkt->ip) ? stage_neighbour(ctx, pkt) : STEP_PASS;
+		return step == STEP_PASS ? stage_icmp(ctx, pkt) : step;
 	default:
 		return stage_neighbour(ctx, pkt);
 	}
@@ -77,6 +82,19 @@ static __always_inline int pipeline_action(const struct packet_ctx *pkt, enum st
 	}
 }
 
+/* Gives the XDP action. `captured`: a capture has a copy of the frame as it came. */
+static __always_inline int pipeline_finish(struct xdp_md *ctx, struct packet_ctx *pkt, int step,
+					   bool captured)
+{
+	step = pipeline_restore_tags(ctx, pkt, step);
+	if (unlikely(pkt->pulled) &&
+	    (step == STEP_TX || step == STEP_REDIRECT || step == STEP_REPLY))
+		stage_trim(ctx);
+	if (captured || (step == STEP_DROP && capture_is_on() && capture_copy(ctx, pkt->tags)))
+		capture_end(pkt, step);
+	return pipeline_action(pkt, step);
+}
+
 /* Gives the XDP action. `tags` have been taken off the frame; `service` is 0 unless it is known. */
 __noinline int pipeline_run(struct xdp_md *ctx, __u64 tags, __u32 service)
 {
@@ -88,14 +106,14 @@ __noinline int pipeline_run(struct xdp_md *ctx, __u64 tags, __u32 service)
 	asm volatile("" : : "r"(&hb_services));
 	if (!pkt)
 		return XDP_PASS;
-	/* A capture that has only just begun misses a frame that is no longer as it came. */
-	captured = !tags && capture_is_on() && capture_begin(ctx);
-	pkt->tags = tags ?: vlan_strip_any(ctx);
+	captured = capture_is_on() && capture_begin(ctx, tags, service);
+	pkt->tags = tags;
 	pkt->service = service;
-	step = pipeline_restore_tags(ctx, pkt, pipeline_run_stages(ctx, pkt));
-	if (captured)
-		capture_end(pkt, step);
-	return pipeline_action(pkt, step);
+	/* The fast path finds a service only where the first buffer has the ports. */
+	step = !service && frame_is_split(ctx) ? stage_pull(ctx, pkt) : STEP_NEXT;
+	if (!step && !tags)
+		pkt->tags = vlan_strip_any(ctx);
+	return pipeline_finish(ctx, pkt, step ?: pipeline_run_stages(ctx, pkt), captured);
 }
 
 /* For a packet that the fast path has tracked, which must not happen twice, but cannot send. */
@@ -110,6 +128,7 @@ __noinline int pipeline_resume(struct xdp_md *ctx, __u64 tags, __u32 backend, __
 		return XDP_PASS;
 	pkt->tags = tags;
 	pkt->backend = backend;
+	pkt->service = backend_get(backend)->word >> HB_BACKEND_SERVICE_SHIFT;
 	pkt->hash = hash;
 	pkt->ip.length = length;
 	pkt->ip.source.family = frame_type(eth) == ip_ethertype(true) ? HB_IPV6 : HB_IPV4;
@@ -117,5 +136,5 @@ __noinline int pipeline_resume(struct xdp_md *ctx, __u64 tags, __u32 backend, __
 	/* Only this rare case needs the rest of the headers. */
 	if (step == STEP_OVERSIZE)
 		step = stage_parse(ctx, pkt) ?: stage_oversize(ctx, pkt);
-	return pipeline_action(pkt, pipeline_restore_tags(ctx, pkt, step));
+	return pipeline_finish(ctx, pkt, step, false);
 }

@@ -2,21 +2,12 @@
 /* Hands the daemon the packets that XDP cannot deal with alone (include/slow_path_maps.h). */
 #pragma once
 
-#include "balancer/clock.h"
 #include "balancer/counters.h"
+#include "balancer/rate.h"
 
 static __always_inline bool slow_has_room(void)
 {
-	struct hb_slow_rate *rate = array_at(&hb_slow_rate, 0);
-	__u32 window = clock_windows();
-
-	if (!rate)
-		return false;
-	if (rate->window != window)
-		*rate = (struct hb_slow_rate){ .window = window };
-	/* Reading first keeps a flood from passing the line between CPUs. */
-	return READ_ONCE(rate->count) < HB_SLOW_PER_WINDOW &&
-	       __sync_fetch_and_add(&rate->count, 1) < HB_SLOW_PER_WINDOW;
+	return rate_allows(array_at(&hb_slow_rate, 0), clock_windows(), HB_SLOW_PER_WINDOW);
 }
 
 /* `room` is a constant, as the verifier wants. */

@@ -8,8 +8,11 @@
 
 #include "lib/icmp.h"
 #include "lib/skb.h"
+#include "lib/tc_once.h"
 #include "lib/tunnel.h"
 #include "probe_map.h"
+
+#define PROBE_MAGIC 0x48425052 /* "HBPR" */
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -39,14 +42,14 @@ static __always_inline bool headers_load(const struct __sk_buff *skb, __u32 offs
 }
 
 /* Finds the check that a packet belongs to. `inward` says that the packet is for this host. */
-static __always_inline const struct hb_probe *probe_find(struct probe_headers *headers, bool inward,
-							 bool ipv6)
+static __always_inline struct hb_probe *probe_find(struct probe_headers *headers, bool inward,
+						   bool ipv6)
 {
 	struct hb_probe_key key = { .port = inward ? headers->ports.dest : headers->ports.source,
 				    headers->ip.protocol,
 				    ipv6 ? HB_IPV6 : HB_IPV4 };
 	__be16 remote = inward ? headers->ports.source : headers->ports.dest;
-	const struct hb_probe *probe;
+	struct hb_probe *probe;
 
 	if (key.protocol == icmp_protocol(ipv6)) {
 		if (headers->icmp.type !=
@@ -157,13 +160,21 @@ static __always_inline const struct hb_probe *probe_receive_error(struct __sk_bu
 	struct probe_headers quoted;
 
 	probe = headers_load(skb, quote, &quoted, ipv6) ? probe_find(&quoted, false, ipv6) : NULL;
-	if (!probe || !address_equal(probe->vip, quoted.ip.destination.word, ipv6))
+	if (!probe || !address_equal(probe->vip, quoted.ip.destination.word, ipv6) ||
+	    !tc_is_first_visit(skb, PROBE_MAGIC))
 		return NULL;
 	bpf_l4_csum_replace(skb, icmp + offsetof(struct icmp_header, checksum), 0,
 			    address_change(probe->vip, probe->dummy_dst, ipv6), 0);
 	bpf_skb_store_bytes(skb, quote + address_offset(false, ipv6), probe->dummy_dst,
 			    ipv6 ? 16 : 4, 0);
 	return probe;
+}
+
+/* A client ignores an answer from another address than the VIP, so the check must not get it. */
+static __always_inline int probe_receive_stray(struct hb_probe *probe, const struct ip_packet *ip)
+{
+	probe->stray_source = ip->source;
+	return TC_ACT_SHOT;
 }
 
 static __always_inline int probe_receive(struct __sk_buff *skb, bool ipv6)
@@ -173,10 +184,18 @@ static __always_inline int probe_receive(struct __sk_buff *skb, bool ipv6)
 
 	if (!headers_load(skb, ETH_HLEN, &headers, ipv6))
 		return TC_ACT_UNSPEC;
-	if (headers.ip.protocol == icmp_protocol(ipv6) && icmp_is_error(headers.icmp.type, ipv6))
+	if (headers.ip.protocol == icmp_protocol(ipv6) && icmp_is_error(headers.icmp.type, ipv6)) {
 		probe = probe_receive_error(skb, ipv6);
-	else
-		probe = probe_find(&headers, true, ipv6);
+	} else {
+		struct hb_probe *answered = probe_find(&headers, true, ipv6);
+
+		if (!answered || !tc_is_first_visit(skb, PROBE_MAGIC))
+			return TC_ACT_UNSPEC;
+		if (headers.ip.protocol == IPPROTO_UDP &&
+		    !address_equal(answered->vip, headers.ip.source.word, ipv6))
+			return probe_receive_stray(answered, &headers.ip);
+		probe = answered;
+	}
 	if (probe && address_equal(probe->vip, headers.ip.source.word, ipv6) &&
 	    address_rewrite(skb, headers.ip.protocol, true, probe->vip, probe->dummy_dst, ipv6))
 		return TC_ACT_SHOT;

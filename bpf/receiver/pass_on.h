@@ -19,15 +19,18 @@ static __always_inline bool hops_read(struct __sk_buff *skb, __u32 size, bool ip
 	       size == hb_hops_size(hops->count, ipv6);
 }
 
-/* Reads the hop with that index into `hop`, whose family is set, and says if it is trusted. */
-__noinline int hops_try(struct __sk_buff *skb, __u32 index, struct hb_addr *hop)
+/* Reads the hop with that index into `hop`, whose family is set, and says if it may be used. */
+__noinline int hops_try(struct __sk_buff *skb, __u32 index, struct hb_addr *hop,
+			const struct hb_addr *self)
 {
-	if (!hop ||
+	if (!hop || !self ||
 	    (hop->family == HB_IPV6
 		     ? bpf_skb_load_bytes(skb, hops_start(true) + hb_hops_size(index, true),
 					  hop->word, 16)
 		     : bpf_skb_load_bytes(skb, hops_start(false) + hb_hops_size(index, false),
 					  hop->word, 4)))
+		return false;
+	if (address_equal(hop->word, self->word, true))
 		return false;
 	if (address_is_trusted(hop))
 		return true;
@@ -59,17 +62,19 @@ static __always_inline long hops_readdress(struct __sk_buff *skb, const struct h
 }
 
 /*
- * Readdresses the packet to its next trusted hop. The index only rises, and stops at HB_HOPS_MAX
- * whatever the packet claims, so no packet loops. Returns the outcome's counter, or 0 if
- * no hop is left.
+ * Readdresses the packet to its next trusted hop other than `self`. The index only rises, and stops
+ * at HB_HOPS_MAX whatever the packet claims, so no packet loops. Returns the outcome's counter, or
+ * 0 if no hop is left.
  */
-__noinline int hops_pass_on(struct __sk_buff *skb, __u32 next, __u32 count, int ipv6)
+__noinline int hops_pass_on(struct __sk_buff *skb, __u32 next, __u32 count,
+			    const struct hb_addr *self)
 {
-	struct hb_addr hop = { .family = ipv6 ? HB_IPV6 : HB_IPV4 };
+	struct hb_addr hop = { .family = self ? self->family : 0 };
+	bool ipv6 = hop.family == HB_IPV6;
 
 #pragma unroll
 	for (__u32 index = 0; index < HB_HOPS_MAX; index++) {
-		if (index < next || index >= count || !hops_try(skb, index, &hop))
+		if (index < next || index >= count || !hops_try(skb, index, &hop, self))
 			continue;
 		next = index + 1;
 		goto found;

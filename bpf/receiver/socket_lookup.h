@@ -25,54 +25,71 @@ static __always_inline void skb_skip_extensions(struct __sk_buff *skb, struct ip
 			break;
 }
 
-static __always_inline struct bpf_sock *socket_find(struct __sk_buff *skb,
-						    const struct hb_addr *client,
-						    const struct hb_addr *vip, __be16 client_port,
-						    __be16 port)
+/* Behind DNAT, as with a container's published port, only conntrack knows the connection. */
+static __always_inline bool conntrack_has(struct __sk_buff *skb, struct bpf_sock_tuple *tuple,
+					  __u32 size);
+
+/* `size` is a constant. Gives the socket that listens, if the connection is not here. */
+static __always_inline bool tuple_is_here(struct __sk_buff *skb, struct bpf_sock_tuple *tuple,
+					  __u32 size, struct bpf_sock **listener)
+{
+	struct bpf_sock *socket = bpf_skc_lookup_tcp(skb, tuple, size, BPF_F_CURRENT_NETNS, 0);
+
+	if ((socket && socket->state != BPF_TCP_LISTEN) || conntrack_has(skb, tuple, size)) {
+		if (socket)
+			bpf_sk_release(socket);
+		return true;
+	}
+	*listener = socket;
+	return false;
+}
+
+/* Otherwise the caller must release `listener`, unless that is null. */
+static __always_inline bool connection_is_here(struct __sk_buff *skb, const struct hb_addr *client,
+					       const struct hb_addr *vip, __be16 client_port,
+					       __be16 port, struct bpf_sock **listener)
 {
 	struct bpf_sock_tuple tuple;
 
 	if (client->family == HB_IPV4) {
 		tuple.ipv4 =
 			(typeof(tuple.ipv4)){ client->word[0], vip->word[0], client_port, port };
-		return bpf_skc_lookup_tcp(skb, &tuple, sizeof(tuple.ipv4), BPF_F_CURRENT_NETNS, 0);
+		return tuple_is_here(skb, &tuple, sizeof(tuple.ipv4), listener);
 	}
 	__builtin_memcpy(tuple.ipv6.saddr, client->word, sizeof(client->word));
 	__builtin_memcpy(tuple.ipv6.daddr, vip->word, sizeof(vip->word));
 	tuple.ipv6.sport = client_port;
 	tuple.ipv6.dport = port;
-	return bpf_skc_lookup_tcp(skb, &tuple, sizeof(tuple.ipv6), BPF_F_CURRENT_NETNS, 0);
+	return tuple_is_here(skb, &tuple, sizeof(tuple.ipv6), listener);
 }
 
 /* A SYN, a segment of a connection that is here, or the ACK of a SYN cookie that was made here. */
 __noinline int owner_takes_segment(struct __sk_buff *skb, const struct ip_packet *ip, __u32 start,
 				   __u32 transport)
 {
+	struct bpf_sock *listener = NULL;
 	union ip_header header;
-	struct bpf_sock *socket;
 	struct tcphdr tcp;
 	bool owned;
 
-	if (!ip || bpf_skb_load_bytes(skb, transport, &tcp, sizeof(tcp)) || tcp.syn)
+	if (!ip || bpf_skb_load_bytes(skb, transport, &tcp, sizeof(tcp)) || tcp.syn ||
+	    connection_is_here(skb, &ip->source, &ip->destination, tcp.source, tcp.dest, &listener))
 		return true;
-	socket = socket_find(skb, &ip->source, &ip->destination, tcp.source, tcp.dest);
-	if (!socket)
+	if (!listener)
 		return false;
 	/* With its TCP header, even an IPv4 packet is as long as the union. */
-	owned = socket->state != BPF_TCP_LISTEN ||
-		(!bpf_skb_load_bytes(skb, start, &header, sizeof(header)) &&
-		 !bpf_tcp_check_syncookie(socket, &header, sizeof(header), &tcp, sizeof(tcp)));
-	bpf_sk_release(socket);
+	owned = !bpf_skb_load_bytes(skb, start, &header, sizeof(header)) &&
+		!bpf_tcp_check_syncookie(listener, &header, sizeof(header), &tcp, sizeof(tcp));
+	bpf_sk_release(listener);
 	return owned;
 }
 
 /* An ICMP error quotes a reply of some connection, and belongs to the host that has it. */
 __noinline int owner_takes_icmp(struct __sk_buff *skb, __u32 start, int ipv6)
 {
-	struct bpf_sock *socket;
+	struct bpf_sock *listener = NULL;
 	struct ip_packet quote;
 	__be16 ports[2];
-	bool owned;
 	__u8 type;
 
 	if (bpf_skb_load_bytes(skb, start, &type, sizeof(type)) || !icmp_is_error(type, ipv6))
@@ -84,12 +101,12 @@ __noinline int owner_takes_icmp(struct __sk_buff *skb, __u32 start, int ipv6)
 	if (quote.protocol != IPPROTO_TCP ||
 	    bpf_skb_load_bytes(skb, start + quote.header_size, ports, sizeof(ports)))
 		return true;
-	socket = socket_find(skb, &quote.destination, &quote.source, ports[1], ports[0]);
-	if (!socket)
-		return false;
-	owned = socket->state != BPF_TCP_LISTEN;
-	bpf_sk_release(socket);
-	return owned;
+	if (connection_is_here(skb, &quote.destination, &quote.source, ports[1], ports[0],
+			       &listener))
+		return true;
+	if (listener)
+		bpf_sk_release(listener);
+	return false;
 }
 
 /*

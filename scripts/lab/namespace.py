@@ -2,10 +2,12 @@
 """Running commands and opening sockets in a network namespace."""
 
 import ctypes
+import fcntl
 import json
 import os
 import shlex
 import socket
+import struct
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -16,6 +18,8 @@ from .wait import PATIENCE
 
 NETNS_DIRECTORY = Path("/run/netns")
 CLONE_NEWNET = 0x40000000
+SIOCETHTOOL = 0x8946
+ETHTOOL_SET = {"tx": 0x17, "tso": 0x1f, "gro": 0x2c}
 # A verifier's log runs to megabytes, and its verdict comes last.
 SHOWN_OUTPUT = 4000
 
@@ -93,6 +97,14 @@ class Namespace:
 
     def mac(self, device: str = "eth0") -> str:
         return str(self.link(device)["address"])
+
+    def set_offloads(self, device: str, **offloads: bool) -> None:
+        """As `ethtool -K` does, but without the cost of a process."""
+        with self.socket(socket.AF_INET, socket.SOCK_DGRAM) as handle:
+            for name, on in offloads.items():
+                value = (ctypes.c_uint32 * 2)(ETHTOOL_SET[name], on)
+                fcntl.ioctl(handle, SIOCETHTOOL,
+                            struct.pack("16sP16x", device.encode(), ctypes.addressof(value)))
 
     def sysctl(self, settings: Mapping[str, object]) -> None:
         with self.entered():

@@ -1,6 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """The lab's network. Every link is a bridge in a namespace called switch.
 
+It forgives no more than hardware does. A port gets no frame for an address that the switch has not
+learnt there, routers trust their neighbour entries for an hour, and every NIC has GRO on.
+
     client --outside-- router --lan--+-- balancer1, balancer2, ...
                                      +-- backend1, backend2, ...
                                      +-- gateway --far-- far1, far2, ...
@@ -26,6 +29,9 @@ ROUTER_SETTINGS = {
     "net.ipv4.fib_multipath_hash_policy": 1,
     "net.ipv6.fib_multipath_hash_policy": 1,
 }
+NEIGHBOUR_MS = 3_600_000
+# In hundredths of a second. With no flooding, a host that the switch forgot would be cut off.
+AGEING_TIME = 8_640_000
 
 
 class Lab(Sandbox):
@@ -53,7 +59,8 @@ class Lab(Sandbox):
         # A switch does not run its frames through IP's firewall, as a bridge may.
         self.switch.run("sysctl", "--quiet", "--ignore", *(
             f"net.bridge.bridge-nf-call-{each}tables=0" for each in ("arp", "ip", "ip6")))
-        self.switch.ip(*(f"link add {subnet.name} up type bridge mcast_snooping 0"
+        self.switch.ip(*(f"link add {subnet.name} up type bridge mcast_snooping 0 "
+                         f"ageing_time {AGEING_TIME}"
                          for subnet in (OUTSIDE, LAN, FAR)))
         self._add_router(self.router, OUTSIDE)
         self._add_host(self.client)
@@ -104,8 +111,8 @@ class Lab(Sandbox):
                      *routes: str) -> None:
         # A veth drops XDP_TX frames unless its peer has GRO on, and it hands XDP packets with
         # unfinished checksums unless its peer has transmit offload off.
-        self.switch.run("ethtool", "-K", self.plug(host, device, subnet, number, *routes),
-                        "gro", "on", "tx", "off")
+        port = self.plug(host, device, subnet, number, *routes)
+        self.switch.set_offloads(port, gro=True, tx=False)
 
     def plug(self, host: Host, device: str, subnet: Subnet, number: int, *routes: str) -> str:
         """Connects a new device of the host to a link, and returns the switch's port.
@@ -114,7 +121,11 @@ class Lab(Sandbox):
         """
         port = f"{subnet.name}{number}"
         self.switch.ip(f"link add {port} type veth peer name {device} netns {host.netns}",
-                       f"link set {port} master {subnet.name} up")
+                       f"link set {port} master {subnet.name} up",
+                       f"link set {port} type bridge_slave flood off")
+        # A veth merges only what its peer has had to cut.
+        self.switch.set_offloads(port, tso=False)
+        host.set_offloads(device, gro=True)
         host.ip(f"address add {subnet.interface_address(4, number)} dev {device}",
                 f"address add {subnet.interface_address(6, number)} dev {device} nodad",
                 f"link set {device} up", *routes)
@@ -129,6 +140,8 @@ class Lab(Sandbox):
         router.sysctl(ROUTER_SETTINGS)
         self.plug(router, "eth0", LAN, router.number)
         self.plug(router, "eth1", other_side, ROUTER_NUMBER)
+        router.sysctl({f"net.ipv{family}.neigh.{device}.base_reachable_time_ms": NEIGHBOUR_MS
+                       for family in (4, 6) for device in ("eth0", "eth1")})
 
 
 def _default_routes(subnet: Subnet) -> list[str]:

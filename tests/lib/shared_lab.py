@@ -33,7 +33,7 @@ def tcp_states(host):
 
 
 class SharedLab(Lab):
-    COMMANDS = ("run", "spawn", "ip", "sysctl")
+    COMMANDS = ("run", "spawn", "ip", "sysctl", "set_offloads")
 
     def populate(self):
         super().populate()

@@ -61,7 +61,7 @@ def swept_backends(host, **waiting):
 class Bench(Sandbox):
     def __init__(self, **settings):
         super().__init__()
-        self.settings = {"interfaces": ["eth0"], "flows": 10_000, **settings}
+        self.settings = {"interfaces": ["eth0"], "flows": 10_000, "xdp": "native", **settings}
         self.host = Balancer(self, "balancer", LAN, BALANCER)
         self.program = None
         self._serial = itertools.count()

@@ -3,7 +3,9 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "api/warnings.h"
 #include "dataplane/inspect.h"
 
 /* Names and values in turn. */
@@ -59,6 +61,7 @@ enum figure {
 	PACKETS,
 	BYTES,
 	FLOWS,
+	HALF_OPEN,
 	SHARE,
 	HEALTHY,
 	HEALTH_CHANGES,
@@ -83,16 +86,19 @@ static int backend_read(const struct snapshot *snapshot, const struct applied_ba
 
 	if (inspect_traffic(snapshot->dataplane, planned->id, &traffic, &err))
 		return -1;
-	*row = (struct backend_row){ service->name,
-				     backend_status_names[backend->state->status],
-				     backend_key_text(&planned->key),
-				     { [PACKETS] = (double)traffic.packets,
-				       [BYTES] = (double)traffic.bytes,
-				       [FLOWS] = snapshot->flow_counts->open[planned->id],
-				       [SHARE] = (double)planned->slots / service->table_size,
-				       [HEALTHY] = backend->state->health == HEALTH_UP,
-				       [HEALTH_CHANGES] = backend->state->health_changes,
-				       [STATE] = 1 } };
+	*row = (struct backend_row){
+		service->name,
+		backend_status_names[backend->state->status],
+		backend_key_text(&planned->key),
+		{ [PACKETS] = (double)traffic.packets,
+		  [BYTES] = (double)traffic.bytes,
+		  [FLOWS] = snapshot->flow_counts->open[planned->id],
+		  [HALF_OPEN] = snapshot->flow_counts->handshakes[planned->id].opening,
+		  [SHARE] = (double)planned->slots / service->table_size,
+		  [HEALTHY] = backend->state->health == HEALTH_UP,
+		  [HEALTH_CHANGES] = backend->state->health_changes,
+		  [STATE] = 1 }
+	};
 	return 0;
 }
 
@@ -103,6 +109,8 @@ static int backends_write(struct metrics_page *page)
 		[BYTES] = { "backend_bytes_total", "counter",
 			    "Their bytes, without tunnel headers." },
 		[FLOWS] = { "backend_flows", "gauge", "Open flows that are tracked to it." },
+		[HALF_OPEN] = { "backend_half_open", "gauge",
+				"TCP handshakes with it that have not completed." },
 		[SHARE] = { "backend_share", "gauge", "Its share of the service's slots." },
 		[HEALTHY] = { "backend_healthy", "gauge", "Whether its check passes." },
 		[HEALTH_CHANGES] = { "backend_health_changes_total", "counter",
@@ -143,6 +151,11 @@ static void services_write(struct metrics_page *page)
 		     "Whether it has fewer healthy backends than min_healthy.");
 	array_for_each(service, &plan->services)
 		sample(page, LABELS("service", service->name), service->shortage);
+	family_begin(page, "service_handshakes_failing", "gauge",
+		     "Whether clients' TCP handshakes do not complete, and that is no SYN flood.");
+	array_for_each(service, &plan->services)
+		sample(page, LABELS("service", service->name),
+		       !strcmp(handshakes_state(page->snapshot, service->name), "failing"));
 }
 
 #define COUNTER(constant, name, meaning) { #name, #name "_total", meaning },

@@ -11,6 +11,7 @@ static void snapshot_destroy(void *object)
 		free(reason->text);
 	free(snapshot->health_reasons.items);
 	shared_release(snapshot->flow_counts);
+	shared_release(snapshot->handshakes);
 	shared_release(snapshot->applied);
 }
 

@@ -8,6 +8,8 @@
 #include "dataplane/inspect.h"
 #include "health/probe.h"
 #include "reconcile/applied_state.h"
+#include "reconcile/handshakes.h"
+#include "util/clock.h"
 
 /* What takes work to bring up to date, and so is only done for those who ask. */
 struct snapshot_needs {
@@ -32,12 +34,24 @@ struct health_reasons {
 	size_t count;
 };
 
+/* When each counter last rose, or 0. */
+struct counter_rises {
+	int64_t drops_ms[HB_COUNTERS_MAX];
+	int64_t events_ms[HB_COUNTERS_MAX];
+};
+
+static inline bool rose_within(int64_t rose_ms, int64_t ms)
+{
+	return rose_ms && clock_ms() - rose_ms < ms;
+}
+
 struct snapshot {
 	const struct applied_state *applied; /* it has the model */
 	struct health_reasons health_reasons; /* as far as they were needed */
 	const struct flow_counts *flow_counts;
 	int64_t flow_counts_ms; /* when their sweep began */
-	bool flows_refused; /* within the last minute */
+	const struct handshake_troubles *handshakes; /* by the same sweep */
+	struct counter_rises rises;
 	struct checker_counts checks;
 	uint64_t tables_swapped;
 	struct timing swaps;

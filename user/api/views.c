@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/warnings.h"
 #include "config/diff.h"
 #include "config/json.h"
 #include "dataplane/inspect.h"
@@ -17,10 +18,11 @@ static json_t *interfaces_describe(const struct applied_state *applied)
 	array_for_each(interface, &applied->interfaces)
 		json_array_append_new(
 			list,
-			json_pack("{ss ss ss? sb so? ss}", "name", interface->name, "state",
+			json_pack("{ss ss ss? sb sb so? ss}", "name", interface->name, "state",
 				  interface_state_names[interface->state], "mode",
 				  interface->program ? xdp_mode_name(interface->mode) : NULL,
-				  "shared", interface->program && interface->shared, "program",
+				  "shared", interface->program && interface->shared,
+				  "lacks_headroom", interface->lacks_headroom, "program",
 				  interface->program ? json_integer(interface->program) : NULL,
 				  "reason", interface->reason.text));
 	return list;
@@ -46,38 +48,35 @@ static json_t *file_describe(const struct snapshot *snapshot)
 	return object;
 }
 
-static json_t *warnings_describe(const struct snapshot *snapshot)
-{
-	uint32_t capacity = inspect_capacity(snapshot->dataplane).flows;
-	uint64_t established = snapshot->flow_counts->established;
-	json_t *lines = json_array();
-	const char *line;
-	json_t *general;
-
-	json_object_foreach(snapshot->applied->problems, line, general)
-		if (json_is_true(general))
-			json_array_append_new(lines, json_string(line));
-	if (snapshot->flows_refused)
-		json_array_append_new(
-			lines, json_string("the flow table has had no room for some flows in "
-					   "the last minute, so a change of backends may "
-					   "break them; raise flows in the configuration"));
-	else if (established > capacity)
-		json_array_append_new(
-			lines, json_sprintf("more flows are established than the %u that the "
-					    "flow table is rated for; raise flows in the "
-					    "configuration",
-					    capacity));
-	return lines;
-}
-
 static json_t *flows_describe(const struct snapshot *snapshot)
 {
 	struct flow_capacity capacity = inspect_capacity(snapshot->dataplane);
 
 	return json_pack("{sI sI sb sb}", "capacity", (json_int_t)capacity.flows, "tracked",
 			 (json_int_t)snapshot->flow_counts->entries, "resizing", capacity.resizing,
-			 "refusing", snapshot->flows_refused);
+			 "refusing", warnings_have_refusals(snapshot));
+}
+
+/* Who answers ARP for each VIP that is on a link. */
+static json_t *on_link_describe(const struct net_snapshot *net)
+{
+	json_t *list = json_array();
+
+	array_for_each(vip, &net->vip_links) {
+		const char *state = vip->verdict.rival == RIVAL_STRANGER ? "taken" : "standby";
+
+		if (vip->verdict.answers)
+			state = vip->role == VIP_ROLE_HOST ? "host" : "answering";
+		json_array_append_new(list,
+				      json_pack("{ss ss ss ss?}", "address",
+						addr_text(&vip->address).text, "interface",
+						links_find_index(&net->links, vip->ifindex)->name,
+						"state", vip->role ? state : "silent", "other",
+						vip->role && vip->verdict.rival
+							? mac_text(vip->verdict.rival_mac).text
+							: NULL));
+	}
+	return list;
 }
 
 json_t *view_ready(struct view *view)
@@ -106,13 +105,15 @@ json_t *view_status(struct view *view)
 	if (!services)
 		return NULL;
 
-	return json_pack("{sb so sb ss so so so so so so}", "running", true, "announce",
-			 view_ready(view), "forwarding", applied_is_attached(snapshot->applied),
-			 "version", HALBACH_VERSION, "interfaces",
-			 interfaces_describe(snapshot->applied), "exits",
-			 json_deep_copy(snapshot->applied->egress), "config",
-			 file_describe(snapshot), "flows", flows_describe(snapshot), "warnings",
-			 warnings_describe(snapshot), "services", services);
+	return json_pack(
+		"{sb so sb ss so so so so so so so so so}", "running", true, "announce",
+		view_ready(view), "forwarding", applied_is_attached(snapshot->applied), "version",
+		HALBACH_VERSION, "interfaces", interfaces_describe(snapshot->applied), "exits",
+		json_deep_copy(snapshot->applied->egress), "offloads_off",
+		json_deep_copy(snapshot->applied->offloads), "on_link",
+		on_link_describe(&snapshot->applied->net), "recent", recent_describe(snapshot),
+		"config", file_describe(snapshot), "flows", flows_describe(snapshot), "warnings",
+		warnings_describe(snapshot), "services", services);
 }
 
 #define REASON_NAME(constant, name, meaning) #name,

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "api/warnings.h"
 #include "config/service_check.h"
 #include "dataplane/inspect.h"
 #include "util/clock.h"
@@ -78,16 +79,17 @@ static json_t *backend_describe(struct view *view, const struct applied_backend 
 
 	if (inspect_traffic(snapshot->dataplane, planned->id, &traffic, view->err))
 		return NULL;
-	return json_pack("{ss ss ss so sI si sb sf sI sI sI sI sI so}", "service",
+	return json_pack("{ss ss ss so sI si sb sf sI sI sI sI sI sI so}", "service",
 			 backend->service->name, "address", backend_key_text(&backend->key).text,
 			 "state", backend_status_names[state->status], "reason",
 			 backend_reason(snapshot, backend), "since",
 			 (json_int_t)state->since / 1000, "weight", state->config.weight, "backup",
 			 state->config.backup, "share",
 			 (double)planned->slots / backend->service->table_size, "flows",
-			 (json_int_t)snapshot->flow_counts->open[planned->id], "flows_age_ms",
-			 (json_int_t)(clock_ms() - snapshot->flow_counts_ms), "unseen_flows_ms",
-			 unseen_flows_ms(backend->service, state), "packets",
+			 (json_int_t)snapshot->flow_counts->open[planned->id], "half_open",
+			 (json_int_t)snapshot->flow_counts->handshakes[planned->id].opening,
+			 "flows_age_ms", (json_int_t)(clock_ms() - snapshot->flow_counts_ms),
+			 "unseen_flows_ms", unseen_flows_ms(backend->service, state), "packets",
 			 (json_int_t)traffic.packets, "bytes", (json_int_t)traffic.bytes, "path",
 			 path_describe(&snapshot->applied->net, backend));
 }
@@ -151,6 +153,8 @@ static json_t *service_describe(struct view *view, const struct applied_service 
 	json_object_set_new(json_object_get(object, "check"), "type",
 			    json_string(check_type_names[check_resolve(service).type]));
 	json_object_set_new(object, "shortage", json_boolean(planned->shortage));
+	json_object_set_new(object, "handshakes",
+			    json_string(handshakes_state(view->snapshot, service->name)));
 	json_object_set_new(object, "sources", sources_describe(planned));
 	json_object_set_new(object, "backends", backends);
 	return object;

@@ -3,8 +3,9 @@
 
 #include "cli/client.h"
 #include "dataplane/attach.h"
+#include "dataplane/device_changes.h"
 #include "dataplane/iface_lock.h"
-#include "dataplane/probe_prog.h"
+#include "dataplane/tc/probe_prog.h"
 #include "net/announced_routes.h"
 #include "net/multicast.h"
 
@@ -22,6 +23,29 @@ static int links_are_unclaimed(const struct links *links, struct error *err)
 					   links->items[i].name);
 	iface_locks_close(&locks);
 	return result;
+}
+
+/* The programs that know of changed offloads. Their maps outlast them while they are open. */
+struct programs {
+	struct program **items;
+	size_t count;
+};
+
+static struct programs programs_adopt(const struct links *links)
+{
+	struct programs programs = { 0 };
+
+	array_for_each(link, links) {
+		struct attached_prog attached;
+		struct program *program;
+		struct error ignored;
+
+		if (!attach_inspect(link, &attached, &ignored) &&
+		    attached.kind == ATTACHED_BALANCER &&
+		    (program = program_adopt(attached.program, &ignored)))
+			*array_push(&programs) = program;
+	}
+	return programs;
 }
 
 static int detach_links(struct netlink *netlink, struct links *links,
@@ -45,6 +69,21 @@ static int detach_links(struct netlink *netlink, struct links *links,
 	return 0;
 }
 
+static int detach_and_restore(struct netlink *netlink, struct links *links,
+			      const struct addresses *addresses, json_t *changes, struct error *err)
+{
+	struct programs programs = programs_adopt(links);
+	int result = detach_links(netlink, links, addresses, changes, err);
+
+	array_for_each(program, &programs) {
+		if (!result)
+			device_offloads_restore(*program, links, NULL, changes);
+		program_close(*program);
+	}
+	free(programs.items);
+	return result;
+}
+
 static json_t *detach_without_daemon(struct error *err)
 {
 	struct netlink *netlink = netlink_open(err);
@@ -55,7 +94,7 @@ static json_t *detach_without_daemon(struct error *err)
 
 	if (netlink && !links_read(netlink, &links, err) && !links_are_unclaimed(&links, err) &&
 	    !addresses_read(netlink, &addresses, err) &&
-	    !detach_links(netlink, &links, &addresses, changes, err))
+	    !detach_and_restore(netlink, &links, &addresses, changes, err))
 		reply = json_pack("{sb sO s[]}", "changed", json_array_size(changes) > 0, "changes",
 				  changes, "warnings");
 	json_decref(changes);

@@ -99,9 +99,24 @@ void print_readiness(const json_t *readiness)
 		printf("; routes go in table %lld", field_number(readiness, "table"));
 	putchar('\n');
 	json_array_foreach(json_object_get(readiness, "vips"), i, vip)
-		if (strcmp(field_text(vip, "reason"), reason) != 0)
-			printf("  %s: %s\n", field_text(vip, "address"),
-			       *field_text(vip, "reason") ? field_text(vip, "reason") : "ready");
+		if (*field_text(vip, "reason") &&
+		    !json_is_true(json_object_get(readiness, "withdrawn")))
+			printf("  %s: %s\n", field_text(vip, "address"), field_text(vip, "reason"));
+}
+
+static void print_notes(const json_t *status)
+{
+	const char *device;
+	json_t *item;
+	size_t i;
+
+	json_object_foreach(json_object_get(status, "offloads_off"), device, item)
+		printf("%s: %s turned off until the program is detached\n", device,
+		       json_string_value(item));
+	json_array_foreach(json_object_get(status, "on_link"), i, item)
+		if (!strcmp(field_text(item, "state"), "standby") && *field_text(item, "other"))
+			printf("%s: standing by; the balancer %s answers for it\n",
+			       field_text(item, "address"), field_text(item, "other"));
 }
 
 static void print_status(const json_t *status)
@@ -113,6 +128,7 @@ static void print_status(const json_t *status)
 	size_t i;
 
 	print_interfaces(status);
+	print_notes(status);
 	printf("\nflows: %lld tracked, rated for %lld%s\n", field_number(flows, "tracked"),
 	       field_number(flows, "capacity"),
 	       json_is_true(json_object_get(flows, "resizing"))

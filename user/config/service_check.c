@@ -4,6 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#define DNS_PORT 53
+
 #define TYPE(name) (1U << CHECK_##name)
 #define WEB (TYPE(HTTP) | TYPE(HTTPS))
 
@@ -27,9 +29,18 @@ static const struct {
 struct check check_resolve(const struct service *service)
 {
 	struct check check = service->check;
+	bool speaks_dns =
+		service->protocols & 1U << PROTOCOL_UDP && !check.send.count && !check.expect.count;
 
+	array_for_each(range, &service->ports)
+		if (!check.port && check.type == CHECK_AUTO && speaks_dns &&
+		    range->first == DNS_PORT)
+			check.port = DNS_PORT;
 	for (size_t i = 0; i < service->ports.count && !check.port; i++)
 		check.port = service->ports.items[i].first;
+	/* The kernel completes a handshake for a server that is frozen. */
+	if (check.type == CHECK_AUTO && speaks_dns && check.port == DNS_PORT)
+		check.type = CHECK_DNS;
 	if (check.type == CHECK_AUTO && service->protocols & 1U << PROTOCOL_TCP)
 		check.type = check.port ? CHECK_TCP : CHECK_PING;
 	if (check.type == CHECK_PING)

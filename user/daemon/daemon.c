@@ -24,6 +24,7 @@ struct daemon {
 	struct reconciler reconciler;
 	struct pmtus pmtus;
 	struct flow_sweep sweep;
+	struct counter_watch counters;
 	struct change_queue *changes;
 	struct health_sync *health;
 	struct packet_io *packet_io;
@@ -42,13 +43,14 @@ static const struct snapshot *on_snapshot(void *context, struct snapshot_needs n
 
 	if (needs.backends)
 		scheduler_refresh_flow_counts(daemon->scheduler);
-	flow_sweep_read_refusals(&daemon->sweep, daemon->reconciler.dataplane);
+	counter_watch_read(&daemon->counters, daemon->reconciler.dataplane);
 	reloads = change_queue_reloads(daemon->changes);
 	*snapshot = (struct snapshot){
 		.applied = shared_hold(scheduler_applied(daemon->scheduler)),
 		.flow_counts = shared_hold(daemon->sweep.counts),
 		.flow_counts_ms = daemon->sweep.counts_ms,
-		.flows_refused = flow_sweep_saw_refusal(&daemon->sweep),
+		.handshakes = shared_hold(daemon->sweep.handshakes),
+		.rises = daemon->counters.rises,
 		.checks = health_sync_counts(daemon->health),
 		.tables_swapped = daemon->reconciler.dataplane->tables_swapped,
 		.swaps = scheduler_swaps(daemon->scheduler),
@@ -137,6 +139,7 @@ static int daemon_open(struct daemon *daemon, struct event_base *base,
 	parts = (struct scheduler_parts){ .reconciler = &daemon->reconciler,
 					  .changes = daemon->changes,
 					  .sweep = &daemon->sweep,
+					  .counters = &daemon->counters,
 					  .health = daemon->health,
 					  .pmtus = &daemon->pmtus,
 					  .check = config_check_metrics,

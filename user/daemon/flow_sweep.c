@@ -1,25 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "daemon/flow_sweep.h"
 
+#include <stdlib.h>
 #include <sys/param.h>
 
-#include "dataplane/inspect.h"
 #include "util/clock.h"
 #include "util/log.h"
 
 #define CHEAP_SWEEP_MS 25
 #define SWEEP_REST 20
 #define ASKED_SWEEP_REST 4
-#define REFUSAL_MEMORY_MS 60000
 
 void flow_sweep_init(struct flow_sweep *sweep)
 {
-	*sweep = (struct flow_sweep){ .counts = shared_new(sizeof(*sweep->counts), NULL) };
+	*sweep = (struct flow_sweep){ .counts = shared_new(sizeof(*sweep->counts), NULL),
+				      .handshakes = shared_new(sizeof(*sweep->handshakes), NULL),
+				      .history = mem_alloc(1, sizeof(*sweep->history)) };
 }
 
 void flow_sweep_free(struct flow_sweep *sweep)
 {
 	shared_release(sweep->counts);
+	shared_release(sweep->handshakes);
+	free(sweep->history);
 }
 
 bool flow_sweep_is_rested(const struct flow_sweep *sweep, bool asked)
@@ -47,29 +50,8 @@ void flow_sweep_run(struct flow_sweep *sweep, struct dataplane *dataplane)
 	sweep->fresh = NULL;
 }
 
-bool flow_sweep_saw_refusal(const struct flow_sweep *sweep)
-{
-	return sweep->refused_ms && clock_ms() - sweep->refused_ms < REFUSAL_MEMORY_MS;
-}
-
-void flow_sweep_read_refusals(struct flow_sweep *sweep, struct dataplane *dataplane)
-{
-	uint32_t capacity = inspect_capacity(dataplane).flows;
-	struct hb_counters counters;
-	struct error ignored;
-
-	if (inspect_counters(dataplane, &counters, &ignored))
-		return;
-	/* What a table of another size, or an earlier daemon, has seen says nothing of now. */
-	if (capacity != sweep->capacity)
-		sweep->refused_ms = 0;
-	else if (counters.events[HB_EVENT_FLOWS_REFUSED] != sweep->refusals)
-		sweep->refused_ms = clock_ms();
-	sweep->capacity = capacity;
-	sweep->refusals = counters.events[HB_EVENT_FLOWS_REFUSED];
-}
-
-bool flow_sweep_finish(struct flow_sweep *sweep, int64_t began_ms)
+bool flow_sweep_finish(struct flow_sweep *sweep, int64_t began_ms,
+		       const struct applied_services *services, bool flooded)
 {
 	sweep->ended_ms = clock_ms();
 	sweep->took_ms = sweep->ended_ms - began_ms;
@@ -79,6 +61,9 @@ bool flow_sweep_finish(struct flow_sweep *sweep, int64_t began_ms)
 	sweep->counts = sweep->fresh;
 	sweep->counts_ms = began_ms;
 	sweep->fresh = NULL;
+	shared_release(sweep->handshakes);
+	sweep->handshakes =
+		handshakes_judge(sweep->history, sweep->counts, services, flooded, began_ms);
 	return true;
 }
 

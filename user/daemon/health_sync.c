@@ -54,6 +54,14 @@ static void on_unsteer(void *context, const struct probe_socket *socket)
 	probe_prog_remove(sync->probe_prog, &flow);
 }
 
+static struct hb_addr on_stray_source(void *context, const struct probe_socket *socket)
+{
+	const struct health_sync *sync = context;
+	struct probe_flow flow = flow_from(socket);
+
+	return probe_prog_stray_source(sync->probe_prog, &flow);
+}
+
 static void on_changed(void *context)
 {
 	const struct health_sync *sync = context;
@@ -70,7 +78,7 @@ struct health_sync *health_sync_open(struct event_base *base, void (*changed)(vo
 				     void *context)
 {
 	struct health_sync *sync = mem_alloc(1, sizeof(*sync));
-	const struct checker_hooks hooks = { on_steer,	  on_unsteer, on_changed,
+	const struct checker_hooks hooks = { on_steer,	  on_unsteer, on_stray_source, on_changed,
 					     on_troubled, sync,	      HB_PROBES_MAX };
 
 	sync->checker = checker_open(base, &hooks);

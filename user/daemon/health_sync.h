@@ -3,7 +3,7 @@
 #pragma once
 
 #include "api/snapshot.h"
-#include "dataplane/probe_prog.h"
+#include "dataplane/tc/probe_prog.h"
 #include "reconcile/probe_target.h"
 
 struct health_sync;

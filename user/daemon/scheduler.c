@@ -3,6 +3,7 @@
 
 #include <malloc.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -16,6 +17,7 @@
 /* Some changes of a route, such as a learnt MTU, come with no event. */
 #define RESYNCS_PER_ROUTE_LOOKUP 6
 #define SETTLE_MS 5
+#define FLOOD_MEMORY_MS 5000
 #define HEALTH_GATHER_MS 1
 /* Passes for news of the network rest this many times as long as they run. */
 #define PASS_REST 5
@@ -79,8 +81,10 @@ static void scheduler_adopt(struct scheduler *scheduler, struct pass *pass, json
 	scheduler->parts.applied(scheduler->parts.context, applied);
 	health_sync_follow(scheduler->parts.health, applied, &pass->probes, pass->probe_prog);
 	probe_plan_free(&pass->probes);
-	flow_sweep_read_refusals(scheduler->parts.sweep, scheduler->parts.reconciler->dataplane);
+	counter_watch_read(scheduler->parts.counters, scheduler->parts.reconciler->dataplane);
 	problems_note(before ? before->problems : NULL, applied->problems, warnings);
+	json_array_extend(warnings, pass->offloads);
+	json_decref(pass->offloads);
 	scheduler->applied = applied;
 	shared_release(before);
 	if (applied->readiness.due_ms)
@@ -135,6 +139,7 @@ static void pass_done(void *context)
 	json_t *warnings = pass->detach ? NULL : json_array();
 
 	pass_account(scheduler);
+	json_array_extend(detached, pass->offloads);
 	if (pass->applied)
 		scheduler_adopt(scheduler, pass, warnings);
 	shared_release(scheduler->candidate);
@@ -183,13 +188,22 @@ static void sweep_job(void *context)
 	flow_sweep_run(scheduler->parts.sweep, scheduler->parts.reconciler->dataplane);
 }
 
+static bool sweep_finish(struct scheduler *scheduler, int64_t began_ms)
+{
+	const struct counter_rises *rises = &scheduler->parts.counters->rises;
+
+	return flow_sweep_finish(
+		scheduler->parts.sweep, began_ms, &scheduler->applied->services,
+		rose_within(rises->events_ms[HB_EVENT_SYNS_UNTRACKED], FLOOD_MEMORY_MS));
+}
+
 static void sweep_done(void *context)
 {
 	struct scheduler *scheduler = context;
 	struct change finish = { .edit = edit_backends_finish };
 
 	scheduler->sweep_due = false;
-	if (flow_sweep_finish(scheduler->parts.sweep, scheduler->job_began_ms))
+	if (sweep_finish(scheduler, scheduler->job_began_ms))
 		finish.request = flow_sweep_due_removals(scheduler->parts.sweep,
 							 &scheduler->applied->services);
 	/* Ahead of the others, while the counts still hold. */
@@ -253,6 +267,17 @@ static void on_pass_timer(UNUSED int fd, UNUSED short what, void *context)
 	scheduler_dispatch(scheduler);
 }
 
+/* A pass may find a mode that has headroom. */
+static void on_counter_timer(int fd, short what, void *context)
+{
+	const struct scheduler *scheduler = context;
+	struct counter_watch *watch = scheduler->parts.counters;
+
+	counter_watch_read(watch, scheduler->parts.reconciler->dataplane);
+	if (rose_within(watch->rises.drops_ms[HB_DROP_NO_HEADROOM], COUNTER_WATCH_MS))
+		on_pass_timer(fd, what, context);
+}
+
 static void on_health_timer(UNUSED int fd, UNUSED short what, void *context)
 {
 	struct scheduler *scheduler = context;
@@ -281,6 +306,12 @@ static void on_network_change(int fd, UNUSED short what, void *context)
 	scheduler_note_network(scheduler);
 }
 
+static void on_verdict(int fd, short what, void *context)
+{
+	eventfd_read(fd, &(eventfd_t){ 0 });
+	on_pass_timer(fd, what, context);
+}
+
 struct scheduler *scheduler_open(struct event_base *base, const struct scheduler_parts *parts,
 				 struct error *err)
 {
@@ -299,6 +330,7 @@ struct scheduler *scheduler_open(struct event_base *base, const struct scheduler
 	scheduler->settle_timer = loop_add_timer(events, on_pass_timer);
 	scheduler->hold_timer = loop_add_timer(events, on_pass_timer);
 	loop_add_interval(events, FLOW_SWEEP_MS, on_sweep_timer);
+	loop_add_interval(events, COUNTER_WATCH_MS, on_counter_timer);
 	loop_add_interval(events, RESYNC_MS, on_resync_timer);
 	loop_add_reader(events, scheduler->monitor, on_network_change);
 	return scheduler;
@@ -321,6 +353,8 @@ void scheduler_close(struct scheduler *scheduler)
 void scheduler_start(struct scheduler *scheduler, struct pass *first)
 {
 	scheduler_adopt(scheduler, first, NULL);
+	loop_add_reader(&scheduler->events, vip_guard_fd(scheduler->parts.reconciler->vip_guard),
+			on_verdict);
 }
 
 void scheduler_submit(struct scheduler *scheduler, const struct change *change)
@@ -356,7 +390,7 @@ void scheduler_refresh_flow_counts(struct scheduler *scheduler)
 		return;
 	}
 	sweep_job(scheduler);
-	flow_sweep_finish(sweep, began_ms);
+	sweep_finish(scheduler, began_ms);
 }
 
 const struct applied_state *scheduler_applied(const struct scheduler *scheduler)

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "daemon/change_queue.h"
+#include "daemon/counter_watch.h"
 #include "daemon/flow_sweep.h"
 #include "daemon/health_sync.h"
 #include "reconcile/reconcile.h"
@@ -17,6 +18,7 @@ struct scheduler_parts {
 	struct reconciler *reconciler;
 	struct change_queue *changes;
 	struct flow_sweep *sweep;
+	struct counter_watch *counters;
 	struct health_sync *health;
 	struct pmtus *pmtus;
 	/* As in struct pass, and so on the worker. */

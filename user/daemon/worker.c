@@ -4,12 +4,12 @@
 #include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "util/clock.h"
+#include "util/thread.h"
 
 #define JOB_MS_MAX (INT64_C(10) * 60 * 1000)
 
@@ -47,25 +47,13 @@ static void worker_finish(UNUSED int fd, UNUSED short what, void *context)
 }
 
 /* Signals are for the event loop: one would make the verifier give up. */
-static int worker_spawn(struct worker *worker)
-{
-	sigset_t before;
-	sigset_t all;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	errno = pthread_create(&worker->thread, NULL, worker_main, worker);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	return errno;
-}
-
 struct worker *worker_open(struct event_base *base, struct error *err)
 {
 	struct worker *worker = mem_alloc(1, sizeof(*worker));
 
 	sem_init(&worker->wake, 0, 0);
 	worker->finished = eventfd(0, EFD_CLOEXEC);
-	if (worker->finished < 0 || worker_spawn(worker)) {
+	if (worker->finished < 0 || thread_spawn(&worker->thread, worker_main, worker)) {
 		error_format(err, "cannot start a thread: %m");
 		free(worker);
 		return NULL;

@@ -10,6 +10,7 @@
 #include "dataplane/bpf_util.h"
 #include "dataplane/ecmp_groups.h"
 #include "dataplane/migrate_v2.h"
+#include "dataplane/own_mac_table.h"
 #include "dataplane/service_map_build.h"
 #include "util/clock.h"
 #include "util/text.h"
@@ -253,6 +254,8 @@ int dataplane_commit(struct dataplane *dataplane, struct plan *plan, struct erro
 	}
 	array_for_each(service, &plan->services)
 		memcpy(dataplane->program->services[service->id].name, service->name, HB_NAME_SIZE);
+	own_macs_add(&dataplane->program->globals->own_macs, plan->own_macs.items,
+		     plan->own_macs.count);
 	dataplane->unsettled |= backends_publish(dataplane->program, plan);
 	if (staging_apply(dataplane->program, &dataplane->staging, err))
 		return -1;
@@ -268,15 +271,18 @@ static bool service_is_gone(const struct hb_service_record *record, const struct
 	return *record->name && !array_search(&plan->services, record->name, text_order);
 }
 
-int dataplane_retire(struct dataplane *dataplane, const struct plan *plan, struct error *err)
+int dataplane_retire(struct dataplane *dataplane, struct plan *plan, struct error *err)
 {
 	struct hb_service_record *records = dataplane->program->services;
+	struct hb_own_macs *own_macs = &dataplane->program->globals->own_macs;
 
 	if (dataplane->next_service_map.content && dataplane_commit_service_map(dataplane, err))
 		return -1;
 	if (!dataplane->has_service_cache)
 		service_cache_fill(&dataplane->program->globals->service_cache, plan);
 	dataplane->has_service_cache = true;
+	own_macs_remove_others(own_macs, plan->own_macs.items, plan->own_macs.count);
+	plan->unplaced_macs = own_macs_add(own_macs, plan->own_macs.items, plan->own_macs.count);
 	backends_end_tracking(dataplane->program, plan);
 	dataplane->unsettled |= backends_retire_others(dataplane->program, plan);
 	for (uint32_t id = 1; id < HB_SERVICE_IDS; id++)

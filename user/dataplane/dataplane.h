@@ -48,7 +48,7 @@ int dataplane_stage(struct dataplane *dataplane, const struct plan_service *serv
 		    const uint16_t *indexes, struct error *err);
 int dataplane_commit(struct dataplane *dataplane, struct plan *plan, struct error *err);
 /* Switches to the plan's VIPs and ports, and removes what those no longer lead to. */
-int dataplane_retire(struct dataplane *dataplane, const struct plan *plan, struct error *err);
+int dataplane_retire(struct dataplane *dataplane, struct plan *plan, struct error *err);
 void dataplane_abandon(struct dataplane *dataplane);
 
 /* Whether the flow table keeps another size than the plan's, until an earlier resize has ended. */

@@ -10,6 +10,8 @@
 
 /* The clock is read again this often, to stay well within HB_TICK_SLACK of the data plane's. */
 #define SETS_PER_CLOCK_READ 65536
+#define HANDSHAKE_TICKS 1
+#define RECENT_TICKS 2
 
 static bool set_is_empty(const struct hb_flow_set *set)
 {
@@ -46,11 +48,27 @@ static bool entry_is_live(const struct sweep *sweep, uint64_t entry)
 	       !hb_flow_expired(entry, &program->globals->backends[id], sweep->now);
 }
 
+/* Gives whether it counts as open: a handshake does until it has had time to end. */
+static bool entry_count_handshake(const struct sweep *sweep, uint64_t entry)
+{
+	struct handshake_counts *counts = &sweep->counts->handshakes[hb_flow_backend(entry)];
+	int32_t age = hb_flow_age(entry, sweep->now);
+
+	if (hb_flow_state(entry) != HB_FLOW_OPENING) {
+		counts->active += age <= RECENT_TICKS && entry & (HB_FLOW_DATA | HB_FLOW_SETTLED);
+		return hb_flow_state(entry) != HB_FLOW_CLOSED;
+	}
+	counts->opening++;
+	counts->retried += age <= RECENT_TICKS && entry & HB_FLOW_RETRIED;
+	return age <= HANDSHAKE_TICKS && !(entry & HB_FLOW_RETRIED);
+}
+
 static void entry_count(struct sweep *sweep, uint64_t entry)
 {
 	uint32_t state = hb_flow_state(entry);
 	uint32_t id = hb_flow_backend(entry);
-	bool open = state != HB_FLOW_CLOSED && state != HB_FLOW_STRAY;
+	bool open = hb_flow_is_udp(entry) ||
+		    (state != HB_FLOW_STRAY && entry_count_handshake(sweep, entry));
 
 	(open ? sweep->counts->open : sweep->counts->closed)[id]++;
 	sweep->counts->established +=
@@ -124,6 +142,13 @@ int flows_sweep(const struct program *program, struct flow_counts *flow_counts, 
 	if (!result)
 		exceptions_end_sweep(&program->globals->exceptions, &sweep.exceptions);
 	free(sweep.exceptions.filter);
+	for (uint32_t id = 1; id < HB_BACKEND_IDS; id++) {
+		__u8 *completed = &program->globals->handshake_completed[id];
+
+		if (*completed)
+			flow_counts->handshakes[id].completed =
+				__atomic_exchange_n(completed, 0, __ATOMIC_RELAXED);
+	}
 	return result ?: backends_free_retired(program, err);
 }
 

@@ -4,10 +4,20 @@
 
 #include "dataplane/program.h"
 
+/* One backend's TCP handshakes. */
+struct handshake_counts {
+	uint32_t opening; /* entries of which only SYNs have been seen */
+	uint32_t retried; /* of those, the ones whose SYN has lately come again */
+	uint32_t active; /* other TCP entries that have lately had a packet */
+	bool completed; /* one has, since the sweep before */
+};
+
 /* What one sweep found, by backend id. */
 struct flow_counts {
 	uint32_t open[HB_BACKEND_IDS];
-	uint32_t closed[HB_BACKEND_IDS]; /* or stray; a half-closed one may be in use */
+	uint32_t closed[HB_BACKEND_IDS]; /* or stray, or never opened; a half-closed one may be in
+					    use */
+	struct handshake_counts handshakes[HB_BACKEND_IDS];
 	uint64_t entries;
 	uint64_t established; /* of those */
 };

@@ -2,7 +2,10 @@
 #include "dataplane/inspect.h"
 
 #include <netinet/in.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "dataplane/backends.h"
 #include "dataplane/bpf_util.h"
@@ -146,6 +149,33 @@ struct flow_capacity inspect_capacity(struct dataplane *dataplane)
 	capacity.resizing = dataplane->program->config.old_buckets;
 	pthread_mutex_unlock(&dataplane->lock);
 	return capacity;
+}
+
+void inspect_answered_vips(const struct dataplane *dataplane, answered_taker take, void *context)
+{
+	const struct program *program = dataplane->program;
+	struct hb_service_map *map;
+	uint32_t slots;
+	uint32_t id;
+	int fd;
+
+	if (!program || !program->has_service_map ||
+	    bpf_map_lookup_elem(program->maps[MAP_SERVICE_MAP], &(uint32_t){ 0 }, &id) ||
+	    (fd = bpf_map_get_fd_by_id(id)) < 0)
+		return;
+	slots = program_sizes(program).service_map_slots;
+	map = mem_alloc(HB_SERVICE_MAP_SIZE(slots), 1);
+	bpf_map_lookup_elem(fd, &(uint32_t){ 0 }, map);
+	for (uint32_t slot = 0; slot < slots; slot++) {
+		const struct hb_vip *vip = &map->slots[slot].vip;
+		struct hb_addr address = { .family = vip->family };
+
+		memcpy(address.word, vip->word, sizeof(address.word));
+		if (vip->link)
+			take(context, &address);
+	}
+	free(map);
+	close(fd);
 }
 
 void inspect_backends(const struct dataplane *dataplane, backend_taker take, void *context)

@@ -44,3 +44,8 @@ typedef void (*backend_taker)(void *context, const char *service,
 
 /* Calls `take` for each backend that the last daemon left. Only before the first plan. */
 void inspect_backends(const struct dataplane *dataplane, backend_taker take, void *context);
+
+typedef void (*answered_taker)(void *context, const struct hb_addr *vip);
+
+/* Likewise, for each VIP that its program answers ARP for. */
+void inspect_answered_vips(const struct dataplane *dataplane, answered_taker take, void *context);

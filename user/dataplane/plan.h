@@ -52,6 +52,7 @@ struct plan_service {
 struct plan_vip {
 	struct hb_addr address;
 	bool local;
+	bool taken; /* a host that is no balancer answers ARP for it, and this one does not */
 	__u16 link; /* as in struct hb_vip */
 };
 
@@ -69,5 +70,7 @@ struct plan {
 	ARRAY(struct plan_vip) vips; /* by address */
 	ARRAY(struct plan_port) ports;
 	ARRAY(struct hb_link) links;
+	ARRAY(__u64) own_macs; /* as in include/own_macs.h, the busiest first */
+	size_t unplaced_macs; /* set by dataplane_retire() */
 	ARRAY(struct hb_ecmp_group) ecmp_groups;
 };

@@ -14,6 +14,7 @@
 struct spare {
 	int fd;
 	struct probe_socket local;
+	uint32_t vrf;
 };
 
 struct checker {

@@ -169,10 +169,20 @@ static void on_deadline(UNUSED int fd, UNUSED short what, void *context)
 {
 	struct attempt *attempt = context;
 	const struct probe *probe = attempt->probe;
+	const struct checker_hooks *hooks = &probe->checker->hooks;
+	struct hb_addr stray = attempt->steered.address.family
+				       ? hooks->stray_source(hooks->context, &attempt->steered)
+				       : (struct hb_addr){ 0 };
 
 	probe_note_lateness(probe, attempt->began_ms + probe->target.check.timeout_ms, clock_ms());
 	check_http_note_stage(attempt);
-	if (probe->checker->stalled_ms > attempt->began_ms)
+	if (stray.family)
+		attempt_end(
+			attempt, OUTCOME_FAIL,
+			"it answers from the source address %s, and clients accept only the VIP; "
+			"bind the server to the VIP",
+			addr_text(&stray).text);
+	else if (probe->checker->stalled_ms > attempt->began_ms)
 		attempt_end(attempt, OUTCOME_UNSURE,
 			    "the balancer cannot check: it was too busy to wait for the answer");
 	else

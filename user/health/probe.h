@@ -21,7 +21,8 @@ struct probe_target {
 	/* Its texts must last until the next checker_sync() has returned. */
 	struct check check;
 
-	struct hb_addr source;
+	struct hb_addr source; /* with family 0, the kernel chooses */
+	uint32_t vrf; /* an ifindex, or 0 */
 	struct hb_addr dummy_dst;
 	uint32_t mtu; /* of the path to the backend */
 	const void *owner; /* the caller's, for `steer`; it must last like the texts */
@@ -58,6 +59,8 @@ struct checker_hooks {
 	int (*steer)(void *context, const struct probe_socket *socket,
 		     const struct probe_target *target, int64_t until_ms);
 	void (*unsteer)(void *context, const struct probe_socket *socket);
+	/* Where an answer to a steered socket came from, if not from the VIP; or else family 0. */
+	struct hb_addr (*stray_source)(void *context, const struct probe_socket *socket);
 	/* Some probe's health has changed, or an awaited pass has come. */
 	void (*changed)(void *context);
 	/* Checks have begun to fail on the balancer's side. It is called once a minute at most. */

@@ -80,6 +80,10 @@ static int attempt_create_socket(struct attempt *attempt, int type, int protocol
 
 	attempt->fd = socket(addr_af(attempt_peer(attempt)), type | SOCK_NONBLOCK | SOCK_CLOEXEC,
 			     protocol);
+	if (attempt->fd >= 0 && target->vrf &&
+	    setsockopt(attempt->fd, SOL_SOCKET, SO_BINDTOIFINDEX, &target->vrf,
+		       sizeof(target->vrf)))
+		return -1;
 	if (attempt->fd < 0 || type != SOCK_STREAM)
 		return attempt->fd;
 	/* A reset ends the check at once, so no later packet needs steering. */
@@ -97,7 +101,8 @@ static bool attempt_take_spare(struct attempt *attempt, struct probe_socket *loc
 	for (size_t i = checker->spares.count; i--;) {
 		struct spare *spare = &checker->spares.items[i];
 
-		if (addr_equal(&spare->local.address, &local->address)) {
+		if (addr_equal(&spare->local.address, &local->address) &&
+		    spare->vrf == attempt->probe->target.vrf) {
 			attempt->fd = spare->fd;
 			*local = spare->local;
 			array_remove(&checker->spares, spare);
@@ -119,9 +124,9 @@ int attempt_open_socket(struct attempt *attempt, int type, int protocol)
 	local.address.family = target->vip.family;
 	attempt->reusable = only_connects && steered;
 	attempt->reused = attempt->reusable && attempt_take_spare(attempt, &local);
-	if (!attempt->reused &&
-	    (attempt_create_socket(attempt, type, protocol) < 0 ||
-	     (steered && socket_bind(attempt->fd, &target->source, &local.port))))
+	if (!attempt->reused && (attempt_create_socket(attempt, type, protocol) < 0 ||
+				 ((steered || target->source.family) &&
+				  socket_bind(attempt->fd, &target->source, &local.port))))
 		return -1;
 	/* Then the reset replaces the handshake's ACK, and the server is never woken. */
 	if (only_connects)
@@ -150,7 +155,8 @@ static bool attempt_leave_spare(struct attempt *attempt)
 	if (!attempt->reused &&
 	    socket_bind(attempt->fd, &attempt->probe->target.source, &attempt->steered.port))
 		return false;
-	*array_push(&checker->spares) = (struct spare){ attempt->fd, attempt->steered };
+	*array_push(&checker->spares) =
+		(struct spare){ attempt->fd, attempt->steered, attempt->probe->target.vrf };
 	return true;
 }
 

@@ -31,9 +31,13 @@ static void link_read_kind(struct link *link, const struct nlattr *nest)
 	static const struct {
 		const char *name;
 		enum link_kind kind;
-	} kinds[] = { { "vlan", LINK_VLAN },   { "bond", LINK_BOND },	 { "veth", LINK_VETH },
-		      { "ipip", LINK_TUNNEL }, { "sit", LINK_TUNNEL },	 { "ip6tnl", LINK_TUNNEL },
-		      { "gre", LINK_TUNNEL },  { "ip6gre", LINK_TUNNEL } };
+	} kinds[] = { { "vlan", LINK_VLAN },	  { "macvlan", LINK_MACVLAN },
+		      { "ipvlan", LINK_MACVLAN }, { "bond", LINK_BOND },
+		      { "bridge", LINK_BRIDGE },  { "vrf", LINK_VRF },
+		      { "veth", LINK_VETH },	  { "ipip", LINK_TUNNEL },
+		      { "sit", LINK_TUNNEL },	  { "ip6tnl", LINK_TUNNEL },
+		      { "gre", LINK_TUNNEL },	  { "ip6gre", LINK_TUNNEL } };
+	const struct nlattr *vrf[IFLA_VRF_MAX + 1];
 	const struct nlattr *info[IFLA_INFO_MAX + 1];
 	const struct nlattr *vlan[IFLA_VLAN_MAX + 1];
 
@@ -41,6 +45,10 @@ static void link_read_kind(struct link *link, const struct nlattr *nest)
 	for (size_t i = 0; info[IFLA_INFO_KIND] && i < ARRAY_SIZE(kinds); i++)
 		if (!strcmp(mnl_attr_get_str(info[IFLA_INFO_KIND]), kinds[i].name))
 			link->kind = kinds[i].kind;
+	if (link->kind == LINK_VRF) {
+		netlink_nested(info[IFLA_INFO_DATA], vrf, IFLA_VRF_MAX);
+		link->table = netlink_u32(vrf[IFLA_VRF_TABLE]);
+	}
 	if (link->kind != LINK_VLAN)
 		return;
 	netlink_nested(info[IFLA_INFO_DATA], vlan, IFLA_VLAN_MAX);
@@ -97,14 +105,25 @@ const struct link *links_find_index(const struct links *links, uint32_t ifindex)
 	return NULL;
 }
 
+/* Of a VLAN or a macvlan, if it is in this namespace; or else null. */
+static const struct link *links_parent(const struct links *links, const struct link *link)
+{
+	return (link->kind == LINK_VLAN || link->kind == LINK_MACVLAN) && link->parent_namespace < 0
+		       ? links_find_index(links, link->parent)
+		       : NULL;
+}
+
 struct link *links_base(const struct links *links, const struct link *link, uint32_t *tags)
 {
 	uint32_t found = 0;
 
-	for (int depth = 0;
-	     depth < 2 && link && link->kind == LINK_VLAN && link->parent_namespace < 0; depth++) {
+	for (int depth = 0; depth < 2 && link && link->kind == LINK_VLAN; depth++) {
+		const struct link *parent = links_parent(links, link);
+
+		if (!parent || parent->kind == LINK_BRIDGE)
+			break;
 		found = link->tag ? found << 16 | link->tag : found;
-		link = links_find_index(links, link->parent);
+		link = parent;
 	}
 	if (tags)
 		*tags = found;
@@ -113,7 +132,44 @@ struct link *links_base(const struct links *links, const struct link *link, uint
 
 bool link_is_port(const struct link *port, const struct link *base)
 {
-	return port == base || (base->kind == LINK_BOND && port->master == base->ifindex);
+	return port == base || ((base->kind == LINK_BOND || base->kind == LINK_OTHER) &&
+				port->master == base->ifindex);
+}
+
+/* The kernel allows no loops, and stacks of at most eight devices. */
+/* NOLINTNEXTLINE(misc-no-recursion) */
+bool links_is_above(const struct links *links, const struct link *upper, const struct link *lower)
+{
+	const struct link *master = lower->master ? links_find_index(links, lower->master) : NULL;
+	const struct link *parent = links_parent(links, upper);
+
+	if (upper == lower || (parent && links_is_above(links, parent, lower)))
+		return true;
+	if (master && master->kind != LINK_VRF && links_is_above(links, upper, master))
+		return true;
+	/* A bridge's port may be a VLAN. */
+	for (size_t i = 0; upper->kind == LINK_BRIDGE && i < links->count; i++)
+		if (links->items[i].master == upper->ifindex && links->items[i].kind == LINK_VLAN &&
+		    links_is_above(links, &links->items[i], lower))
+			return true;
+	return false;
+}
+
+const struct link *links_vrf(const struct links *links, const struct link *link)
+{
+	const struct link *master =
+		link && link->master ? links_find_index(links, link->master) : NULL;
+
+	return master && master->kind == LINK_VRF ? master : NULL;
+}
+
+struct short_text mac_text(const uint8_t *mac)
+{
+	struct short_text out;
+
+	snprintf(out.text, sizeof(out.text), "%02x:%02x:%02x:%02x:%02x:%02x", mac[0], mac[1],
+		 mac[2], mac[3], mac[4], mac[5]);
+	return out;
 }
 
 static void address_read(const struct nlmsghdr *message, void *context)
@@ -132,6 +188,7 @@ static void address_read(const struct nlmsghdr *message, void *context)
 		.prefix_length = header->ifa_prefixlen,
 		.ifindex = header->ifa_index,
 		.global = header->ifa_scope == RT_SCOPE_UNIVERSE,
+		.usable = !(header->ifa_flags & IFA_F_TENTATIVE),
 		.ours = attributes[IFA_PROTO] &&
 			mnl_attr_get_u8(attributes[IFA_PROTO]) == OUR_PROTOCOL,
 	};

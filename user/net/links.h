@@ -20,7 +20,10 @@ enum xdp_mode {
 enum link_kind {
 	LINK_OTHER,
 	LINK_VLAN,
+	LINK_MACVLAN, /* or an ipvlan */
 	LINK_BOND,
+	LINK_BRIDGE,
+	LINK_VRF,
 	LINK_VETH,
 	LINK_TUNNEL, /* one that can unwrap a balancer's packets */
 };
@@ -37,8 +40,9 @@ struct link {
 	enum xdp_mode xdp_mode;
 	enum link_kind kind;
 	uint32_t master;
-	uint32_t parent; /* of a VLAN; or a veth's peer */
+	uint32_t parent; /* of a VLAN or macvlan; or a veth's peer */
 	int parent_namespace; /* as this one numbers it, or -1 if it is this one */
+	uint32_t table; /* of a VRF */
 	uint16_t tag; /* of a VLAN, as in include/path.h */
 };
 
@@ -52,6 +56,7 @@ struct address {
 	uint32_t prefix_length;
 	uint32_t ifindex;
 	bool global; /* by scope */
+	bool usable; /* it has passed duplicate address detection */
 	bool ours; /* address_add() put it there */
 };
 
@@ -65,10 +70,18 @@ struct addresses {
 int links_read(struct netlink *netlink, struct links *links, struct error *err);
 const struct link *links_find(const struct links *links, const char *name);
 const struct link *links_find_index(const struct links *links, uint32_t ifindex);
-/* The device below up to two VLANs, which is where XDP runs. `link` and `tags` may be null. */
+/*
+ * Where XDP runs: the device below up to two VLANs. A bridge hides tags from XDP, so a VLAN on one
+ * is its own base. `link` and `tags` may be null.
+ */
 struct link *links_base(const struct links *links, const struct link *link, uint32_t *tags);
-/* Whether frames for `base` come in on `port`: it is that device, or a member of that bond. */
+/* Whether XDP on `base` runs on `port`: that device, a member of that bond, or its VF. */
 bool link_is_port(const struct link *port, const struct link *base);
+/* Whether frames reach `upper` by way of `lower`, or they are the same. */
+bool links_is_above(const struct links *links, const struct link *upper, const struct link *lower);
+/* The VRF that the link is in, or null. `link` may be null. */
+const struct link *links_vrf(const struct links *links, const struct link *link);
+struct short_text mac_text(const uint8_t *mac);
 
 int addresses_read(struct netlink *netlink, struct addresses *addresses, struct error *err);
 /* Adds a single address, marked as ours. A multicast one joins its group. Repeating it succeeds. */

@@ -1,16 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "net/multicast.h"
 
-#include <arpa/inet.h>
 #include <stdlib.h>
 
-/* RFC 4291, 2.7.1. */
-static struct hb_addr solicited_node_group(const struct hb_addr *vip)
-{
-	return (struct hb_addr){
-		{ htonl(0xff020000), 0, htonl(1), vip->word[3] | htonl(0xff000000) }, HB_IPV6
-	};
-}
+#include "net/arp_nd.h"
 
 int multicast_join(struct netlink *netlink, const struct addresses *present, uint32_t ifindex,
 		   const struct hb_addr *vips, size_t count, struct error *err)

@@ -90,8 +90,7 @@ static void neighbour_request(struct netlink *netlink, const struct hb_addr *add
 	netlink_finish(netlink, NULL, NULL);
 }
 
-static int neighbours_fill(struct netlink *netlink, struct nexthops *nexthops, bool ask,
-			   struct error *err)
+int neighbours_resolve(struct netlink *netlink, struct nexthops *nexthops, struct error *err)
 {
 	static const struct neighbour unknown;
 	struct neighbours known = { 0 };
@@ -106,32 +105,13 @@ static int neighbours_fill(struct netlink *netlink, struct nexthops *nexthops, b
 		if (nexthop->error || nexthop->local)
 			continue;
 		nexthop->resolved = neighbour->state & NUD_KNOWN;
-		nexthop->confirmed = neighbour->state & (NUD_REACHABLE | NUD_PERMANENT);
-		nexthop->foreign = neighbour->foreign;
 		if (nexthop->resolved)
 			memcpy(nexthop->mac, neighbour->mac, ETH_ALEN);
-		else if (ask && !(neighbour->state & NUD_INCOMPLETE))
-			neighbour_ask(netlink, nexthop);
+		else if (!neighbour->foreign && !(neighbour->state & NUD_INCOMPLETE))
+			neighbour_request(netlink, &nexthop->via, nexthop->ifindex, NUD_NONE);
 	}
 	free(known.items);
 	return 0;
-}
-
-int neighbours_resolve(struct netlink *netlink, struct nexthops *nexthops, struct error *err)
-{
-	return neighbours_fill(netlink, nexthops, true, err);
-}
-
-int neighbours_look(struct netlink *netlink, struct nexthops *nexthops, struct error *err)
-{
-	return neighbours_fill(netlink, nexthops, false, err);
-}
-
-void neighbour_ask(struct netlink *netlink, const struct nexthop *nexthop)
-{
-	if (!nexthop->foreign)
-		neighbour_request(netlink, &nexthop->via, nexthop->ifindex,
-				  nexthop->resolved ? NUD_PROBE : NUD_NONE);
 }
 
 int neighbours_confirm(struct netlink *netlink, const struct nexthops *nexthops, size_t round,

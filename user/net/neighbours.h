@@ -12,8 +12,3 @@ int neighbours_resolve(struct netlink *netlink, struct nexthops *nexthops, struc
 /* Has the kernel confirm next hops: a bounded number for each call, taking turns by `round`. */
 int neighbours_confirm(struct netlink *netlink, const struct nexthops *nexthops, size_t round,
 		       struct error *err);
-
-/* Fills in what the kernel knows, and asks nobody. */
-int neighbours_look(struct netlink *netlink, struct nexthops *nexthops, struct error *err);
-/* Has the kernel ask for a next hop that has been looked at, whether it knows it or not. */
-void neighbour_ask(struct netlink *netlink, const struct nexthop *nexthop);

@@ -14,17 +14,22 @@ struct netlink {
 	_Alignas(struct nlmsghdr) char answer[32768];
 };
 
-struct netlink *netlink_open(struct error *err)
+struct netlink *netlink_open_bus(int bus, struct error *err)
 {
 	struct netlink *netlink = mem_alloc(1, sizeof(*netlink));
 
-	netlink->socket = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC);
+	netlink->socket = mnl_socket_open2(bus, SOCK_CLOEXEC);
 	if (!netlink->socket || mnl_socket_bind(netlink->socket, 0, MNL_SOCKET_AUTOPID)) {
 		error_format(err, "cannot open a netlink socket: %m");
 		netlink_close(netlink);
 		return NULL;
 	}
 	return netlink;
+}
+
+struct netlink *netlink_open(struct error *err)
+{
+	return netlink_open_bus(NETLINK_ROUTE, err);
 }
 
 void netlink_close(struct netlink *netlink)

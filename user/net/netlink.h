@@ -17,6 +17,8 @@ struct netlink;
 typedef void (*netlink_reader)(const struct nlmsghdr *message, void *context);
 
 struct netlink *netlink_open(struct error *err);
+/* For another bus than NETLINK_ROUTE. */
+struct netlink *netlink_open_bus(int bus, struct error *err);
 void netlink_close(struct netlink *netlink);
 
 /* Begins a request with a zeroed family header of `size` bytes. Add attributes with libmnl. */

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <netinet/in.h>
+#include <stdlib.h>
 #include <string.h>
 
 static void route_read_gateway(struct nexthop *nexthop, int af,
@@ -47,31 +48,70 @@ static void route_read(const struct nlmsghdr *message, void *context)
 		nexthop->source = (struct hb_addr){ 0 };
 }
 
-static int route_ask(struct netlink *netlink, const struct hb_addr *destination, uint32_t flags,
+/* For the destination, VRF and source that `nexthop` has. */
+static int route_ask(struct netlink *netlink, const struct nexthop *nexthop, uint32_t flags,
 		     netlink_reader reader, void *context)
 {
 	struct nlmsghdr *message = netlink_begin(netlink, RTM_GETROUTE, 0, sizeof(struct rtmsg));
 	struct rtmsg *route = mnl_nlmsg_get_payload(message);
+	size_t size = addr_size(&nexthop->destination);
 
-	route->rtm_family = addr_af(destination);
-	route->rtm_dst_len = 8 * addr_size(destination);
+	route->rtm_family = addr_af(&nexthop->destination);
+	route->rtm_dst_len = 8 * size;
 	route->rtm_flags = flags;
-	mnl_attr_put(message, RTA_DST, addr_size(destination), destination->word);
+	mnl_attr_put(message, RTA_DST, size, nexthop->destination.word);
+	if (nexthop->vrf)
+		mnl_attr_put_u32(message, RTA_OIF, nexthop->vrf);
+	if (nexthop->by_source) {
+		route->rtm_src_len = 8 * size;
+		mnl_attr_put(message, RTA_SRC, size, nexthop->source.word);
+	}
 	return netlink_finish(netlink, reader, context);
 }
 
-void nexthops_route(struct netlink *netlink, struct nexthops *nexthops,
-		    const struct nexthops *known)
+static struct nexthop route_find(struct netlink *netlink, const struct hb_addr *destination,
+				 uint32_t vrf, struct hb_addr source)
+{
+	struct nexthop nexthop = { *destination, .vrf = vrf, .source = source,
+				   .by_source = source.family };
+
+	if (route_ask(netlink, &nexthop, 0, route_read, &nexthop))
+		nexthop.error = errno;
+	if (source.family)
+		nexthop.source = source;
+	return nexthop;
+}
+
+/* As for a socket: first for a source, unless one is given, and then from that source. */
+static struct nexthop route_find_by_policy(struct netlink *netlink,
+					   const struct route_policy *policy,
+					   const struct hb_addr *destination, uint32_t vrf)
+{
+	struct nexthop plain = route_find(netlink, destination, vrf, (struct hb_addr){ 0 });
+	struct hb_addr source = plain.source;
+
+	array_for_each(given, &policy->sources)
+		if (given->family == destination->family)
+			source = *given;
+	if (!policy->has_source_rules || !source.family || plain.local ||
+	    (!plain.error && !plain.routed && addrs_search(&policy->bridged, destination)))
+		return plain;
+	return route_find(netlink, destination, vrf, source);
+}
+
+void nexthops_route(struct netlink *netlink, const struct route_policy *policy,
+		    struct nexthops *nexthops, const struct nexthops *known)
 {
 	addr_sort_unique(nexthops, destination);
 	array_for_each(nexthop, nexthops) {
-		const struct nexthop *earlier =
-			known ? nexthops_find(known, &nexthop->destination) : NULL;
+		const struct hb_addr destination = nexthop->destination;
+		const struct nexthop *earlier = known ? nexthops_find(known, &destination) : NULL;
 
-		if (earlier && !earlier->error)
-			*nexthop = *earlier;
-		else if (route_ask(netlink, &nexthop->destination, 0, route_read, nexthop))
-			nexthop->error = errno;
+		*nexthop =
+			earlier ? *earlier : (struct nexthop){ destination, .error = ENETUNREACH };
+		for (size_t i = 0; i < policy->vrfs.count && nexthop->error; i++)
+			*nexthop = route_find_by_policy(netlink, policy, &destination,
+							policy->vrfs.items[i]);
 	}
 }
 
@@ -81,22 +121,19 @@ const struct nexthop *nexthops_find(const struct nexthops *nexthops,
 	return addr_search(nexthops, destination, destination);
 }
 
-struct multipath_list {
-	struct nexthops *branches;
-	struct nexthop model;
-};
-
-static void multipath_read(const struct nlmsghdr *message, void *context)
+void route_branches_read(const struct nlmsghdr *message, void *branches)
 {
 	const struct rtmsg *route = mnl_nlmsg_get_payload(message);
 	const struct nlattr *attributes[RTA_MAX + 1];
-	const struct multipath_list *list = context;
+	struct route_branches *list = branches;
 	const struct rtnexthop *next;
 	int left;
 
 	netlink_attributes(message, sizeof(*route), attributes, RTA_MAX);
-	if (!attributes[RTA_MULTIPATH])
+	if (!attributes[RTA_MULTIPATH]) {
+		list->object = attributes[RTA_OIF] ? 0 : netlink_u32(attributes[RTA_NH_ID]);
 		return;
+	}
 	next = mnl_attr_get_payload(attributes[RTA_MULTIPATH]);
 	left = mnl_attr_get_payload_len(attributes[RTA_MULTIPATH]);
 	for (; RTNH_OK(next, left); left -= RTNH_ALIGN(next->rtnh_len), next = RTNH_NEXT(next)) {
@@ -108,7 +145,25 @@ static void multipath_read(const struct nlmsghdr *message, void *context)
 		branch.ifindex = next->rtnh_ifindex;
 		branch.weight = next->rtnh_hops + 1;
 		if (!(next->rtnh_flags & (RTNH_F_DEAD | RTNH_F_LINKDOWN)))
-			*array_push(list->branches) = branch;
+			*array_push(list->list) = branch;
+	}
+}
+
+void route_branches_finish(struct netlink *netlink, const struct route_branches *branches,
+			   struct nexthop_object *cache)
+{
+	if (!branches->object)
+		return;
+	nexthop_object_read(netlink, branches->object, cache);
+	array_for_each(member, &cache->members) {
+		struct nexthop branch = branches->model;
+
+		branch.routed = member->gateway.family;
+		branch.via = branch.routed ? member->gateway : branch.destination;
+		branch.ifindex = member->ifindex;
+		branch.weight = member->weight;
+		if (branch.ifindex)
+			*array_push(branches->list) = branch;
 	}
 }
 
@@ -116,6 +171,8 @@ void nexthops_route_multipath(struct netlink *netlink, struct nexthops *branches
 			      const struct nexthops *nexthops, const struct nexthops *known,
 			      const struct nexthops *known_nexthops)
 {
+	struct nexthop_object cache = { 0 };
+
 	array_for_each(nexthop, nexthops) {
 		if (nexthop->error || !nexthop->routed)
 			continue;
@@ -125,10 +182,13 @@ void nexthops_route_multipath(struct netlink *netlink, struct nexthops *branches
 			array_for_each(branch, &earlier)
 				*array_push(branches) = *branch;
 		} else {
-			route_ask(netlink, &nexthop->destination, RTM_F_FIB_MATCH, multipath_read,
-				  &(struct multipath_list){ branches, *nexthop });
+			struct route_branches found = { branches, .model = *nexthop };
+
+			route_ask(netlink, nexthop, RTM_F_FIB_MATCH, route_branches_read, &found);
+			route_branches_finish(netlink, &found, &cache);
 		}
 	}
+	free(cache.members.items);
 }
 
 struct nexthops nexthops_to(const struct nexthops *branches, const struct hb_addr *destination)
@@ -142,33 +202,4 @@ struct nexthops nexthops_to(const struct nexthops *branches, const struct hb_add
 	       addr_equal(&part.items[part.count].destination, destination))
 		part.count++;
 	return part;
-}
-
-/* Routes to one prefix come best first. */
-static void default_route_read(const struct nlmsghdr *message, void *context)
-{
-	const struct rtmsg *route = mnl_nlmsg_get_payload(message);
-	const struct nlattr *attributes[RTA_MAX + 1];
-	struct nexthops *branches = context;
-
-	if (branches->count || route->rtm_dst_len || route->rtm_table != RT_TABLE_MAIN ||
-	    route->rtm_type != RTN_UNICAST)
-		return;
-	netlink_attributes(message, sizeof(*route), attributes, RTA_MAX);
-	if (attributes[RTA_OIF])
-		route_read(message, array_push(branches));
-	else
-		multipath_read(message, &(struct multipath_list){ .branches = branches });
-}
-
-struct nexthops nexthops_of_default_route(struct netlink *netlink, enum hb_family family)
-{
-	struct rtmsg *header = mnl_nlmsg_get_payload(
-		netlink_begin(netlink, RTM_GETROUTE, NLM_F_DUMP, sizeof(*header)));
-	struct nexthops branches = { 0 };
-
-	header->rtm_family = family == HB_IPV6 ? AF_INET6 : AF_INET;
-	/* A dump that a change interrupts is still good for one route. */
-	netlink_finish(netlink, default_route_read, &branches);
-	return branches;
 }

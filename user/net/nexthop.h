@@ -3,6 +3,7 @@
 #pragma once
 
 #include "net/links.h"
+#include "net/nexthop_objects.h"
 
 struct nexthop {
 	struct hb_addr destination;
@@ -10,10 +11,10 @@ struct nexthop {
 	bool local; /* the destination is this host */
 	bool routed; /* through a gateway, rather than on-link */
 	bool resolved;
-	bool confirmed; /* the neighbour has answered lately */
-	bool foreign; /* another program maintains its neighbour entry */
 	uint16_t weight; /* among the branches of a multipath route */
 	uint32_t ifindex;
+	uint32_t vrf; /* the ifindex of the one that has the route, or 0 */
+	bool by_source; /* a rule may have chosen the route for `source` */
 	uint32_t mtu; /* of the route, or 0 if it has none of its own */
 	bool mtu_learnt; /* from an ICMP error about the host's own traffic */
 	struct hb_addr via; /* the gateway, or the destination itself */
@@ -27,12 +28,21 @@ struct nexthops {
 	size_t count;
 };
 
+/* What routes depend on besides their destination. */
+struct route_policy {
+	ARRAY(uint32_t) vrfs; /* ifindexes, or 0 for none; the first that has a route counts */
+	bool has_source_rules; /* without which the next two are empty */
+	ARRAY(struct hb_addr) sources; /* in place of a route's own choice */
+	ARRAY(struct hb_addr)
+	bridged; /* sorted: destinations that get frames with no source of ours */
+};
+
 /*
  * Sorts the next hops, drops repeated ones, and looks up the routes that `known`, which may be
  * null, lacks.
  */
-void nexthops_route(struct netlink *netlink, struct nexthops *nexthops,
-		    const struct nexthops *known);
+void nexthops_route(struct netlink *netlink, const struct route_policy *policy,
+		    struct nexthops *nexthops, const struct nexthops *known);
 const struct nexthop *nexthops_find(const struct nexthops *nexthops,
 				    const struct hb_addr *destination);
 
@@ -45,5 +55,16 @@ void nexthops_route_multipath(struct netlink *netlink, struct nexthops *branches
 			      const struct nexthops *known_nexthops);
 /* The part of that list which is for one destination. */
 struct nexthops nexthops_to(const struct nexthops *branches, const struct hb_addr *destination);
-/* The next hops of the main table's best default route in that family. The caller frees them. */
-struct nexthops nexthops_of_default_route(struct netlink *netlink, enum hb_family family);
+
+/* A route's next hops, as far as one message of the kernel's tells. */
+struct route_branches {
+	struct nexthops *list; /* they are added to this */
+	struct nexthop model; /* what they have in common */
+	uint32_t object; /* not 0 if the route only names a next hop object */
+};
+
+/* A netlink_reader for a route with several next hops. */
+void route_branches_read(const struct nlmsghdr *message, void *branches);
+/* Afterwards: adds those of the route's object, if it has one, by way of `cache`. */
+void route_branches_finish(struct netlink *netlink, const struct route_branches *branches,
+			   struct nexthop_object *cache);

@@ -3,11 +3,11 @@
 #pragma once
 
 #include "net/links.h"
-#include "net/offloads.h"
+#include "net/ethtool.h"
 
 struct veth_peer {
 	struct link link;
-	struct offloads offloads;
+	uint32_t offloads; /* enum offload */
 	char prefix[320]; /* what runs a command in its namespace: "ip netns exec NAME ", or "" */
 };
 

@@ -1,20 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "receiver/change.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
+#include "receiver/load.h"
 #include "receiver/sysctls.h"
 
 static int vips_add(struct receiver_host *host, const struct receiver *receiver, struct error *err)
 {
+	const struct link *home = receiver_host_home(host, host->link);
+
 	if (addresses_read(host->netlink, &host->addresses, err))
 		return -1;
 	array_for_each(vip, &receiver->config.vips) {
-		if (receiver_host_address(host, LOOPBACK_IFINDEX, vip))
+		if (receiver_host_address(host, home->ifindex, vip))
 			continue;
-		if (address_add(host->netlink, LOOPBACK_IFINDEX, vip, err))
-			return error_prefix(err, "lo");
+		if (address_add(host->netlink, home->ifindex, vip, err))
+			return error_prefix(err, "%s", home->name);
 		host->changed = true;
 	}
 	return 0;
@@ -23,7 +25,10 @@ static int vips_add(struct receiver_host *host, const struct receiver *receiver,
 static bool vip_is_shared(const struct receiver_host *host, const struct hb_addr *vip)
 {
 	array_for_each(other, &host->others)
-		if (receiver_config_has_vip(&other->config, vip))
+		if (receiver_config_has_vip(&other->config, vip) &&
+		    receiver_host_home(host,
+				       links_find_index(&host->links, other->filter.ifindex)) ==
+			    receiver_host_home(host, host->link))
 			return true;
 	return false;
 }
@@ -31,31 +36,56 @@ static bool vip_is_shared(const struct receiver_host *host, const struct hb_addr
 static int vips_release(struct receiver_host *host, const struct receiver *from,
 			const struct receiver *to, struct error *err)
 {
+	const struct link *home = receiver_host_home(host, host->link);
+
 	if (addresses_read(host->netlink, &host->addresses, err))
 		return -1;
 	array_for_each(address, &host->addresses) {
 		const struct hb_addr *vip = &address->addr;
 
-		if (address->ours && address->ifindex == LOOPBACK_IFINDEX &&
+		if (address->ours && address->ifindex == home->ifindex &&
 		    receiver_config_has_vip(&from->config, vip) &&
 		    !receiver_config_has_vip(&to->config, vip) && !vip_is_shared(host, vip) &&
-		    address_remove(host->netlink, LOOPBACK_IFINDEX, vip, err))
-			return error_prefix(err, "lo");
+		    address_remove(host->netlink, home->ifindex, vip, err))
+			return error_prefix(err, "%s", home->name);
 	}
 	return 0;
+}
+
+/* It looks at the place afresh, since it may be undoing a change. A `program_fd` of -1 removes it.
+ */
+static int filter_change(const struct receiver_host *host, const struct tc_filter *place,
+			 int program_fd, struct error *err)
+{
+	struct tc_filter filter;
+
+	if (tc_filter_find(host->netlink, place->ifindex, &place->kind, &filter, err))
+		return -1;
+	if (program_fd < 0)
+		return filter.program_id ? tc_filter_remove(&filter, err) : 0;
+	return tc_qdisc_ensure(place->ifindex, &(bool){ false }, err)
+		       ?: tc_filter_set(&filter, program_fd, err);
+}
+
+static bool receiver_is_whole(const struct receiver *receiver)
+{
+	bool whole = receiver->filter.whole;
+
+	array_for_each(clamp, &receiver->clamps)
+		whole &= clamp->whole;
+	return whole;
 }
 
 static int program_attach(struct receiver_host *host, const struct receiver *from,
 			  const struct receiver *to, struct error *err)
 {
-	if (!receiver_exists(to) || receiver_equal(from, to))
+	if (!receiver_exists(to) || (receiver_equal(from, to) && receiver_is_whole(from)))
 		return 0;
 	host->changed = true;
-	if (tc_filter_set(&to->filter, to->program_fd, err))
+	if (filter_change(host, &to->filter, to->program_fd, err))
 		return -1;
 	array_for_each(clamp, &to->clamps)
-		if (tc_qdisc_ensure(clamp->ifindex, &(bool){ false }, err) ||
-		    tc_filter_set(clamp, to->clamp_fd, err))
+		if (filter_change(host, clamp, to->clamp_fd, err))
 			return -1;
 	return 0;
 }
@@ -66,7 +96,7 @@ static int clamps_release(struct receiver_host *host, const struct receiver *fro
 	array_for_each(clamp, &from->clamps) {
 		if (receiver_clamps_on(to, clamp->ifindex))
 			continue;
-		if ((tc_filter_remove(clamp, err) && errno != ENOENT && errno != EINVAL) ||
+		if (filter_change(host, clamp, -1, err) ||
 		    (clamp->ifindex != from->filter.ifindex &&
 		     tc_qdisc_release(host->netlink, clamp->ifindex, err)))
 			return -1;
@@ -93,7 +123,7 @@ static int program_detach(struct receiver_host *host, const struct receiver *fro
 	if (!receiver_exists(from) || receiver_exists(to))
 		return 0;
 	host->changed = true;
-	return tc_filter_remove(&from->filter, err);
+	return filter_change(host, &from->filter, -1, err);
 }
 
 /*
@@ -143,7 +173,7 @@ static int device_check(const struct receiver_host *host, const struct receiver_
 
 int receiver_up(struct receiver_host *host, const struct receiver_config *config, struct error *err)
 {
-	struct receiver next = { .filter = host->own.filter, .config = *config, .program_fd = -1 };
+	struct receiver next = { .filter = host->own.filter, .program_fd = -1 };
 	bool made_qdisc = false;
 	struct error ignored;
 	int result = 0;
@@ -151,9 +181,8 @@ int receiver_up(struct receiver_host *host, const struct receiver_config *config
 	if (device_check(host, config, err) ||
 	    tc_qdisc_ensure(host->link->ifindex, &made_qdisc, err))
 		return -1;
-	array_unshare(&next.config.vips);
-	array_unshare(&next.config.sources);
-	array_unshare(&next.config.ports);
+	next.config = receiver_config_copy(config);
+	receiver_host_route(host, config);
 	next.state.made_qdisc = made_qdisc || host->own.state.made_qdisc;
 	array_for_each(other, &host->others)
 		next.state.made_qdisc |= !receiver_exists(&host->own) &&

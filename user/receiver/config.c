@@ -5,11 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* No item has padding, so items compare as bytes. */
-#define list_equal(a, b)             \
-	((a)->count == (b)->count && \
-	 (!(a)->count || !memcmp((a)->items, (b)->items, (a)->count * sizeof(*(a)->items))))
-
 static int number_order(const void *left, const void *right)
 {
 	uint32_t a = *(const uint32_t *)left;
@@ -33,16 +28,72 @@ void receiver_config_normalise(struct receiver_config *config)
 	array_sort_unique(&config->ports, number_order);
 }
 
+/* No item has padding. */
 bool receiver_config_equal(const struct receiver_config *left, const struct receiver_config *right)
 {
-	return left->mtu == right->mtu && list_equal(&left->vips, &right->vips) &&
-	       list_equal(&left->sources, &right->sources) &&
-	       list_equal(&left->ports, &right->ports);
+	return left->mtu == right->mtu && array_equal(&left->vips, &right->vips) &&
+	       array_equal(&left->sources, &right->sources) &&
+	       array_equal(&left->ports, &right->ports);
 }
 
 bool receiver_config_has_vip(const struct receiver_config *config, const struct hb_addr *vip)
 {
 	return addrs_search(&config->vips, vip);
+}
+
+struct receiver_config receiver_config_copy(const struct receiver_config *config)
+{
+	struct receiver_config copy = *config;
+
+	array_unshare(&copy.vips);
+	array_unshare(&copy.sources);
+	array_unshare(&copy.ports);
+	return copy;
+}
+
+void receiver_config_add(struct receiver_config *config, const struct receiver_config *more)
+{
+	array_for_each(vip, &more->vips)
+		*array_push(&config->vips) = *vip;
+	array_for_each(source, &more->sources)
+		*array_push(&config->sources) = *source;
+	array_for_each(port, &more->ports)
+		*array_push(&config->ports) = *port;
+	config->mtu = more->mtu ?: config->mtu;
+	receiver_config_normalise(config);
+}
+
+void receiver_config_remove(struct receiver_config *config, const struct receiver_config *fewer)
+{
+	array_for_each(vip, &fewer->vips) {
+		struct hb_addr *found = addrs_search(&config->vips, vip);
+
+		if (found)
+			array_remove(&config->vips, found);
+	}
+	array_for_each(source, &fewer->sources) {
+		struct receiver_source *found =
+			array_search(&config->sources, source, source_order);
+
+		if (found)
+			array_remove(&config->sources, found);
+	}
+	array_for_each(port, &fewer->ports) {
+		uint32_t *found = array_search(&config->ports, port, number_order);
+
+		if (found)
+			array_remove(&config->ports, found);
+	}
+}
+
+const struct receiver_source *receiver_config_trusts(const struct receiver_config *config,
+						     const struct receiver_source *source)
+{
+	array_for_each(own, &config->sources)
+		if (own->length <= source->length &&
+		    addr_in_prefix(&source->prefix, &own->prefix, own->length))
+			return own;
+	return NULL;
 }
 
 void receiver_config_free(struct receiver_config *config)

@@ -4,6 +4,7 @@
 
 #include "util/addr.h"
 
+#define RECEIVER_PORT 6080
 #define RECEIVER_VIPS_MAX 4096
 #define RECEIVER_SOURCES_MAX 4096
 
@@ -19,10 +20,17 @@ struct receiver_config {
 	uint32_t mtu; /* 0 for the device's */
 };
 
-/* Sorts the lists and drops repeats. The two functions below rely on that. */
+/* Sorts the lists and drops repeats. The functions below rely on that. */
 void receiver_config_normalise(struct receiver_config *config);
 bool receiver_config_equal(const struct receiver_config *left, const struct receiver_config *right);
 bool receiver_config_has_vip(const struct receiver_config *config, const struct hb_addr *vip);
+struct receiver_config receiver_config_copy(const struct receiver_config *config);
+/* An MTU that `more` has replaces the other. */
+void receiver_config_add(struct receiver_config *config, const struct receiver_config *more);
+void receiver_config_remove(struct receiver_config *config, const struct receiver_config *fewer);
+/* The source that has all of that prefix, or null. */
+const struct receiver_source *receiver_config_trusts(const struct receiver_config *config,
+						     const struct receiver_source *source);
 void receiver_config_free(struct receiver_config *config);
 
 struct short_text receiver_source_text(const struct receiver_source *source);

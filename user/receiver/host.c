@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "dataplane/bpf_util.h"
-#include "net/nexthop.h"
+#include "net/default_routes.h"
 
 int receiver_host_open(struct receiver_host *host, const char *device, struct error *err)
 {
@@ -30,9 +30,22 @@ void receiver_host_close(struct receiver_host *host)
 		receiver_close(other);
 	receiver_close(&host->own);
 	free(host->others.items);
+	free(host->gateways.items);
 	free(host->addresses.items);
 	free(host->links.items);
 	netlink_close(host->netlink);
+}
+
+void receiver_host_route(struct receiver_host *host, const struct receiver_config *config)
+{
+	free(host->gateways.items);
+	host->gateways = default_routes_from(host->netlink, config->vips.items, config->vips.count,
+					     links_vrf(&host->links, host->link));
+}
+
+const struct link *receiver_host_home(const struct receiver_host *host, const struct link *link)
+{
+	return links_vrf(&host->links, link) ?: links_find_index(&host->links, LOOPBACK_IFINDEX);
 }
 
 const struct address *receiver_host_address(const struct receiver_host *host, uint32_t ifindex,
@@ -47,21 +60,16 @@ const struct address *receiver_host_address(const struct receiver_host *host, ui
 struct links receiver_host_reply_links(const struct receiver_host *host,
 				       const struct receiver_config *config)
 {
-	struct nexthops gateways[] = { nexthops_of_default_route(host->netlink, HB_IPV4),
-				       nexthops_of_default_route(host->netlink, HB_IPV6) };
 	struct links links = { 0 };
 
 	array_for_each(link, &host->links) {
 		bool wanted = link == host->link;
 
-		for (size_t i = 0; i < ARRAY_SIZE(gateways); i++)
-			array_for_each(gateway, &gateways[i])
-				wanted |= gateway->ifindex == link->ifindex;
+		array_for_each(gateway, &host->gateways)
+			wanted |= gateway->ifindex == link->ifindex;
 		/* With no sources there is no tunnel. */
 		if (wanted && link->ethernet && config->sources.count)
 			*array_push(&links) = *link;
 	}
-	free(gateways[0].items);
-	free(gateways[1].items);
 	return links;
 }

@@ -3,25 +3,17 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <linux/membarrier.h>
-#include <sodium.h>
+#include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "dataplane/bpf_util.h"
-#include "receiver.skel.h"
 #include "receiver/migrate_v2.h"
 #include "util/clock.h"
 
 static const struct tc_kind receiver_kind = { "halbach_rx", .egress = false };
-
-static bool receiver_is_current(const struct receiver *receiver)
-{
-	return receiver->state.version == RX_VERSION;
-}
 
 /* False if the program has no state of the current version. */
 static bool state_read(struct receiver *receiver)
@@ -138,97 +130,6 @@ int receiver_open(struct netlink *netlink, const struct links *links, uint32_t i
 	if (maps_read(receiver, err))
 		return -1;
 	return clamps_read(netlink, links, receiver, err);
-}
-
-static int key_add(const struct bpf_map *map, const void *key)
-{
-	return bpf_map_update_elem(bpf_map__fd(map), key, &(uint32_t){ 0 }, BPF_ANY);
-}
-
-static uint64_t code_digest(void)
-{
-	uint64_t digest[crypto_generichash_BYTES_MIN / sizeof(uint64_t)];
-	size_t size;
-	const void *code = receiver_bpf__elf_bytes(&size);
-
-	crypto_generichash((uint8_t *)digest, sizeof(digest), code, size, NULL, 0);
-	return digest[0];
-}
-
-static int maps_fill(const struct receiver_bpf *skeleton, struct receiver *receiver)
-{
-	const struct receiver_config *config = &receiver->config;
-
-	array_for_each(vip, &config->vips)
-		if (key_add(skeleton->maps.rx_vips, vip))
-			return -1;
-	array_for_each(source, &config->sources) {
-		struct rx_source_key key = { .bits = RX_FAMILY_BITS + source->length,
-					     .family = source->prefix.family };
-
-		memcpy(key.word, source->prefix.word, sizeof(key.word));
-		if (key_add(skeleton->maps.rx_sources, &key))
-			return -1;
-	}
-	for (uint32_t i = 0; i < RX_COUNTERS_MAX; i++)
-		if (bpf_map_update_elem(bpf_map__fd(skeleton->maps.rx_sightings), &i,
-					&receiver->sightings[i], BPF_ANY))
-			return -1;
-	receiver->state.magic = RX_MAGIC;
-	receiver->state.version = RX_VERSION;
-	receiver->state.code = code_digest();
-	receiver->state.ifindex = receiver->filter.ifindex;
-	receiver->state.mtu = config->mtu;
-	for (size_t i = 0; i < config->ports.count; i++)
-		receiver->state.gue_ports[i] = htons(config->ports.items[i]);
-	return bpf_map_update_elem(bpf_map__fd(skeleton->maps.rx_state), &(uint32_t){ 0 },
-				   &receiver->state, BPF_ANY);
-}
-
-static int counters_reuse(const struct receiver_bpf *skeleton, const struct receiver *before)
-{
-	int fd = program_open_map(before->program_fd, "rx_counters", NULL);
-	int result;
-
-	if (fd < 0)
-		return -1;
-	result = bpf_map__reuse_fd(skeleton->maps.rx_counters, fd);
-	close(fd);
-	return result;
-}
-
-static int skeleton_load(struct receiver_bpf *skeleton, struct receiver *receiver,
-			 const struct receiver *before)
-{
-	const struct receiver_config *config = &receiver->config;
-
-	if (bpf_map__set_max_entries(skeleton->maps.rx_vips, config->vips.count) ||
-	    bpf_map__set_max_entries(skeleton->maps.rx_sources, MAX(config->sources.count, 1)) ||
-	    (receiver_is_current(before) && counters_reuse(skeleton, before)) ||
-	    receiver_bpf__load(skeleton) || maps_fill(skeleton, receiver))
-		return -1;
-	receiver->program_fd =
-		fcntl(bpf_program__fd(skeleton->progs.halbach_rx), F_DUPFD_CLOEXEC, 0);
-	if (receiver->clamps.count)
-		receiver->clamp_fd =
-			fcntl(bpf_program__fd(skeleton->progs.halbach_tx), F_DUPFD_CLOEXEC, 0);
-	return receiver_exists(receiver) && receiver->clamp_fd >= 0 ? 0 : -1;
-}
-
-int receiver_load(struct receiver *receiver, const struct receiver *before, struct error *err)
-{
-	struct receiver_bpf *skeleton = receiver_bpf__open();
-	int result = 0;
-
-	memcpy(receiver->state.earlier_counts, before->state.earlier_counts,
-	       sizeof(before->state.earlier_counts));
-	/* Under another configuration, the addresses that were left alone may be accepted. */
-	if (receiver_config_equal(&receiver->config, &before->config))
-		memcpy(receiver->sightings, before->sightings, sizeof(before->sightings));
-	if (!skeleton || skeleton_load(skeleton, receiver, before))
-		result = bpf_util_explain_load("the receiver", err);
-	receiver_bpf__destroy(skeleton);
-	return result;
 }
 
 /* A failure here costs only the counts of the moment between opening and replacing `before`. */

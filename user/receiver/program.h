@@ -9,12 +9,15 @@ static inline bool receiver_exists(const struct receiver *receiver)
 	return receiver->program_fd >= 0;
 }
 
+static inline bool receiver_is_current(const struct receiver *receiver)
+{
+	return receiver->state.version == RX_VERSION;
+}
+
 bool receiver_clamps_on(const struct receiver *receiver, uint32_t ifindex);
 /* Reads what is attached to the device. Close it, also after a failure. */
 int receiver_open(struct netlink *netlink, const struct links *links, uint32_t ifindex,
 		  struct receiver *receiver, struct error *err);
-/* Loads a program for its `config` and `state`, which carries on the counters of `before`. */
-int receiver_load(struct receiver *receiver, const struct receiver *before, struct error *err);
 /* Once `receiver` has replaced `before`: takes over what that counted since it was opened. */
 void receiver_finish_takeover(struct receiver *receiver, const struct receiver *before);
 bool receiver_equal(const struct receiver *left, const struct receiver *right);

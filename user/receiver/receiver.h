@@ -2,7 +2,7 @@
 /* What is known of the receiver on one device. */
 #pragma once
 
-#include "dataplane/tc.h"
+#include "dataplane/tc/filter.h"
 #include "net/links.h"
 #include "receiver/config.h"
 #include "receiver_maps.h"

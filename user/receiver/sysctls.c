@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "receiver/sysctls.h"
 
-#include <stdlib.h>
 #include <sys/param.h>
 
-#include "net/nexthop.h"
 #include "net/sysctl.h"
 
 enum {
@@ -48,17 +46,16 @@ static bool arp_announce_works(UNUSED const struct receiver_host *host, int effe
 /* Strict filtering lets clients in only by the device that their replies leave by. */
 static bool rp_filter_works(const struct receiver_host *host, int effective)
 {
-	struct nexthops gateways;
-	bool works;
+	bool routed = false;
 
-	if (effective != RP_FILTER_STRICT)
-		return true;
-	gateways = nexthops_of_default_route(host->netlink, HB_IPV4);
-	works = !gateways.count;
-	array_for_each(gateway, &gateways)
-		works |= gateway->ifindex == host->link->ifindex;
-	free(gateways.items);
-	return works;
+	array_for_each(gateway, &host->gateways) {
+		if (gateway->destination.family != HB_IPV4)
+			continue;
+		if (gateway->ifindex == host->link->ifindex)
+			return true;
+		routed = true;
+	}
+	return effective != RP_FILTER_STRICT || !routed;
 }
 
 /*

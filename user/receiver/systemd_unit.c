@@ -9,7 +9,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "receiver/arguments.h"
 #include "util/file.h"
+
+#define COMMAND " receiver up --dev "
 
 #define UNIT_DIRECTORY "/etc/systemd/system"
 #define WANTS_DIRECTORY UNIT_DIRECTORY "/multi-user.target.wants"
@@ -80,37 +83,15 @@ char *receiver_unit_path(const char *device)
 	return unit_path_in(UNIT_DIRECTORY, device);
 }
 
-static void append_number(char **text, const char *flag, uint32_t value)
-{
-	char number[sizeof("4294967295")];
-
-	snprintf(number, sizeof(number), "%u", value);
-	append(text, flag, number);
-}
-
-char *receiver_arguments(const char *device, const struct receiver_config *config)
-{
-	char *text = mem_format(" receiver up --dev %s", device);
-
-	array_for_each(vip, &config->vips)
-		append(&text, " --vip ", addr_text(vip).text);
-	array_for_each(source, &config->sources)
-		append(&text, " --from ", receiver_source_text(source).text);
-	array_for_each(port, &config->ports)
-		append_number(&text, " --tunnel-port ", *port);
-	if (config->mtu)
-		append_number(&text, " --mtu ", config->mtu);
-	return text;
-}
-
 /* What follows the executable, to the end of the line. */
 static char *unit_arguments(const char *device, const struct receiver_config *config)
 {
 	char *word = escape(device, "_.-", "%$");
-	char *text = receiver_arguments(word, config);
+	char *flags = receiver_arguments(config);
+	char *text = mem_format(COMMAND "%s%s\n", word, flags);
 
+	free(flags);
 	free(word);
-	append(&text, "\n", "");
 	return text;
 }
 
@@ -207,4 +188,61 @@ bool receiver_unit_restores(const struct receiver_unit *unit, const char *device
 
 	free(arguments);
 	return restores;
+}
+
+/* Where the flags after the device begin, or null. */
+static const char *unit_flags(const struct receiver_unit *unit)
+{
+	const char *line = strstr(unit->text, "\nExecStart=");
+	const char *device = line ? strstr(line, COMMAND) : NULL;
+
+	if (!device)
+		return NULL;
+	device += strlen(COMMAND);
+	return device + strcspn(device, " \r\n");
+}
+
+static int flags_parse(char *flags, struct receiver_config *config, struct error *err)
+{
+	const char *flag = "";
+	char *rest;
+
+	for (char *word = strtok_r(flags, " \t=", &rest); word;
+	     word = strtok_r(NULL, " \t=", &rest)) {
+		if (!strncmp(word, "--", 2))
+			flag = word + 2;
+		else if (receiver_argument_parse(config, flag, word, err))
+			return -1;
+	}
+	receiver_config_normalise(config);
+	return 0;
+}
+
+int receiver_unit_parse(const struct receiver_unit *unit, struct receiver_config *config,
+			struct error *err)
+{
+	const char *start = unit_flags(unit);
+	char *flags;
+	int result;
+
+	if (!start)
+		return error_set(err, "its ExecStart is no `receiver up --dev` command");
+	flags = mem_format("%.*s", (int)strcspn(start, "\r\n"), start);
+	result = flags_parse(flags, config, err);
+	free(flags);
+	return result;
+}
+
+struct receiver_unit receiver_unit_edit(const struct receiver_unit *unit,
+					const struct receiver_config *config)
+{
+	const char *start = unit_flags(unit);
+	char *flags = receiver_arguments(config);
+	struct receiver_unit edited = { mem_format("%.*s%s%s", (int)(start - unit->text),
+						   unit->text, flags,
+						   start + strcspn(start, "\r\n")),
+					unit->enabled };
+
+	free(flags);
+	return edited;
 }

@@ -23,5 +23,9 @@ bool receiver_unit_equal(const struct receiver_unit *left, const struct receiver
 /* Whether a reboot would bring that configuration up. */
 bool receiver_unit_restores(const struct receiver_unit *unit, const char *device,
 			    const struct receiver_config *config);
-/* What follows "halbach" in the command that sets such a receiver up. The caller frees it. */
-char *receiver_arguments(const char *device, const struct receiver_config *config);
+/* What a unit that has a text would bring up. Free `config`, also after a failure. */
+int receiver_unit_parse(const struct receiver_unit *unit, struct receiver_config *config,
+			struct error *err);
+/* A copy of a unit that parses, with that configuration and all else as it was. */
+struct receiver_unit receiver_unit_edit(const struct receiver_unit *unit,
+					const struct receiver_config *config);

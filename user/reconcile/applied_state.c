@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "config/service_check.h"
-#include "net/offloads.h"
+#include "net/ethtool.h"
 #include "reconcile/planner.h"
 
 static void applied_destroy(void *object)
@@ -18,6 +18,7 @@ static void applied_destroy(void *object)
 	free(applied->readiness.vips.items);
 	json_decref(applied->problems);
 	json_decref(applied->egress);
+	json_decref(applied->offloads);
 	shared_release(applied->model);
 }
 
@@ -68,39 +69,71 @@ static void applied_find_health_problems(struct applied_state *applied,
 					       service->name, unchecked, unchecked));
 }
 
-/* A veth's tags are its peer's business, and the doctor's. */
-static void applied_find_link_problems(struct applied_state *applied, const struct config *config)
+void applied_note_offloads(struct applied_state *applied, const struct program *program,
+			   const struct device_offloads_list *stuck)
+{
+	applied->offloads = json_object();
+	array_for_each(each, stuck) {
+		const struct hb_device_note *note = device_note_find(program, each->link->ifindex);
+		const char *name = each->link->name;
+
+		if (note && note->offloads)
+			json_object_set_new(applied->offloads, name,
+					    json_string(offloads_text(note->offloads, "").text));
+		if (each->offloads)
+			applied_add_problem(
+				applied, true,
+				mem_format(
+					"%s: XDP loses traffic by %s, which its driver will not "
+					"turn "
+					"off; find a way to make \"ethtool -K %s %s\" work, or use "
+					"another device",
+					name, offloads_text(each->offloads, "").text, name,
+					offloads_text(each->offloads, "off").text));
+	}
+}
+
+/* The kernel has taken the tag off by the time that it runs generic XDP on a bond. */
+static void applied_find_link_problems(struct applied_state *applied)
 {
 	const struct links *links = &applied->net.links;
 
-	array_for_each(name, &config->interfaces) {
+	array_for_each(interface, &applied->interfaces) {
 		uint32_t tags;
-		const struct link *base = links_base(links, links_find(links, name->text), &tags);
+		const struct link *base =
+			links_base(links, links_find(links, interface->name), &tags);
 
-		if (tags && base->kind != LINK_VETH && offloads_read(base->name).strips_tags)
+		if (tags && base->kind == LINK_BOND && interface->program &&
+		    interface->mode == XDP_MODE_GENERIC)
 			applied_add_problem(
 				applied, true,
-				mem_format("%s: %s takes VLAN tags off before XDP sees "
-					   "them, so answers to ARP and ICMP go astray; "
-					   "run \"ethtool -K %s rxvlan off\"",
-					   name->text, base->name, base->name));
+				mem_format("%s: generic XDP on a bond cannot see VLAN tags, so "
+					   "packets leave with the wrong ones; use native mode",
+					   interface->name));
 	}
-	array_for_each(vip, &applied->net.on_link) {
-		const uint8_t *mac = vip->mac;
+	if (applied->plan.unplaced_macs)
+		applied_add_problem(
+			applied, true,
+			mem_format("frames for %zu of this host's MAC addresses are not "
+				   "balanced, as it has too many; remove some macvlans",
+				   applied->plan.unplaced_macs));
+}
 
-		if (vip->confirmed)
+static void applied_find_rivals(struct applied_state *applied)
+{
+	array_for_each(vip, &applied->net.vip_links)
+		if (vip->role && vip->verdict.rival == RIVAL_STRANGER)
 			applied_add_problem(
 				applied, true,
-				mem_format("VIP %s: another host (%02x:%02x:%02x:%02x:%02x:%02x) "
-					   "answers %s for it, so this balancer keeps quiet; take "
+				mem_format("VIP %s: another host (%s) answers %s for it, %s; take "
 					   "the address off that host or, if it is a backend, run "
 					   "\"halbach doctor\" there",
-					   addr_text(&vip->destination).text, mac[0], mac[1],
-					   mac[2], mac[3], mac[4], mac[5],
-					   vip->destination.family == HB_IPV6
-						   ? "neighbour solicitation"
-						   : "ARP"));
-	}
+					   addr_text(&vip->address).text,
+					   mac_text(vip->verdict.rival_mac).text,
+					   vip->address.family == HB_IPV6 ? "neighbour solicitation"
+									  : "ARP",
+					   vip->verdict.answers ? "and may draw its traffic away"
+								: "so this balancer keeps quiet"));
 }
 
 void applied_find_problems(struct applied_state *applied)
@@ -114,7 +147,8 @@ void applied_find_problems(struct applied_state *applied)
 					    mem_format("%s: %s: %s", interface->name,
 						       interface_state_names[interface->state],
 						       interface->reason.text));
-	applied_find_link_problems(applied, config);
+	applied_find_link_problems(applied);
+	applied_find_rivals(applied);
 	array_for_each(source, &config->sources)
 		if (!net_snapshot_has_address(&applied->net, source))
 			applied_add_problem(applied, true,

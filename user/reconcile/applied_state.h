@@ -18,6 +18,7 @@ struct applied_state {
 	struct interface_list interfaces;
 	struct readiness readiness;
 	json_t *egress; /* the names of the links that have the program that passes everything */
+	json_t *offloads; /* by device: the names of those that the daemon has turned off */
 	/* Lines as keys; true for those that no interface or backend shows itself. */
 	json_t *problems;
 };
@@ -27,4 +28,7 @@ struct applied_state *applied_new(const struct model *model);
 bool applied_is_attached(const struct applied_state *applied);
 /* Takes over `line`. */
 void applied_add_problem(struct applied_state *applied, bool general, char *line);
+/* `stuck` are those that could not be turned off. */
+void applied_note_offloads(struct applied_state *applied, const struct program *program,
+			   const struct device_offloads_list *stuck);
 void applied_find_problems(struct applied_state *applied);

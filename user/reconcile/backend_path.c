@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#define VLAN_TAG_SIZE 4
+
 static const char *local_path_error(const struct net_snapshot *net, const struct service *service)
 {
 	if (service->second_chance)
@@ -13,7 +15,7 @@ static const char *local_path_error(const struct net_snapshot *net, const struct
 	array_for_each(vip, &service->vips)
 		if (!nexthops_find(&net->vips, vip)->local)
 			return "it is this host, which lacks a VIP of the service; run \"halbach "
-			       "receiver up\" here";
+			       "receiver add\" here";
 	return NULL;
 }
 
@@ -63,6 +65,15 @@ const char *backend_path_error(const struct net_snapshot *net, const struct conf
 				 "solicitation";
 }
 
+/* A device takes one tag beyond its MTU, so a second must fit within that. */
+static uint32_t link_mtu(const struct net_snapshot *net, const struct link *link)
+{
+	uint32_t tags;
+	const struct link *base = links_base(&net->links, link, &tags);
+
+	return MIN(link->mtu, base->mtu - (tags >> 16 ? VLAN_TAG_SIZE : 0));
+}
+
 static void ecmp_group_share_out(struct hb_ecmp_group *ecmp_group, const uint32_t *weights,
 				 uint32_t total)
 {
@@ -96,7 +107,7 @@ static void path_add_ecmp_group(struct plan_path *path, struct plan *plan,
 		branch->ifindex = links_base(&net->links, link, &branch->tags)->ifindex;
 		memcpy(branch->macs, nexthop->mac, ETH_ALEN);
 		memcpy(branch->macs + ETH_ALEN, link->mac, ETH_ALEN);
-		path->mtu = MIN(path->mtu, link->mtu);
+		path->mtu = MIN(path->mtu, link_mtu(net, link));
 		total += weights[count++] = nexthop->weight;
 	}
 	if (count < 2)
@@ -124,8 +135,8 @@ struct plan_path backend_path_plan(struct plan *plan, const struct net_snapshot 
 	path.forward = service->forward;
 	path.device = link->ifindex;
 	path.ifindex = links_base(&net->links, link, &path.tags)->ifindex;
-	path.mtu = nexthop->mtu ? MIN(nexthop->mtu, link->mtu) : link->mtu;
-	if (nexthop->mtu_learnt && nexthop->mtu < link->mtu) {
+	path.mtu = MIN(nexthop->mtu ?: UINT32_MAX, link_mtu(net, link));
+	if (nexthop->mtu_learnt && nexthop->mtu < link_mtu(net, link)) {
 		path.mtu = MAX(path.mtu, PMTU_FLOOR);
 		path.flags |= HB_PATH_LEARNT_MTU;
 	}

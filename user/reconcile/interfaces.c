@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "net/drivers.h"
+#include "reconcile/link_offloads.h"
 #include "util/events.h"
 
 const char *const interface_state_names[] = { "missing", "blocked", "detached", "attached" };
@@ -119,6 +121,68 @@ static void interface_set_detached(struct interface *interface)
 					 "restart halbachd, to resume");
 }
 
+/* Takes over `changes`, and adds them to `lines` unless that is null. */
+static void changes_note(json_t *changes, json_t *lines)
+{
+	const json_t *line;
+	size_t i;
+
+	json_array_foreach(changes, i, line)
+		event_note("interface", NULL, "%s", json_string_value(line));
+	json_array_extend(lines, changes);
+	json_decref(changes);
+}
+
+/* Some drivers refuse native XDP until this is done. */
+static void link_ready_offloads(const struct links *links, const struct link *link,
+				const struct program *program)
+{
+	struct device_offloads_list list = { 0 };
+	json_t *changes = json_array();
+
+	link_offloads_list(&list, links, link, XDP_MODE_AUTO);
+	device_offloads_turn_off(program, &list, changes);
+	changes_note(changes, NULL);
+	free(list.items);
+}
+
+/* By what is known of its driver, or by the packets that it has dropped. */
+static bool link_lacks_headroom(const struct links *links, const struct link *link,
+				const struct program *program)
+{
+	array_for_each(port, links) {
+		struct driver_info driver;
+
+		if (!link_is_port(port, link))
+			continue;
+		if (link->xdp_program && link->xdp_mode == XDP_MODE_NATIVE &&
+		    __atomic_compare_exchange_n(&program->globals->short_of_headroom,
+						&(uint32_t){ port->ifindex }, 0, false,
+						__ATOMIC_RELAXED, __ATOMIC_RELAXED))
+			return true;
+		driver = link->xdp_program ? (struct driver_info){ .name = "" }
+					   : driver_read(port->name);
+		if (driver_lacks_headroom(&driver))
+			return true;
+	}
+	return false;
+}
+
+/* Generic XDP always has headroom. The mode of a dispatcher is not Halbach's to change. */
+static enum xdp_mode interface_choose_mode(struct interface *interface, const struct links *links,
+					   const struct link *link,
+					   const struct attached_prog *attached,
+					   const struct program *program, enum xdp_mode configured)
+{
+	struct hb_device_note *note = device_note_open(program, link->ifindex);
+	bool lacks = link_lacks_headroom(links, link, program) && !attached->shared;
+
+	if (note)
+		note->lacks_headroom = !configured && (note->lacks_headroom || lacks);
+	interface->lacks_headroom = note && note->lacks_headroom;
+	return interface->lacks_headroom ? XDP_MODE_GENERIC : configured;
+}
+
 static int interface_attach(struct interface *interface, struct link *link,
 			    struct attached_prog attached, const struct program *program,
 			    struct attach_opts attach_opts)
@@ -135,6 +199,9 @@ static int interface_attach(struct interface *interface, struct link *link,
 	} else if (interface->state != INTERFACE_ATTACHED) {
 		interface->reason = (struct error){ "" };
 	}
+	if (interface->lacks_headroom)
+		error_format(&interface->reason, "generic mode, since in native mode its driver "
+						 "leaves no headroom for a tunnel's headers");
 	if (link->xdp_mode == XDP_MODE_GENERIC && !*interface->reason.text)
 		error_format(&interface->reason, "generic mode is much slower than native; %s",
 			     attach_opts.mode ? "xdp.mode asks for it"
@@ -181,6 +248,18 @@ static void interface_release(const struct interfaces *interfaces, struct interf
 	interface->was_attached = false;
 }
 
+/* Many drivers refuse with a bare errno. */
+static void interface_add_advice(struct interface *interface, const struct links *links,
+				 const struct link *link)
+{
+	char *advice = drivers_advice(links, link);
+	struct error refusal = interface->reason;
+
+	if (advice)
+		error_format(&interface->reason, "%s; %s", refusal.text, advice);
+	free(advice);
+}
+
 static int interface_sync(const struct interfaces *interfaces, struct interface *interface,
 			  struct links *links, const struct program *program,
 			  struct attach_opts attach_opts)
@@ -204,9 +283,16 @@ static int interface_sync(const struct interfaces *interfaces, struct interface 
 	}
 	if (!iface_lock_take(&interfaces->locks, link, &interface->reason)) {
 		interface->ifindex = link->ifindex;
+		if (attached.kind != ATTACHED_FOREIGN && link->xdp_mode != XDP_MODE_NATIVE &&
+		    interface->state != INTERFACE_ATTACHED)
+			link_ready_offloads(links, link, program);
+		attach_opts.mode = interface_choose_mode(interface, links, link, &attached, program,
+							 attach_opts.mode);
 		if (!interface_attach(interface, link, attached, program, attach_opts))
 			return 0;
 	}
+	if (attach_opts.mode == XDP_MODE_NATIVE && attached.kind != ATTACHED_FOREIGN)
+		interface_add_advice(interface, links, link);
 	interface->state = INTERFACE_BLOCKED;
 	interface->program = 0;
 	return -1;
@@ -269,6 +355,28 @@ int interfaces_detach(struct interfaces *interfaces, struct links *links, struct
 		interface_set_detached(interface);
 	}
 	return 0;
+}
+
+struct device_offloads_list interfaces_sync_offloads(const struct interfaces *interfaces,
+						     const struct links *links,
+						     const struct program *program, json_t *lines)
+{
+	struct device_offloads_list wanted = { 0 };
+	json_t *changes = json_array();
+
+	array_for_each(interface, &interfaces->list) {
+		const struct link *link = links_find_index(links, interface->ifindex);
+
+		/* One that its driver refuses is tried again, which must not reset the link. */
+		if (link && (interface->state == INTERFACE_ATTACHED ||
+			     (interface->state == INTERFACE_BLOCKED && !link->xdp_program)))
+			link_offloads_list(&wanted, links, link,
+					   interface->program ? interface->mode : XDP_MODE_AUTO);
+	}
+	device_offloads_restore(program, links, &wanted, changes);
+	device_offloads_turn_off(program, &wanted, changes);
+	changes_note(changes, lines);
+	return wanted;
 }
 
 bool interfaces_are_wanted(const struct interfaces *interfaces)

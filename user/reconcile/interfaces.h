@@ -3,6 +3,7 @@
 #pragma once
 
 #include "dataplane/attach.h"
+#include "dataplane/device_changes.h"
 #include "dataplane/iface_lock.h"
 #include "reconcile/net_snapshot.h"
 
@@ -21,6 +22,7 @@ struct interface {
 	enum xdp_mode mode;
 	uint32_t program;
 	bool shared;
+	bool lacks_headroom; /* which is why it is in generic mode */
 	struct error reason;
 };
 
@@ -53,5 +55,13 @@ int interfaces_sync(struct interfaces *interfaces, const struct config *config,
 		    const struct config *previous, struct links *links,
 		    const struct program *program, struct error *err);
 int interfaces_detach(struct interfaces *interfaces, struct links *links, struct error *err);
+/*
+ * After either of those: turns off the offloads that would lose traffic, and puts the others back.
+ * Gives those that stay on; the caller frees the list. `lines`, which may be null, gets the
+ * changes.
+ */
+struct device_offloads_list interfaces_sync_offloads(const struct interfaces *interfaces,
+						     const struct links *links,
+						     const struct program *program, json_t *lines);
 /* Whether one has the program, or none has been tried yet. */
 bool interfaces_are_wanted(const struct interfaces *interfaces);

@@ -2,8 +2,11 @@
 #include "reconcile/net_snapshot.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "net/neighbours.h"
+#include "net/rules.h"
+#include "path.h"
 #include "util/clock.h"
 
 #define RESOLVE_WAIT_MS 500
@@ -42,7 +45,7 @@ static void net_snapshot_route_dummy_dsts(struct net_snapshot *net, struct netli
 
 	addr_parse("192.0.0.8", &array_push(&net->dummy_dsts)->destination, &never);
 	addr_parse("100::1", &array_push(&net->dummy_dsts)->destination, &never);
-	nexthops_route(netlink, &net->dummy_dsts, NULL);
+	nexthops_route(netlink, &net->policy, &net->dummy_dsts, NULL);
 }
 
 /* A route may pass over a gateway that has stopped answering, with no event but the neighbour's. */
@@ -52,6 +55,41 @@ static bool net_snapshot_has_silent_gateway(const struct net_snapshot *net)
 		if (nexthop->routed && !nexthop->resolved)
 			return true;
 	return false;
+}
+
+static void net_snapshot_read_policy(struct net_snapshot *net, struct netlink *netlink,
+				     const struct model *model)
+{
+	const struct config *config = &model->running;
+	struct route_policy *policy = &net->policy;
+	struct rules rules = rules_read(netlink);
+
+	array_for_each(name, &config->interfaces) {
+		const struct link *vrf =
+			links_vrf(&net->links, links_find(&net->links, name->text));
+
+		(void)array_intern(&policy->vrfs, &(uint32_t){ vrf ? vrf->ifindex : 0 });
+	}
+	array_for_each(rule, &rules)
+		policy->has_source_rules |= rule->source_length;
+	free(rules.items);
+	if (!policy->has_source_rules)
+		return;
+	/* The kernel has no route from an address that the host lacks. */
+	array_for_each(source, &config->sources)
+		if (net_snapshot_has_address(net, source))
+			*array_push(&policy->sources) = *source;
+	array_for_each(service, &config->services)
+		if (service->forward == HB_FORWARD_L2)
+			array_for_each(backend, &model_pool(model, service->name)->backends)
+				*array_push(&policy->bridged) = backend->key.address;
+	addrs_sort_unique(&policy->bridged);
+}
+
+static bool policy_equal(const struct route_policy *a, const struct route_policy *b)
+{
+	return a->has_source_rules == b->has_source_rules && array_equal(&a->vrfs, &b->vrfs) &&
+	       array_equal(&a->sources, &b->sources) && array_equal(&a->bridged, &b->bridged);
 }
 
 int net_snapshot_take(struct net_snapshot *net, struct netlink *netlink, const struct model *model,
@@ -65,11 +103,16 @@ int net_snapshot_take(struct net_snapshot *net, struct netlink *netlink, const s
 	array_for_each(service, &model->running.services)
 		array_for_each(vip, &service->vips)
 			array_push(&net->vips)->destination = *vip;
-	same_routes &= !net_snapshot_has_silent_gateway(previous);
-	nexthops_route(netlink, &net->backends, same_routes ? &previous->backends : NULL);
+	net_snapshot_read_policy(net, netlink, model);
+	same_routes &= !net_snapshot_has_silent_gateway(previous) &&
+		       policy_equal(&net->policy, &previous->policy);
+	nexthops_route(netlink, &net->policy, &net->backends,
+		       same_routes ? &previous->backends : NULL);
 	nexthops_route_multipath(netlink, &net->multipath, &net->backends,
 				 same_routes ? &previous->multipath : NULL, &previous->backends);
-	nexthops_route(netlink, &net->vips, same_routes ? &previous->vips : NULL);
+	/* Nothing is sent to a VIP, so whether it is on-link depends on no source. */
+	nexthops_route(netlink, &(struct route_policy){ .vrfs = net->policy.vrfs }, &net->vips,
+		       same_routes ? &previous->vips : NULL);
 	net_snapshot_route_dummy_dsts(net, netlink);
 	return net_snapshot_resolve(net, netlink, previous, err);
 }
@@ -81,7 +124,10 @@ void net_snapshot_free(struct net_snapshot *net)
 	free(net->backends.items);
 	free(net->vips.items);
 	free(net->multipath.items);
-	free(net->on_link.items);
+	free(net->vip_links.items);
+	free(net->policy.vrfs.items);
+	free(net->policy.sources.items);
+	free(net->policy.bridged.items);
 	free(net->pmtus.items);
 	free(net->dead_ends.items);
 	free(net->dummy_dsts.items);

@@ -4,17 +4,18 @@
 
 #include "net/nexthop.h"
 #include "net/pmtu.h"
+#include "reconcile/vip_link.h"
 #include "state/model.h"
 
 struct net_snapshot {
 	struct links links;
 	struct addresses addresses;
+	struct route_policy policy;
 	struct nexthops backends;
 	struct nexthops multipath; /* to the backends whose route has several next hops */
 	struct nexthops vips;
-	struct nexthops on_link; /* VIPs to answer ARP for; `confirmed` if another host does */
+	struct vip_links vip_links;
 	struct pmtus pmtus;
-	int64_t disputed_ms; /* since when another host has answered for such a VIP too, or 0 */
 	ARRAY(uint32_t) dead_ends; /* devices that native XDP cannot send by */
 	/* One for each family, for checks whose VIP and backend differ in family. */
 	struct nexthops dummy_dsts;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "own_macs.h"
 #include "reconcile/backend_path.h"
 #include "state/weights.h"
 #include "table/table.h"
@@ -88,10 +89,6 @@ static void plan_add_vip_ports(struct plan *plan, const struct service *service,
 		struct plan_vip *planned = addr_search(&plan->vips, address, address);
 		uint32_t vip = planned - plan->vips.items;
 
-		if (plan->services.items[index].shortage &&
-		    service->on_shortage == ON_SHORTAGE_WITHDRAW)
-			planned->link = 0;
-
 		for (int protocol = 0; protocol < PROTOCOL_COUNT; protocol++)
 			if (service->protocols >> protocol & 1)
 				plan_add_ports(plan, service,
@@ -115,16 +112,59 @@ static uint16_t plan_add_link(struct plan *plan, const struct links *links, uint
 	return array_intern(&plan->links, &planned) + 1;
 }
 
-static void plan_add_vips(struct plan *plan, const struct net_snapshot *net, bool withdrawn)
+static void plan_add_vips(struct plan *plan, const struct net_snapshot *net)
 {
-	array_for_each(nexthop, &net->vips) {
-		const struct nexthop *on_link = nexthops_find(&net->on_link, &nexthop->destination);
-		struct plan_vip *vip = array_push(&plan->vips);
+	array_for_each(nexthop, &net->vips)
+		*array_push(&plan->vips) =
+			(struct plan_vip){ nexthop->destination, .local = nexthop->local };
+}
 
-		vip->address = nexthop->destination;
-		vip->local = nexthop->local;
-		if (on_link && !on_link->confirmed && !withdrawn)
-			vip->link = plan_add_link(plan, &net->links, on_link->ifindex);
+static void plan_add_mac(struct plan *plan, const uint8_t *mac, uint32_t port)
+{
+	__u64 first = 0;
+	__u64 entry;
+
+	memcpy(&first, mac, ETH_ALEN);
+	entry = hb_mac_entry(first);
+	array_for_each(known, &plan->own_macs) {
+		if ((*known ^ entry) > HB_MAC_PORT_MAX)
+			continue;
+		*known = *known == (entry | port) ? *known : entry;
+		return;
+	}
+	*array_push(&plan->own_macs) = entry | port;
+}
+
+/* The one device that the base's frames come in on, if it matters which; or else 0. */
+static uint32_t base_sole_port(const struct links *links, const struct link *base,
+			       const struct config *config)
+{
+	array_for_each(port, links)
+		if (port != base && link_is_port(port, base))
+			return 0;
+	return config->interfaces.count > 1 && base->ifindex <= HB_MAC_PORT_MAX ? base->ifindex : 0;
+}
+
+/* The interfaces' own come first. Then those of macvlans, as for VRRP, and of a bond's members. */
+static void plan_add_macs(struct plan *plan, const struct links *links, const struct config *config)
+{
+	for (int round = 0; round < 2; round++) {
+		array_for_each(name, &config->interfaces) {
+			const struct link *listed = links_find(links, name->text);
+			const struct link *base = links_base(links, listed, NULL);
+			uint32_t port = base ? base_sole_port(links, base, config) : 0;
+
+			if (base && !round)
+				plan_add_mac(plan, listed->mac, port);
+			for (size_t i = 0; base && round && i < links->count; i++) {
+				const struct link *link = &links->items[i];
+
+				if (link->ethernet && (link_is_port(link, base) ||
+						       (link->up && link->carrier &&
+							links_is_above(links, link, base))))
+					plan_add_mac(plan, link->mac, port);
+			}
+		}
 	}
 }
 
@@ -134,11 +174,26 @@ void planner_make(struct plan *plan, const struct model *model, const struct net
 
 	table_key_derive(model->running.hash_key.items, &key);
 	*plan = (struct plan){ .flows = model->running.flows };
-	plan_add_vips(plan, net, model->withdrawn);
+	plan_add_vips(plan, net);
+	plan_add_macs(plan, &net->links, &model->running);
 	for (size_t i = 0; i < model->running.services.count; i++) {
 		plan_add_service(plan, model, net, &model->running.services.items[i]);
 		plan_add_vip_ports(plan, &model->running.services.items[i], i);
 		plan->services.items[i].head.key = key.flows;
+	}
+}
+
+void planner_add_answers(struct plan *plan, const struct net_snapshot *net)
+{
+	array_for_each(link, &net->vip_links) {
+		struct plan_vip *vip = addr_search(&plan->vips, address, &link->address);
+		uint16_t number;
+
+		vip->taken |= !link->verdict.answers && link->verdict.rival == RIVAL_STRANGER;
+		if (!vip_link_is_answered(link))
+			continue;
+		number = plan_add_link(plan, &net->links, link->ifindex);
+		vip->link = vip->link ? HB_LINK_ANY : number;
 	}
 }
 
@@ -150,5 +205,6 @@ void planner_free(struct plan *plan)
 	free(plan->vips.items);
 	free(plan->ports.items);
 	free(plan->links.items);
+	free(plan->own_macs.items);
 	free(plan->ecmp_groups.items);
 }

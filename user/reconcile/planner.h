@@ -9,4 +9,6 @@
 
 /* The plan's services and backends are those of the model's pools. */
 void planner_make(struct plan *plan, const struct model *model, const struct net_snapshot *net);
+/* Afterwards, once `net->vip_links` has its verdicts. */
+void planner_add_answers(struct plan *plan, const struct net_snapshot *net);
 void planner_free(struct plan *plan);

@@ -2,7 +2,7 @@
 /* Keeps the health checks' filters on the links that checks leave by and answers come in on. */
 #pragma once
 
-#include "dataplane/probe_prog.h"
+#include "dataplane/tc/probe_prog.h"
 #include "reconcile/probe_target.h"
 
 struct probe_links {

@@ -42,8 +42,10 @@ static struct hb_addr source_for(const struct net_snapshot *net, const struct co
 										: dummy_dst->source;
 }
 
-static struct probe_spec direct_spec(const struct applied_backend *backend)
+static struct probe_spec direct_spec(const struct applied_backend *backend,
+				     const struct net_snapshot *net)
 {
+	const struct nexthop *nexthop = nexthops_find(&net->backends, &backend->key.address);
 	struct check check = check_resolve(backend->service);
 	bool has_udp = backend->service->protocols & 1U << PROTOCOL_UDP;
 	enum health health = backend->state->health;
@@ -52,6 +54,9 @@ static struct probe_spec direct_spec(const struct applied_backend *backend)
 		.target = { .backend = backend->key,
 			    .stream = check.type == CHECK_DNS && !has_udp,
 			    .check = check,
+			    .source = nexthop->by_source ? nexthop->source
+							 : (struct hb_addr){ .family = 0 },
+			    .vrf = nexthop->vrf,
 			    .mtu = backend->planned->live_path.mtu,
 			    .owner = backend,
 			    /* Also if direct: without a path, health is of no use. */
@@ -71,6 +76,9 @@ static bool plan_add_vip_check(struct probe_plan *plan, struct probe_spec spec,
 
 	/* This host has the VIP itself, so the check needs no steering. */
 	if (nexthops_find(&net->backends, &backend->key.address)->local) {
+		/* From another address than the VIP, or any answer would come from that. */
+		if (backend->key.address.family == vip->family)
+			spec.target.source = backend->key.address;
 		spec.target.backend.address = *vip;
 		*array_push(&plan->specs) = spec;
 		return true;
@@ -80,6 +88,7 @@ static bool plan_add_vip_check(struct probe_plan *plan, struct probe_spec spec,
 	spec.target.vip = *vip;
 	spec.target.forward = backend->service->forward;
 	spec.target.tunnel_port = backend->service->tunnel_port;
+	spec.target.vrf = dummy_dst->vrf;
 	spec.target.dummy_dst = dummy_dst->destination;
 	spec.target.source = source_for(net, config, dummy_dst);
 	*array_push(&plan->specs) = spec;
@@ -93,7 +102,7 @@ static void plan_add_backend(struct probe_plan *plan, struct applied_service *se
 			     const struct net_snapshot *net)
 {
 	static const enum hb_family families[PROBES_PER_BACKEND] = { HB_IPV4, HB_IPV6 };
-	struct probe_spec direct = direct_spec(backend);
+	struct probe_spec direct = direct_spec(backend, net);
 	size_t before = plan->specs.count;
 
 	for (size_t i = 0; i < ARRAY_SIZE(families) && direct.target.check.via == VIA_VIP; i++) {

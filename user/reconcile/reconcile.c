@@ -10,7 +10,11 @@
 #include "reconcile/announce.h"
 #include "reconcile/planner.h"
 #include "reconcile/table_build.h"
-#include "reconcile/vip_conflict.h"
+#include "reconcile/vip_survey.h"
+#include "util/clock.h"
+
+/* For a standby to take the VIPs, and tell the neighbours. */
+#define HANDOVER_MS 1000
 
 /* Where what the last daemon left in the maps goes. */
 struct recollection {
@@ -38,6 +42,7 @@ int reconciler_open(struct reconciler *reconciler, struct store *store, struct m
 	*reconciler = (struct reconciler){ .store = store };
 	if (!interfaces_open(&reconciler->interfaces, err) &&
 	    (reconciler->netlink = netlink_open(err)) &&
+	    (reconciler->vip_guard = vip_guard_open(err)) &&
 	    !links_read(reconciler->netlink, &links, err) &&
 	    !interfaces_adopt(&reconciler->interfaces, &model->running,
 			      previous ? &previous->running : NULL, &links, &running, err))
@@ -51,10 +56,32 @@ int reconciler_open(struct reconciler *reconciler, struct store *store, struct m
 	return model_settle(model, err);
 }
 
+/* As after a start that has failed: no later daemon could find the notes. */
+static void reconciler_restore_offloads(const struct reconciler *reconciler)
+{
+	struct links links = { 0 };
+	struct error ignored;
+	bool attached = false;
+
+	if (!reconciler->dataplane || !reconciler->dataplane->program ||
+	    links_read(reconciler->netlink, &links, &ignored))
+		attached = true;
+	array_for_each(interface, &reconciler->interfaces.list) {
+		const struct link *link = links_find_index(&links, interface->ifindex);
+
+		attached |= link && link->xdp_program;
+	}
+	if (!attached && reconciler->interfaces.list.count)
+		device_offloads_restore(reconciler->dataplane->program, &links, NULL, NULL);
+	free(links.items);
+}
+
 void reconciler_close(struct reconciler *reconciler)
 {
 	if (!reconciler->store)
 		return;
+	vip_guard_close(reconciler->vip_guard);
+	reconciler_restore_offloads(reconciler);
 	probe_attach_close(&reconciler->probe_links, reconciler->netlink);
 	dataplane_close(reconciler->dataplane);
 	free(reconciler->egress.items);
@@ -72,9 +99,9 @@ static void applied_join_groups(struct applied_state *applied, struct reconciler
 
 	if (!link)
 		return;
-	array_for_each(vip, &applied->plan.vips)
-		if (serving && vip->link && vip->address.family == HB_IPV6 &&
-		    nexthops_find(&applied->net.on_link, &vip->address)->ifindex == link->ifindex)
+	array_for_each(vip, &applied->net.vip_links)
+		if (serving && vip_link_is_answered(vip) && vip->address.family == HB_IPV6 &&
+		    vip->ifindex == link->ifindex)
 			*array_push(&vips) = vip->address;
 	if (multicast_join(reconciler->netlink, &applied->net.addresses, link->ifindex, vips.items,
 			   vips.count, &err))
@@ -112,6 +139,18 @@ static void pass_tend_links(struct pass *pass)
 	pass->probe_prog = reconciler->probe_links.probe_prog;
 }
 
+static void pass_tend_offloads(struct pass *pass)
+{
+	const struct reconciler *reconciler = pass->reconciler;
+	struct device_offloads_list stuck;
+
+	pass->offloads = json_array();
+	stuck = interfaces_sync_offloads(&reconciler->interfaces, &pass->applied->net.links,
+					 reconciler->dataplane->program, pass->offloads);
+	applied_note_offloads(pass->applied, reconciler->dataplane->program, &stuck);
+	free(stuck.items);
+}
+
 static void pass_finish_applied(struct pass *pass)
 {
 	struct applied_state *applied = pass->applied;
@@ -128,6 +167,7 @@ static void pass_finish_applied(struct pass *pass)
 	array_for_each(interface, &applied->interfaces)
 		applied_join_groups(applied, pass->reconciler, interface,
 				    interface->state == INTERFACE_ATTACHED);
+	pass_tend_offloads(pass);
 	pass_tend_links(pass);
 	announce_sync(pass->reconciler->netlink, applied, pass_previous_config(pass),
 		      pass->published);
@@ -137,6 +177,29 @@ static void pass_finish_applied(struct pass *pass)
 				    mem_format("flows: %u takes effect once the last flows have "
 					       "left the table of two sizes ago",
 					       applied->plan.flows));
+}
+
+static void vip_recall(void *vips, const struct hb_addr *address)
+{
+	array_for_each(vip, (struct vip_links *)vips)
+		vip->verdict.answers |= addr_equal(&vip->address, address);
+}
+
+static int pass_plan_answers(struct pass *pass)
+{
+	const struct reconciler *reconciler = pass->reconciler;
+	struct net_snapshot *net = &pass->applied->net;
+
+	vip_survey(net, pass->model, &pass->applied->plan, &reconciler->interfaces.list,
+		   pass->detach);
+	if (!pass->published && net->vip_links.count)
+		inspect_answered_vips(reconciler->dataplane, vip_recall, &net->vip_links);
+	if (pass->dry_run)
+		vip_guard_read(reconciler->vip_guard, &net->vip_links);
+	else if (vip_guard_decide(reconciler->vip_guard, &net->vip_links, &pass->err))
+		return -1;
+	planner_add_answers(&pass->applied->plan, net);
+	return 0;
 }
 
 static int pass_plan(struct pass *pass)
@@ -149,7 +212,6 @@ static int pass_plan(struct pass *pass)
 	struct net_snapshot *net = &pass->applied->net;
 
 	if (net_snapshot_take(net, netlink, pass->model, before, pass->same_routes, &pass->err) ||
-	    vip_conflicts_find(net, netlink, config, before, &pass->err) ||
 	    interfaces_check(&pass->reconciler->interfaces, config, previous, &net->links,
 			     &pass->err))
 		return -1;
@@ -168,7 +230,7 @@ static int pass_plan(struct pass *pass)
 	if (!pass->dry_run && interfaces_are_wanted(&pass->reconciler->interfaces))
 		egress_open(&pass->reconciler->egress, net, config);
 	planner_make(&pass->applied->plan, pass->model, net);
-	return 0;
+	return pass_plan_answers(pass);
 }
 
 static int pass_build(struct pass *pass)
@@ -200,6 +262,9 @@ static int pass_commit(struct pass *pass)
 	    dataplane_retire(dataplane, &applied->plan, &pass->err))
 		return -1;
 	reconciler->in_doubt = false;
+	vip_survey_revise(&applied->net, &reconciler->interfaces.list);
+	if (vip_guard_publish(reconciler->vip_guard, &applied->net.vip_links) && pass->detach)
+		clock_sleep_ms(HANDOVER_MS);
 	if (pass->detach)
 		announce_withdraw_all(reconciler->netlink, &pass->model->running);
 	if (pass->detach &&
@@ -257,8 +322,6 @@ static void pass_confirm_neighbours(const struct pass *pass)
 	neighbours_confirm(netlink, &net->backends, round, &ignored);
 	if (net->multipath.count)
 		neighbours_confirm(netlink, &net->multipath, round, &ignored);
-	if (pass->previous->running.answer_arp == ARP_AUTO)
-		vip_conflicts_ask(net, netlink, round);
 }
 
 void reconcile_run(struct pass *pass)
@@ -280,6 +343,7 @@ void reconcile_run(struct pass *pass)
 		pass->applied = back.applied;
 		pass->probes = back.probes;
 		pass->probe_prog = back.probe_prog;
+		pass->offloads = back.offloads;
 	}
 	free(pass->pmtus.items);
 }

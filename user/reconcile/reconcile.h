@@ -6,6 +6,7 @@
 #include "reconcile/applied_state.h"
 #include "reconcile/egress.h"
 #include "reconcile/probe_attach.h"
+#include "reconcile/vip_guard.h"
 #include "state/store.h"
 
 /* Used by one thread at a time. */
@@ -15,6 +16,7 @@ struct reconciler {
 	struct interfaces interfaces;
 	struct probe_links probe_links;
 	struct egress_links egress;
+	struct vip_guard *vip_guard;
 	struct dataplane *dataplane;
 	bool in_doubt; /* a commit failed, so the data plane may not hold the last applied state */
 	size_t confirmations;
@@ -40,6 +42,7 @@ struct pass {
 	struct applied_state *applied;
 	struct probe_plan probes; /* with `applied`: the checks to run. The caller frees it. */
 	const struct probe_prog *probe_prog; /* steers them; null until one has needed it */
+	json_t *offloads; /* lines about those that it has changed; the caller frees them */
 	json_t *moves; /* of a dry run */
 	bool swapped; /* some table */
 	bool swap_failed;

@@ -56,7 +56,10 @@ size_t mem_index(const void *key, const void *items, size_t count, size_t size);
 	((void)array_push(a), (typeof((a)->items))mem_insert(key, (a)->items, (a)->count - 1, \
 							     sizeof(*(a)->items), order))
 #define array_remove(a, item) mem_remove(item, (a)->items + (a)->count--, sizeof(*(a)->items))
-/* These three compare bytes, one item after another. */
+/* These four compare bytes, one item after another. */
+#define array_equal(a, b)            \
+	((a)->count == (b)->count && \
+	 (!(a)->count || !memcmp((a)->items, (b)->items, (a)->count * sizeof(*(a)->items))))
 #define array_index(a, key) mem_index(key, (a)->items, (a)->count, sizeof(*(a)->items))
 #define array_has(a, key) (array_index(a, key) < (a)->count)
 /* The index of that item, which is appended if it is new. */

@@ -93,10 +93,23 @@ static __always_inline struct transition flow_advance_syn(__u64 hash, __u64 entr
 	if (!repeated && (!agrees || entry & HB_FLOW_REUSED))
 		return (struct transition){ entry | HB_FLOW_REUSED,
 					    reuse_begin(hash, event, service) };
+	if (state == HB_FLOW_OPENING)
+		entry = repeated ? entry | HB_FLOW_RETRIED : entry & ~HB_FLOW_RETRIED;
+	if (state == HB_FLOW_STRAY && !(event & HB_PACKET_LOGGED))
+		entry &= ~HB_FLOW_DATA;
 	if (state == HB_FLOW_STRAY)
 		state = event & HB_PACKET_LOGGED ? HB_FLOW_YOUNG : HB_FLOW_OPENING;
 	*seq = digest;
 	return flow_stay(entry, event, state, entry & (HB_FLOW_DATA | HB_FLOW_REUSED), now);
+}
+
+/* It is written once between two sweeps, so that CPUs can share its cache line. */
+static __always_inline void handshake_note_completed(__u32 backend)
+{
+	__u8 *completed = &globals.handshake_completed[backend_index(backend)];
+
+	if (unlikely(!READ_ONCE(*completed)))
+		*completed = true;
 }
 
 /* For an entry that holds. */
@@ -121,6 +134,10 @@ static __always_inline struct transition flow_advance(__u64 hash, __u64 entry, _
 		*seq = seq_of_end(event, *seq);
 		return flow_stay(entry, event, HB_FLOW_CLOSED,
 				 (entry & HB_FLOW_SETTLED ? HB_FLOW_DATA : 0), now);
+	}
+	if (hb_flow_state(entry) == HB_FLOW_OPENING) {
+		entry &= ~HB_FLOW_RETRIED;
+		handshake_note_completed(hb_flow_backend(entry));
 	}
 	return flow_stay(entry, event, flow_state_after_packet(entry, now),
 			 (entry & (HB_FLOW_DATA | HB_FLOW_REUSED)) | event_data_flag(event), now);

@@ -5,7 +5,7 @@
 #include "balancer/packet_ctx.h"
 #include "balancer/slow_path.h"
 
-#define DATAGRAM_WINDOWS (5 * 16)
+#define DATAGRAM_WINDOWS (5 * WINDOWS_PER_SECOND)
 
 /* In IPv6 the protocol is no part of a datagram's identity (RFC 8200, 4.5). */
 static __always_inline __u64 datagram_key(const struct ip_packet *ip)

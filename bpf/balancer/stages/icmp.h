@@ -2,9 +2,9 @@
 /* ICMP to a VIP: an error goes on as part of the flow that it quotes, and a request is answered. */
 #pragma once
 
-#include "balancer/arp_nd.h"
 #include "balancer/icmp_reply.h"
 #include "balancer/ipv6_extensions.h"
+#include "balancer/packet_ctx.h"
 #include "balancer/transport.h"
 
 /* Replaces the packet's IP headers in `ip` with those that it quotes. */
@@ -59,7 +59,6 @@ __noinline int stage_icmp(struct xdp_md *ctx, struct packet_ctx *pkt)
 {
 	__u32 options;
 	bool ipv6;
-	int step;
 	__u8 type;
 
 	if (!pkt)
@@ -71,11 +70,7 @@ __noinline int stage_icmp(struct xdp_md *ctx, struct packet_ctx *pkt)
 		return packet_drop(pkt, HB_DROP_MALFORMED);
 	if (icmp_is_error(type, ipv6))
 		return packet_drop_or(pkt, icmp_follow_quote(ctx, pkt), STEP_NEXT);
-	if (pkt->local)
-		return STEP_PASS;
-	if (type == icmp_echo_request(ipv6))
+	if (type == icmp_echo_request(ipv6) && !pkt->local)
 		return packet_drop_or(pkt, icmp_answer_ping(ctx, options, ipv6), STEP_REPLY);
-	/* A neighbour that checks its entry sends the solicitation to the VIP itself. */
-	step = ipv6 && !options ? nd_answer(ctx, pkt) : STEP_PASS;
-	return step == STEP_PASS ? (int)packet_drop(pkt, HB_DROP_NO_SERVICE) : step;
+	return packet_drop(pkt, HB_DROP_NO_SERVICE);
 }

@@ -4,7 +4,9 @@
  */
 #pragma once
 
+#include "balancer/counters.h"
 #include "balancer/ipv6_extensions.h"
+#include "balancer/own_mac.h"
 #include "balancer/packet_ctx.h"
 #include "balancer/service_lookup.h"
 #include "balancer/transport.h"
@@ -77,9 +79,15 @@ static __always_inline enum frame_class parse_link(const struct xdp_md *ctx, str
 	enum frame_class class =
 		frame ? frame_classify(&match, frame + MACS_SIZE, frame_end(ctx)) : FRAME_OTHER;
 
+	if (class == FRAME_OTHER)
+		return class;
 	if (class == FRAME_TO_VIP)
 		pkt->local = match.vip->local;
-	return class;
+	if (mac_is_addressed(ctx, *(const __u64 *)frame, class == FRAME_TO_VIP))
+		return class;
+	if (class == FRAME_TO_VIP)
+		count_event(HB_EVENT_OTHER_MAC);
+	return FRAME_OTHER;
 }
 
 __noinline int stage_parse(struct xdp_md *ctx, struct packet_ctx *pkt)
@@ -88,7 +96,7 @@ __noinline int stage_parse(struct xdp_md *ctx, struct packet_ctx *pkt)
 
 	if (!pkt)
 		return STEP_PASS;
-	/* The fast path may have found the service already. */
+	/* The fast path may have checked the MAC address and found the service already. */
 	class = pkt->service ? FRAME_TO_VIP : parse_link(ctx, pkt);
 	if (class == FRAME_OTHER)
 		return STEP_PASS;

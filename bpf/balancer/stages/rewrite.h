@@ -41,18 +41,33 @@ static __always_inline __u32 rewrite_find_local(const struct xdp_md *ctx, __u32 
 			  : 0;
 }
 
+/* Tags are pushed later, and a multipath route's next hop may have two. */
+static __always_inline __u32 rewrite_fit_hops(struct xdp_md *ctx, const struct hb_path *path,
+					      __u32 count)
+{
+	__u32 spare = path->tags >> 16 || path->ecmp_group ? 2 * VLAN_HLEN
+							   : VLAN_HLEN * is_nonzero(path->tags);
+	__u32 fitting = hop_list_fit(ctx, count, spare, path->flags & HB_PATH_IPV6);
+
+	if (unlikely(fitting < count))
+		count_event(HB_EVENT_HOPS_CUT);
+	return fitting;
+}
+
 static __always_inline enum hb_drop rewrite_frame(struct xdp_md *ctx, struct packet_ctx *pkt,
 						  const struct hb_path *path)
 {
 	const struct datagram inner = { pkt->ip.length, pkt->hash, ip_is_ipv6(&pkt->ip) };
 	const __u16 *hops = pkt->hops.backends;
+	enum hb_drop drop;
 	__u32 count;
 
 	if (!pkt->has_hops || !(path->flags & HB_PATH_HOPS))
 		return forward_frame(ctx, path, &inner, path->forward);
-	count = hop_list_leave_out(&pkt->hops, pkt->backend);
-	return path->flags & HB_PATH_IPV6 ? hop_list_wrap(ctx, hops, count, path, inner, true)
+	count = rewrite_fit_hops(ctx, path, hop_list_leave_out(&pkt->hops, pkt->backend));
+	drop = path->flags & HB_PATH_IPV6 ? hop_list_wrap(ctx, hops, count, path, inner, true)
 					  : hop_list_wrap(ctx, hops, count, path, inner, false);
+	return drop == HB_DROP_NO_HEADROOM ? headroom_lacks(ctx) : drop;
 }
 
 __noinline int stage_rewrite(struct xdp_md *ctx, struct packet_ctx *pkt)

@@ -32,7 +32,7 @@ static __always_inline enum step transmit_frame(struct xdp_md *ctx, struct packe
 		return STEP_TX;
 	}
 	if (tags && !vlan_push(ctx, vlan_expand(tags)))
-		return packet_drop(pkt, HB_DROP_NO_HEADROOM);
+		return packet_drop(pkt, headroom_lacks(ctx));
 	if (pkt->ifindex == ctx->ingress_ifindex)
 		return STEP_TX;
 	/* It fails only for flags that it does not know. */

@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "cli/doctor/doctor.h"
 
+#include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "cli/client.h"
 #include "cli/output.h"
+#include "cli/receiver/flags.h"
 #include "cli/status.h"
 
 void finding_add(json_t *findings, struct finding finding)
@@ -30,6 +32,16 @@ void finding_add(json_t *findings, struct finding finding)
 	json_array_append_new(findings, object);
 }
 
+void find_reported(json_t *findings, const char *check, const char *subject, const char *message,
+		   char *otherwise)
+{
+	const char *end = strrchr(message, ';') ?: strchr(message, '\0');
+
+	find(findings, check, subject, mem_format("%.*s", (int)(end - message), message),
+	     .fix = mem_format("%s", *end ? end + 1 + (end[1] == ' ') : otherwise));
+	free(otherwise);
+}
+
 static void print_report(const json_t *report)
 {
 	char *roles = field_list(report, "roles");
@@ -47,23 +59,45 @@ static void print_report(const json_t *report)
 	free(roles);
 }
 
-static int vips_parse(struct invocation *call, struct receiver_config *config)
+/* Gives 0 if the flag is absent, -1 if it is none of the words, or else 1 + the word's index. */
+static int choice_parse(struct invocation *call, const char *flag, const char *const *words,
+			const char *listed)
 {
-	json_t *value;
-	size_t i;
+	const char *text = flag_text(call, flag);
 
-	json_array_foreach(json_object_get(call->flags, "vip"), i, value)
-		if (addr_parse_unicast(json_string_value(value), array_push(&config->vips),
-				       &call->err))
-			return error_prefix(&call->err, "--vip");
-	receiver_config_normalise(config);
+	for (int i = 0; text && words[i]; i++)
+		if (!strcasecmp(text, words[i]))
+			return 1 + i;
+	return text ? error_set(&call->err, "--%s: \"%.64s\" is not %s", flag, text, listed) : 0;
+}
+
+static int expectation_parse(struct invocation *call, struct expectation *expected)
+{
+	/* As in enum hb_forward. */
+	static const char *const forwards[] = { "gue", "ipip", "l2", "gre", "fou", NULL };
+	static const char *const protocols[] = { "tcp", "udp", NULL };
+	static const uint8_t numbers[] = { 0, IPPROTO_TCP, IPPROTO_UDP };
+	int forward = choice_parse(call, "forward", forwards, "gue, fou, gre, ipip or l2");
+	int protocol = choice_parse(call, "protocol", protocols, "tcp or udp");
+
+	if (forward < 0 || protocol < 0 || receiver_flags_parse(call, &expected->config))
+		return -1;
+	if (flag_given(call, "port") &&
+	    number_parse(flag_text(call, "port"), 1, UINT16_MAX, &expected->port, &call->err))
+		return error_prefix(&call->err, "--port");
+	expected->forward = forward;
+	expected->protocol = numbers[protocol];
+	if (!expected->config.vips.count &&
+	    (forward || protocol || expected->port || expected->config.sources.count ||
+	     expected->config.ports.count))
+		return error_set(&call->err, "the other flags need --vip");
 	return 0;
 }
 
 static json_t *doctor_report(struct receiver_host *host, const json_t *status,
-			     const struct receiver_config *given)
+			     const struct expectation *given)
 {
-	bool backend = given->vips.count;
+	bool backend = given->config.vips.count;
 	json_t *findings = json_array();
 	json_t *roles = json_array();
 	const json_t *finding;
@@ -86,7 +120,7 @@ static json_t *doctor_report(struct receiver_host *host, const json_t *status,
 			(struct finding){
 				"role", "this host",
 				mem_format("it has no daemon, no balancer program and no receiver"),
-				mem_format("start halbachd, or run \"halbach receiver up\"; for a "
+				mem_format("start halbachd, or run \"halbach receiver add\"; for a "
 					   "backend without a receiver, run \"halbach doctor --vip "
 					   "VIP\""),
 				false });
@@ -95,7 +129,7 @@ static json_t *doctor_report(struct receiver_host *host, const json_t *status,
 	return json_pack("{sb so so}", "healthy", healthy, "roles", roles, "findings", findings);
 }
 
-static enum exit_status doctor_examine(struct invocation *call, const struct receiver_config *given)
+static enum exit_status doctor_examine(struct invocation *call, const struct expectation *given)
 {
 	bool absent = false;
 	json_t *status = client_call(call, (struct api_call){ "GET", "status", .absent = &absent });
@@ -120,16 +154,21 @@ static enum exit_status doctor_examine(struct invocation *call, const struct rec
 
 static enum exit_status doctor_run(struct invocation *call)
 {
-	struct receiver_config given = { 0 };
+	struct expectation given = { .port = 0 };
 	enum exit_status status =
-		vips_parse(call, &given) ? EXIT_MISUSE : doctor_examine(call, &given);
+		expectation_parse(call, &given) ? EXIT_MISUSE : doctor_examine(call, &given);
 
-	receiver_config_free(&given);
+	receiver_config_free(&given.config);
 	return status;
 }
 
 static const struct flag doctor_flags[] = {
 	{ "vip", "VIP", "on a backend: an address that it should serve", .list = true },
+	{ "port", "N", .help = "the port that its server should listen on" },
+	{ "protocol", "tcp|udp", .help = "that port's protocol" },
+	{ "forward", "MODE", .help = "how the balancers send to it (default: by some tunnel)" },
+	{ "from", "ADDRESS", "a balancer that sends to it", .list = true },
+	{ "tunnel-port", "N", "the UDP port that they send to", .list = true },
 	{ 0 },
 };
 

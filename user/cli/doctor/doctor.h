@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* `halbach doctor`: its findings, and the two examinations that make them. */
+/* `halbach doctor`: its findings, and the examinations that make them. */
 #pragma once
 
 #include "cli/command.h"
+#include "path.h"
 #include "receiver/host.h"
 
 struct finding {
@@ -16,9 +17,31 @@ struct finding {
 /* The same finding is listed once, however many backends lead to it. */
 void finding_add(json_t *findings, struct finding finding);
 
+#define find(findings, check, subject, ...) \
+	finding_add(findings, (struct finding){ check, subject, .problem = __VA_ARGS__ })
+
+/* Halbach's messages end in their remedy, if they have one, after a semicolon. It frees
+ * `otherwise`. */
+void find_reported(json_t *findings, const char *check, const char *subject, const char *message,
+		   char *otherwise);
+
+/* What the flags say that a backend should serve. */
+struct expectation {
+	struct receiver_config config; /* its sources are balancers */
+	uint32_t port; /* or 0 */
+	uint8_t protocol; /* or 0 */
+	enum hb_forward forward; /* or HB_FORWARD_NONE */
+};
+
 /* `status` is the daemon's, or what is known without one. */
 void doctor_examine_balancer(const struct receiver_host *host, const json_t *status,
 			     json_t *findings);
-/* Each receiver; and with `vips`, a backend that uses the kernel's own tunnel devices, or none. */
-void doctor_examine_backend(struct receiver_host *host, const struct receiver_config *vips,
+/* The part of that which is about interfaces. Gives the greatest MTU that packets arrive with. */
+uint32_t doctor_examine_interfaces(const struct receiver_host *host, const json_t *status,
+				   json_t *findings);
+/* Each receiver; and with VIPs, a backend that uses the kernel's own tunnel devices, or none. */
+void doctor_examine_backend(struct receiver_host *host, const struct expectation *expected,
 			    json_t *findings);
+/* The part of that which comes after unwrapping: the firewall and the server. */
+void doctor_examine_server(const struct receiver_host *host, const struct expectation *expected,
+			   json_t *findings);

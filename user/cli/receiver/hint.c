@@ -28,7 +28,7 @@ void hint_receiver(struct invocation *call, const char *service)
 
 	if (json_array_size(json_object_get(reply, "backends"))) {
 		printf("\nOn each new backend, with the name of its interface, run:\n  halbach "
-		       "receiver up --dev eth0");
+		       "receiver add --dev eth0");
 		print_each("vip", json_object_get(reply, "vips"));
 		print_each("from", json_object_get(reply, "sources"));
 		if (json_is_true(json_object_get(reply, "second_chance")))

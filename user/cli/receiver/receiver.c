@@ -7,13 +7,12 @@
 
 #include "cli/command.h"
 #include "cli/output.h"
+#include "cli/receiver/flags.h"
 #include "cli/receiver/report.h"
+#include "receiver/arguments.h"
 #include "receiver/change.h"
 #include "util/clock.h"
 #include "util/file.h"
-
-#define GUE_PORT 6080
-#define MTU_MIN 576
 
 /* Receivers on different devices share VIPs and sysctls, and start side by side at boot. */
 #define LOCK_PATH "/run/halbach-receiver.lock"
@@ -22,63 +21,13 @@
 
 struct job {
 	const char *device;
-	struct receiver_config config;
+	struct receiver_config given; /* by the flags */
+	struct receiver_config config; /* what is to run; nothing if it has no VIP */
+	struct receiver_config removed; /* by that, from what ran */
 	bool save;
 	struct receiver_host host;
 	struct receiver_unit unit;
 };
-
-static int vip_parse(const char *text, struct receiver_config *config, struct error *err)
-{
-	return addr_parse_unicast(text, array_push(&config->vips), err);
-}
-
-static int source_parse(const char *text, struct receiver_config *config, struct error *err)
-{
-	struct receiver_source *source = array_push(&config->sources);
-
-	return addr_parse_prefix(text, &source->prefix, &source->length, err);
-}
-
-static int port_parse(const char *text, struct receiver_config *config, struct error *err)
-{
-	return number_parse(text, 1, UINT16_MAX, array_push(&config->ports), err);
-}
-
-static int config_parse(struct invocation *call, struct receiver_config *config)
-{
-	static const struct {
-		const char *flag;
-		size_t limit;
-		int (*parse)(const char *text, struct receiver_config *config, struct error *err);
-	} lists[] = {
-		{ "vip", RECEIVER_VIPS_MAX, vip_parse },
-		{ "from", RECEIVER_SOURCES_MAX, source_parse },
-		{ "tunnel-port", RX_PORTS_MAX, port_parse },
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
-		json_t *values = json_object_get(call->flags, lists[i].flag);
-		json_t *value;
-		size_t index;
-
-		if (json_array_size(values) > lists[i].limit)
-			return error_set(&call->err, "--%s: more than the limit of %zu",
-					 lists[i].flag, lists[i].limit);
-		json_array_foreach(values, index, value)
-			if (lists[i].parse(json_string_value(value), config, &call->err))
-				return error_prefix(&call->err, "--%s", lists[i].flag);
-	}
-	if (flag_given(call, "mtu") &&
-	    number_parse(flag_text(call, "mtu"), MTU_MIN, UINT16_MAX, &config->mtu, &call->err))
-		return error_prefix(&call->err, "--mtu");
-	if (!config->vips.count)
-		return error_set(&call->err, "--vip needs an address");
-	if (!config->ports.count)
-		*array_push(&config->ports) = GUE_PORT;
-	receiver_config_normalise(config);
-	return 0;
-}
 
 static int device_require(const struct job *job, struct error *err)
 {
@@ -98,10 +47,13 @@ static int host_change(struct job *job, struct error *err)
 
 	if (!host->link)
 		return 0;
+	job->removed = receiver_config_copy(&host->own.config);
+	if (job->config.vips.count)
+		receiver_config_remove(&job->removed, &job->config);
 	if (job->config.vips.count ? receiver_up(host, &job->config, err)
 				   : receiver_down(host, err))
 		return error_prefix(err, "%s", job->device);
-	/* The report says which VIPs are on lo. */
+	/* The report says which VIPs the host lacks. */
 	return addresses_read(host->netlink, &host->addresses, err);
 }
 
@@ -123,17 +75,115 @@ static int unit_and_host_change(struct job *job, struct receiver_unit wanted, st
 	return 0;
 }
 
-static int job_up(struct job *job, struct error *err)
+static void config_default_port(struct receiver_config *config)
+{
+	if (!config->ports.count)
+		*array_push(&config->ports) = RECEIVER_PORT;
+}
+
+/* Runs `job->config`, and with --save writes that as a new unit. */
+static int job_apply(struct job *job, struct error *err)
 {
 	struct receiver_unit unit;
 
-	if (device_require(job, err))
-		return -1;
 	if (!job->save)
 		return host_change(job, err);
 	if (receiver_unit_compose(job->device, &job->config, &unit, err))
 		return -1;
 	return unit_and_host_change(job, unit, err);
+}
+
+static int job_up(struct job *job, struct error *err)
+{
+	job->config = receiver_config_copy(&job->given);
+	config_default_port(&job->config);
+	return device_require(job, err) ?: job_apply(job, err);
+}
+
+/* Adds what is given to a configuration, or removes it. */
+typedef int (*config_edit)(struct receiver_config *config, const struct receiver_config *given,
+			   struct error *err);
+
+static int config_add(struct receiver_config *config, const struct receiver_config *given,
+		      struct error *err)
+{
+	receiver_config_add(config, given);
+	config_default_port(config);
+	if (!config->vips.count)
+		return error_set(err, "there is no receiver yet, so --vip is needed");
+	return receiver_check_limits(config, err);
+}
+
+static int config_remove(struct receiver_config *config, const struct receiver_config *given,
+			 struct error *err)
+{
+	bool had_ports = config->ports.count;
+
+	array_for_each(source, &given->sources) {
+		const struct receiver_source *wider = receiver_config_trusts(config, source);
+
+		if (wider && !array_has(&config->sources, source) &&
+		    !array_has(&given->sources, wider))
+			return error_set(err,
+					 "--from %s is trusted as part of %s; remove that, and add "
+					 "the rest again",
+					 receiver_source_text(source).text,
+					 receiver_source_text(wider).text);
+	}
+	receiver_config_remove(config, given);
+	return had_ports && !config->ports.count
+		       ? error_set(err, "--tunnel-port: a receiver needs one; add another first")
+		       : 0;
+}
+
+/* The unit gets the same change as the receiver, so what differs between them stays so. */
+static int job_edit_with_unit(struct job *job, config_edit edit, struct receiver_config *saved,
+			      struct error *err)
+{
+	char *path = receiver_unit_path(job->device);
+	int result =
+		receiver_unit_parse(&job->unit, saved, err) ? error_prefix(err, "%s", path) : 0;
+
+	free(path);
+	if (result)
+		return -1;
+	config_default_port(saved);
+	/* As before the unit has run. */
+	if (edit == config_add && !receiver_exists(&job->host.own))
+		receiver_config_add(&job->config, saved);
+	if (edit(&job->config, &job->given, err) || edit(saved, &job->given, err))
+		return -1;
+	if (job->save)
+		return job_apply(job, err);
+	return unit_and_host_change(job,
+				    saved->vips.count ? receiver_unit_edit(&job->unit, saved)
+						      : (struct receiver_unit){ 0 },
+				    err);
+}
+
+static int job_edit(struct job *job, config_edit edit, struct error *err)
+{
+	struct receiver_config saved = { 0 };
+	int result;
+
+	if (device_require(job, err))
+		return -1;
+	job->config = receiver_config_copy(&job->host.own.config);
+	if (!job->unit.text)
+		return edit(&job->config, &job->given, err) ?: job_apply(job, err);
+	result = job_edit_with_unit(job, edit, &saved, err);
+	receiver_config_free(&saved);
+	return result;
+}
+
+static int job_add(struct job *job, struct error *err)
+{
+	return job_edit(job, config_add, err);
+}
+
+static int job_remove(struct job *job, struct error *err)
+{
+	return job_edit(job, config_remove, err);
 }
 
 /* A unit can outlive its device. */
@@ -177,8 +227,10 @@ static int job_report(struct invocation *call, const struct job *job, bool chang
 
 	if (!report)
 		return -1;
-	if (changes)
+	if (changes) {
 		json_object_set_new(report, "changed", json_boolean(job->host.changed));
+		json_object_set_new(report, "removed", receiver_report_lists(&job->removed));
+	}
 	if (call->json)
 		output_json(report);
 	else
@@ -187,55 +239,103 @@ static int job_report(struct invocation *call, const struct job *job, bool chang
 	return 0;
 }
 
-static enum exit_status job_run(struct invocation *call, struct job *job,
-				int (*act)(struct job *job, struct error *err))
+static int job_perform(struct invocation *call, struct job *job,
+		       int (*act)(struct job *job, struct error *err))
 {
 	bool changes = act != job_status;
 	struct error *err = &call->err;
 	bool failed;
 
-	job->device = flag_text(call, "dev");
 	if (changes && host_lock(err))
-		return EXIT_FAILED;
+		return -1;
 	failed = receiver_host_open(&job->host, job->device, err) ||
 		 receiver_unit_read(job->device, &job->unit, err) || act(job, err) ||
 		 job_report(call, job, changes);
 	receiver_host_close(&job->host);
 	free(job->unit.text);
-	return failed ? EXIT_FAILED : EXIT_DONE;
+	return failed ? -1 : 0;
+}
+
+static int given_check(const struct receiver_config *given,
+		       int (*act)(struct job *job, struct error *err), struct error *err)
+{
+	if (act == job_up && !given->vips.count)
+		return error_set(err, "--vip needs an address");
+	if (act == job_remove && !given->vips.count && !given->sources.count && !given->ports.count)
+		return error_set(err, "say what to remove, with --vip, --from or --tunnel-port");
+	return 0;
+}
+
+static enum exit_status job_run(struct invocation *call,
+				int (*act)(struct job *job, struct error *err))
+{
+	struct job job = { flag_text(call, "dev"), .save = flag_given(call, "save") };
+	enum exit_status status = EXIT_MISUSE;
+
+	if (!receiver_flags_parse(call, &job.given) && !given_check(&job.given, act, &call->err))
+		status = job_perform(call, &job, act) ? EXIT_FAILED : EXIT_DONE;
+	receiver_config_free(&job.given);
+	receiver_config_free(&job.config);
+	receiver_config_free(&job.removed);
+	return status;
 }
 
 static enum exit_status run_up(struct invocation *call)
 {
-	struct job job = { .save = flag_given(call, "save") };
-	enum exit_status status =
-		config_parse(call, &job.config) ? EXIT_MISUSE : job_run(call, &job, job_up);
+	return job_run(call, job_up);
+}
 
-	receiver_config_free(&job.config);
-	return status;
+static enum exit_status run_add(struct invocation *call)
+{
+	return job_run(call, job_add);
+}
+
+static enum exit_status run_remove(struct invocation *call)
+{
+	return job_run(call, job_remove);
 }
 
 static enum exit_status run_status(struct invocation *call)
 {
-	return job_run(call, &(struct job){ 0 }, job_status);
+	return job_run(call, job_status);
 }
 
 static enum exit_status run_down(struct invocation *call)
 {
-	return job_run(call, &(struct job){ 0 }, job_down);
+	return job_run(call, job_down);
 }
 
 #define DEVICE_FLAG \
 	"dev", "DEV", "the device that the balancers' packets arrive on", .required = true
 
+#define VIP_FLAG "vip", "VIP", "an address to take", .list = true
+#define FROM_FLAG "from", "CIDR", "where tunnel packets may come from; l2 needs none", .list = true
+#define MTU_FLAG \
+	"mtu", "N", .help = "the MTU from the balancers to here, if it is less than the device's"
+#define SAVE_FLAG .name = "save", .help = "make it last over reboots, with a systemd unit"
+
 static const struct flag up_flags[] = {
 	{ DEVICE_FLAG },
-	{ "vip", "VIP", "an address to take", .list = true, .required = true },
-	{ "from", "CIDR", "where tunnel packets may come from; l2 needs none", .list = true },
+	{ VIP_FLAG, .required = true },
+	{ FROM_FLAG },
 	{ "tunnel-port", "N", "a UDP port for gue and fou, in place of 6080", .list = true },
-	{ "mtu", "N",
-	  .help = "the MTU from the balancers to here, if it is less than the device's" },
-	{ .name = "save", .help = "make it last over reboots, with a systemd unit" },
+	{ MTU_FLAG },
+	{ SAVE_FLAG },
+	{ 0 },
+};
+
+static const struct flag add_flags[] = {
+	{ DEVICE_FLAG }, { VIP_FLAG },
+	{ FROM_FLAG },	 { "tunnel-port", "N", "another UDP port for gue and fou", .list = true },
+	{ MTU_FLAG },	 { SAVE_FLAG },
+	{ 0 },
+};
+
+static const struct flag remove_flags[] = {
+	{ DEVICE_FLAG },
+	{ "vip", "VIP", "an address to give up", .list = true },
+	{ "from", "CIDR", "a source to trust no longer", .list = true },
+	{ "tunnel-port", "N", "a UDP port to give up", .list = true },
 	{ 0 },
 };
 
@@ -244,6 +344,10 @@ static const struct flag device_flags[] = { { DEVICE_FLAG }, { 0 } };
 const struct command receiver_commands[] = {
 	{ "receiver up", "", "On a backend: take the VIPs and unwrap their tunnel packets",
 	  .flags = up_flags, .run = run_up },
+	{ "receiver add", "", "Add to a receiver and its saved unit, or start one",
+	  .flags = add_flags, .run = run_add },
+	{ "receiver remove", "", "Take VIPs or sources from a receiver and its saved unit",
+	  .flags = remove_flags, .run = run_remove },
 	{ "receiver status", "", "Show a backend's receiver and its counters",
 	  .flags = device_flags, .run = run_status },
 	{ "receiver down", "", "Remove all that `receiver up` added", .flags = device_flags,

@@ -14,27 +14,33 @@ static const struct {
 #undef X
 };
 
-static void report_config(json_t *report, const struct receiver_host *host)
+json_t *receiver_report_lists(const struct receiver_config *config)
 {
-	const struct receiver_config *config = &host->own.config;
 	json_t *vips = json_array();
-	json_t *missing = json_array();
 	json_t *sources = json_array();
 	json_t *ports = json_array();
 
-	array_for_each(vip, &config->vips) {
+	array_for_each(vip, &config->vips)
 		json_array_append_new(vips, json_string(addr_text(vip).text));
-		if (!receiver_host_address(host, LOOPBACK_IFINDEX, vip))
-			json_array_append_new(missing, json_string(addr_text(vip).text));
-	}
 	array_for_each(source, &config->sources)
 		json_array_append_new(sources, json_string(receiver_source_text(source).text));
 	array_for_each(port, &config->ports)
 		json_array_append_new(ports, json_integer(*port));
-	json_object_set_new(report, "vips", vips);
+	return json_pack("{so so so}", "vips", vips, "from", sources, "tunnel_ports", ports);
+}
+
+static void report_config(json_t *report, const struct receiver_host *host)
+{
+	const struct receiver_config *config = &host->own.config;
+	json_t *missing = json_array();
+
+	array_for_each(vip, &config->vips)
+		if (!receiver_host_address(host, receiver_host_home(host, host->link)->ifindex,
+					   vip))
+			json_array_append_new(missing, json_string(addr_text(vip).text));
+	json_object_update_new(report, receiver_report_lists(config));
 	json_object_set_new(report, "missing_vips", missing);
-	json_object_set_new(report, "from", sources);
-	json_object_set_new(report, "tunnel_ports", ports);
+	json_object_set_new(report, "conntrack", json_boolean(host->own.state.asks_conntrack));
 	json_object_set_new(report, "mtu",
 			    json_integer(config->mtu
 						 ?: host->link ? host->link->mtu
@@ -110,10 +116,26 @@ static void print_counters(const json_t *packets)
 	grid_finish(&grid);
 }
 
+static void print_removed(const json_t *removed)
+{
+	static const char *const lists[][2] = { { "vips", "VIPs" },
+						{ "from", "from" },
+						{ "tunnel_ports", "UDP ports" } };
+
+	for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
+		char *list = field_list(removed, lists[i][0]);
+
+		if (*list)
+			printf("  %-10s %s %s\n", "removed", lists[i][1], list);
+		free(list);
+	}
+}
+
 void receiver_report_print(const json_t *report, bool with_counters)
 {
 	printf("receiver on %s: %s%s\n", field_text(report, "device"), field_text(report, "state"),
 	       json_is_false(json_object_get(report, "changed")) ? " (no change)" : "");
+	print_removed(json_object_get(report, "removed"));
 	if (!json_array_size(json_object_get(report, "vips"))) {
 		print_list(report, "saved in", "unit", NULL);
 		return;

@@ -10,5 +10,7 @@
 /* Null on failure. */
 json_t *receiver_report(const struct receiver_host *host, const char *device,
 			const struct receiver_unit *unit, struct error *err);
+/* Its VIPs, sources and ports. */
+json_t *receiver_report_lists(const struct receiver_config *config);
 /* Prints a report for people. */
 void receiver_report_print(const json_t *report, bool with_counters);

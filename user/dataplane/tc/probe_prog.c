@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "dataplane/probe_prog.h"
+#include "dataplane/tc/probe_prog.h"
 
 #include <arpa/inet.h>
 #include <string.h>
 
 #include "dataplane/bpf_util.h"
-#include "dataplane/tc.h"
+#include "dataplane/tc/filter.h"
 #include "probe.skel.h"
 
 struct probe_prog {
@@ -46,7 +46,7 @@ int probe_prog_attach(const struct probe_prog *probe_prog, struct netlink *netli
 
 		if (tc_filter_find(netlink, ifindex, &kinds[i], &filter, err))
 			return -1;
-		if (filter.program_id != program_id(fd) &&
+		if ((filter.program_id != program_id(fd) || !filter.whole) &&
 		    (tc_qdisc_ensure(ifindex, &made, err) || tc_filter_set(&filter, fd, err)))
 			return -1;
 	}
@@ -92,6 +92,16 @@ int probe_prog_add(const struct probe_prog *probe_prog, const struct probe_flow 
 	memcpy(probe.dummy_dst, flow->dummy_dst.word, sizeof(probe.dummy_dst));
 	memcpy(probe.vip, flow->vip.word, sizeof(probe.vip));
 	return bpf_map_update_elem(map, &key, &probe, BPF_ANY) ? -1 : 0;
+}
+
+struct hb_addr probe_prog_stray_source(const struct probe_prog *probe_prog,
+				       const struct probe_flow *flow)
+{
+	struct hb_probe_key key = probe_key(flow);
+	struct hb_probe probe = { 0 };
+
+	bpf_map_lookup_elem(bpf_map__fd(probe_prog->object->maps.hb_probes), &key, &probe);
+	return probe.stray_source;
 }
 
 void probe_prog_remove(const struct probe_prog *probe_prog, const struct probe_flow *flow)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "dataplane/tc.h"
+#include "dataplane/tc/filter.h"
 
 #include <arpa/inet.h>
 #include <bpf/libbpf.h>
@@ -7,11 +7,18 @@
 #include <linux/if_ether.h>
 #include <linux/pkt_cls.h>
 #include <linux/pkt_sched.h>
+#include <stdlib.h>
 #include <string.h>
+
+#include "dataplane/bpf_util.h"
+#include "dataplane/tc/tcx.h"
+
+#define OUR_PROGRAMS "halbach_"
 
 struct filter_dump {
 	struct tc_filter *filter;
 	size_t filters;
+	ARRAY(uint32_t) programs; /* of all BPF filters */
 };
 
 static bool attribute_starts_with(const struct nlattr *attribute, const char *prefix)
@@ -40,13 +47,19 @@ static void filter_dump_note(const struct nlmsghdr *message, void *context)
 	const struct tcmsg *header = mnl_nlmsg_get_payload(message);
 	uint32_t priority = TC_H_MAJ(header->tcm_info) >> 16;
 	const struct nlattr *attributes[TCA_MAX + 1];
-	const struct nlattr *options[TCA_BPF_MAX + 1];
+	const struct nlattr *options[TCA_BPF_MAX + 1] = { 0 };
 	struct filter_dump *filter_dump = context;
 	struct tc_filter *filter = filter_dump->filter;
 
 	filter_dump->filters++;
 	netlink_attributes(message, sizeof(*header), attributes, TCA_MAX);
-	if (!filter->kind.program || filter->program_id || netlink_u32(attributes[TCA_CHAIN]))
+	if (!filter->kind.program || netlink_u32(attributes[TCA_CHAIN]))
+		return;
+	if (attribute_starts_with(attributes[TCA_KIND], "bpf")) {
+		netlink_nested(attributes[TCA_OPTIONS], options, TCA_BPF_MAX);
+		*array_push(&filter_dump->programs) = netlink_u32(options[TCA_BPF_ID]);
+	}
+	if (filter->program_id)
 		return;
 	if (!attribute_starts_with(attributes[TCA_KIND], "bpf") ||
 	    TC_H_MIN(header->tcm_info) != htons(ETH_P_ALL)) {
@@ -55,7 +68,6 @@ static void filter_dump_note(const struct nlmsghdr *message, void *context)
 	}
 	if (header->tcm_handle != kind_handle(&filter->kind))
 		return;
-	netlink_nested(attributes[TCA_OPTIONS], options, TCA_BPF_MAX);
 	/* libbpf names a filter after its program: "name:[id]". */
 	if (attribute_starts_with(options[TCA_BPF_NAME], filter->kind.program)) {
 		filter->priority = priority;
@@ -78,12 +90,63 @@ static int filter_dump_run(struct netlink *netlink, uint32_t direction,
 	return 0;
 }
 
+static struct tcx_hook filter_hook(const struct tc_filter *filter)
+{
+	return (struct tcx_hook){ filter->ifindex, filter->kind.egress };
+}
+
+/* One that no filter has is left from a change that was cut short, or from a deleted qdisc. */
+static void filter_find_twin(struct tc_filter *filter, const struct filter_dump *filter_dump)
+{
+	struct tcx_list list = tcx_read(filter_hook(filter));
+
+	for (uint32_t i = 0; i < list.count; i++) {
+		uint32_t id = list.ids[i];
+		bool stray = !array_has(&filter_dump->programs, &id) &&
+			     tcx_program_is(id, filter->kind.program);
+
+		if (stray || (id == filter->program_id && !filter->twin_id))
+			filter->twin_id = id;
+		filter->hidden |= !filter->twin_id && !tcx_program_is(id, OUR_PROGRAMS);
+	}
+	filter->whole = filter->program_id && !filter->hidden &&
+			(!list.supported || filter->twin_id == filter->program_id);
+	filter->program_id = filter->program_id ?: filter->twin_id;
+}
+
 int tc_filter_find(struct netlink *netlink, uint32_t ifindex, const struct tc_kind *kind,
 		   struct tc_filter *filter, struct error *err)
 {
+	struct filter_dump filter_dump = { .filter = filter };
+	int result;
+
 	*filter = (struct tc_filter){ .kind = *kind, .ifindex = ifindex, .priority = 1 };
-	return filter_dump_run(netlink, kind->egress ? TC_H_MIN_EGRESS : TC_H_MIN_INGRESS,
-			       &(struct filter_dump){ .filter = filter }, err);
+	result = filter_dump_run(netlink, kind->egress ? TC_H_MIN_EGRESS : TC_H_MIN_INGRESS,
+				 &filter_dump, err);
+	filter_find_twin(filter, &filter_dump);
+	free(filter_dump.programs.items);
+	return result;
+}
+
+/* Takes the programs that the filter had out of tcx, but for `kept`. */
+static int filter_remove_twins(const struct tc_filter *filter, uint32_t kept)
+{
+	const uint32_t ids[] = { filter->program_id, filter->twin_id };
+
+	for (size_t i = 0; filter->twin_id && i < ARRAY_SIZE(ids); i++)
+		if (ids[i] != kept && tcx_remove(filter_hook(filter), ids[i]))
+			return -1;
+	return 0;
+}
+
+/* The new program comes before the old one goes. If they are one, the filter covers the gap. */
+static int filter_set_twin(const struct tc_filter *filter, int program_fd, uint32_t id)
+{
+	if (!tcx_read(filter_hook(filter)).supported)
+		return 0;
+	if (tcx_remove(filter_hook(filter), id) || tcx_prepend(filter_hook(filter), program_fd))
+		return -1;
+	return filter_remove_twins(filter, id);
 }
 
 int tc_filter_set(const struct tc_filter *filter, int program_fd, struct error *err)
@@ -92,8 +155,13 @@ int tc_filter_set(const struct tc_filter *filter, int program_fd, struct error *
 		    .attach_point = kind_point(&filter->kind));
 	LIBBPF_OPTS(bpf_tc_opts, options, .prog_fd = program_fd, .flags = BPF_TC_F_REPLACE,
 		    .handle = kind_handle(&filter->kind), .priority = filter->priority);
+	uint32_t id = program_id(program_fd);
 
-	return bpf_tc_attach(&hook, &options) ? error_set(err, "cannot add a tc filter: %m") : 0;
+	if (bpf_tc_attach(&hook, &options))
+		return error_set(err, "cannot add a tc filter: %m");
+	if (filter_set_twin(filter, program_fd, id))
+		return error_set(err, "cannot add a tcx program: %m");
+	return 0;
 }
 
 int tc_filter_remove(const struct tc_filter *filter, struct error *err)
@@ -103,7 +171,10 @@ int tc_filter_remove(const struct tc_filter *filter, struct error *err)
 	LIBBPF_OPTS(bpf_tc_opts, options, .handle = kind_handle(&filter->kind),
 		    .priority = filter->priority);
 
-	if (bpf_tc_detach(&hook, &options))
+	if (filter_remove_twins(filter, 0))
+		return error_set(err, "cannot remove the tcx program: %m");
+	/* It may have gone with its qdisc. */
+	if (bpf_tc_detach(&hook, &options) && errno != ENOENT && errno != EINVAL)
 		return error_set(err, "cannot remove the tc filter: %m");
 	return 0;
 }
@@ -147,7 +218,8 @@ int tc_qdisc_release(struct netlink *netlink, uint32_t ifindex, struct error *er
 	if (filter_dump_run(netlink, TC_H_MIN_INGRESS, &filter_dump, err) ||
 	    filter_dump_run(netlink, TC_H_MIN_EGRESS, &filter_dump, err))
 		return -1;
-	if (!filter_dump.filters && bpf_tc_hook_destroy(&hook))
+	if (!filter_dump.filters && bpf_tc_hook_destroy(&hook) && errno != ENOENT &&
+	    errno != EINVAL)
 		return error_set(err, "cannot remove the clsact qdisc: %m");
 	return 0;
 }

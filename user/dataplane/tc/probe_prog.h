@@ -27,8 +27,10 @@ struct probe_flow {
 	uint16_t port;
 };
 
-/* Any thread may call these two. Adding returns -1 with errno set if it fails. */
+/* Any thread may call these three. Adding returns -1 with errno set if it fails. */
 int probe_prog_add(const struct probe_prog *probe_prog, const struct probe_flow *flow,
 		   const struct plan_backend *backend, int64_t until_ms);
-/* It reads only the flow's local end and protocol. */
+/* These read only the flow's local end and protocol. For the first, see struct hb_probe. */
+struct hb_addr probe_prog_stray_source(const struct probe_prog *probe_prog,
+				       const struct probe_flow *flow);
 void probe_prog_remove(const struct probe_prog *probe_prog, const struct probe_flow *flow);

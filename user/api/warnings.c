@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "api/warnings.h"
+
+#define REFUSAL_MEMORY_MS 60000
+#define DROP_MEMORY_MS 10000
+#define RECENT_MS (INT64_C(5) * 60 * 1000)
+
+#define REASON(constant, name, meaning) { #name, meaning },
+
+static const struct reason {
+	const char *name;
+	const char *meaning;
+} drops[] = { HB_DROPS(REASON) }, events[] = { HB_EVENTS(REASON) };
+
+/* Of the drops that are the balancer's fault, and not their sender's. */
+static const char *const drop_remedies[HB_DROP_COUNT] = {
+	[HB_DROP_NO_BACKEND] = "add or enable a backend of the service that \"halbach capture "
+			       "--drops\" names",
+	[HB_DROP_NO_ROUTE] =
+		"give this host a route to the backend that \"halbach capture --drops\" "
+		"names",
+	[HB_DROP_SLOW_PATH_FULL] = "raise the MTU towards the backends, so that fewer packets are "
+				   "cut into fragments",
+	[HB_DROP_NO_HEADROOM] = "set xdp.mode to auto or generic, then: halbach reload",
+};
+
+bool warnings_have_refusals(const struct snapshot *snapshot)
+{
+	return rose_within(snapshot->rises.events_ms[HB_EVENT_FLOWS_REFUSED], REFUSAL_MEMORY_MS);
+}
+
+static void warnings_add_flows(json_t *lines, const struct snapshot *snapshot)
+{
+	uint32_t capacity = inspect_capacity(snapshot->dataplane).flows;
+
+	if (warnings_have_refusals(snapshot))
+		json_array_append_new(
+			lines, json_string("the flow table has had no room for some flows in "
+					   "the last minute, so a change of backends may "
+					   "break them; raise flows in the configuration"));
+	else if (snapshot->flow_counts->established > capacity)
+		json_array_append_new(
+			lines, json_sprintf("more flows are established than the %u that the "
+					    "flow table is rated for; raise flows in the "
+					    "configuration",
+					    capacity));
+}
+
+static void warnings_add_handshakes(json_t *lines, const struct snapshot *snapshot)
+{
+	array_for_each(trouble, snapshot->handshakes) {
+		const struct applied_service *service =
+			applied_services_find(&snapshot->applied->services, trouble->service);
+
+		if (service && !trouble->flood)
+			json_array_append_new(
+				lines,
+				json_sprintf(
+					"%s: %u TCP handshakes do not complete, at %u of %zu "
+					"backends, so replies from the VIP may not reach clients; "
+					"run \"halbach doctor --vip %s\" on %s, and have routers "
+					"and switches let backends send from the VIP (uRPF, "
+					"anti-spoofing)",
+					trouble->service, trouble->stalled, trouble->backends,
+					service->backends.count,
+					addr_text(&service->config->vips.items[0]).text,
+					backend_key_text(&trouble->backend).text));
+	}
+}
+
+static void warnings_add_drops(json_t *lines, const struct snapshot *snapshot)
+{
+	for (size_t i = 0; i < HB_DROP_COUNT; i++)
+		if (drop_remedies[i] && rose_within(snapshot->rises.drops_ms[i], DROP_MEMORY_MS))
+			json_array_append_new(
+				lines,
+				json_sprintf("packets are being dropped as %s: %s; %s",
+					     drops[i].name, drops[i].meaning, drop_remedies[i]));
+}
+
+json_t *warnings_describe(const struct snapshot *snapshot)
+{
+	json_t *lines = json_array();
+	const char *line;
+	json_t *general;
+
+	json_object_foreach(snapshot->applied->problems, line, general)
+		if (json_is_true(general))
+			json_array_append_new(lines, json_string(line));
+	warnings_add_flows(lines, snapshot);
+	warnings_add_drops(lines, snapshot);
+	warnings_add_handshakes(lines, snapshot);
+	return lines;
+}
+
+static void recent_add(json_t *recent, const struct reason *reason, int64_t rose_ms)
+{
+	if (rose_within(rose_ms, RECENT_MS))
+		json_object_set_new(recent, reason->name,
+				    json_integer((clock_ms() - rose_ms) / 1000));
+}
+
+json_t *recent_describe(const struct snapshot *snapshot)
+{
+	static const enum hb_event troubling[] = { HB_EVENT_OTHER_MAC, HB_EVENT_HOPS_CUT };
+	json_t *recent = json_object();
+
+	for (size_t i = 0; i < HB_DROP_COUNT; i++)
+		recent_add(recent, &drops[i], snapshot->rises.drops_ms[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(troubling); i++)
+		recent_add(recent, &events[troubling[i]], snapshot->rises.events_ms[troubling[i]]);
+	return recent;
+}
+
+const char *handshakes_state(const struct snapshot *snapshot, const char *service)
+{
+	const struct handshake_trouble *trouble =
+		array_search(snapshot->handshakes, service, text_order);
+
+	if (!trouble)
+		return "ok";
+	return trouble->flood ? "flood" : "failing";
+}
