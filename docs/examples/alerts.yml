@@ -26,6 +26,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.service }} has too few healthy backends"
+      - alert: HalbachHandshakesFailing
+        expr: halbach_service_handshakes_failing == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Clients of {{ $labels.service }} cannot connect; halbach doctor says where to look"
       - alert: HalbachBackendDown
         expr: halbach_backend_state{state="down"} == 1
         for: 5m

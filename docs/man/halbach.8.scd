@@ -44,7 +44,7 @@ or _/run/halbach/control.sock_.
 	Take this balancer out of the fleet, and put it back. It keeps forwarding.
 
 *detach*
-	Withdraw, and remove all that was added to the host. It needs no daemon.
+	Withdraw, and remove all that was added to the host, and put offloads back. It needs no daemon.
 
 # LOOKING
 
@@ -63,8 +63,9 @@ or _/run/halbach/control.sock_.
 *capture* [*--output* _FILE_] [*--service* _NAME_] [*--client* _CIDR_] [*--drops*] [*--count* _N_] [*--duration* _TIME_] [*--rate* _N_] [*--interface* _DEV_]
 	Write the packets for VIPs as pcapng, each with its fate as its comment. It needs root.
 
-*doctor* [*--vip* _VIP_]...
-	On a balancer or a backend: name what stops packets, and the fix.
+*doctor* [*--vip* _VIP_]... [*--port* _N_] [*--protocol* *tcp*|*udp*] [*--forward* _MODE_] [*--from* _ADDRESS_]... [*--tunnel-port* _N_]...
+	On a balancer or a backend: name what stops packets, and the fix. The options say what a backend
+	must serve.
 
 *ready* [*--wait* [*--timeout* _TIME_]]
 	Succeed if this balancer should get traffic.
@@ -77,6 +78,10 @@ or _/run/halbach/control.sock_.
 *receiver up* *--dev* _DEV_ *--vip* _VIP_... [*--from* _CIDR_]... [*--tunnel-port* _N_]... [*--mtu* _N_] [*--save*]
 	Take the VIPs, keep quiet about them in ARP, and unwrap tunnel packets from those sources. *--save*
 	writes a systemd unit that does so at boot.
+
+*receiver add*, *receiver remove* *--dev* _DEV_ [*--vip* _VIP_]... [*--from* _CIDR_]... [*--tunnel-port* _N_]...
+	Change a part of the receiver, and of its saved unit. *add* starts one if need be, and takes *--mtu*
+	and *--save* too.
 
 *receiver status*, *receiver down* *--dev* _DEV_
 	Show its counters; remove all that it added.

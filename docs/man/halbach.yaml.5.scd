@@ -84,7 +84,8 @@ services:
 # HEALTH CHECKS
 
 *check.type* [auto]
-	tcp, http, https, dns, udp, ping or none. A service without TCP must choose.
+	tcp, http, https, dns, udp, ping or none. It is dns for UDP port 53, and otherwise tcp. Any other
+	service without TCP must choose.
 
 *check.port*, *check.via* [vip]
 	By default the first port, at the VIP and through the tunnel; or direct.

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from .addresses import ECHO_PORT, LAN, VIP4, VIP6
 from .host import Host
+from .namespace import Namespace
 from .paths import HALBACH
 from .wait import wait_for
 
@@ -61,7 +62,7 @@ class Backend(Host):
         return start_echo(self, ports)
 
 
-def start_echo(host: Host, ports: Iterable[int]) -> subprocess.Popen[bytes]:
+def start_echo(host: Namespace, ports: Iterable[int]) -> subprocess.Popen[bytes]:
     """Runs echo_server.py on TCP and UDP in both families.
 
     The sockets are bound here, so clients need not wait for the server to start.

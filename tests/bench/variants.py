@@ -17,6 +17,9 @@ from .rounds import Located, establish, interleave
 
 DAEMONS_PER_VARIANT = 3
 CAPTURED = "`ipip`, while `capture` runs"
+FILTERED = {f"`ipip`, while `capture {flag}` rejects it": [flag, *value] for flag, *value in (
+    ["--client", "203.0.113.0/24"], ["--service", "ipv6"], ["--drops"])}
+CAPTURES = {CAPTURED: [], **FILTERED}
 HOPS_TRACKED = "`gue`, second chance, SYNs seen"
 
 
@@ -29,12 +32,15 @@ def settings_compared():
                 "`gue`": services(forward="gue"), "`gre`": services(forward="gre"),
                 "`l2`": services(forward="l2"),
                 "`gue`, second chance": services(forward="gue", second_chance=True),
-                HOPS_TRACKED: services(forward="gue", second_chance=True), CAPTURED: services()}
+                HOPS_TRACKED: services(forward="gue", second_chance=True),
+                **dict.fromkeys(CAPTURES, services())}
     with ExitStack() as stack:
         rigs = {(name, copy): stack.enter_context(Rig(served))
                 for copy in range(DAEMONS_PER_VARIANT) for name, served in settings.items()}
         for copy in range(DAEMONS_PER_VARIANT):
-            rigs[CAPTURED, copy].host.spawn(HALBACH, "capture", "--output", "/dev/null", log="tap")
+            for name, flags in CAPTURES.items():
+                rigs[name, copy].host.spawn(HALBACH, "capture", "--output", "/dev/null", *flags,
+                                            log="tap")
             rig = rigs[HOPS_TRACKED, copy]
             Located(rig, Feeder(rig.program, rig.ifindex, Traffic(flags=SYN))).run(1000, True)
         stack.enter_context(on_one_cpu())

@@ -31,6 +31,7 @@ def bench(request, shared_bench):
     settings = {"flows": mark.args[0] for mark in request.node.iter_markers("flows")}
     with Bench(**settings) if heavy else nullcontext(shared_bench) as chosen, chosen.host.entered():
         chosen.maps.clear_flows()
+        chosen.maps.forget_errors()
         yield chosen
 
 

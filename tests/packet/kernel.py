@@ -15,6 +15,8 @@ import pytest
 
 FRAME_MAX = 16384
 ARRAY_OF_MAPS = 12
+SCHED_CLS = 3
+TCX_INGRESS, TCX_BEFORE = 46, 1 << 3
 SKB_CHECKSUM_COMPLETE = 1 << 2
 
 libbpf = ctypes.CDLL("libbpf.so.1", use_errno=True)
@@ -156,11 +158,14 @@ class XdpProgram(Program):
         super().__init__(program_id, ifindex, self.WORDS)
         self._context[self.INGRESS_IFINDEX] = ifindex
 
-    def run(self, frame, metadata=b"", repeat=1):
-        """Each repeat gets the frame as the run before left it."""
+    def run(self, frame, metadata=b"", repeat=1, linear=None):
+        """Each repeat gets the frame as the run before left it.
+
+        Metadata takes up headroom. With `linear`, only that many bytes are in the first buffer.
+        """
         data = metadata + bytes(frame)
         self._context[self.DATA] = len(metadata)
-        self._context[self.DATA_END] = len(data)
+        self._context[self.DATA_END] = len(data) if linear is None else len(metadata) + linear
         self._options.repeat = repeat
         return self._run(data)
 
@@ -186,7 +191,7 @@ def needing_kernel_support(feature):
     except OSError as error:
         if error.errno != errno.EINVAL:
             raise
-        pytest.skip(f"this kernel's test runs lack {feature}")
+        pytest.skip(f"this kernel lacks {feature}")
 
 
 @contextmanager
@@ -198,3 +203,16 @@ def on_one_cpu():
         yield
     finally:
         os.sched_setaffinity(0, allowed)
+
+
+def attach_tcx_pass(ifindex, egress=False, first=False):
+    """Another's tcx program, which keeps every packet from those after it and from all filters."""
+    code = struct.pack("<B7xB7x", 0xb7, 0x95)  # r0 = TCX_PASS; exit
+    descriptor = checked(libbpf.bpf_prog_load(SCHED_CLS, b"stranger", b"GPL", code, c_size_t(2),
+                                              None))
+    try:
+        with needing_kernel_support("tcx"):
+            checked(libbpf.bpf_prog_attach(descriptor, ifindex, TCX_INGRESS + egress,
+                                           first * TCX_BEFORE))
+    finally:
+        os.close(descriptor)

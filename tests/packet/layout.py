@@ -93,6 +93,11 @@ class Maps:
         """As if moves had gone on for too long, so that the next sweep settles them."""
         struct.pack_into("<I", self._globals, _exceptions("first_unsettled_move"), 1)
 
+    def forget_errors(self):
+        """As if no ICMP error had been sent lately."""
+        rates = self._maps["error_rates"].words()
+        rates.cast("B")[:] = bytes(rates.nbytes)
+
     def counters(self):
         """Drops and events, by name."""
         sums = self._maps["hb_counters"].sums(0)

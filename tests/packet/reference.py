@@ -87,7 +87,8 @@ class Flow(namedtuple("Flow", "source vip source_port port protocol")):
 
 
 class Reference:
-    def __init__(self, vips, routes, secret, mtu):
+    def __init__(self, mac, vips, routes, secret, mtu):
+        self.mac = mac
         self.vips, self.routes, self.secret, self.mtu = vips, routes, secret, mtu
         self.datagrams = {}
 
@@ -98,7 +99,7 @@ class Reference:
             at += 4
         family = {value: key for key, value in ETHERTYPE.items()}.get(frame[at:at + 2])
         data = frame[at + 2:]
-        if not family or len(data) < SIZE[family] or \
+        if frame[:6] != self.mac or not family or len(data) < SIZE[family] or \
                 (data[16:20] if family == 4 else data[24:40]) not in self.vips:
             return PASS, frame, b""
         length = word(data, 2) if family == 4 else 40 + word(data, 4)
@@ -149,7 +150,10 @@ class Reference:
                     word(quote, quoted.size), quoted.protocol)
 
     def reply(self, link, headers, family, message):
-        require(not (link[0] | link[6]) & 1 and headers.source[0] < (224 if family == 4 else 255))
+        first = headers.source[0]
+        require(not link[6] & 1 and headers.source != headers.destination)
+        require(first not in (0, 127) and first < 224 if family == 4 else
+                first != 255 and int.from_bytes(headers.source, "big") > 1)
         return link[6:12] + link[:6] + link[12:] + ip_header(
             headers.destination, headers.source, ICMP[family], len(message)) + message
 

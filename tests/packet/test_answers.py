@@ -10,8 +10,8 @@ from scapy.layers.l2 import ARP, Ether
 from lab import LAN, VIP, VIP4, VIP6, wait_for
 
 from .harness import service
-from .frames import BALANCER, CLIENT, ROUTER, ethernet, ip, mac
-from .kernel import Xdp
+from .frames import BALANCER, CLIENT, ROUTER, ethernet, ip, mac, patched
+from .kernel import Xdp, needing_kernel_support
 
 NEAR = {family: LAN.address(family, 100) for family in (4, 6)}
 ASKER = {family: LAN.address(family, ROUTER) for family in (4, 6)}
@@ -72,7 +72,7 @@ def test_arp(on_link):
 
 def test_arp_that_is_not_a_question_about_an_on_link_vip_passes(on_link):
     for frame in (arp(VIP4), arp(LAN.address(4, BALANCER)), arp(NEAR[4], op=2),
-                  arp(NEAR[4], psrc="0.0.0.0"), arp(NEAR[4], psrc=NEAR[4]), arp(NEAR[4])[:-1]):
+                  arp(NEAR[4], mac(99)), arp(NEAR[4], psrc=NEAR[4]), arp(NEAR[4])[:-1]):
         on_link.assert_passes(frame)
 
 
@@ -87,5 +87,22 @@ def test_invalid_or_foreign_solicitations_pass(on_link):
     for frame in (solicitation(VIP6), solicitation(LAN.address(6, BALANCER)),
                   solicitation(NEAR[6], ttl=254), solicitation(NEAR[6], cksum=1),
                   solicitation(NEAR[6], code=1), solicitation(NEAR[6])[:-1],
-                  solicitation(NEAR[6], source="::", option=False)):
+                  patched(solicitation(NEAR[6], unicast=True), 5, 99)):
         on_link.assert_passes(frame)
+
+
+def test_a_host_that_probes_for_the_vip_is_told_that_it_is_taken(on_link):
+    reply = Ether(src=mac(BALANCER), dst=mac(ROUTER)) / ARP(
+        op=2, hwsrc=mac(BALANCER), psrc=NEAR[4], hwdst=mac(ROUTER), pdst="0.0.0.0")
+    on_link.assert_answers(arp(NEAR[4], psrc="0.0.0.0"), reply, "neighbours_answered")
+    reply = (Ether(src=mac(BALANCER), dst="33:33:00:00:00:01") / ip(NEAR[6], "ff02::1", ttl=255)
+             / ICMPv6ND_NA(R=0, S=0, O=1, tgt=NEAR[6]) / ICMPv6NDOptDstLLAddr(lladdr=mac(BALANCER)))
+    on_link.assert_answers(solicitation(NEAR[6], source="::", option=False), reply,
+                           "neighbours_answered")
+
+
+def test_questions_whose_first_buffer_is_empty(on_link):
+    for frame in (arp(NEAR[4]), solicitation(NEAR[6]), arp(VIP4), solicitation(VIP6),
+                  solicitation(NEAR[6], unicast=True, option=False), arp(NEAR[4], mac(99))):
+        with needing_kernel_support("split frames in test runs"):
+            assert on_link.program.run(frame, linear=0) == on_link.run(frame)

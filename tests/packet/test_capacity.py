@@ -181,13 +181,12 @@ def test_flow_that_begins_on_two_cpus_at_once_gets_one_entry(bench):
 
 
 def test_duplicate_syn_stays_during_a_syn_flood(bench):
-    name, _ = bench.serve(service([backend(OLD)]), service(ports=[81], forward="l2"))
+    name, _ = bench.serve(service([backend(OLD)]), service(ports=[81]))
     connect(bench, range(50), "established")
     replace_backend(bench, name, OLD, NEW)
-    # Under l2 a frame stays addressed to the VIP, so the kernel can repeat it at full speed.
-    flood = Flow.of(port=81).frame(SYN)
+    flood = Feeder(bench.program.id, bench.program.ifindex, Traffic(port=81, flags=SYN, flows=1))
     with on_one_cpu():
         for _ in range(5):
-            bench.program.run(flood, repeat=50_000)
+            flood.run(50_000)
             assert {bench.destination(frame) for frame in numbered_frames(range(50), SYN)} == {OLD}
     assert bench.maps.counters()["syns_untracked"]

@@ -6,12 +6,14 @@ import random
 import struct
 from collections import Counter
 
+import pytest
+
 from lab import LAN, VIP
 
 from .harness import pool, service
 from .frames import (BACKENDS, BALANCER, ETH_HLEN, MODES, MTU, backend, ethernet, packed, scaled,
                      tagged)
-from .kernel import Xdp
+from .kernel import Xdp, needing_kernel_support
 from .reference import (DROP, ECHO, ERRORS, FRAGMENT, ICMP, PASS, SEND, TCP, UDP, Reference, Route)
 
 SERVICES = dict(enumerate(itertools.product(MODES, (4, 6)), 80))
@@ -84,15 +86,19 @@ class Generator(random.Random):
                 yield frame
 
 
-def test_every_frame_gets_what_the_reference_predicts(own_bench):
-    bench = own_bench
+def serve_every_way(bench):
     bench.serve(*(service(pool(1, outer), ports=[port], forward=forward)
                   for port, (forward, outer) in SERVICES.items()))
     macs = ethernet(b"\x45", BALANCER, BACKENDS[0])[:12]
     routes = {port: Route(forward, packed(backend(BALANCER, outer)),
                           packed(backend(BACKENDS[0], outer)), macs)
               for port, (forward, outer) in SERVICES.items()}
-    reference = Reference(set(map(packed, VIP.values())), routes, bench.maps.secret, MTU)
+    return Reference(macs[6:], set(map(packed, VIP.values())), routes, bench.maps.secret, MTU)
+
+
+def test_every_frame_gets_what_the_reference_predicts(own_bench):
+    bench = own_bench
+    reference = serve_every_way(bench)
     verdicts = Counter()
     # The slow path's replays would race with the frames that follow.
     with bench.host.paused():
@@ -103,3 +109,26 @@ def test_every_frame_gets_what_the_reference_predicts(own_bench):
             assert verdict == DROP or result.frame in (expected, expected + trailer), frame.hex()
             verdicts[verdict] += 1
     assert all(verdicts[each] > verdicts.total() / 10 for each in VERDICTS)
+
+
+@pytest.mark.heavy
+def test_so_does_a_frame_that_is_split_anywhere_in_its_headers(bench):
+    reference = serve_every_way(bench)
+    generator = Generator(7)
+    verdicts = Counter()
+    with bench.host.paused(), needing_kernel_support("split frames in test runs"):
+        for frame in itertools.islice(generator.frames(), 30_000):
+            verdict, expected, trailer = reference.predict(frame)
+            linear = generator.choice((0, 0, generator.randrange(min(len(frame), 100))))
+            result = bench.program.run(frame, linear=linear)
+            if result.verdict == Xdp.DROP and verdict == SEND and is_a_long_ping(frame, expected):
+                continue
+            assert result.verdict == VERDICTS[verdict], (linear, frame.hex())
+            assert verdict == DROP or result.frame in (expected, expected + trailer), frame.hex()
+            verdicts[verdict] += 1
+    assert all(verdicts[each] > verdicts.total() / 10 for each in VERDICTS)
+
+
+def is_a_long_ping(frame, answer):
+    """With more extension headers than fit into the first buffer."""
+    return answer[:6] == frame[6:12] and len(frame) - len(answer) > 88

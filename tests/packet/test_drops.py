@@ -39,9 +39,12 @@ def long_chain(_):
 
 
 def too_big(family):
-    group = {4: "224.0.0.1", 6: "ff02::1"}[family]
-    return [ethernet(Flow.of(family, source=group).packet(size=MTU)),
-            b"\xff" * 6 + to(family, size=MTU)[6:]]
+    """From senders that cannot be one."""
+    sources = {4: ["224.0.0.1", "255.255.255.255", "240.0.0.1", "0.0.0.0", "0.1.2.3", "127.0.0.1"],
+               6: ["ff02::1", "::", "::1"]}[family]
+    return [*(ethernet(Flow.of(family, source=source).packet(size=MTU))
+              for source in [*sources, VIP[family]]),
+            patched(to(family, size=MTU), 6, 1)]
 
 
 CASES = {
@@ -80,5 +83,5 @@ def test_drop(served, reason):
 
 def test_no_headroom(bench):
     bench.serve(service(pool(1, 6)))
-    with needing_kernel_support("large metadata"), bench.counting(no_headroom=1):
+    with needing_kernel_support("large metadata in test runs"), bench.counting(no_headroom=1):
         assert bench.program.run(to(4), metadata=bytes(200)).verdict == Xdp.DROP

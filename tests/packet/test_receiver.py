@@ -178,6 +178,14 @@ def test_a_segment_of_no_local_connection_goes_to_the_next_trusted_hop(receiver,
             "passed_on": 1, **({"untrusted_hop": 1} if 99 in hops else {})}
 
 
+def test_a_hop_that_is_this_host_is_stepped_over(receiver, family, outer):
+    inner, own = Flow.of(family).packet(), BACKENDS[0]
+    receiver.assert_unwraps(arriving(with_hops(outer, inner, [own])), inner)
+    assert receiver.program.run(arriving(with_hops(outer, inner, [own, 3]))) == (
+        Tc.REDIRECT,
+        arriving(with_hops(outer, inner, [own, 3], 2, source=backend(own, outer), to=3)))
+
+
 def test_what_cannot_or_need_not_go_on_is_unwrapped(receiver, family, outer):
     segment = Flow.of(family).packet()
     for inner in (Flow.of(family).packet(tcp_flags="S"), Flow.of(family, "udp").packet()):

@@ -50,6 +50,28 @@ TEST(a_path_leaves_by_the_device_below_a_vlan)
 	assert_string_equal(addr_text(&path.source).text, "10.9.9.9");
 }
 
+static uint32_t mtu_under_two_tags(uint32_t device_mtu)
+{
+	struct applied_state *applied = host_of(WEB ONE_BACKEND);
+
+	applied->net.links.items[1].mtu = device_mtu;
+	for (uint32_t ifindex = 8; ifindex <= 9; ifindex++) {
+		struct link *vlan = link_add(&applied->net, ifindex, "vlan");
+
+		vlan->kind = LINK_VLAN;
+		vlan->parent = ifindex == 8 ? ETH1 : 8;
+		vlan->tag = 7;
+	}
+	route_of(applied)->ifindex = 9;
+	return path_of(applied).mtu;
+}
+
+TEST(a_second_tag_must_fit_the_devices_mtu)
+{
+	assert_int_equal(mtu_under_two_tags(1500), 1496);
+	assert_int_equal(mtu_under_two_tags(1504), 1500);
+}
+
 TEST(a_missing_path_has_its_cause)
 {
 	struct applied_state *applied = host_of(WEB ONE_BACKEND);
@@ -156,6 +178,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_path_leaves_by_the_device_below_a_vlan),
+		cmocka_unit_test(a_second_tag_must_fit_the_devices_mtu),
 		cmocka_unit_test(a_missing_path_has_its_cause),
 		cmocka_unit_test(the_lowest_mtu_counts),
 		cmocka_unit_test(beside_a_local_backend_l2_backends_may_be_balancers),

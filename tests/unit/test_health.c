@@ -126,6 +126,10 @@ TEST(the_default_check_suits_the_service)
 		{ "ports: any", CHECK_PING, 0 },
 		{ "ports: any, check: {port: 22}", CHECK_TCP, 22 },
 		{ "ports: 53, protocols: udp, check: DNS", CHECK_DNS, 53 },
+		{ "ports: 53, protocols: udp", CHECK_DNS, 53 },
+		{ "ports: [853, 53], protocols: [tcp, udp]", CHECK_DNS, 53 },
+		{ "ports: 53", CHECK_TCP, 53 },
+		{ "ports: 53, protocols: [tcp, udp], check: {send: hi}", CHECK_TCP, 53 },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -142,7 +146,7 @@ TEST(the_default_check_suits_the_service)
 TEST(bad_checks_are_refused)
 {
 	static const char *const cases[][2] = {
-		{ "ports: 53, protocols: udp", "a UDP-only service must choose" },
+		{ "ports: 54, protocols: udp", "a UDP-only service must choose" },
 		{ "ports: 80, check: {path: /up}",
 		  "f.yaml:2:38: service \"web\": check: \"path\" needs the type http" },
 		{ "ports: any, check: http", "\"port\" is required" },

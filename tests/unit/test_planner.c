@@ -74,10 +74,12 @@ static bool answers_arp(const struct model *model, bool another_host_does)
 	struct applied_state *applied = host_for(model);
 	bool answers;
 
-	*array_push(&applied->net.on_link) =
-		(struct nexthop){ address("192.0.2.10"), .confirmed = another_host_does,
-				  .ifindex = ETH0 };
-	answers = planned(applied)->plan.vips.items[0].link;
+	nexthop_to(&applied->net.vips, "192.0.2.10")->routed = false;
+	vip_survey(&applied->net, model, &planned(applied)->plan, &applied->interfaces, false);
+	assert_int_equal(applied->net.vip_links.count, 1);
+	applied->net.vip_links.items[0].verdict.answers = !another_host_does;
+	planner_add_answers(&applied->plan, &applied->net);
+	answers = applied->plan.vips.items[0].link;
 	shared_release(applied);
 	return answers;
 }

@@ -9,7 +9,7 @@ import socket
 import pytest
 
 import stock
-from lab import FAR, LAN, VIP4, Balancer, Connection, Datagrams, run, wait_for
+from lab import FAR, LAN, VIP, VIP4, Balancer, Connection, Datagrams, run, wait_for
 from stock import assert_serves, follow_advice, problems, serve
 
 VIRTIO, E1000, VMXNET3 = 0, 2, 3
@@ -41,9 +41,9 @@ class Rig:
         self.lab.switch.ip(f"link add {port} type veth peer name {device} netns {self.host.netns}")
         self.lab.switch.run("ethtool", "-K", port, "gro", "on", "tx", "off")
 
-    def add_vlan(self, *tags):
+    def add_vlan(self, *tags, device="eth0"):
         """Returns the names at both ends."""
-        names = "eth0", self.port
+        names = device, self.port
         for tag in tags:
             protocol = "802.1ad" if tag != tags[-1] else "802.1q"
             for namespace, name in zip((self.host, self.lab.switch), names):
@@ -114,19 +114,27 @@ def test_leaving_by_a_virtio_net_that_is_not_listed(rig):
     assert_serves(rig.lab, rig.lab.far_backends[0])
 
 
-def test_a_nic_that_strips_tags_is_named_and_works_once_it_does_not(rig):
+def offloads(host):
+    return host.run("ethtool", "-k", "eth0").stdout
+
+
+def test_a_nic_that_strips_tags_stops_until_the_program_is_detached(rig):
     rig.add_nic(E1000)
     rig.connect(*rig.add_vlan(100), LAN)
     rig.connect(*rig.add_vlan(200), FAR)
     wait_for(lambda: rig.host.link()["operstate"] == "UP", "a carrier")
     assert "does not support XDP in native mode" in rig.start("eth0.100")["reason"]
 
-    assert "ethtool -K eth0 rxvlan off" in rig.host.log()
-    [finding] = [each for each in problems(rig.host) if each["check"] == "vlan"]
-    follow_advice(rig.host, [finding])
+    assert "eth0: turned rxvlan off" in rig.host.log()
     serve(rig.host, rig.lab.far_backends)
     assert_serves(rig.lab, rig.lab.far_backends[0], 20_000)
-    assert [each["check"] for each in problems(rig.host)] == ["generic"]
+    rig.lab.client.run("ping", "-c", 1, "-W", 20, VIP4)
+    with open("/dev/kmsg", "w") as log:
+        log.write("e1000 0000:00:01.0 eth0: XDP needs what this line says\n")
+    [finding] = problems(rig.host)
+    assert finding["check"] == "generic" and "needs what this line says" in finding["problem"]
+    rig.host.api("POST", "/v1/detach")
+    assert "rx-vlan-offload: on" in offloads(rig.host)
 
 
 def test_a_veth_whose_peer_keeps_tags_apart(rig):
@@ -174,10 +182,58 @@ def test_a_flow_that_moves_to_a_bonds_other_member_and_another_cpu(rig):
     assert not problems(rig.host)
 
 
-def test_the_doctor_finds_lro(rig):
+def test_lro_is_turned_off_below_a_bond_and_put_back(rig):
     rig.add_nic(VMXNET3)
-    rig.start("eth0", xdp="generic")
-    rig.host.run("ethtool", "-K", "eth0", "lro", "on")
+    rig.host.ip("link add bond0 up type bond", "link set eth0 down", "link set eth0 master bond0")
+    rig.host.run("ethtool", "-K", "eth0", "lro", "on", "gro", "on")
+    before = offloads(rig.host)
+    rig.start("bond0", xdp="generic")
 
-    follow_advice(rig.host, [each for each in problems(rig.host) if each["check"] == "lro"][:1])
-    assert "large-receive-offload: off" in rig.host.run("ethtool", "-k", "eth0").stdout
+    for name in ("large", "generic"):
+        assert f"{name}-receive-offload: on" in before
+        assert f"{name}-receive-offload: off" in offloads(rig.host)
+    rig.host.api("POST", "/v1/detach")
+    assert offloads(rig.host) == before
+
+
+def test_a_vrf_on_the_balancer_and_on_a_backend(rig):
+    backend = rig.lab.add_backend()
+    rig.add_veth()
+    rig.connect("eth0", rig.port, LAN)
+    for host in (rig.host, backend):
+        host.sysctl({"net.ipv6.conf.eth0.keep_addr_on_down": 1})
+        host.ip("link add red up type vrf table 10", "link set eth0 master red",
+                *(f"route add default via {LAN.address(family, 1)} vrf red" for family in (4, 6)))
+    backend.sysctl({"net.ipv4.tcp_l3mdev_accept": 1, "net.ipv4.udp_l3mdev_accept": 1})
+    backend.receive()
+    backend.start_echo()
+    rig.start("eth0")
+
+    serve(rig.host, [backend], protocols=["tcp"])
+    for vip in VIP.values():
+        with Connection(rig.lab.client, vip, timeout=3) as connection:
+            assert connection.upload(bytes(20_000)) == backend.name
+    assert not problems(rig.host) and not problems(backend)
+    rig.lab.backends.remove(backend)
+
+
+def test_a_vlan_on_a_bridge_and_two_tags_on_the_way_out(rig):
+    rig.add_veth()
+    rig.host.ip("link add br0 up type bridge", "link set eth0 master br0 up",
+                "link add br0.100 link br0 up type vlan id 100")
+    rig.lab.switch.ip(f"link set {rig.port} up",
+                      f"link add {rig.port}.100 link {rig.port} up type vlan id 100")
+    rig.connect("br0.100", f"{rig.port}.100", LAN)
+    rig.port += "b"
+    rig.add_veth("eth1")
+    rig.connect(*rig.add_vlan(5, 200, device="eth1"), FAR)
+    rig.start("br0.100", xdp="generic")
+    [far] = rig.lab.far_backends
+    serve(rig.host, [far])
+
+    assert rig.host.api("GET", "/v1/backends")[0]["path"]["mtu"] == 1464
+    with Datagrams(rig.lab.client, VIP4, timeout=1) as flow:
+        flow.socket.setsockopt(*MAY_FRAGMENT)
+        for size in (1464, 1465, 1468):
+            assert flow.ask(size - 28) == far.name
+    rig.lab.client.run("ping", "-c", 1, "-W", 20, VIP4)

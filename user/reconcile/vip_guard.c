@@ -112,6 +112,7 @@ static int64_t guard_take_turn(struct vip_guard *guard, int64_t now)
 		struct vip_verdict before = owner->link.verdict;
 		struct arp_nd_message message;
 
+		owner->crowd = guard->vips.count;
 		while (sent < FRAMES_PER_TURN && vip_owner_due(owner) <= now) {
 			if (vip_owner_step(owner, now, &message)) {
 				arp_nd_send(guard->fds[GUARD_ARP].fd, &message);
@@ -297,7 +298,7 @@ bool vip_guard_publish(struct vip_guard *guard, const struct vip_links *vips)
 		gone.role = VIP_ROLE_NONE;
 		if (!listed)
 			vip_owner_publish(&known->owner, &gone, now);
-		if (!listed && !known->owner.farewells.left)
+		if (!listed && !known->owner.notices.left)
 			array_remove(&guard->vips, known);
 	}
 	pthread_mutex_unlock(&guard->lock);

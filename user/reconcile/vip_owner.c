@@ -14,13 +14,16 @@
 #define UNICAST_QUESTIONS 2
 /* Finds a second owner, as after a partition. */
 #define SURVEY_MS 5000
+#define SURVEY_GAP_MS 50
+/* One in so many is a claim, in case a neighbour has missed the others. */
+#define SURVEYS_PER_CLAIM 6
 #define FIRST_GREETING_MS 150
 #define GREETING_MS 2500
 #define DEFEND_INTERVAL_MS 10000
 #define CLAIMS 5
 #define CLAIM_GAP_MS 500
-#define FAREWELLS 3
-#define FAREWELL_GAP_MS 100
+#define NOTICES 3
+#define NOTICE_GAP_MS 100
 #define GREETING_DUE 0x80
 
 static bool owner_has_rival(const struct vip_owner *owner, const uint8_t *mac)
@@ -52,6 +55,15 @@ static void owner_greet(struct vip_owner *owner, const uint8_t *mac, uint8_t fla
 	memcpy(owner->greeted, mac, ETH_ALEN);
 }
 
+/* Of two fellows, one may now be the better owner. */
+static void owner_tell_of_backends(struct vip_owner *owner, int64_t now)
+{
+	if (owner->link.verdict.answers)
+		owner->notices = (struct repetition){ NOTICES, now };
+	else if (owner->link.verdict.rival)
+		owner_greet(owner, owner->link.verdict.rival_mac, GREETING_ASKS);
+}
+
 void vip_owner_set(struct vip_owner *owner, const struct vip_link *link, bool resumed, int64_t now)
 {
 	const struct vip_link before = owner->link;
@@ -60,6 +72,8 @@ void vip_owner_set(struct vip_owner *owner, const struct vip_link *link, bool re
 	owner->link = *link;
 	owner->link.verdict = before.verdict;
 	if (link->role == before.role) {
+		if (link->cut_off != before.cut_off && link->role == VIP_ROLE_CANDIDATE)
+			owner_tell_of_backends(owner, now);
 		if (answered && memcmp(link->mac, before.mac, ETH_ALEN) != 0)
 			owner_claim(owner, now);
 		return;
@@ -82,7 +96,7 @@ void vip_owner_publish(struct vip_owner *owner, const struct vip_link *link, int
 
 	vip_owner_set(owner, link, false, now);
 	if (published != owner->published)
-		owner->farewells = (struct repetition){ published ? 0 : FAREWELLS, now };
+		owner->notices = (struct repetition){ published ? 0 : NOTICES, now };
 	owner->published = published;
 	owner->serving = link->role != VIP_ROLE_NONE;
 }
@@ -117,6 +131,18 @@ static void owner_hear_claim(struct vip_owner *owner, const uint8_t *mac, int64_
 	}
 }
 
+/* One that is firm comes first, then one that has backends, then the lower MAC address. */
+static bool fellow_outranks(const struct vip_owner *owner, const struct arp_nd_message *message)
+{
+	bool cut_off = message->flags & GREETING_CUT_OFF;
+
+	if (message->flags & GREETING_FIRM)
+		return true;
+	if (cut_off != owner->link.cut_off)
+		return !cut_off;
+	return memcmp(message->from, owner->link.mac, ETH_ALEN) < 0;
+}
+
 static void owner_hear_fellow_answers(struct vip_owner *owner, const struct arp_nd_message *message,
 				      int64_t now)
 {
@@ -125,11 +151,14 @@ static void owner_hear_fellow_answers(struct vip_owner *owner, const struct arp_
 	owner_note_rival(owner, message->from, now);
 	verdict->rival = RIVAL_FELLOW;
 	owner->settled = true;
-	if (verdict->answers && owner->link.role == VIP_ROLE_CANDIDATE &&
-	    (message->flags & GREETING_FIRM ||
-	     memcmp(message->from, owner->link.mac, ETH_ALEN) < 0)) {
+	if (owner->link.role != VIP_ROLE_CANDIDATE)
+		return;
+	if (fellow_outranks(owner, message)) {
 		verdict->answers = false;
 		owner->claims.left = 0;
+	} else if (!verdict->answers && message->flags & GREETING_CUT_OFF && !owner->link.cut_off) {
+		verdict->answers = true;
+		owner_claim(owner, now);
 	}
 }
 
@@ -181,10 +210,15 @@ static int64_t owner_doubt_due(const struct vip_owner *owner)
 int64_t vip_owner_due(const struct vip_owner *owner)
 {
 	int64_t repeat_ms = MIN(repetition_due(&owner->claims, owner->serving),
-				repetition_due(&owner->farewells, true));
+				repetition_due(&owner->notices, true));
 	int64_t watch_ms = MIN(owner_ask_due(owner), owner_doubt_due(owner));
 
 	return owner->greeting ? 0 : MIN(repeat_ms, watch_ms);
+}
+
+static int64_t owner_survey_ms(const struct vip_owner *owner)
+{
+	return MAX(SURVEY_MS, (int64_t)owner->crowd * SURVEY_GAP_MS);
 }
 
 /* Returns false if it has asked enough, and nobody has answered. */
@@ -200,7 +234,7 @@ static bool owner_ask(struct vip_owner *owner, int64_t now, struct arp_nd_messag
 		owner_forget_rival(owner);
 		owner->deciding = false;
 		owner->settled = true;
-		owner->ask_ms = now + SURVEY_MS;
+		owner->ask_ms = now + owner_survey_ms(owner);
 		return false;
 	}
 	if (!owner->deciding && owner->misses < UNICAST_QUESTIONS)
@@ -209,7 +243,9 @@ static bool owner_ask(struct vip_owner *owner, int64_t now, struct arp_nd_messag
 		owner->misses++;
 		owner->ask_ms = now + (owner->deciding ? DECIDING_GAP_MS : DOUBTING_GAP_MS);
 	} else {
-		owner->ask_ms = now + SURVEY_MS;
+		owner->ask_ms = now + owner_survey_ms(owner);
+		if (++owner->surveys % SURVEYS_PER_CLAIM == 0 && owner->serving)
+			message->kind = ARP_ND_CLAIM;
 	}
 	return true;
 }
@@ -218,7 +254,8 @@ static uint8_t owner_flags(const struct vip_owner *owner)
 {
 	if (!owner->link.verdict.answers)
 		return 0;
-	return GREETING_ANSWERS | (owner->link.role == VIP_ROLE_CANDIDATE ? 0 : GREETING_FIRM);
+	return GREETING_ANSWERS | (owner->link.cut_off ? GREETING_CUT_OFF : 0) |
+	       (owner->link.role == VIP_ROLE_CANDIDATE ? 0 : GREETING_FIRM);
 }
 
 bool vip_owner_step(struct vip_owner *owner, int64_t now, struct arp_nd_message *message)
@@ -233,9 +270,9 @@ bool vip_owner_step(struct vip_owner *owner, int64_t now, struct arp_nd_message 
 		owner->greeting = 0;
 		return true;
 	}
-	if (repetition_due(&owner->farewells, true) <= now) {
-		owner->farewells =
-			(struct repetition){ owner->farewells.left - 1, now + FAREWELL_GAP_MS };
+	if (repetition_due(&owner->notices, true) <= now) {
+		owner->notices =
+			(struct repetition){ owner->notices.left - 1, now + NOTICE_GAP_MS };
 		return true;
 	}
 	if (repetition_due(&owner->claims, owner->serving) <= now) {

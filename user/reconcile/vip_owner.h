@@ -4,9 +4,9 @@
  * has no socket and no clock.
  *
  * A candidate asks first, and answers if nobody else does. Otherwise it keeps asking whoever does,
- * and takes over when that host falls silent or says that it has stopped. Once it answers, it gives
- * way only to a fellow balancer that is firm or has a lower MAC address. Against any other host it
- * defends the VIP (RFC 5227, 2.4).
+ * and takes over when that host falls silent, or says that it has stopped or is cut off from its
+ * backends. Once it answers, it gives way only to a fellow balancer that outranks it. Against any
+ * other host it defends the VIP (RFC 5227, 2.4).
  */
 #pragma once
 
@@ -33,7 +33,9 @@ struct vip_owner {
 			   */
 	uint8_t greeted[ETH_ALEN];
 	struct repetition claims;
-	struct repetition farewells;
+	struct repetition notices; /* greetings to all, when it stops answering or is cut off */
+	uint32_t surveys;
+	uint32_t crowd; /* how many VIPs share the cost of surveys; the caller sets it */
 };
 
 /* Takes all but the verdict from `link`. `resumed`: the last daemon's program answers already. */

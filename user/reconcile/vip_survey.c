@@ -59,7 +59,7 @@ static void vip_links_add(struct net_snapshot *net, const struct hb_addr *addres
 	struct vip_link *vip = array_push(&net->vip_links);
 
 	*vip = (struct vip_link){ *address, link->ifindex, .source = source_on(net, link, address),
-				  .role = role };
+				  .role = role, .cut_off = true };
 	memcpy(vip->mac, link->mac, ETH_ALEN);
 }
 
@@ -89,11 +89,33 @@ static bool vip_links_add_listed(struct net_snapshot *net, const struct config *
 	return net->vip_links.count > before;
 }
 
-static void vip_links_withdraw(struct net_snapshot *net, const struct service *service)
+static bool service_is_reached(const struct plan_service *service)
 {
-	array_for_each(vip, &net->vip_links)
-		if (vip->role != VIP_ROLE_HOST && service_has_vip(service, &vip->address))
-			vip->role = VIP_ROLE_NONE;
+	array_for_each(backend, &service->backends)
+		if (backend->path.forward && backend->path.resolved)
+			return true;
+	return false;
+}
+
+static void vip_links_judge(struct net_snapshot *net, const struct service *service,
+			    const struct plan_service *planned)
+{
+	bool withdrawn = planned->shortage && service->on_shortage == ON_SHORTAGE_WITHDRAW;
+	bool reached = service_is_reached(planned);
+
+	array_for_each(address, &service->vips) {
+		struct vip_link *vip = addr_search(&net->vip_links, address, address);
+
+		while (vip && vip > net->vip_links.items && addr_equal(&vip[-1].address, address))
+			vip--;
+		for (; vip && vip < net->vip_links.items + net->vip_links.count &&
+		       addr_equal(&vip->address, address);
+		     vip++) {
+			vip->cut_off &= !reached;
+			if (withdrawn && vip->role != VIP_ROLE_HOST)
+				vip->role = VIP_ROLE_NONE;
+		}
+	}
 }
 
 void vip_survey(struct net_snapshot *net, const struct model *model, const struct plan *plan,
@@ -114,10 +136,8 @@ void vip_survey(struct net_snapshot *net, const struct model *model, const struc
 			 config->answer_arp == ARP_ON)
 			vip_links_add_listed(net, config, interfaces, vip, role, true);
 	}
-	for (size_t i = 0; i < config->services.count; i++)
-		if (plan->services.items[i].shortage &&
-		    config->services.items[i].on_shortage == ON_SHORTAGE_WITHDRAW)
-			vip_links_withdraw(net, &config->services.items[i]);
+	for (size_t i = 0; net->vip_links.count && i < config->services.count; i++)
+		vip_links_judge(net, &config->services.items[i], &plan->services.items[i]);
 }
 
 void vip_survey_revise(struct net_snapshot *net, const struct interface_list *interfaces)

@@ -191,11 +191,14 @@ def test_the_bgp_examples(lab, start, families):
 
 
 @pytest.mark.lab(balancers=2)
-def test_the_keepalived_example(lab):
+@pytest.mark.parametrize("vip", [VIP4, LAN.address(4, 250)], ids=["routed", "on_link"])
+def test_the_keepalived_example(lab, vip):
     shared = LAN.address(4, 250)
     lab.router.ip(f"route replace {VIPS.cidr(4)} via {shared}")
+    for backend in lab.backends:
+        backend.receive([vip])
     for balancer in lab.balancers:
-        write_config(balancer, {"echo": service(lab.backends)})
+        write_config(balancer, {"echo": service(lab.backends, vips=[vip])})
         balancer.start()
         home = balancer.directory
         command = f"{shutil.copy(HALBACH, home)} --socket {balancer.control_socket}"
@@ -211,12 +214,17 @@ def test_the_keepalived_example(lab):
         return [each for each in lab.balancers if each.ip_json(f"address show to {shared}")]
 
     wait_for(lambda: all("VRRP_Script(halbach) succeeded" in log for name, log in lab.logs().items()
-                         if "keepalived" in name) and len(masters()) == 1 and is_answered(lab),
-             "a master")
-    with held_flows(lab, vips=[VIP4]) as flows:
+                         if "keepalived" in name)
+             and len(masters()) == 1 and is_answered(lab, vip), "a master")
+    wait_for(lambda: all(each.halbach("doctor", check=False).returncode == 0
+                         for each in lab.balancers), "the doctors to find nothing")
+    with held_flows(lab, vips=[vip]) as flows:
         [master] = masters()
         master.cli("withdraw")
         wait_for(lambda: masters() == [each for each in lab.balancers if each != master],
                  "the other to take over", timeout=30)
         master.cli("detach")
         assert_unmoved(flows)
+        [other] = masters()
+    lab.switch.ip(f"link set lan{master.number} nomaster")
+    assert is_answered(lab, vip) and not other.cli("status")["warnings"]

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from checking import add_checked, fail_checks, wait_all, wait_state
-from lab import ECHO_PORT, HALBACH, VIP, VIP4, Connection
+from lab import ECHO_PORT, HALBACH, VIP, VIP4, Connection, Subnet, start_echo
 from scenario import (add_service, add_service_command, addresses, assert_unmoved, backend_field,
                       held_flows, is_answered, kernel_counter, named, refusal)
 
@@ -95,6 +95,38 @@ def test_a_fragmented_segment_follows_the_hops(lab, balancer):
         lab.router.ip(f"route replace {VIP4} via {balancer.address[4]} mtu lock 700")
         assert connection.upload(bytes(20_000)) == owner
     assert kernel_counter(named(lab, owner), "IpReasmOKs") > 0
+
+
+def publish_container(lab, backend):
+    """Moves the backend's server behind DNAT. The host goes on listening, as Docker does."""
+    inside = Subnet("inside", "172.17.0.", "fd17::")
+    container = lab.namespace(f"in-{backend.name}")
+    backend.sysctl({"net.ipv4.ip_forward": 1, "net.ipv6.conf.all.forwarding": 1})
+    backend.ip(f"link add docker0 up type veth peer name eth0 netns {container.netns}",
+               *(f"address add {inside.interface_address(family, 1)} dev docker0 nodad"
+                 for family in (4, 6)))
+    container.ip("link set eth0 up", *(line for family in (4, 6) for line in (
+        f"address add {inside.interface_address(family, 2)} dev eth0 nodad",
+        f"route add default via {inside.address(family, 1)}")))
+    start_echo(container, [8080])
+    backend.run("nft", "--file", "-", stdin=f"""table inet docker {{ chain publish {{
+        type nat hook prerouting priority dstnat
+        tcp dport {ECHO_PORT} dnat ip to {inside.address(4, 2)}:8080
+        tcp dport {ECHO_PORT} dnat ip6 to [{inside.address(6, 2)}]:8080
+    }}
+    }}""")
+
+
+@pytest.mark.lab(backends=2)
+def test_servers_behind_dnat_keep_their_connections(lab, balancer):
+    for backend in lab.backends:
+        publish_container(lab, backend)
+    add_service(balancer, lab.backends, **UNTRACKED)
+    with held_flows(lab) as flows:
+        assert set(flows.values()) == {"in-backend1", "in-backend2"} and not total(lab, "passed_on")
+        balancer.cli("backend", "drain", "echo", lab.backends[0].address[4])
+        assert_unmoved(flows)
+    assert total(lab, "passed_on")
 
 
 def test_a_connection_that_nobody_has_is_reset(lab, balancer):

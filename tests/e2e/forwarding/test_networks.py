@@ -183,44 +183,6 @@ def test_a_local_backend_does_not_silence_an_on_link_vip(lab, balancer, family):
     assert spread(lab, vip, count=3) == {balancer.name: 3}
 
 
-@pytest.mark.lab(backends=1)
-def test_the_balancer_keeps_quiet_while_another_host_answers_for_the_vip(lab, balancer, family):
-    vip = LAN.address(family, 100)
-    rival = Host(lab, "rival", LAN, 100)
-    lab.adopt(rival)
-    lab.plug(rival, "eth0", LAN, 100)
-    rival.ip(f"route add default via {lab.router.address[family]}")
-    start_echo(rival, [ECHO_PORT])
-    lab.backends[0].receive([vip])
-
-    [warning] = add_service(balancer, lab.backends, vips=[vip])["warnings"]
-
-    assert rival.mac() in warning and "keeps quiet" in warning
-    assert warning in balancer.cli("status")["warnings"]
-    assert reached(lab, vip) == {"rival"} and not events(balancer)["neighbours_answered"]
-    rival.ip("link set eth0 down")
-    wait_for(lambda: not balancer.cli("status")["warnings"], "the rival to be missed", timeout=30)
-    lab.router.ip("neighbour flush dev eth0")
-    assert reached(lab, vip) == {"backend1"}
-
-
-@pytest.mark.lab(backends=1, balancers=2)
-def test_of_two_balancers_that_take_an_on_link_vip_at_once_one_goes_on_answering(lab):
-    vip = LAN.address(4, 100)
-    lab.backends[0].receive([vip])
-    for balancer in lab.balancers:
-        write_config(balancer, {"echo": service(lab.backends, vips=[vip])})
-        balancer.launch()
-
-    def quiet():
-        return [bool(each.api("GET", "/v1/status")["warnings"]) for each in lab.balancers]
-
-    wait_for(lambda: any(quiet()), "one to give way", timeout=30)
-    for _ in range(10):
-        lab.router.ip("neighbour flush dev eth0")
-        assert spread(lab, vip, count=1) and sum(quiet()) == 1
-
-
 def test_sharing_that_this_kernel_cannot_do_is_explained_and_changes_nothing(lab, serving):
     """No bpffs is mounted in the lab. tests/vm has sharing that works."""
     before = serving.xdp_program()

@@ -96,8 +96,9 @@ def test_a_10_mb_upload_completes_where_icmp_is_filtered(lab, balancer, family, 
 
 @pytest.mark.lab()
 def test_without_the_clamp_an_upload_completes_by_icmp(lab, serving, family):
+    """The clamp is there, but takes the path for wider than it is."""
     for backend in lab.backends:
-        backend.run("tc", "filter", "del", "dev", "eth0", "egress")
+        backend.receive(VIP.values(), "--mtu", 9000)
 
     upload(lab, family)
 

@@ -3,7 +3,6 @@
 
 import json
 import os
-import shlex
 import shutil
 import socket
 import threading
@@ -16,62 +15,10 @@ from scapy.layers.l2 import ARP, Ether
 
 from lab import (ECHO_PORT, FAR, HALBACH, LAN, VIP, VIP4, VIP6, Connection, Datagrams, Lab, run,
                  wait_for)
+from machine import BOTH, TRUST, Machine, saved_command
 
 OTHER_VIP = "192.0.2.11"
-TRUST = f"--from {LAN.cidr(4)} --from {LAN.cidr(6)}"
-BOTH = f"--vip {VIP4} --vip {VIP6} {TRUST}"
-UNIT = "halbach-receiver-eth0.service"
 ETH_P_ARP = 0x806
-
-
-class Machine:
-    """A backend whose commands get a systemd directory of their own, in a mount namespace."""
-
-    def __init__(self, host):
-        self.host = host
-        self.units = host.directory / "units"
-        self.units.mkdir()
-
-    def run(self, *command, check=True):
-        mount = 'mount --bind "$0" /etc/systemd/system && exec "$@"'
-        return self.host.run("unshare", "--mount", "sh", "-c", mount, self.units, *command,
-                             check=check)
-
-    def receiver(self, words, check=True):
-        return self.run(HALBACH, "receiver", *words.split(), check=check)
-
-    def json(self, words):
-        return json.loads(self.run(HALBACH, "--json", "receiver", *words.split()).stdout)
-
-    def up(self, options=BOTH, device="eth0"):
-        return self.json(f"up --dev {device} {options}")
-
-    def down(self, device="eth0"):
-        return self.json(f"down --dev {device}")
-
-    def status(self, device="eth0"):
-        return self.json(f"status --dev {device}")
-
-    def tc(self, words):
-        return self.host.run("tc", *words.split()).stdout
-
-    def vips(self):
-        addresses = self.host.ip_json("address show dev lo")[0]["addr_info"]
-        return {each["local"] for each in addresses} - {"127.0.0.1", "::1"}
-
-    def sysctls(self):
-        with self.host.entered():
-            return {f"{path.parent.name}.{path.name}": int(path.read_text())
-                    for pattern in ("*/arp_*", "*/rp_filter")
-                    for path in Path("/proc/sys/net/ipv4/conf").glob(pattern)}
-
-    def snapshot(self):
-        """All that a receiver may change."""
-        shown = [self.tc(f"{what} show dev eth0 {where}")
-                 for what, where in (("qdisc", ""), ("filter", "ingress"), ("filter", "egress"))]
-        files = {path.relative_to(self.units): path.is_file() and path.read_text()
-                 for path in self.units.rglob("halbach*")}
-        return self.vips(), self.sysctls(), shown, files
 
 
 @pytest.fixture
@@ -230,7 +177,7 @@ def test_status_shows_the_configuration_and_the_counters(lab, machine):
             tunnel.sendto(payload, (machine.host.address[4], 0))
     wait_for(lambda: sum(machine.status()["counters"].values()) == 4, "four packets to be counted")
     assert machine.status() == {
-        "mtu": 1500,
+        "mtu": 1500, "conntrack": True,
         "device": "eth0", "state": "up", "vips": [VIP4], "missing_vips": [],
         "from": ["10.0.0.0/8", "10.0.1.0/24"], "tunnel_ports": [7001, 7002], "saved": False,
         "unit": None, "counters": {"unwrapped": 1, "untrusted_source": 1, "unknown_vip": 1,
@@ -348,17 +295,9 @@ def test_bad_input_is_named_and_changes_nothing(machine):
     assert machine.snapshot() == before
 
 
-def saved_command(machine):
-    """What systemd would run at boot."""
-    target = (machine.units / "multi-user.target.wants" / UNIT).readlink()
-    lines = (machine.units / target.relative_to("/etc/systemd/system")).read_text().splitlines()
-    [command] = [line.partition("=")[2] for line in lines if line.startswith("ExecStart=")]
-    return shlex.split(command)
-
-
 def test_saved_receiver_comes_back_after_a_reboot(lab, machine):
     before = machine.up(f"{BOTH} --tunnel-port 7001 --save")
-    assert before.pop("changed") and before["saved"]
+    assert before.pop("changed") and before.pop("removed") and before["saved"]
     assert not machine.up(f"{BOTH} --tunnel-port 7001 --save")["changed"]
     rebooted = Machine(lab.add_backend())
     shutil.copytree(machine.units, rebooted.units, symlinks=True, dirs_exist_ok=True)

@@ -2,13 +2,14 @@
 """Checks go the way that the traffic goes."""
 
 import socket
+import threading
 from contextlib import ExitStack
 
 import pytest
 
 from checking import (CHECK_PORT, add_checked, certificate, check_counts, cut_tunnels, http_answer,
                       server, wait_all, wait_state)
-from lab import ECHO_PORT, HALBACH, LAN, VIP, VIP4, VIP6, endpoint
+from lab import ECHO_PORT, HALBACH, LAN, VIP, VIP4, VIP6, Backend, endpoint, wait_for
 from scenario import names, reached
 
 pytestmark = pytest.mark.lab(backends=2)
@@ -125,3 +126,29 @@ def test_detach_removes_the_checks_filters(lab, balancer, with_daemon):
         balancer.kill()
     balancer.cli("detach")
     assert "clsact" not in balancer.run("tc", "qdisc").stdout
+
+
+@pytest.mark.lab(backends=1)
+def test_a_frozen_dns_server_is_down_under_the_default_check(lab, balancer):
+    [backend] = lab.backends
+    frozen = threading.Event()
+
+    def answer(query):
+        return not frozen.is_set() and dns_answer(query)
+
+    with server(backend, lambda *_: None, port=53), \
+            server(backend, answer, socket.SOCK_DGRAM, VIP4, 53):
+        add_checked(balancer, [backend], vips=[VIP4], ports=[22, 53], check={"timeout": "300ms"})
+        wait_state(balancer, backend, "up")
+        frozen.set()
+        assert f"(dns {VIP4}:53)" in wait_state(balancer, backend, "down")
+
+
+@pytest.mark.lab(backends=0)
+def test_a_local_udp_server_that_answers_from_the_wrong_address_is_down(lab, balancer):
+    Backend.receive(balancer)
+    add_checked(balancer, [balancer], vips=[VIP4], ports=[CHECK_PORT],
+                check={"type": "udp", "send": "x", "timeout": "300ms"})
+    for address, state, reason in ((VIP4, "up", ""), ("0.0.0.0", "down", "timed out")):
+        with server(balancer, lambda _: b"ok", socket.SOCK_DGRAM, address):
+            wait_for(lambda: reason in wait_state(balancer, balancer, state), state)

@@ -2,6 +2,7 @@
 """`halbach capture`, read back with tshark."""
 
 import signal
+import socket
 import struct
 import subprocess
 from contextlib import contextmanager
@@ -83,6 +84,27 @@ def test_the_rate_is_bounded_and_the_rest_is_counted(lab, serving):
         send(lab, 200, 1)
     assert 32 <= len(packets) < 100
     assert f"{200 - len(packets)} left out" in (serving.directory / "capture.log").read_text()
+
+
+def test_a_burst_within_a_seconds_rate_is_kept_whole(lab, serving):
+    with capturing(serving) as packets:
+        for _ in range(2):
+            send(lab, 400, 1)
+    assert len(packets) == 800
+
+
+def test_drops_that_the_fast_path_decides_on_are_captured(lab, serving):
+    add_service(serving, [], "empty", ports=[2])
+    add_service(serving, ["10.0.1.99"], "unreachable", ports=[3])
+    add_service(serving, lab.backends, "bridged", ports=[4], forward="l2")
+    with capturing(serving, "--drops") as packets, Datagrams(lab.client, VIP4, 4) as flow:
+        flow.socket.setsockopt(socket.IPPROTO_IP, socket.IP_TTL, 2)
+        flow.socket.send(b"x")
+        for port in (2, 3, ECHO_PORT):
+            send(lab, 1, port)
+    assert [comment.split()[1:3] for comment, in packets] == [
+        ["reason=ttl_exceeded", "service=bridged"], ["reason=no_backend", "service=empty"],
+        ["reason=no_route", "service=unreachable"]]
 
 
 def test_a_pipe_with_no_daemon(lab, serving):

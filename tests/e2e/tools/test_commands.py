@@ -86,8 +86,8 @@ def test_backend_add_prints_a_receiver_command_that_works(lab, balancer):
     backend.start_echo()
 
     shown = balancer.halbach("backend", "add", "echo", backend.address[4]).stdout
-    [line] = [line for line in shown.splitlines() if "halbach receiver up" in line]
-    words = line[line.index("receiver up"):].split()
+    [line] = [line for line in shown.splitlines() if "halbach receiver add" in line]
+    words = line[line.index("receiver add"):].split()
     words[words.index("--dev") + 1] = "eth0"
     backend.run(HALBACH, *words)
 

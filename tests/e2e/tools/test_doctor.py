@@ -1,34 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """Each test breaks the lab in one way, and runs the fix that the doctor gives."""
 
-import json
-
 import pytest
 
 from checking import add_checked, cut_tunnels, wait_state
-from lab import BUILD, FAR, HALBACH, LAN, OUTSIDE, VIP4, VIP6, run, wait_for
+from doctoring import cure, findings
+from lab import ECHO_PORT, FAR, HALBACH, LAN, OUTSIDE, VIP4, VIP6, VIPS, wait_for
 from scenario import add_service, interface, is_answered, write_config
 
 pytestmark = pytest.mark.lab(backends=1)
-
-
-def findings(host, *options, severity="problem"):
-    result = host.run(HALBACH, "--socket", host.directory / "control.sock", "--json", "doctor",
-                      *options, check=False)
-    report = json.loads(result.stdout)
-    assert result.returncode == (not report["healthy"]) and not result.stderr
-    return [each for each in report["findings"] if each["severity"] == severity]
-
-
-def cure(host, check, *options):
-    """The one problem is of that kind, and its fix ends it."""
-    [finding] = findings(host, *options)
-    assert finding["check"] == check
-    # `ip netns exec` hides the namespaces' names from what it runs.
-    command = "sh", "-c", f"PATH={BUILD}:$PATH; {finding['fix']}"
-    run("nsenter", f"--net=/run/netns/{host.netns}", *command)
-    wait_for(lambda: not findings(host, *options), "the fix to work")
-    return finding
 
 
 def test_a_sound_lab_has_no_problem(lab, serving):
@@ -145,4 +125,45 @@ def test_arp_settings(lab, setting):
 
 def test_a_backend_without_a_receiver(lab):
     found = findings(lab.client, "--vip", VIP4)
-    assert [each["check"] for each in found] == ["vip", "arp", "arp"]
+    assert [each["check"] for each in found] == ["receiver", "vip", "arp", "arp", "listener"]
+    assert findings(lab.client, "--vip", VIP4, "--forward", "l2") == found[1:]
+
+
+def test_a_backend_where_nothing_listens(lab):
+    [backend] = lab.backends
+    assert not findings(backend, "--vip", VIP4, VIP6, "--port", ECHO_PORT)
+    [finding] = findings(backend, "--vip", VIP4, "--port", 81)
+    assert (finding["check"], finding["subject"]) == ("listener", f"{VIP4}:81")
+    backend.kill_processes()
+    assert [each["check"] for each in findings(backend)] == ["listener"]
+    backend.run("nft", "add table ip nat; add chain ip nat publish { type nat hook prerouting "
+                "priority -100; }; add rule ip nat publish tcp dport 80 dnat to 172.17.0.2")
+    assert not findings(backend) and findings(backend, severity="note")
+
+
+def test_the_balancers_firewall_rules_for_a_vip_are_noted(lab, serving):
+    serving.run("nft", "--file", "-", stdin=f"""table inet filter {{ chain in {{
+        type filter hook prerouting priority 0
+        ip daddr {VIP4} tcp dport {ECHO_PORT} drop
+        ip6 daddr {VIPS.cidr(6)} drop
+        ip daddr {VIP4}0 drop
+    }}
+    }}""")
+    assert is_answered(lab) and not findings(serving)
+    assert [each["subject"] for each in findings(serving, severity="note")
+            if each["check"] == "firewall"] == [VIP4, VIP6]
+
+
+def test_recent_drops_are_named_and_the_balancers_own_are_problems(lab, serving):
+    assert not is_answered(lab, port=1) and is_answered(lab) and not findings(serving)
+    assert "no_service" in [each["subject"] for each in findings(serving, severity="note")]
+    serving.ip(f"route add unreachable {lab.backends[0].address[4]}")
+    serving.cli("reload")
+    assert not is_answered(lab)
+    assert any("dropped as no_route" in each["problem"] for each in findings(serving))
+
+
+@pytest.mark.parametrize("flags", ["--port 80", f"--vip {VIP4} --port 0",
+                                   f"--vip {VIP4} --forward x", f"--vip {VIP4} --protocol sctp"])
+def test_bad_flags(lab, flags):
+    assert lab.client.run(HALBACH, "doctor", *flags.split(), check=False).returncode == 2

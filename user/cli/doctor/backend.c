@@ -161,6 +161,9 @@ static void examine_receiver(struct receiver_host *host, const struct receiver *
 {
 	host->link = links_find_index(&host->links, receiver->filter.ifindex);
 	receiver_host_route(host, &receiver->config);
+	if (!host->link->carrier)
+		find(findings, "link", host->link->name, mem_format("it has no carrier"),
+		     .fix = mem_format("check that it is up, its cable, and the switch's port"));
 	examine_vips(host, &receiver->config, findings);
 	if (receiver->config.vips.items[0].family == HB_IPV4)
 		examine_sysctls(host, findings);

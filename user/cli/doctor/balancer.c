@@ -158,18 +158,25 @@ static void examine_service(const struct exam *exam, const json_t *service)
 	const json_t *backend;
 	bool served = false;
 	bool failed = false;
+	bool reached = false;
 	size_t i;
 
 	json_array_foreach(json_object_get(service, "backends"), i, backend) {
 		examine_backend(exam, service, backend);
 		served |= json_number_value(json_object_get(backend, "share")) > 0;
+		reached |= field_number(backend, "packets") > 0;
 		failed |= !strcmp(field_text(backend, "state"), "down") ||
 			  *field_text(json_object_get(backend, "path"), "obstacle");
 	}
 	if (!served && !failed)
 		find(exam->findings, "service", name, mem_format("no backend takes new flows"),
-		     .fix = mem_format("halbach backend %s %s ADDRESS", i ? "enable" : "add",
-				       name));
+		     .fix = mem_format("halbach backend %s %s ADDRESS", i ? "enable" : "add", name),
+		     .note = !i);
+	if (served && !reached)
+		find(exam->findings, "idle", name,
+		     mem_format("no client's packet has come for it yet"),
+		     .fix = mem_format("if one should have, route its VIP to this balancer"),
+		     .note = true);
 	if (!strcmp(field_text(service, "handshakes"), "flood"))
 		find(exam->findings, "flood", name,
 		     mem_format("many handshakes do not complete, and nobody tries them again, as "
