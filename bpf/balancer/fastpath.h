@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "balancer/fastpath_hops.h"
+#include "balancer/fastpath/hops.h"
 #include "balancer/pipeline.h"
 
 static __always_inline bool ip_is_plain(const void *ip, bool ipv6)

@@ -12,7 +12,7 @@ import pytest
 from bench.feeder import Feeder, Traffic
 
 from .harness import service
-from .frames import ACK, FIN, SYN, Flow, backend, numbered_flow, numbered_frames
+from .frames import ACK, FIN, SYN, backend, numbered_flow, numbered_frames
 from .kernel import on_one_cpu
 from .layout import SET_ENTRIES, TICK_SECONDS
 from .tracking import NEW, OLD

@@ -74,9 +74,10 @@ static struct numbering numbering_read(const char *device)
 uint32_t offloads_read(const char *device)
 {
 	struct {
-		struct ethtool_gfeatures head;
+		uint32_t command;
+		uint32_t size;
 		struct ethtool_get_features_block blocks[BLOCKS_MAX];
-	} request = { .head = { ETHTOOL_GFEATURES, .size = BLOCKS_MAX } };
+	} request = { ETHTOOL_GFEATURES, .size = BLOCKS_MAX };
 	struct numbering numbering = numbering_read(device);
 	uint32_t offloads = 0;
 
@@ -91,9 +92,10 @@ uint32_t offloads_set(const char *device, uint32_t offloads, bool on)
 {
 	struct numbering numbering = numbering_read(device);
 	struct {
-		struct ethtool_sfeatures head;
+		uint32_t command;
+		uint32_t size;
 		struct ethtool_set_features_block blocks[BLOCKS_MAX];
-	} request = { .head = { ETHTOOL_SFEATURES, .size = numbering.blocks } };
+	} request = { ETHTOOL_SFEATURES, .size = numbering.blocks };
 
 	for (size_t i = 0; i < OFFLOAD_COUNT; i++) {
 		struct ethtool_set_features_block *block =

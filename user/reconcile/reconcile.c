@@ -61,17 +61,18 @@ static void reconciler_restore_offloads(const struct reconciler *reconciler)
 {
 	struct links links = { 0 };
 	struct error ignored;
-	bool attached = false;
+	bool attached;
 
 	if (!reconciler->dataplane || !reconciler->dataplane->program ||
-	    links_read(reconciler->netlink, &links, &ignored))
-		attached = true;
+	    !reconciler->interfaces.list.count)
+		return;
+	attached = links_read(reconciler->netlink, &links, &ignored);
 	array_for_each(interface, &reconciler->interfaces.list) {
 		const struct link *link = links_find_index(&links, interface->ifindex);
 
 		attached |= link && link->xdp_program;
 	}
-	if (!attached && reconciler->interfaces.list.count)
+	if (!attached)
 		device_offloads_restore(reconciler->dataplane->program, &links, NULL, NULL);
 	free(links.items);
 }

@@ -14,8 +14,7 @@ from lab import (BPF_OBJECT, ECHO_PORT, FAR, LAN, VIP, VIP4, Backend, Connection
                  start_echo, wait_for)
 from lab.addresses import SOCKET_FAMILY
 from scenario import (add_service, assert_unmoved, backend_field, events, held_flows, interface,
-                      kernel_counter, lossless_load, names, reached, refusal, service, spread,
-                      write_config)
+                      kernel_counter, lossless_load, names, reached, refusal, spread, write_config)
 
 pytestmark = pytest.mark.shared_lab
 

@@ -13,8 +13,7 @@ import pytest
 from scapy.layers.inet import IP, UDP
 from scapy.layers.l2 import ARP, Ether
 
-from lab import (ECHO_PORT, FAR, HALBACH, LAN, VIP, VIP4, VIP6, Connection, Datagrams, Lab, run,
-                 wait_for)
+from lab import ECHO_PORT, FAR, VIP, VIP4, VIP6, Connection, Datagrams, Lab, run, wait_for
 from machine import BOTH, TRUST, Machine, saved_command
 
 OTHER_VIP = "192.0.2.11"

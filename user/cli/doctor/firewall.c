@@ -5,13 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define LIST_RULES "exec 2>/dev/null; nft list ruleset; iptables-save; ip6tables-save"
 #define SEPARATORS " \t,;{}()\"!"
 
 struct firewall firewall_read(void)
 {
 	/* NOLINTNEXTLINE(cert-env33-c): the command is a constant. */
-	FILE *output =
-		popen("exec 2>/dev/null; nft list ruleset; iptables-save; ip6tables-save", "re");
+	FILE *output = popen(LIST_RULES, "re");
 	struct firewall firewall = { 0 };
 	char *line = NULL;
 	size_t size = 0;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "balancer/hop_list.h"
-#include "balancer/segment.h"
+#include "balancer/fastpath/segment.h"
 
 /* In place of an XDP action. The pipeline may track the packet again, which changes nothing. */
 #define FASTPATH_DECLINED (-1)
