@@ -14,6 +14,7 @@ enum step {
 	STEP_REPLY, /* back to the sender, on the VLAN that it came by */
 	STEP_SLOW_PATH, /* the daemon has a copy, and takes over */
 	STEP_OVERSIZE, /* it is longer than `mtu` */
+	STEP_PULL, /* the next stage needs the headers in the first buffer */
 	STEP_TX,
 	STEP_REDIRECT,
 };
@@ -29,7 +30,10 @@ enum packet_type {
 
 struct packet_ctx {
 	__u64 tags; /* that it came with; see vlan.h */
-	__u64 pulled; /* see stages/pull.h */
+	/* Of a split frame; see stages/peek.h. */
+	__u32 to_pull; /* bytes */
+	__u16 kept_tags; /* the size of those that are in the frame until then */
+	__u16 pulled;
 	/* Set by parsing. */
 	struct ip_packet ip; /* of an ICMP error: its own length, and the quoted flow's addresses */
 	__u64 event; /* see flows/event.h; without the table's choice */
@@ -80,6 +84,12 @@ static __always_inline struct packet_ctx *packet_ctx_begin(const struct xdp_md *
 		pkt->slot = slot;
 	}
 	return pkt;
+}
+
+/* Where the IP header is in the frame. */
+static __always_inline __u32 packet_start(const struct packet_ctx *pkt)
+{
+	return ETH_HLEN + pkt->kept_tags;
 }
 
 static __always_inline enum step packet_drop(struct packet_ctx *pkt, enum hb_drop reason)

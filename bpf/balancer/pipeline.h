@@ -12,6 +12,7 @@
 #include "balancer/stages/neighbour.h"
 #include "balancer/stages/oversize.h"
 #include "balancer/stages/parse.h"
+#include "balancer/stages/peek.h"
 #include "balancer/stages/pull.h"
 #include "balancer/stages/rewrite.h"
 #include "balancer/stages/select.h"
@@ -31,7 +32,8 @@ static __always_inline int pipeline_run_type(struct xdp_md *ctx, struct packet_c
 		return stage_fragment(ctx, pkt);
 	case PACKET_ICMP:
 		/* A neighbour that checks its entry sends the solicitation to the VIP itself. */
-		step = ip_is_ipv6(&pkt->ip) ? stage_neighbour(ctx, pkt) : STEP_PASS;
+		step = ip_is_ipv6(&pkt->ip) && !pkt->to_pull ? stage_neighbour(ctx, pkt)
+							     : STEP_PASS;
 		return step == STEP_PASS ? stage_icmp(ctx, pkt) : step;
 	default:
 		return stage_neighbour(ctx, pkt);
@@ -52,6 +54,8 @@ static __always_inline int pipeline_run_stages(struct xdp_md *ctx, struct packet
 	if (!step && pkt->needs_tracking)
 		step = stage_track(pkt);
 	step = step ?: stage_rewrite(ctx, pkt);
+	if (unlikely(step == STEP_PULL))
+		step = stage_pull(ctx, pkt) ?: stage_rewrite(ctx, pkt);
 	step = step ?: stage_transmit(ctx, pkt);
 	return step == STEP_OVERSIZE ? stage_oversize(ctx, pkt) : step;
 }
@@ -110,8 +114,10 @@ __noinline int pipeline_run(struct xdp_md *ctx, __u64 tags, __u32 service)
 	pkt->tags = tags;
 	pkt->service = service;
 	/* The fast path finds a service only where the first buffer has the ports. */
-	step = !service && frame_is_split(ctx) ? stage_pull(ctx, pkt) : STEP_NEXT;
-	if (!step && !tags)
+	step = !service && frame_is_split(ctx) ? stage_peek(ctx, pkt) : STEP_NEXT;
+	if (unlikely(step == STEP_PULL))
+		step = stage_pull(ctx, pkt);
+	else if (!step && !tags && !pkt->to_pull)
 		pkt->tags = vlan_strip_any(ctx);
 	return pipeline_finish(ctx, pkt, step ?: pipeline_run_stages(ctx, pkt), captured);
 }

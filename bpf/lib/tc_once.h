@@ -19,3 +19,9 @@ static __always_inline bool tc_is_first_visit(struct __sk_buff *skb, __u32 magic
 	skb->cb[TC_ONCE_WORD] = mark;
 	return true;
 }
+
+/* For a packet that leaves. Over a veth the mark would reach a device that may have this index. */
+static __always_inline void tc_forget_visit(struct __sk_buff *skb)
+{
+	skb->cb[TC_ONCE_WORD] = 0;
+}

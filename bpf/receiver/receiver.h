@@ -246,11 +246,13 @@ static __always_inline enum rx_counter tunnel_receive(struct __sk_buff *skb, str
 }
 
 /* TC_ACT_UNSPEC lets the device's later filters run. */
-static __always_inline int receiver_finish(const struct __sk_buff *skb, __u32 outcome)
+static __always_inline int receiver_finish(struct __sk_buff *skb, __u32 outcome)
 {
 	counter_add(outcome);
-	if (outcome == RX_PASSED_ON)
+	if (outcome == RX_PASSED_ON) {
+		tc_forget_visit(skb);
 		return bpf_redirect_neigh(skb->ifindex, NULL, 0, 0);
+	}
 	return outcome == RX_CONGESTED || outcome == RX_FAILED ? TC_ACT_SHOT : TC_ACT_UNSPEC;
 }
 

@@ -34,9 +34,9 @@ def test_in_linux_6_1():
 @pytest.mark.parametrize("compiler", COMPILERS)
 def test_the_stack_has_room(compiler, record_property):
     depths = {}
-    for name in ("halbach", "receiver", "probe"):
+    for name in ("halbach", "receiver", "receiver_ct", "probe"):
         elf = (BUILDS / compiler / f"{name}.bpf.o").read_bytes()
-        loader = BUILDS / compiler / ("halbach" if name == "receiver" else "halbachd")
+        loader = BUILDS / compiler / ("halbach" if "receiver" in name else "halbachd")
         made_by = re.search(rb"clang version (\d+)", elf)[1].decode()
         embedded = elf in loader.read_bytes()
         assert f"clang-{made_by}" == compiler

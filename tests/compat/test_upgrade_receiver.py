@@ -44,8 +44,13 @@ class Machine:
                                    *options.split()).stdout)
 
     def findings(self):
-        return json.loads(self.run(self.executable, "--socket", self.host.directory / "none.sock",
-                                   "--json", "doctor", check=False).stdout)["findings"]
+        report = self.run(self.executable, "--socket", self.host.directory / "none.sock", "--json",
+                          "doctor", check=False).stdout
+        return [each for each in json.loads(report)["findings"] if each["severity"] == "problem"]
+
+    def problems(self):
+        """Without their fixes, in which each version has its own commands."""
+        return [{**each, "fix": None} for each in self.findings()]
 
     def tc(self, words):
         return json.loads(self.host.run("tc", "-json", *words.split()).stdout)
@@ -68,6 +73,7 @@ def machine(lab, tmp_path):
     """With the release installed, and sysctls whose values are neither right nor the default."""
     made = Machine(lab.backends[0], tmp_path / "halbach")
     made.install(RELEASE)
+    made.host.start_echo([ECHO_PORT + 1])
     made.host.sysctl({"net.ipv4.conf.all.arp_announce": 1, "net.ipv4.conf.eth0.arp_ignore": 3})
     return made
 
@@ -96,10 +102,10 @@ def test_status_doctor_and_down_work_on_it_as_it_is(lab, machine):
     untouched = machine.settings()
     machine.receiver("up", f"{OPTIONS} --save")
     send_strays(lab, machine)
-    before = machine.receiver("status"), machine.findings(), machine.settings()
+    before = machine.receiver("status"), machine.problems(), machine.settings()
     machine.install(CURRENT)
 
-    assert (machine.receiver("status"), machine.findings(), machine.settings()) == before
+    assert (machine.receiver("status"), machine.problems(), machine.settings()) == before
     assert machine.receiver("down")["changed"]
     assert machine.settings() == untouched
 
@@ -109,7 +115,7 @@ def test_up_replaces_it_under_load_and_keeps_what_it_knew(lab, machine):
     machine.receiver("up", f"{OPTIONS} --save")
     send_strays(lab, machine)
     serve(lab)
-    status, findings, programs = machine.receiver("status"), machine.findings(), machine.programs()
+    status, findings, programs = machine.receiver("status"), machine.problems(), machine.programs()
     machine.install(CURRENT)
 
     with open_flows(lab, ECHO_PORT, 8, [Datagrams]) as flows, busy(flows) as answers:
@@ -117,7 +123,7 @@ def test_up_replaces_it_under_load_and_keeps_what_it_knew(lab, machine):
 
     assert len(machine.programs()) == 2 and not set(machine.programs()) & set(programs)
     status["counters"]["unwrapped"] = len(flows) + len(answers)
-    assert (machine.receiver("status"), machine.findings()) == (status, findings)
+    assert (machine.receiver("status"), machine.problems()) == (status, findings)
     assert not machine.receiver("up", OPTIONS)["changed"]
     assert machine.receiver("up", f"{OPTIONS} --vip {OTHER_VIP}")["counters"] == status["counters"]
     machine.receiver("down")

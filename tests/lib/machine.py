@@ -21,7 +21,9 @@ class Machine:
         self.units.mkdir()
 
     def run(self, *command, check=True):
-        mount = 'mount --bind "$0" /etc/systemd/system && exec "$@"'
+        # The second keeps it from this machine's systemd.
+        mount = ('mount --bind "$0" /etc/systemd/system && { ! test -d /run/systemd/system || '
+                 'mount -t tmpfs run /run/systemd; } && exec "$@"')
         return self.host.run("unshare", "--mount", "sh", "-c", mount, self.units, *command,
                              check=check)
 

@@ -103,6 +103,7 @@ def test_a_host_that_probes_for_the_vip_is_told_that_it_is_taken(on_link):
 
 def test_questions_whose_first_buffer_is_empty(on_link):
     for frame in (arp(NEAR[4]), solicitation(NEAR[6]), arp(VIP4), solicitation(VIP6),
-                  solicitation(NEAR[6], unicast=True, option=False), arp(NEAR[4], mac(99))):
+                  solicitation(NEAR[6], unicast=True, option=False), arp(NEAR[4], mac(99)),
+                  arp(NEAR[4], psrc=NEAR[4]), arp(NEAR[4], op=2)):
         with needing_kernel_support("split frames in test runs"):
             assert on_link.program.run(frame, linear=0) == on_link.run(frame)

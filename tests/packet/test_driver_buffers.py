@@ -5,10 +5,13 @@ tests/packet/test_differential.py splits frames of every kind.
 """
 
 import pytest
+from scapy.layers.inet import ICMP
+from scapy.layers.inet6 import ICMPv6PacketTooBig
 
-from lab import wait_for
+from lab import VIP, wait_for
 
-from .frames import BACKENDS, ETH_HLEN, Flow, backend, ethernet, overhead, tagged
+from .frames import (BACKENDS, BALANCER, ETH_HLEN, Flow, backend, error_about, ethernet, overhead,
+                     tagged)
 from .harness import Bench, pool, service
 from .kernel import Xdp, needing_kernel_support
 from .test_hops import stops
@@ -39,6 +42,21 @@ def test_mlx5_leaves_the_first_buffer_of_a_jumbo_frame_empty(bench, family, oute
     assert len(bench.maps.occupied()) == 1
     others = ethernet(Flow.of(family, vip=backend(2, family)).packet(size=8000))
     assert run_with(bench, others, linear=0) == (Xdp.PASS, others)
+
+
+def test_what_is_the_hosts_own_reaches_it_unchanged(bench, family):
+    """Older mlx5 drivers would hand over a frame that was pulled without its headers."""
+    bench.host.ip(f"address add {VIP[family]} dev lo")
+    bench.serve(service([backend(BALANCER)], vips=[VIP[family]]),
+                service(vips=[VIP[family]], ports=[81]))
+    kind = ICMP(type=3, code=4) if family == 4 else ICMPv6PacketTooBig()
+    for tags in ((), (0x88a80005, 0x81000006)):
+        for port, verdict in ((22, Xdp.PASS), (80, Xdp.PASS), (81, Xdp.TX)):
+            flow = Flow.of(family, port=port)
+            for packet in (flow.packet(size=500), error_about(flow, kind)):
+                frame = tagged(ethernet(packet), *tags)
+                result = run_with(bench, frame, linear=0)
+                assert result == bench.run(frame) and result[0] == verdict
 
 
 @pytest.mark.parametrize("headroom, linear, count", [

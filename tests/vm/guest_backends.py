@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """Backends that use only the kernel's own tunnel devices, set up as docs/backends.md says."""
 
-import json
 import platform
 import re
 import signal
@@ -58,11 +57,8 @@ def test_second_chance_ends_at_a_stock_backend(lab, balancer, backend_family):
         wait_for(lambda: balancer.api("GET", "/v1/backends")[0]["share"] == 1, "the receiver")
 
         assert connection.ask() == plain.name
-
-
-def test_the_receiver_has_loaded_conntracks_module_and_asks_it(lab):
-    status = lab.backends[0].run(HALBACH, "--json", "receiver", "status", "--dev", "eth0").stdout
-    assert json.loads(status)["conntrack"]
+    # The receiver has had conntrack's module loaded, and asks it.
+    assert "conntrack" not in receiver.run(HALBACH, "doctor").stdout
 
 
 def test_the_doctor_finds_rp_filter_on_a_tunnel_device(lab, balancer):

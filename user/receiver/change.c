@@ -22,30 +22,29 @@ static int vips_add(struct receiver_host *host, const struct receiver *receiver,
 	return 0;
 }
 
-static bool vip_is_shared(const struct receiver_host *host, const struct hb_addr *vip)
+static bool vip_is_shared(const struct receiver_host *host, const struct hb_addr *vip,
+			  const struct link *home)
 {
 	array_for_each(other, &host->others)
 		if (receiver_config_has_vip(&other->config, vip) &&
-		    receiver_host_home(host,
-				       links_find_index(&host->links, other->filter.ifindex)) ==
-			    receiver_host_home(host, host->link))
+		    receiver_host_home(
+			    host, links_find_index(&host->links, other->filter.ifindex)) == home)
 			return true;
 	return false;
 }
 
+/* From wherever they are, since the device may have been in another VRF when they were added. */
 static int vips_release(struct receiver_host *host, const struct receiver *from,
 			const struct receiver *to, struct error *err)
 {
-	const struct link *home = receiver_host_home(host, host->link);
-
 	if (addresses_read(host->netlink, &host->addresses, err))
 		return -1;
 	array_for_each(address, &host->addresses) {
+		const struct link *home = links_find_index(&host->links, address->ifindex);
 		const struct hb_addr *vip = &address->addr;
 
-		if (address->ours && address->ifindex == home->ifindex &&
-		    receiver_config_has_vip(&from->config, vip) &&
-		    !receiver_config_has_vip(&to->config, vip) && !vip_is_shared(host, vip) &&
+		if (address->ours && home && receiver_config_has_vip(&from->config, vip) &&
+		    !receiver_config_has_vip(&to->config, vip) && !vip_is_shared(host, vip, home) &&
 		    address_remove(host->netlink, home->ifindex, vip, err))
 			return error_prefix(err, "%s", home->name);
 	}

@@ -96,6 +96,11 @@ const struct receiver_source *receiver_config_trusts(const struct receiver_confi
 	return NULL;
 }
 
+bool receiver_config_is_empty(const struct receiver_config *config)
+{
+	return !config->vips.count && !config->sources.count && !config->ports.count;
+}
+
 void receiver_config_free(struct receiver_config *config)
 {
 	free(config->vips.items);

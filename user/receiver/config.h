@@ -31,6 +31,7 @@ void receiver_config_remove(struct receiver_config *config, const struct receive
 /* The source that has all of that prefix, or null. */
 const struct receiver_source *receiver_config_trusts(const struct receiver_config *config,
 						     const struct receiver_source *source);
+bool receiver_config_is_empty(const struct receiver_config *config);
 void receiver_config_free(struct receiver_config *config);
 
 struct short_text receiver_source_text(const struct receiver_source *source);

@@ -3,10 +3,13 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include "receiver/arguments.h"
@@ -245,4 +248,13 @@ struct receiver_unit receiver_unit_edit(const struct receiver_unit *unit,
 
 	free(flags);
 	return edited;
+}
+
+void receiver_unit_reload(void)
+{
+	static char *const words[] = { "systemctl", "daemon-reload", NULL };
+	pid_t child;
+
+	if (sd_booted() > 0 && !posix_spawnp(&child, words[0], NULL, NULL, words, environ))
+		waitpid(child, NULL, 0);
 }

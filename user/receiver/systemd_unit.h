@@ -18,6 +18,8 @@ int receiver_unit_compose(const char *device, const struct receiver_config *conf
 int receiver_unit_read(const char *device, struct receiver_unit *unit, struct error *err);
 /* Makes the files agree with `unit`, by writing or removing them. */
 int receiver_unit_write(const char *device, const struct receiver_unit *unit, struct error *err);
+/* Has a running systemd read its units again, or restarting one would run its old command. */
+void receiver_unit_reload(void);
 
 bool receiver_unit_equal(const struct receiver_unit *left, const struct receiver_unit *right);
 /* Whether a reboot would bring that configuration up. */

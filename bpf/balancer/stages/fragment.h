@@ -49,7 +49,8 @@ static __always_inline enum step fragment_note_first(const struct packet_ctx *pk
 static __always_inline enum step fragment_hold(struct xdp_md *ctx, struct packet_ctx *pkt,
 					       __u64 key)
 {
-	const struct hb_slow_packet held = { .key = key, .size = ETH_HLEN + pkt->ip.length };
+	const struct hb_slow_packet held = { .key = key,
+					     .size = packet_start(pkt) + pkt->ip.length };
 
 	if (!slow_take(ctx, &held))
 		return packet_drop(pkt, HB_DROP_SLOW_PATH_FULL);

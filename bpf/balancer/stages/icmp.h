@@ -27,8 +27,8 @@ static __always_inline enum hb_drop icmp_follow_quote(struct xdp_md *ctx, struct
 	struct ip_packet *ip = &pkt->ip;
 	const struct hb_addr vip = ip->destination;
 	const __u32 length = ip->length;
-	const __u32 start = ETH_HLEN + ip->header_size + sizeof(struct icmp_header);
-	const __u32 room = ETH_HLEN + length - start;
+	const __u32 start = packet_start(pkt) + ip->header_size + sizeof(struct icmp_header);
+	const __u32 room = packet_start(pkt) + length - start;
 	enum hb_drop drop = icmp_parse_quote(ctx, ip, start) ? extensions_skip(ctx, ip, start, room)
 							     : HB_DROP_MALFORMED;
 	__u32 ports;
@@ -66,7 +66,7 @@ __noinline int stage_icmp(struct xdp_md *ctx, struct packet_ctx *pkt)
 	ipv6 = ip_is_ipv6(&pkt->ip);
 	options = pkt->ip.header_size - ip_header_size(ipv6);
 	if (pkt->ip.header_size + sizeof(struct icmp_header) > pkt->ip.length ||
-	    bpf_xdp_load_bytes(ctx, ETH_HLEN + pkt->ip.header_size, &type, sizeof(type)))
+	    bpf_xdp_load_bytes(ctx, packet_start(pkt) + pkt->ip.header_size, &type, sizeof(type)))
 		return packet_drop(pkt, HB_DROP_MALFORMED);
 	if (icmp_is_error(type, ipv6))
 		return packet_drop_or(pkt, icmp_follow_quote(ctx, pkt), STEP_NEXT);

@@ -24,9 +24,7 @@ static __always_inline enum hb_drop parse_ip(struct xdp_md *ctx, struct ip_packe
 	else
 		sound = (eth = frame_holding(ctx, ETH_HLEN + ip_header_size(true))) &&
 			ip_parse(ip, eth + 1, true);
-	if (!sound || !frame_has_packet(ctx, ip->length))
-		return HB_DROP_MALFORMED;
-	return extensions_skip(ctx, ip, ETH_HLEN, ip->length);
+	return sound && frame_has_packet(ctx, ip->length) ? HB_DROP_NONE : HB_DROP_MALFORMED;
 }
 
 /* A first fragment must have the whole transport header (RFC 1858, RFC 7112). */
@@ -39,7 +37,7 @@ static __always_inline enum hb_drop parse_ports(struct xdp_md *ctx, struct packe
 	} header __attribute__((aligned(8)));
 
 	if (pkt->ip.header_size + transport_header_size(protocol) > pkt->ip.length ||
-	    !frame_read(ctx, ETH_HLEN + pkt->ip.header_size, &header,
+	    !frame_read(ctx, packet_start(pkt) + pkt->ip.header_size, &header,
 			protocol == IPPROTO_TCP ? sizeof(header) : sizeof(header.ports)))
 		return HB_DROP_MALFORMED;
 	pkt->ports = header.ports;
@@ -96,14 +94,18 @@ __noinline int stage_parse(struct xdp_md *ctx, struct packet_ctx *pkt)
 
 	if (!pkt)
 		return STEP_PASS;
-	/* The fast path may have checked the MAC address and found the service already. */
-	class = pkt->service ? FRAME_TO_VIP : parse_link(ctx, pkt);
+	/* The fast path, or a peek, may have found that out. */
+	class = pkt->service || pkt->to_pull ? FRAME_TO_VIP : parse_link(ctx, pkt);
 	if (class == FRAME_OTHER)
 		return STEP_PASS;
 	if (class != FRAME_TO_VIP) {
 		pkt->type = class == FRAME_ARP ? PACKET_ARP : PACKET_ICMP6_OTHER;
 		return STEP_NEXT;
 	}
-	return packet_drop_or(pkt, parse_ip(ctx, &pkt->ip), STEP_NEXT)
+	if (!pkt->to_pull && parse_ip(ctx, &pkt->ip) != HB_DROP_NONE)
+		return packet_drop(pkt, HB_DROP_MALFORMED);
+	return packet_drop_or(pkt,
+			      extensions_skip(ctx, &pkt->ip, packet_start(pkt), pkt->ip.length),
+			      STEP_NEXT)
 		       ?: packet_drop_or(pkt, parse_payload(ctx, pkt), STEP_NEXT);
 }

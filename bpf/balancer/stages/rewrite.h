@@ -31,14 +31,14 @@ static __always_inline enum step rewrite_fit(struct xdp_md *ctx, struct packet_c
  * The backend that is this host, if another backend of the service has sent the frame. That host
  * balances too, and has chosen this one; choosing again could send the frame back.
  */
-static __always_inline __u32 rewrite_find_local(const struct xdp_md *ctx, __u32 service)
+static __always_inline __u32 rewrite_find_local(struct xdp_md *ctx, __u32 service)
 {
 	const struct hb_service_map *map = service_map_get();
-	const struct ethhdr *eth = frame_holding(ctx, ETH_HLEN);
+	__u8 sender[ETH_ALEN];
 
-	return map && eth ? hb_port_find(map, config.service_map_mask,
-					 hb_peer_key(service, eth->h_source))
-			  : 0;
+	return map && !bpf_xdp_load_bytes(ctx, ETH_ALEN, sender, sizeof(sender))
+		       ? hb_port_find(map, config.service_map_mask, hb_peer_key(service, sender))
+		       : 0;
 }
 
 /* Tags are pushed later, and a multipath route's next hop may have two. */
@@ -86,9 +86,6 @@ __noinline int stage_rewrite(struct xdp_md *ctx, struct packet_ctx *pkt)
 		return packet_drop(pkt, HB_DROP_NO_BACKEND);
 	word = READ_ONCE(backend_get(pkt->backend)->word);
 	path = path_get(pkt->backend, word);
-	step = rewrite_fit(ctx, pkt, path);
-	if (step != STEP_NEXT)
-		return step;
 	local = path->flags & HB_PATH_PEERS
 			? rewrite_find_local(ctx, word >> HB_BACKEND_SERVICE_SHIFT)
 			: 0;
@@ -96,6 +93,9 @@ __noinline int stage_rewrite(struct xdp_md *ctx, struct packet_ctx *pkt)
 		count_traffic(local ?: pkt->backend, pkt->ip.length);
 		return STEP_PASS;
 	}
+	step = pkt->to_pull ? STEP_PULL : rewrite_fit(ctx, pkt, path);
+	if (step != STEP_NEXT)
+		return step;
 	pkt->ifindex = path->ifindex;
 	pkt->egress_tags = path->tags;
 	pkt->ecmp_group = path->ecmp_group;

@@ -97,6 +97,18 @@ def test_a_fragmented_segment_follows_the_hops(lab, balancer):
     assert kernel_counter(named(lab, owner), "IpReasmOKs") > 0
 
 
+@pytest.mark.lab(backends=2)
+def test_hops_between_containers_whose_devices_have_one_index(lab, balancer):
+    for backend in lab.backends:
+        # With no GRO on the way, a packet keeps the scratch space that the last receiver used.
+        backend.set_offloads("eth0", gro=False)
+    assert len({backend.link()["ifindex"] for backend in lab.backends}) == 1
+    add_service(balancer, lab.backends, **UNTRACKED)
+    with held_flows(lab) as flows:
+        balancer.cli("backend", "drain", "echo", lab.backends[0].address[4])
+        assert_unmoved(flows)
+
+
 def publish_container(lab, backend):
     """Moves the backend's server behind DNAT. The host goes on listening, as Docker does."""
     inside = Subnet("inside", "172.17.0.", "fd17::")

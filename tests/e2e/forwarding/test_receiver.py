@@ -176,7 +176,7 @@ def test_status_shows_the_configuration_and_the_counters(lab, machine):
             tunnel.sendto(payload, (machine.host.address[4], 0))
     wait_for(lambda: sum(machine.status()["counters"].values()) == 4, "four packets to be counted")
     assert machine.status() == {
-        "mtu": 1500, "conntrack": True,
+        "mtu": 1500,
         "device": "eth0", "state": "up", "vips": [VIP4], "missing_vips": [],
         "from": ["10.0.0.0/8", "10.0.1.0/24"], "tunnel_ports": [7001, 7002], "saved": False,
         "unit": None, "counters": {"unwrapped": 1, "untrusted_source": 1, "unknown_vip": 1,
@@ -296,7 +296,7 @@ def test_bad_input_is_named_and_changes_nothing(machine):
 
 def test_saved_receiver_comes_back_after_a_reboot(lab, machine):
     before = machine.up(f"{BOTH} --tunnel-port 7001 --save")
-    assert before.pop("changed") and before.pop("removed") and before["saved"]
+    assert before.pop("changed") and before["saved"]
     assert not machine.up(f"{BOTH} --tunnel-port 7001 --save")["changed"]
     rebooted = Machine(lab.add_backend())
     shutil.copytree(machine.units, rebooted.units, symlinks=True, dirs_exist_ok=True)

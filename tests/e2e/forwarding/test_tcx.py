@@ -56,6 +56,17 @@ def test_the_checks_move_back_in_front_by_themselves(lab, balancer):
     wait_state(balancer, lab.backends[0], "down")
 
 
+def test_an_earlier_filter_still_comes_first(lab, serving):
+    [backend] = lab.backends
+    receiver(backend, "down")
+    backend.run("tc", "qdisc", "add", "dev", "eth0", "clsact")
+    # A classic BPF program that gives TC_ACT_SHOT for every IPv4 packet.
+    backend.run("tc", "filter", "add", "dev", "eth0", "ingress", "pref", 1, "protocol", "ip", "bpf",
+                "da", "bytecode", "1,6 0 0 2")
+    backend.receive()
+    assert not is_answered(lab) and not any(receiver(backend, "status")["counters"].values())
+
+
 def test_a_packet_that_meets_the_receiver_twice_counts_once(lab, serving):
     [backend] = lab.backends
     backend.receive(["192.0.2.99"])

@@ -134,6 +134,7 @@ def test_a_backend_where_nothing_listens(lab):
     assert not findings(backend, "--vip", VIP4, VIP6, "--port", ECHO_PORT)
     [finding] = findings(backend, "--vip", VIP4, "--port", 81)
     assert (finding["check"], finding["subject"]) == ("listener", f"{VIP4}:81")
+    assert f"ports: {ECHO_PORT}" in findings(backend, severity="note")[0]["problem"]
     backend.kill_processes()
     assert [each["check"] for each in findings(backend)] == ["listener"]
     backend.run("nft", "add table ip nat; add chain ip nat publish { type nat hook prerouting "

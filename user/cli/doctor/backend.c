@@ -258,7 +258,7 @@ static void examine_coverage(const struct receiver_host *host, const struct expe
 		if (!receiver_exists(receiver))
 			continue;
 		lacked = receiver_lacks(receiver, expected);
-		covers = !lacked.vips.count && !lacked.sources.count && !lacked.ports.count;
+		covers = receiver_config_is_empty(&lacked);
 		receiver_config_free(&lacked);
 		if (covers && expected->config.sources.count &&
 		    receiver->filter.ifindex != host->link->ifindex &&

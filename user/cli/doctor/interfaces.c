@@ -120,7 +120,8 @@ static void examine_generic(const struct exam *exam, const struct link *base,
 			    const json_t *interface)
 {
 	const char *reason = field_text(interface, "reason");
-	char *advice = drivers_advice(&exam->host->links, base);
+	char *advice =
+		strstr(reason, "asks for it") ? NULL : drivers_advice(&exam->host->links, base);
 	char *quote = kernel_log_quote(&exam->host->links, base);
 	const char *first =
 		strstr(reason, "refused") ? "use a device and an MTU that the driver allows" : NULL;

@@ -3,12 +3,15 @@
 #include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
 
 #include "cli/doctor/doctor.h"
 #include "cli/doctor/firewall.h"
 #include "net/listeners.h"
 
 #define RULES_SHOWN_MAX 5
+#define PORTS_SHOWN_MAX 8
 
 static void examine_firewall(const struct firewall *firewall, const struct receiver_config *served,
 			     uint32_t port, json_t *findings)
@@ -77,6 +80,27 @@ static void find_no_listener(const struct listeners *listeners, const struct hb_
 	     .note = translated);
 }
 
+static void note_ports(const struct listeners *listeners, const struct receiver_config *served,
+		       json_t *findings)
+{
+	ARRAY(uint16_t) ports = { 0 };
+	struct short_text list = { "" };
+
+	array_for_each(listener, listeners)
+		array_for_each(vip, &served->vips)
+			if (ports.count <= PORTS_SHOWN_MAX && listener_takes(listener, vip))
+				(void)array_intern(&ports, &listener->port);
+	for (size_t i = 0; i < MIN(ports.count, PORTS_SHOWN_MAX); i++)
+		snprintf(list.text + strlen(list.text), sizeof(list.text) - strlen(list.text),
+			 " %u", ports.items[i]);
+	find(findings, "listener", "this host",
+	     mem_format("its VIPs have servers on these ports:%s%s", list.text,
+			ports.count > PORTS_SHOWN_MAX ? " and others" : ""),
+	     .fix = mem_format("if the service's is not among them, start its server"),
+	     .note = true);
+	free(ports.items);
+}
+
 /* With no port to look for, one server for any VIP will do. */
 static void examine_listeners(const struct receiver_config *served,
 			      const struct expectation *expected, bool translated, json_t *findings)
@@ -97,6 +121,8 @@ static void examine_listeners(const struct receiver_config *served,
 	}
 	if (known && !heard && !expected->port)
 		find_no_listener(&listeners, served->vips.items, expected, translated, findings);
+	else if (known && !expected->port)
+		note_ports(&listeners, served, findings);
 	free(listeners.items);
 }
 

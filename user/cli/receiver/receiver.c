@@ -69,6 +69,8 @@ static int unit_and_host_change(struct job *job, struct receiver_unit wanted, st
 		free(wanted.text);
 		return -1;
 	}
+	if (differs && job->unit.text && wanted.text)
+		receiver_unit_reload();
 	free(job->unit.text);
 	job->unit = wanted;
 	job->host.changed |= differs;
@@ -227,10 +229,10 @@ static int job_report(struct invocation *call, const struct job *job, bool chang
 
 	if (!report)
 		return -1;
-	if (changes) {
+	if (changes)
 		json_object_set_new(report, "changed", json_boolean(job->host.changed));
+	if (!receiver_config_is_empty(&job->removed))
 		json_object_set_new(report, "removed", receiver_report_lists(&job->removed));
-	}
 	if (call->json)
 		output_json(report);
 	else
@@ -261,7 +263,7 @@ static int given_check(const struct receiver_config *given,
 {
 	if (act == job_up && !given->vips.count)
 		return error_set(err, "--vip needs an address");
-	if (act == job_remove && !given->vips.count && !given->sources.count && !given->ports.count)
+	if (act == job_remove && receiver_config_is_empty(given))
 		return error_set(err, "say what to remove, with --vip, --from or --tunnel-port");
 	return 0;
 }

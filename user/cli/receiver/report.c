@@ -40,7 +40,6 @@ static void report_config(json_t *report, const struct receiver_host *host)
 			json_array_append_new(missing, json_string(addr_text(vip).text));
 	json_object_update_new(report, receiver_report_lists(config));
 	json_object_set_new(report, "missing_vips", missing);
-	json_object_set_new(report, "conntrack", json_boolean(host->own.state.asks_conntrack));
 	json_object_set_new(report, "mtu",
 			    json_integer(config->mtu
 						 ?: host->link ? host->link->mtu

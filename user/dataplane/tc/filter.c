@@ -109,8 +109,9 @@ static void filter_find_twin(struct tc_filter *filter, const struct filter_dump 
 			filter->twin_id = id;
 		filter->hidden |= !filter->twin_id && !tcx_program_is(id, OUR_PROGRAMS);
 	}
+	filter->needs_twin = list.supported && (filter->priority == 1 || list.count);
 	filter->whole = filter->program_id && !filter->hidden &&
-			(!list.supported || filter->twin_id == filter->program_id);
+			(!filter->needs_twin || filter->twin_id == filter->program_id);
 	filter->program_id = filter->program_id ?: filter->twin_id;
 }
 
@@ -142,7 +143,7 @@ static int filter_remove_twins(const struct tc_filter *filter, uint32_t kept)
 /* The new program comes before the old one goes. If they are one, the filter covers the gap. */
 static int filter_set_twin(const struct tc_filter *filter, int program_fd, uint32_t id)
 {
-	if (!tcx_read(filter_hook(filter)).supported)
+	if (!filter->needs_twin)
 		return 0;
 	if (tcx_remove(filter_hook(filter), id) || tcx_prepend(filter_hook(filter), program_fd))
 		return -1;

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
  * A program's place among a device's tc filters, where it outlives whoever added it. A tcx program
- * can keep packets from all filters, so where the kernel has tcx, ours is the first there too.
+ * can keep packets from all filters, so where the kernel has tcx, ours is the first there too. That
+ * would also put it before earlier filters, such as an ACL, so behind one it waits until there is
+ * another's tcx program.
  */
 #pragma once
 
@@ -21,8 +23,9 @@ struct tc_filter {
 	uint32_t priority; /* where it is, or else the earliest place that it can take */
 	uint32_t program_id; /* 0 if there was none */
 	uint32_t twin_id; /* its program in tcx, or 0 */
+	bool needs_twin;
 	bool hidden; /* another's tcx program runs before it */
-	bool whole; /* it is in both places, and not hidden */
+	bool whole; /* it is wherever it needs to be, and not hidden */
 };
 
 int tc_filter_find(struct netlink *netlink, uint32_t ifindex, const struct tc_kind *kind,
