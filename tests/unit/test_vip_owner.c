@@ -13,6 +13,7 @@ struct host {
 	enum vip_role role;
 	bool powered;
 	bool cut_off;
+	bool kernel_answers;
 	bool answers; /* its program does */
 	int64_t pass_ms;
 };
@@ -93,7 +94,7 @@ static void lan_carry(struct lan *lan, int sender, const struct arp_nd_message *
 			continue;
 		if (message->kind != ARP_ND_QUESTION)
 			vip_owner_hear(&host->owner, message, lan->now);
-		else if (host->answers)
+		else if (host->answers || host->kernel_answers)
 			host_hear_answer(lan, sender, host->owner.link.mac);
 	}
 }
@@ -225,11 +226,22 @@ TEST(a_stranger_that_comes_later_is_defended_against_once_in_ten_seconds)
 	assert_int_equal(sole_owner(&lan), 0);
 }
 
+TEST(a_fellow_whose_kernel_goes_on_answering_is_a_stranger)
+{
+	struct lan lan = lan_of(2, 1);
+	int owner = sole_owner(&lan);
+
+	lan.hosts[owner].kernel_answers = true;
+	host_set(&lan, owner, true, VIP_ROLE_NONE);
+	lan_run(&lan, 4000);
+	assert_int_equal(lan.hosts[!owner].owner.link.verdict.rival, RIVAL_STRANGER);
+}
+
 TEST(a_forged_notice_takes_nothing)
 {
 	struct lan lan = lan_of(2, 1);
 	int owner = sole_owner(&lan);
-	struct arp_nd_message notice = { .kind = ARP_ND_GREETING };
+	struct arp_nd_message notice = { ARP_ND_GREETING, .flags = GREETING_NOTICE };
 
 	memcpy(notice.from, lan.hosts[owner].owner.link.mac, ETH_ALEN);
 	vip_owner_hear(&lan.hosts[!owner].owner, &notice, lan.now);
@@ -249,6 +261,7 @@ int main(void)
 		cmocka_unit_test(after_any_events_on_a_lossy_link_they_agree_again),
 		cmocka_unit_test(
 			a_stranger_that_comes_later_is_defended_against_once_in_ten_seconds),
+		cmocka_unit_test(a_fellow_whose_kernel_goes_on_answering_is_a_stranger),
 		cmocka_unit_test(a_forged_notice_takes_nothing),
 	};
 

@@ -196,6 +196,42 @@ def test_lro_is_turned_off_below_a_bond_and_put_back(rig):
     assert offloads(rig.host) == before
 
 
+def test_a_vlan_on_a_bond_in_either_mode(rig):
+    rig.add_veth("eth1")
+    rig.lab.switch.run("ethtool", "-K", rig.port, "txvlan", "off")
+    rig.host.ip("link add eth0 type bond mode balance-xor", "link set eth1 master eth0")
+    rig.connect(*rig.add_vlan(100), LAN)
+    vlans = ["eth0.100", rig.add_vlan(200)[0]]
+    rig.start(vlans, xdp="generic")
+    serve(rig.host, rig.lab.backends[:1], check="none")
+
+    for mode, devices in (("generic", vlans), ("native", ["eth0"]), ("generic", vlans)):
+        settings = json.loads(rig.host.config_file.read_text())
+        rig.host.config_file.write_text(json.dumps({**settings, "xdp": mode}))
+        rig.host.api("POST", "/v1/reload")
+        assert [name for name in ("eth0", *vlans) if rig.host.xdp_program(name)] == devices
+        assert_serves(rig.lab, rig.lab.backends[0], 5000)
+    rig.host.api("POST", "/v1/detach")
+    rig.host.api("POST", "/v1/reload")
+    assert not any("xdp" in each for each in rig.host.ip_json("link show"))
+
+
+def test_a_program_below_another_is_attached_and_removed(rig):
+    """The kernel refuses either while the link above has a program."""
+    rig.add_veth()
+    rig.host.ip("link add br0 up type bridge", "link set eth0 master br0 up",
+                "link add br0.100 link br0 up type vlan id 100")
+    rig.start("br0.100")
+
+    for devices in (["br0", "br0.100"], ["br0.100"], ["br0", "br0.100"]):
+        settings = json.loads(rig.host.config_file.read_text())
+        rig.host.config_file.write_text(json.dumps({**settings, "interfaces": devices}))
+        rig.host.api("POST", "/v1/reload")
+        assert [name for name in ("br0", "br0.100") if rig.host.xdp_program(name)] == devices
+    rig.host.api("POST", "/v1/detach")
+    assert not any("xdp" in each for each in rig.host.ip_json("link show"))
+
+
 def test_a_vrf_on_the_balancer_and_on_a_backend(rig):
     backend = rig.lab.add_backend()
     rig.add_veth()

@@ -93,5 +93,9 @@ def test_install_reload_upgrade_and_remove(machine):
                 f"systemctl start {receiver}")
     assert lab.balancer.ip_json("address show to 192.0.2.77")
 
+    machine.run("halbach receiver add --dev eth0 --save; systemctl daemon-reload; "
+                f"halbach receiver add --dev eth0 --vip 192.0.2.78; systemctl restart {receiver}")
+    assert lab.balancer.ip_json("address show to 192.0.2.78")
+
     machine.run("dpkg --purge halbach; test ! -e /var/lib/halbach")
     assert not lab.balancer.xdp_program() and not lab.balancer.ip_json("address show to 192.0.2.77")

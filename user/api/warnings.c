@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "api/warnings.h"
 
+#include <stdlib.h>
+#include <sys/param.h>
+
+#define VIPS_SHOWN_MAX 8
 #define REFUSAL_MEMORY_MS 60000
 #define DROP_MEMORY_MS 10000
 #define RECENT_MS (INT64_C(5) * 60 * 1000)
@@ -46,25 +50,42 @@ static void warnings_add_flows(json_t *lines, const struct snapshot *snapshot)
 					    capacity));
 }
 
+/* Any of them may be the one that fails, but a warning must stay readable. */
+static char *vip_flags(const struct service *service)
+{
+	char *flags = mem_format("%s", "");
+
+	for (size_t i = 0; i < MIN(service->vips.count, VIPS_SHOWN_MAX); i++) {
+		char *before = flags;
+
+		flags = mem_format("%s --vip %s", before, addr_text(&service->vips.items[i]).text);
+		free(before);
+	}
+	return flags;
+}
+
 static void warnings_add_handshakes(json_t *lines, const struct snapshot *snapshot)
 {
 	array_for_each(trouble, snapshot->handshakes) {
 		const struct applied_service *service =
 			applied_services_find(&snapshot->applied->services, trouble->service);
+		char *flags;
 
-		if (service && !trouble->flood)
-			json_array_append_new(
-				lines,
-				json_sprintf(
-					"%s: %u TCP handshakes do not complete, at %u of %zu "
-					"backends, so replies from the VIP may not reach clients; "
-					"run \"halbach doctor --vip %s\" on %s, and have routers "
-					"and switches let backends send from the VIP (uRPF, "
-					"anti-spoofing)",
-					trouble->service, trouble->stalled, trouble->backends,
-					service->backends.count,
-					addr_text(&service->config->vips.items[0]).text,
-					backend_key_text(&trouble->backend).text));
+		if (!service || trouble->flood)
+			continue;
+		flags = vip_flags(service->config);
+		json_array_append_new(
+			lines,
+			json_sprintf(
+				"%s: %u TCP handshakes do not complete, at %u of %zu backends, so "
+				"clients' packets or the replies to them are being lost; run "
+				"\"halbach doctor%s%s\" on %s, and have routers and switches let "
+				"backends send from the VIP (uRPF, anti-spoofing)",
+				trouble->service, trouble->stalled, trouble->backends,
+				service->backends.count, flags,
+				service->config->forward == HB_FORWARD_L2 ? " --forward l2" : "",
+				backend_key_text(&trouble->backend).text));
+		free(flags);
 	}
 }
 

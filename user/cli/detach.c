@@ -58,7 +58,7 @@ static int detach_links(struct netlink *netlink, struct links *links,
 	if (withdrawn)
 		json_array_append_new(changes, json_sprintf("%d routes withdrawn", withdrawn));
 	array_for_each(link, links) {
-		int removed = attach_remove(link, err);
+		int removed = attach_remove(links, link, err);
 
 		if (removed < 0 || probe_prog_detach(netlink, link->ifindex, err) ||
 		    multicast_join(netlink, addresses, link->ifindex, NULL, 0, err))

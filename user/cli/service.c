@@ -46,12 +46,18 @@ static enum exit_status service_add_run(struct invocation *call)
 static enum exit_status service_set_run(struct invocation *call)
 {
 	json_t *settings = settings_from_flags(call);
+	enum exit_status status;
 
-	if (json_object_size(settings))
-		return service_change(call, "PATCH", settings);
-	json_decref(settings);
-	error_format(&call->err, "give a setting to change; see \"halbach service set --help\"");
-	return EXIT_MISUSE;
+	if (!json_object_size(settings)) {
+		json_decref(settings);
+		error_format(&call->err,
+			     "give a setting to change; see \"halbach service set --help\"");
+		return EXIT_MISUSE;
+	}
+	status = service_change(call, "PATCH", settings);
+	if (status == EXIT_DONE && (flag_given(call, "vip") || flag_given(call, "tunnel-port")))
+		hint_receiver(call, call->operands.items[0]);
+	return status;
 }
 
 static enum exit_status service_remove_run(struct invocation *call)

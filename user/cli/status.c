@@ -104,19 +104,46 @@ void print_readiness(const json_t *readiness)
 			printf("  %s: %s\n", field_text(vip, "address"), field_text(vip, "reason"));
 }
 
-static void print_notes(const json_t *status)
+static void print_offloads(const json_t *status)
 {
 	const char *device;
+	json_t *names;
+
+	json_object_foreach(json_object_get(status, "offloads_off"), device, names)
+		printf("%s: %s turned off until the program is detached\n", device,
+		       json_string_value(names));
+}
+
+/* One line for all the VIPs of which the same is to be said. Warnings tell of the rest. */
+static void print_on_link(const json_t *status)
+{
+	json_t *groups = json_object();
+	const char *text;
 	json_t *item;
 	size_t i;
 
-	json_object_foreach(json_object_get(status, "offloads_off"), device, item)
-		printf("%s: %s turned off until the program is detached\n", device,
-		       json_string_value(item));
-	json_array_foreach(json_object_get(status, "on_link"), i, item)
-		if (!strcmp(field_text(item, "state"), "standby") && *field_text(item, "other"))
-			printf("%s: standing by; the balancer %s answers for it\n",
-			       field_text(item, "address"), field_text(item, "other"));
+	json_array_foreach(json_object_get(status, "on_link"), i, item) {
+		const char *state = field_text(item, "state");
+		const char *other = field_text(item, "other");
+		char *said;
+
+		if (strcmp(state, "answering") != 0 && (strcmp(state, "standby") != 0 || !*other))
+			continue;
+		said = !strcmp(state, "answering")
+			       ? mem_format("this balancer answers ARP")
+			       : mem_format("standing by; the balancer %s answers ARP", other);
+		if (!json_object_get(groups, said))
+			json_object_set_new(groups, said, json_array());
+		json_array_append(json_object_get(groups, said), json_object_get(item, "address"));
+		free(said);
+	}
+	json_object_foreach(groups, text, item) {
+		printf("on-link: %s for %s", text, json_string_value(json_array_get(item, 0)));
+		if (json_array_size(item) > 1)
+			printf(" and %zu more", json_array_size(item) - 1);
+		putchar('\n');
+	}
+	json_decref(groups);
 }
 
 static void print_status(const json_t *status)
@@ -128,7 +155,8 @@ static void print_status(const json_t *status)
 	size_t i;
 
 	print_interfaces(status);
-	print_notes(status);
+	print_offloads(status);
+	print_on_link(status);
 	printf("\nflows: %lld tracked, rated for %lld%s\n", field_number(flows, "tracked"),
 	       field_number(flows, "capacity"),
 	       json_is_true(json_object_get(flows, "resizing"))

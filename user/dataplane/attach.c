@@ -9,6 +9,7 @@
 #include "dataplane/bpf_util.h"
 #include "dataplane/libxdp.h"
 #include "dataplane/migrate_v2.h"
+#include "dataplane/upper_programs.h"
 
 #define EGRESS_NAME "halbach_exit"
 
@@ -242,8 +243,8 @@ static int link_begin_sharing(struct link *link, int old_fd, const struct progra
 	return -1;
 }
 
-int attach_program(struct link *link, const struct program *program, struct attach_opts attach_opts,
-		   struct error *err)
+static int link_attach(struct link *link, const struct program *program,
+		       struct attach_opts attach_opts, struct error *err)
 {
 	int program_fd = program_xdp_fd(program);
 	struct attached_prog attached;
@@ -270,6 +271,25 @@ int attach_program(struct link *link, const struct program *program, struct atta
 	return result;
 }
 
+static bool link_has_own_alone(const struct link *link)
+{
+	struct attached_prog attached;
+	struct error ignored;
+
+	return !attach_inspect(link, &attached, &ignored) && !attached.shared &&
+	       attached.kind != ATTACHED_FOREIGN;
+}
+
+int attach_program(const struct links *links, struct link *link, const struct program *program,
+		   struct attach_opts attach_opts, struct error *err)
+{
+	struct upper_programs lifted = upper_programs_lift(links, link, link_has_own_alone);
+	int result = link_attach(link, program, attach_opts, err);
+
+	upper_programs_put_back(&lifted);
+	return result;
+}
+
 int attach_egress(struct link *link, struct error *err)
 {
 	static const struct bpf_insn code[] = {
@@ -288,22 +308,30 @@ int attach_egress(struct link *link, struct error *err)
 	return result;
 }
 
-int attach_remove(struct link *link, struct error *err)
+static int link_remove_direct(struct link *link, struct error *err)
+{
+	int fd = link_open_program(link, link->xdp_program, err);
+	int result;
+
+	if (fd < 0)
+		return -1;
+	result = link_swap(link, fd, -1, link->xdp_mode, err);
+	close(fd);
+	return result;
+}
+
+int attach_remove(const struct links *links, struct link *link, struct error *err)
 {
 	struct attached_prog attached;
+	struct upper_programs lifted;
 	int result;
-	int fd;
 
 	if (attach_inspect(link, &attached, err))
 		return -1;
 	if (attached.kind == ATTACHED_NONE || attached.kind == ATTACHED_FOREIGN)
 		return 0;
-	if (attached.shared)
-		return link_leave(link, 0, err) ?: 1;
-	fd = link_open_program(link, attached.program, err);
-	if (fd < 0)
-		return -1;
-	result = link_swap(link, fd, -1, link->xdp_mode, err);
-	close(fd);
+	lifted = upper_programs_lift(links, link, link_has_own_alone);
+	result = attached.shared ? link_leave(link, 0, err) : link_remove_direct(link, err);
+	upper_programs_put_back(&lifted);
 	return result ? -1 : 1;
 }

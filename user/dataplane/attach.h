@@ -40,14 +40,14 @@ bool attached_is(const struct attached_prog *attached, const struct program *pro
  * Replaces Halbach's program in place, or attaches afresh, and updates `link`. If the mode is auto
  * and only generic mode works, it succeeds and leaves the driver's reason in `err`.
  */
-int attach_program(struct link *link, const struct program *program, struct attach_opts attach_opts,
-		   struct error *err);
+int attach_program(const struct links *links, struct link *link, const struct program *program,
+		   struct attach_opts attach_opts, struct error *err);
 /*
  * For a link without a program that packets leave by. Most drivers send frames from another's XDP
  * only while they run a program themselves, so this attaches one that passes everything.
  */
 int attach_egress(struct link *link, struct error *err);
 /* Removes Halbach's program, of any kind. Returns 1 if there was one, 0 if not, or -1. */
-int attach_remove(struct link *link, struct error *err);
+int attach_remove(const struct links *links, struct link *link, struct error *err);
 
 const char *xdp_mode_name(enum xdp_mode mode);

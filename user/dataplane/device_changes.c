@@ -38,7 +38,7 @@ void device_offloads_turn_off(const struct program *program, struct device_offlo
 	array_for_each(each, list) {
 		struct hb_device_note *note;
 
-		each->offloads &= offloads_read(each->link->name);
+		each->offloads &= ~each->tolerated & offloads_read(each->link->name);
 		if (each->offloads && (note = device_note_open(program, each->link->ifindex)))
 			note->offloads |= each->offloads;
 	}
@@ -51,6 +51,9 @@ void device_offloads_turn_off(const struct program *program, struct device_offlo
 		each->offloads &= ~changed;
 		if (note)
 			note->offloads &= ~each->offloads;
+		/* Or the kernel would remember the wish, and grant it when nobody puts it back. */
+		if (each->offloads)
+			offloads_set(each->link->name, each->offloads, true);
 		if (changed)
 			json_array_append_new(
 				lines,

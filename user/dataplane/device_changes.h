@@ -16,6 +16,7 @@ struct hb_device_note *device_note_open(const struct program *program, uint32_t 
 struct device_offloads {
 	const struct link *link;
 	uint32_t offloads; /* enum offload */
+	uint32_t tolerated; /* of those: they stay off, but need not be turned off */
 };
 
 struct device_offloads_list {

@@ -12,6 +12,7 @@
 #define SETS_PER_CLOCK_READ 65536
 #define HANDSHAKE_TICKS 1
 #define RECENT_TICKS 2
+#define FRESH_TICKS 7
 
 static bool set_is_empty(const struct hb_flow_set *set)
 {
@@ -59,6 +60,7 @@ static bool entry_count_handshake(const struct sweep *sweep, uint64_t entry)
 		return hb_flow_state(entry) != HB_FLOW_CLOSED;
 	}
 	counts->opening++;
+	counts->fresh += age <= FRESH_TICKS;
 	counts->retried += age <= RECENT_TICKS && entry & HB_FLOW_RETRIED;
 	return age <= HANDSHAKE_TICKS && !(entry & HB_FLOW_RETRIED);
 }

@@ -7,7 +7,8 @@
 /* One backend's TCP handshakes. */
 struct handshake_counts {
 	uint32_t opening; /* entries of which only SYNs have been seen */
-	uint32_t retried; /* of those, the ones whose SYN has lately come again */
+	uint32_t fresh; /* of those, the ones of the last half minute */
+	uint32_t retried; /* and the ones whose SYN has lately come again */
 	uint32_t active; /* other TCP entries that have lately had a packet */
 	bool completed; /* one has, since the sweep before */
 };

@@ -52,7 +52,6 @@ struct plan_service {
 struct plan_vip {
 	struct hb_addr address;
 	bool local;
-	bool taken; /* a host that is no balancer answers ARP for it, and this one does not */
 	__u16 link; /* as in struct hb_vip */
 };
 

@@ -23,7 +23,8 @@ enum greeting_flag {
 	GREETING_ANSWERS = 1, /* the sender answers for the VIP */
 	GREETING_FIRM = 2, /* and would not give way */
 	GREETING_ASKS = 4, /* for a greeting in return */
-	GREETING_CUT_OFF = 8, /* it has no way to a backend of the VIP */
+	GREETING_CUT_OFF = 8, /* it has no way to a healthy backend of the VIP */
+	GREETING_NOTICE = 16, /* its program has just changed to what the other flags say */
 };
 
 struct arp_nd_message {

@@ -120,7 +120,7 @@ struct link *links_base(const struct links *links, const struct link *link, uint
 	for (int depth = 0; depth < 2 && link && link->kind == LINK_VLAN; depth++) {
 		const struct link *parent = links_parent(links, link);
 
-		if (!parent || parent->kind == LINK_BRIDGE)
+		if (!parent || parent->kind == LINK_BRIDGE || link->xdp_program)
 			break;
 		found = link->tag ? found << 16 | link->tag : found;
 		link = parent;
@@ -134,6 +134,12 @@ bool link_is_port(const struct link *port, const struct link *base)
 {
 	return port == base || ((base->kind == LINK_BOND || base->kind == LINK_OTHER) &&
 				port->master == base->ifindex);
+}
+
+bool links_is_right_above(const struct links *links, const struct link *upper,
+			  const struct link *lower)
+{
+	return lower->master == upper->ifindex || links_parent(links, upper) == lower;
 }
 
 /* The kernel allows no loops, and stacks of at most eight devices. */

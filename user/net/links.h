@@ -71,12 +71,15 @@ int links_read(struct netlink *netlink, struct links *links, struct error *err);
 const struct link *links_find(const struct links *links, const char *name);
 const struct link *links_find_index(const struct links *links, uint32_t ifindex);
 /*
- * Where XDP runs: the device below up to two VLANs. A bridge hides tags from XDP, so a VLAN on one
- * is its own base. `link` and `tags` may be null.
+ * Where XDP runs: the device below up to two VLANs. Generic XDP on a bridge or a bond sees no tags,
+ * so a VLAN on a bridge is its own base, as is one that has a program. `link` and `tags` may be
+ * null.
  */
 struct link *links_base(const struct links *links, const struct link *link, uint32_t *tags);
 /* Whether XDP on `base` runs on `port`: that device, a member of that bond, or its VF. */
 bool link_is_port(const struct link *port, const struct link *base);
+bool links_is_right_above(const struct links *links, const struct link *upper,
+			  const struct link *lower);
 /* Whether frames reach `upper` by way of `lower`, or they are the same. */
 bool links_is_above(const struct links *links, const struct link *upper, const struct link *lower);
 /* The VRF that the link is in, or null. `link` may be null. */

@@ -14,7 +14,7 @@ struct nexthop {
 	uint16_t weight; /* among the branches of a multipath route */
 	uint32_t ifindex;
 	uint32_t vrf; /* the ifindex of the one that has the route, or 0 */
-	bool by_source; /* a rule may have chosen the route for `source` */
+	bool by_source; /* the route is that from `source`, which a socket must therefore bind to */
 	uint32_t mtu; /* of the route, or 0 if it has none of its own */
 	bool mtu_learnt; /* from an ICMP error about the host's own traffic */
 	struct hb_addr via; /* the gateway, or the destination itself */

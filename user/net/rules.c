@@ -13,8 +13,7 @@ static void rule_read(const struct nlmsghdr *message, void *context)
 	const struct hb_addr any = { 0 };
 	struct rule *rule;
 
-	if ((header->family != AF_INET && header->family != AF_INET6) ||
-	    header->action != FR_ACT_TO_TBL)
+	if (header->family != AF_INET && header->family != AF_INET6)
 		return;
 	netlink_attributes(message, sizeof(*header), attributes, FRA_MAX);
 	rule = array_push((struct rules *)context);
@@ -27,8 +26,9 @@ static void rule_read(const struct nlmsghdr *message, void *context)
 	rule->selective = header->tos;
 	for (size_t i = 0; i < ARRAY_SIZE(selectors); i++)
 		rule->selective |= attributes[selectors[i]] != NULL;
-	rule->skips_default = attributes[FRA_SUPPRESS_PREFIXLEN] &&
-			      netlink_u32(attributes[FRA_SUPPRESS_PREFIXLEN]) != UINT32_MAX;
+	rule->skips_default = header->action != FR_ACT_TO_TBL ||
+			      (attributes[FRA_SUPPRESS_PREFIXLEN] &&
+			       netlink_u32(attributes[FRA_SUPPRESS_PREFIXLEN]) != UINT32_MAX);
 }
 
 struct rules rules_read(struct netlink *netlink)

@@ -10,10 +10,10 @@ struct rule {
 	uint32_t table; /* 0 for that of the packet's VRF */
 	bool inverted;
 	bool selective; /* it also asks for a mark, a device, a port or the like */
-	bool skips_default; /* suppress_prefixlength */
+	bool skips_default; /* it looks up no table, or has suppress_prefixlength */
 };
 
-/* Those that look a table up, in the order in which they apply. */
+/* In the order in which they apply. */
 struct rules {
 	struct rule *items;
 	size_t count;

@@ -93,23 +93,27 @@ void applied_note_offloads(struct applied_state *applied, const struct program *
 	}
 }
 
-/* The kernel has taken the tag off by the time that it runs generic XDP on a bond. */
+/* The kernel has taken the tag off by the time that it runs generic XDP on a bond or bridge. */
 static void applied_find_link_problems(struct applied_state *applied)
 {
 	const struct links *links = &applied->net.links;
 
 	array_for_each(interface, &applied->interfaces) {
-		uint32_t tags;
-		const struct link *base =
-			links_base(links, links_find(links, interface->name), &tags);
+		const struct link *link = links_find(links, interface->name);
+		const struct link *below = link && link->kind == LINK_VLAN
+						   ? links_find_index(links, link->parent)
+						   : NULL;
+		const struct interface *other =
+			below ? array_search(&applied->interfaces, below->name, text_order) : NULL;
 
-		if (tags && base->kind == LINK_BOND && interface->program &&
-		    interface->mode == XDP_MODE_GENERIC)
+		if (other && other->program && other->mode == XDP_MODE_GENERIC &&
+		    (below->kind == LINK_BOND || below->kind == LINK_BRIDGE))
 			applied_add_problem(
 				applied, true,
-				mem_format("%s: generic XDP on a bond cannot see VLAN tags, so "
-					   "packets leave with the wrong ones; use native mode",
-					   interface->name));
+				mem_format(
+					"%s: generic XDP on %s takes its packets first, and sends "
+					"them with the wrong tag; list only one of the two",
+					interface->name, below->name));
 	}
 	if (applied->plan.unplaced_macs)
 		applied_add_problem(

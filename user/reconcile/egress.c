@@ -116,7 +116,7 @@ json_t *egress_close_unused(struct egress_links *egress, struct net_snapshot *ne
 		if (array_has(&needed, ifindex))
 			json_array_append_new(names, json_string(link->name));
 		else
-			attach_remove(link, &ignored);
+			attach_remove(&net->links, link, &ignored);
 	}
 	free(egress->items);
 	*egress = needed;

@@ -9,13 +9,19 @@
 #define STALLED_MIN 3
 /* As for one backend of a service whose others do complete some. */
 #define STALLED_ALONE_MIN 8
-/* Clients that try again are failing if they are more than one for so many that are served. */
-#define SERVED_PER_RETRY 4
+/*
+ * Clients whose second SYN has not helped either are failing, as on one VIP of several, if they are
+ * more than one for so many that are served. Mere loss seldom strikes twice.
+ */
+#define SERVED_PER_RETRY 50
 /* A client repeats its SYN within a second, and a flood does not. */
 #define FLOOD_MIN 200
 #define FLOOD_PER_RETRY 10
 /* Any handshake would have completed by then. */
 #define PATIENCE_MS 1500
+/* A backend is busy after so long with no gap of that length between completed handshakes. */
+#define BUSY_MS 10000
+#define BUSY_GAP_MS 2500
 
 struct tally {
 	uint64_t unanswered; /* since the last one completed */
@@ -29,11 +35,37 @@ static bool tally_is_failing(const struct tally *tally, uint64_t least)
 	       (tally->retried >= STALLED_MIN && tally->retried * SERVED_PER_RETRY > tally->active);
 }
 
-/* Gives how many are not excused. Entries also expire. */
-static uint32_t excuse(uint32_t *excused, uint32_t opening, bool all)
+/* Gives how many are not excused, and recent. Entries also expire. */
+static uint32_t excuse(uint32_t *excused, const struct handshake_counts *counts, bool all)
 {
-	*excused = all ? opening : MIN(*excused, opening);
-	return opening - *excused;
+	*excused = all ? counts->opening : MIN(*excused, counts->opening);
+	return MIN(counts->opening - *excused, counts->fresh);
+}
+
+static bool past_is_failing(const struct handshake_past *past, int64_t now)
+{
+	return past->failing_since_ms && now - past->failing_since_ms >= PATIENCE_MS;
+}
+
+/* A flood explains no outage that began before it, nor why a busy backend completes none. */
+static bool past_rules_out_flood(const struct handshake_past *past, int64_t now)
+{
+	return past_is_failing(past, now) || (past->completed_ms - past->busy_since_ms >= BUSY_MS &&
+					      now - past->completed_ms < BUSY_MS);
+}
+
+static void past_note_completed(struct handshake_past *past, int64_t now)
+{
+	if (now - past->completed_ms > BUSY_GAP_MS)
+		past->busy_since_ms = now;
+	past->completed_ms = now;
+}
+
+/* What a backend lost before it was taken out is no news either. */
+static bool backend_is_excused(const struct applied_backend *backend,
+			       const struct handshake_past *past, bool flood, int64_t now)
+{
+	return !backend->planned->weight || (flood && !past_rules_out_flood(past, now));
 }
 
 static struct handshake_counts service_sum(const struct flow_counts *counts,
@@ -52,10 +84,10 @@ static struct handshake_counts service_sum(const struct flow_counts *counts,
 	return sum;
 }
 
-/* What a backend lost before it was taken out is no news, so all of that is excused. */
+/* While SYNs are left untracked, no handshake is seen to complete. */
 static struct handshake_trouble service_judge(struct handshake_history *history,
 					      const struct flow_counts *counts,
-					      const struct applied_service *service, bool flooded,
+					      const struct applied_service *service, bool untracked,
 					      int64_t now)
 {
 	struct handshake_counts sum = service_sum(counts, service);
@@ -63,26 +95,32 @@ static struct handshake_trouble service_judge(struct handshake_history *history,
 	struct tally all = { .retried = sum.retried, .active = sum.active };
 	struct handshake_trouble trouble = { .backends = 0 };
 
-	flooded |= flood;
-	array_for_each(backend, &service->backends)
+	array_for_each(backend, &service->backends) {
+		struct handshake_past *past = &history->backends[backend->planned->id];
+
 		all.unanswered +=
-			excuse(&history->backends[backend->planned->id].excused_by_service,
-			       counts->handshakes[backend->planned->id].opening,
-			       sum.completed || flooded || !backend->planned->weight);
+			excuse(&past->excused_by_service, &counts->handshakes[backend->planned->id],
+			       sum.completed || untracked ||
+				       backend_is_excused(backend, past, flood, now));
+	}
 	array_for_each(backend, &service->backends) {
 		const struct handshake_counts *own = &counts->handshakes[backend->planned->id];
-		typeof(&history->backends[0]) past = &history->backends[backend->planned->id];
-		struct tally tally = { excuse(&past->excused, own->opening,
-					      own->completed || flooded ||
-						      !backend->planned->weight),
-				       own->retried, own->active };
+		struct handshake_past *past = &history->backends[backend->planned->id];
+		struct tally tally = {
+			excuse(&past->excused, own,
+			       own->completed || untracked || (flood && sum.completed) ||
+				       backend_is_excused(backend, past, flood, now)),
+			own->retried, own->active
+		};
 		bool failing = tally_is_failing(&tally, STALLED_ALONE_MIN) ||
 			       (tally_is_failing(&all, STALLED_MIN) &&
 				(tally.unanswered || tally.retried));
 
+		if (own->completed)
+			past_note_completed(past, now);
 		past->failing_since_ms =
 			failing && backend->planned->weight ? past->failing_since_ms ?: now : 0;
-		if (!past->failing_since_ms || now - past->failing_since_ms < PATIENCE_MS)
+		if (!past_is_failing(past, now))
 			continue;
 		if (!trouble.backends++)
 			trouble.backend = backend->key;

@@ -10,9 +10,11 @@
 
 /* What lasts from one sweep to the next, by backend id. */
 struct handshake_history {
-	struct {
+	struct handshake_past {
 		uint32_t excused; /* entries that were opening when it last completed a handshake */
 		uint32_t excused_by_service; /* or when any backend of its service did */
+		int64_t completed_ms; /* when it last completed one */
+		int64_t busy_since_ms; /* from when on it completed one after another until then */
 		int64_t failing_since_ms; /* or 0 */
 	} backends[HB_BACKEND_IDS];
 };

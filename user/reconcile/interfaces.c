@@ -62,7 +62,30 @@ static void attached_keep_newest(struct attached_prog *newest, const struct atta
 		*newest = *attached;
 }
 
-/* Links that the last daemon served, and that are no longer wanted, are this one's to release. */
+/* Such a link is this daemon's to release, if it has the program. */
+static void interfaces_adopt_unwanted(struct interfaces *interfaces, const struct config *config,
+				      const char *name, const struct links *links,
+				      struct attached_prog *newest)
+{
+	const struct link *link = link_for(links, name);
+	struct interface *interface;
+	struct attached_prog attached;
+	struct error ignored;
+
+	array_for_each(known, &interfaces->list)
+		if (!strcmp(known->name, name))
+			return;
+	if (!link || config_has_interface(config, name) ||
+	    attach_inspect(link, &attached, &ignored) || attached.kind != ATTACHED_BALANCER ||
+	    iface_lock_take(&interfaces->locks, link, &ignored))
+		return;
+	interface = array_push(&interfaces->list);
+	memcpy(interface->name, name, sizeof(interface->name));
+	interface->ifindex = link->ifindex;
+	attached_keep_newest(newest, &attached);
+}
+
+/* Those that the last daemon served: also the bridge below a VLAN, where 0.1.0 put the program. */
 static void interfaces_adopt_dropped(struct interfaces *interfaces, const struct config *config,
 				     const struct config *previous, const struct links *links,
 				     struct attached_prog *newest)
@@ -70,19 +93,13 @@ static void interfaces_adopt_dropped(struct interfaces *interfaces, const struct
 	for (size_t i = 0; previous && i < previous->interfaces.count; i++) {
 		const char *name = previous->interfaces.items[i].text;
 		const struct link *link = link_for(links, name);
-		struct interface *interface;
-		struct attached_prog attached;
-		struct error ignored;
+		const struct link *below = link && link->kind == LINK_VLAN
+						   ? links_find_index(links, link->parent)
+						   : NULL;
 
-		if (!link || config_has_interface(config, name) ||
-		    attach_inspect(link, &attached, &ignored) ||
-		    attached.kind != ATTACHED_BALANCER ||
-		    iface_lock_take(&interfaces->locks, link, &ignored))
-			continue;
-		interface = array_push(&interfaces->list);
-		memcpy(interface->name, name, sizeof(interface->name));
-		interface->ifindex = link->ifindex;
-		attached_keep_newest(newest, &attached);
+		interfaces_adopt_unwanted(interfaces, config, name, links, newest);
+		if (below && below->kind == LINK_BRIDGE)
+			interfaces_adopt_unwanted(interfaces, config, below->name, links, newest);
 	}
 }
 
@@ -183,14 +200,14 @@ static enum xdp_mode interface_choose_mode(struct interface *interface, const st
 	return interface->lacks_headroom ? XDP_MODE_GENERIC : configured;
 }
 
-static int interface_attach(struct interface *interface, struct link *link,
-			    struct attached_prog attached, const struct program *program,
-			    struct attach_opts attach_opts)
+static int interface_attach(struct interface *interface, const struct links *links,
+			    struct link *link, struct attached_prog attached,
+			    const struct program *program, struct attach_opts attach_opts)
 {
 	if (!attached_is(&attached, program) ||
 	    (attach_opts.mode != XDP_MODE_AUTO && attach_opts.mode != link->xdp_mode) ||
 	    (attach_opts.shared && !attached.shared)) {
-		if (attach_program(link, program, attach_opts, &interface->reason) ||
+		if (attach_program(links, link, program, attach_opts, &interface->reason) ||
 		    attach_inspect(link, &attached, &interface->reason))
 			return -1;
 		event_note("interface", NULL, "%s: attached in %s mode%s", link->name,
@@ -236,7 +253,7 @@ static void interface_release(const struct interfaces *interfaces, struct interf
 	struct link *link = link_by_index(links, interface->ifindex);
 	struct error err;
 	bool last = !interface_has_sibling(interfaces, interface);
-	int removed = link && last ? attach_remove(link, &err) : 0;
+	int removed = link && last ? attach_remove(links, link, &err) : 0;
 
 	if (removed)
 		event_note("interface", NULL, "%s: %s", interface->name,
@@ -260,11 +277,10 @@ static void interface_add_advice(struct interface *interface, const struct links
 	free(advice);
 }
 
-static int interface_sync(const struct interfaces *interfaces, struct interface *interface,
-			  struct links *links, const struct program *program,
-			  struct attach_opts attach_opts)
+static int interface_sync_base(const struct interfaces *interfaces, struct interface *interface,
+			       struct links *links, struct link *link,
+			       const struct program *program, struct attach_opts attach_opts)
 {
-	struct link *link = link_for(links, interface->name);
 	struct attached_prog attached;
 	struct error err;
 
@@ -288,7 +304,7 @@ static int interface_sync(const struct interfaces *interfaces, struct interface 
 			link_ready_offloads(links, link, program);
 		attach_opts.mode = interface_choose_mode(interface, links, link, &attached, program,
 							 attach_opts.mode);
-		if (!interface_attach(interface, link, attached, program, attach_opts))
+		if (!interface_attach(interface, links, link, attached, program, attach_opts))
 			return 0;
 	}
 	if (attach_opts.mode == XDP_MODE_NATIVE && attached.kind != ATTACHED_FOREIGN)
@@ -296,6 +312,30 @@ static int interface_sync(const struct interfaces *interfaces, struct interface 
 	interface->state = INTERFACE_BLOCKED;
 	interface->program = 0;
 	return -1;
+}
+
+/* Generic XDP on a bond would neither see a VLAN's tag nor lose it, so it runs on the VLAN. */
+static int interface_sync(const struct interfaces *interfaces, struct interface *interface,
+			  struct links *links, const struct program *program,
+			  struct attach_opts attach_opts)
+{
+	struct link *listed = (struct link *)links_find(links, interface->name);
+	bool on_vlan = listed && listed->kind == LINK_VLAN && interface->ifindex == listed->ifindex;
+	const struct link *parent = on_vlan ? links_find_index(links, listed->parent) : NULL;
+	struct link *base;
+
+	if (parent && parent->kind != LINK_BRIDGE && attach_opts.mode == XDP_MODE_NATIVE &&
+	    interface->state == INTERFACE_ATTACHED) {
+		interface_release(interfaces, interface, links);
+		on_vlan = false;
+	}
+	base = on_vlan ? listed : link_for(links, interface->name);
+	if (interface_sync_base(interfaces, interface, links, base, program, attach_opts))
+		return -1;
+	if (base == listed || base->kind != LINK_BOND || !interface->program ||
+	    interface->mode != XDP_MODE_GENERIC)
+		return 0;
+	return interface_sync_base(interfaces, interface, links, listed, program, attach_opts);
 }
 
 /* Such a program goes on forwarding, but no drain or failover would ever reach it. */
@@ -350,7 +390,7 @@ int interfaces_detach(struct interfaces *interfaces, struct links *links, struct
 
 		if (!link || interface->state != INTERFACE_ATTACHED)
 			continue;
-		if (attach_remove(link, err) < 0)
+		if (attach_remove(links, link, err) < 0)
 			return -1;
 		interface_set_detached(interface);
 	}

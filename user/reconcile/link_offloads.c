@@ -31,6 +31,10 @@ void link_offloads_list(struct device_offloads_list *list, const struct links *l
 		 */
 		if (tagged && link->kind == LINK_OTHER)
 			offloads |= OFFLOAD_RX_VLAN | OFFLOAD_RX_STAG;
-		*array_push(list) = (struct device_offloads){ link, offloads };
+		/* A driver that runs XDP has dealt with it, and virtio_net then refuses a change.
+		 */
+		*array_push(list) =
+			(struct device_offloads){ link, offloads,
+						  mode == XDP_MODE_NATIVE ? OFFLOAD_GRO_HW : 0 };
 	}
 }

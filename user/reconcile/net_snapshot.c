@@ -86,6 +86,28 @@ static void net_snapshot_read_policy(struct net_snapshot *net, struct netlink *n
 	addrs_sort_unique(&policy->bridged);
 }
 
+/*
+ * In IPv6 the kernel prefers the newest address, which may be a VIP that keepalived has added.
+ * Backends have that address themselves, and could not answer to it.
+ */
+static void nexthops_avoid_vips(const struct net_snapshot *net, struct nexthops *nexthops)
+{
+	array_for_each(nexthop, nexthops) {
+		for (size_t i = 0; i < net->addresses.count && !nexthop->local &&
+				   nexthops_find(&net->vips, &nexthop->source);
+		     i++) {
+			const struct address *address = &net->addresses.items[i];
+
+			if (address->ifindex != nexthop->ifindex || !address->global ||
+			    !address->usable || address->addr.family != nexthop->source.family ||
+			    addr_is_ipv6_multicast(&address->addr))
+				continue;
+			nexthop->source = address->addr;
+			nexthop->by_source = true;
+		}
+	}
+}
+
 static bool policy_equal(const struct route_policy *a, const struct route_policy *b)
 {
 	return a->has_source_rules == b->has_source_rules && array_equal(&a->vrfs, &b->vrfs) &&
@@ -106,14 +128,16 @@ int net_snapshot_take(struct net_snapshot *net, struct netlink *netlink, const s
 	net_snapshot_read_policy(net, netlink, model);
 	same_routes &= !net_snapshot_has_silent_gateway(previous) &&
 		       policy_equal(&net->policy, &previous->policy);
-	nexthops_route(netlink, &net->policy, &net->backends,
-		       same_routes ? &previous->backends : NULL);
-	nexthops_route_multipath(netlink, &net->multipath, &net->backends,
-				 same_routes ? &previous->multipath : NULL, &previous->backends);
 	/* Nothing is sent to a VIP, so whether it is on-link depends on no source. */
 	nexthops_route(netlink, &(struct route_policy){ .vrfs = net->policy.vrfs }, &net->vips,
 		       same_routes ? &previous->vips : NULL);
+	nexthops_route(netlink, &net->policy, &net->backends,
+		       same_routes ? &previous->backends : NULL);
+	nexthops_avoid_vips(net, &net->backends);
+	nexthops_route_multipath(netlink, &net->multipath, &net->backends,
+				 same_routes ? &previous->multipath : NULL, &previous->backends);
 	net_snapshot_route_dummy_dsts(net, netlink);
+	nexthops_avoid_vips(net, &net->dummy_dsts);
 	return net_snapshot_resolve(net, netlink, previous, err);
 }
 

@@ -189,7 +189,6 @@ void planner_add_answers(struct plan *plan, const struct net_snapshot *net)
 		struct plan_vip *vip = addr_search(&plan->vips, address, &link->address);
 		uint16_t number;
 
-		vip->taken |= !link->verdict.answers && link->verdict.rival == RIVAL_STRANGER;
 		if (!vip_link_is_answered(link))
 			continue;
 		number = plan_add_link(plan, &net->links, link->ifindex);

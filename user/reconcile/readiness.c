@@ -11,7 +11,6 @@ const char *const vip_reasons[] = {
 	[VIP_EMPTY] = "there are no backends",
 	[VIP_STARTING] = "the first health checks are under way",
 	[VIP_SHORTAGE] = "too few backends are healthy",
-	[VIP_TAKEN] = "a host that is no balancer answers ARP for it",
 	[VIP_HELD_DOWN] = "it has recovered, and is held down against flapping",
 	[VIP_NO_LINK] = "no interface has both the program and a carrier",
 	[VIP_WITHDRAWN] = "withdrawn by command",
@@ -56,14 +55,13 @@ static void vips_judge_services(struct readiness *readiness, const struct readin
 	}
 }
 
-/* Only this balancer's faults are held against a VIP, not what the operator or a neighbour did. */
+/* Only faults are held against a VIP, not what the operator did. */
 static void vip_hold_down(struct vip_readiness *vip, const struct vip_readiness *earlier,
 			  uint32_t hold_ms, int64_t *due_ms)
 {
 	int64_t now = clock_ms();
 
-	if (!earlier || vip->state == VIP_TAKEN || vip->state == VIP_WITHDRAWN ||
-	    vip->state == VIP_EMPTY)
+	if (!earlier || vip->state == VIP_WITHDRAWN || vip->state == VIP_EMPTY)
 		return;
 	vip->faltered =
 		earlier->faltered || (earlier->state == VIP_READY && vip->state != VIP_READY);
@@ -101,14 +99,9 @@ struct readiness readiness_judge(const struct readiness *before, const struct mo
 
 	if (model->withdrawn)
 		whole = VIP_WITHDRAWN;
-	array_for_each(vip, &plan->vips) {
-		/* An announced route draws the traffic, whoever answers. */
-		enum vip_state own =
-			vip->taken && !model->running.announce_table ? VIP_TAKEN : VIP_EMPTY;
-
+	array_for_each(vip, &plan->vips)
 		*array_push(&readiness.vips) =
-			(struct vip_readiness){ vip->address, .state = whole ?: own };
-	}
+			(struct vip_readiness){ vip->address, .state = whole ?: VIP_EMPTY };
 	vips_judge_services(&readiness, before, services);
 	array_for_each(vip, &readiness.vips)
 		vip_hold_down(vip, addr_search(&before->vips, address, &vip->address),

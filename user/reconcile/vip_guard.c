@@ -99,6 +99,36 @@ static void guard_hear(struct vip_guard *guard, int fd)
 	}
 }
 
+/* Of the VIPs that one fellow answers for on one link, the first watches it for all. */
+static void guard_share_watches(struct vip_guard *guard)
+{
+	struct watch {
+		uint32_t ifindex;
+		struct vip_verdict verdict;
+	};
+	ARRAY(struct watch) watches = { 0 };
+
+	array_for_each(vip, &guard->vips) {
+		const struct watch watch = { vip->key.ifindex, vip->owner.link.verdict };
+		bool watching = watch.verdict.rival == RIVAL_FELLOW &&
+				vip->owner.link.role != VIP_ROLE_HOST;
+
+		vip->owner.crowd = guard->vips.count;
+		vip->owner.relieved = watching && array_has(&watches, &watch);
+		if (watching && !vip->owner.relieved)
+			*array_push(&watches) = watch;
+	}
+	free(watches.items);
+}
+
+static void guard_suspect(struct vip_guard *guard, uint32_t ifindex, const uint8_t *mac,
+			  int64_t now)
+{
+	array_for_each(vip, &guard->vips)
+		if (vip->key.ifindex == ifindex)
+			vip_owner_suspect(&vip->owner, mac, now);
+}
+
 /* Gives when the next turn is due. */
 static int64_t guard_take_turn(struct vip_guard *guard, int64_t now)
 {
@@ -106,19 +136,24 @@ static int64_t guard_take_turn(struct vip_guard *guard, int64_t now)
 	int64_t due_ms = INT64_MAX;
 	int sent = 0;
 
+	guard_share_watches(guard);
 	for (size_t i = 0; i < guard->vips.count; i++) {
 		size_t index = (first + i) % guard->vips.count;
 		struct vip_owner *owner = &guard->vips.items[index].owner;
 		struct vip_verdict before = owner->link.verdict;
+		bool watching = before.rival == RIVAL_FELLOW && !owner->deciding;
 		struct arp_nd_message message;
 
-		owner->crowd = guard->vips.count;
 		while (sent < FRAMES_PER_TURN && vip_owner_due(owner) <= now) {
 			if (vip_owner_step(owner, now, &message)) {
 				arp_nd_send(guard->fds[GUARD_ARP].fd, &message);
 				sent++;
 			}
 			guard->cursor = index + 1;
+		}
+		if (watching && !owner->link.verdict.rival) {
+			guard_suspect(guard, owner->link.ifindex, before.rival_mac, now);
+			due_ms = now;
 		}
 		guard_note_change(guard, owner, &before);
 		due_ms = MIN(due_ms, vip_owner_due(owner));
@@ -214,6 +249,7 @@ static void guard_fill(const struct vip_guard *guard, struct vip_links *vips)
 		const struct guarded *known = vip->role ? guard_find(guard, vip) : NULL;
 
 		vip->verdict = known ? known->owner.link.verdict : (struct vip_verdict){ 0 };
+		vip->verdict.answers |= vip->role == VIP_ROLE_FIRM || vip->role == VIP_ROLE_HOST;
 	}
 }
 
@@ -224,7 +260,8 @@ void vip_guard_read(struct vip_guard *guard, struct vip_links *vips)
 	pthread_mutex_unlock(&guard->lock);
 }
 
-/* A role is given up only once the plan has taken effect, since the pass may yet fail. */
+/* The pass may yet fail, so all that need not be asked about waits until the plan has taken effect.
+ */
 static int guard_take_on(struct vip_guard *guard, const struct vip_links *vips, bool *fresh)
 {
 	array_for_each(vip, vips) {
@@ -239,8 +276,10 @@ static int guard_take_on(struct vip_guard *guard, const struct vip_links *vips, 
 			known = array_insert(&guard->vips, &key, key_order);
 			known->key = key;
 		}
-		*fresh |= vip->role == VIP_ROLE_CANDIDATE && known->owner.link.role != vip->role &&
-			  !vip->verdict.answers;
+		if (known->owner.link.role == vip->role ||
+		    (known->owner.serving && vip->role != VIP_ROLE_CANDIDATE))
+			continue;
+		*fresh |= vip->role == VIP_ROLE_CANDIDATE && !vip->verdict.answers;
 		vip_owner_set(&known->owner, vip, vip->verdict.answers, clock_ms());
 	}
 	return 0;

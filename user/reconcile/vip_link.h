@@ -31,7 +31,7 @@ struct vip_link {
 	uint8_t mac[ETH_ALEN];
 	struct hb_addr source; /* to ask from; with family 0 if the link has none */
 	enum vip_role role;
-	bool cut_off; /* from every backend of the VIP */
+	bool cut_off; /* from every healthy backend of the VIP */
 	struct vip_verdict verdict;
 };
 

@@ -101,15 +101,21 @@ void vip_owner_publish(struct vip_owner *owner, const struct vip_link *link, int
 	owner->serving = link->role != VIP_ROLE_NONE;
 }
 
+static void owner_doubt(struct vip_owner *owner, int64_t now)
+{
+	owner->link.verdict.rival = RIVAL_UNKNOWN;
+	owner->doubt_ms = now + (owner->settled ? GREETING_MS : FIRST_GREETING_MS);
+}
+
 static void owner_note_rival(struct vip_owner *owner, const uint8_t *mac, int64_t now)
 {
 	if (!owner_has_rival(owner, mac)) {
-		owner->link.verdict.rival = RIVAL_UNKNOWN;
 		memcpy(owner->link.verdict.rival_mac, mac, ETH_ALEN);
-		owner->doubt_ms = now + (owner->settled ? GREETING_MS : FIRST_GREETING_MS);
+		owner_doubt(owner, now);
 	}
 	owner->deciding = false;
 	owner->misses = 0;
+	owner->heard_ms = now;
 	owner->ask_ms = now + WATCH_MS;
 }
 
@@ -162,16 +168,26 @@ static void owner_hear_fellow_answers(struct vip_owner *owner, const struct arp_
 	}
 }
 
-/* Anyone can say that, so one that keeps quiet asks before it takes over. */
-static void owner_hear_fellow_stops(struct vip_owner *owner, int64_t now)
+/*
+ * Anyone can say that, so one that keeps quiet asks before it takes over. If answers go on coming,
+ * they are from that host's kernel, and it is as bad as any stranger.
+ */
+static void owner_hear_fellow_stops(struct vip_owner *owner, bool notice, int64_t now)
 {
-	owner->link.verdict.rival = RIVAL_FELLOW;
-	if (owner->link.verdict.answers) {
+	if (owner->link.verdict.rival == RIVAL_FELLOW)
+		owner_doubt(owner, now);
+	if (notice && owner->link.verdict.answers) {
 		owner_forget_rival(owner);
 		owner_claim(owner, now);
-	} else if (!owner->deciding) {
+	} else if (notice && !owner->deciding) {
 		owner_decide(owner, now);
 	}
+}
+
+void vip_owner_suspect(struct vip_owner *owner, const uint8_t *mac, int64_t now)
+{
+	if (owner_has_rival(owner, mac) && !owner->deciding)
+		owner_decide(owner, now);
 }
 
 void vip_owner_hear(struct vip_owner *owner, const struct arp_nd_message *message, int64_t now)
@@ -187,7 +203,7 @@ void vip_owner_hear(struct vip_owner *owner, const struct arp_nd_message *messag
 	else if (message->kind == ARP_ND_GREETING && message->flags & GREETING_ANSWERS)
 		owner_hear_fellow_answers(owner, message, now);
 	else if (message->kind == ARP_ND_GREETING && owner_has_rival(owner, message->from))
-		owner_hear_fellow_stops(owner, now);
+		owner_hear_fellow_stops(owner, message->flags & GREETING_NOTICE, now);
 }
 
 static int64_t repetition_due(const struct repetition *repetition, bool allowed)
@@ -197,14 +213,20 @@ static int64_t repetition_due(const struct repetition *repetition, bool allowed)
 
 static int64_t owner_ask_due(const struct vip_owner *owner)
 {
-	return owner->link.role == VIP_ROLE_CANDIDATE || owner->link.role == VIP_ROLE_FIRM
-		       ? owner->ask_ms
-		       : INT64_MAX;
+	if (owner->link.role != VIP_ROLE_CANDIDATE && owner->link.role != VIP_ROLE_FIRM)
+		return INT64_MAX;
+	if (owner->relieved && !owner->deciding && !owner->misses)
+		return MAX(owner->ask_ms, owner->heard_ms + (int64_t)owner->crowd * SURVEY_GAP_MS);
+	return owner->ask_ms;
 }
 
+/* One that has fallen silent is given up instead. */
 static int64_t owner_doubt_due(const struct vip_owner *owner)
 {
-	return owner->link.verdict.rival == RIVAL_UNKNOWN ? owner->doubt_ms : INT64_MAX;
+	return owner->link.verdict.rival == RIVAL_UNKNOWN && !owner->misses &&
+			       owner->link.role != VIP_ROLE_HOST
+		       ? owner->doubt_ms
+		       : INT64_MAX;
 }
 
 int64_t vip_owner_due(const struct vip_owner *owner)
@@ -271,6 +293,7 @@ bool vip_owner_step(struct vip_owner *owner, int64_t now, struct arp_nd_message 
 		return true;
 	}
 	if (repetition_due(&owner->notices, true) <= now) {
+		message->flags |= GREETING_NOTICE;
 		owner->notices =
 			(struct repetition){ owner->notices.left - 1, now + NOTICE_GAP_MS };
 		return true;

@@ -27,6 +27,7 @@ struct vip_owner {
 	bool published; /* the program, or the kernel, answers */
 	uint32_t misses; /* questions since the rival was last heard */
 	int64_t ask_ms;
+	int64_t heard_ms; /* from the rival */
 	int64_t doubt_ms; /* when an unknown rival becomes a stranger */
 	int64_t defended_ms;
 	uint8_t greeting; /* enum greeting_flag of one that is due to `greeted`, with GREETING_DUE
@@ -35,7 +36,9 @@ struct vip_owner {
 	struct repetition claims;
 	struct repetition notices; /* greetings to all, when it stops answering or is cut off */
 	uint32_t surveys;
-	uint32_t crowd; /* how many VIPs share the cost of surveys; the caller sets it */
+	/* The caller sets these, so that many VIPs cost the link little more than one. */
+	uint32_t crowd; /* how many there are */
+	bool relieved; /* another of them watches the same fellow */
 };
 
 /* Takes all but the verdict from `link`. `resumed`: the last daemon's program answers already. */
@@ -43,6 +46,8 @@ void vip_owner_set(struct vip_owner *owner, const struct vip_link *link, bool re
 /* The plan that `link` is part of has taken effect. */
 void vip_owner_publish(struct vip_owner *owner, const struct vip_link *link, int64_t now);
 void vip_owner_hear(struct vip_owner *owner, const struct arp_nd_message *message, int64_t now);
+/* Another VIP's owner has found that the host with this address has fallen silent. */
+void vip_owner_suspect(struct vip_owner *owner, const uint8_t *mac, int64_t now);
 /* When vip_owner_step() next has something to do, or INT64_MAX. */
 int64_t vip_owner_due(const struct vip_owner *owner);
 /* Does one thing that is due. Returns whether that is to send `message`. */

@@ -89,10 +89,11 @@ static bool vip_links_add_listed(struct net_snapshot *net, const struct config *
 	return net->vip_links.count > before;
 }
 
+/* A drained backend counts, or a drain that has reached one balancer would move its flows away. */
 static bool service_is_reached(const struct plan_service *service)
 {
 	array_for_each(backend, &service->backends)
-		if (backend->path.forward && backend->path.resolved)
+		if (backend->health == HEALTH_UP && backend->path.forward && backend->path.resolved)
 			return true;
 	return false;
 }

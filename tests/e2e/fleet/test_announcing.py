@@ -228,3 +228,12 @@ def test_the_keepalived_example(lab, vip):
         [other] = masters()
     lab.switch.ip(f"link set lan{master.number} nomaster")
     assert is_answered(lab, vip) and not other.cli("status")["warnings"]
+
+
+def test_ready_names_the_vip_that_fails(lab):
+    lab.balancer.ip("route add unreachable 10.9.9.9")
+    announcing(lab.balancer, service(lab.backends, vips=[VIP4]))
+    lab.balancer.api("PUT", "/v1/services/lost", service(["10.9.9.9"], vips=[VIP6]))
+    result = ready(lab.balancer)
+    assert result.returncode == 1 and VIP4 not in result.stdout
+    assert f"{VIP6}: there is no way to any backend" in result.stdout

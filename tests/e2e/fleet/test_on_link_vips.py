@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from checking import wait_all, wait_for_checks
 from lab import ECHO_PORT, LAN, OUTSIDE, VIP, VIPS, Host, start_echo, wait_for
 from scenario import (add_service, assert_unmoved, events, held_flows, is_answered, reached,
                       service, write_config)
@@ -27,7 +28,7 @@ def learnt(lab, vips=NEAR):
 def await_owner(lab, balancer, vips=NEAR):
     """The router never asks again, so it must have been told."""
     wait_for(lambda: learnt(lab, vips) == {balancer.mac()}, f"the router to learn {balancer.name}")
-    assert all(is_answered(lab, vip) for vip in vips.values())
+    wait_for(lambda: all(is_answered(lab, vip) for vip in vips.values()), "clients to be served")
 
 
 def start(lab, balancer, vips=NEAR, **settings):
@@ -85,8 +86,13 @@ def test_a_standby_is_sound_and_takes_over_at_each_withdrawal(lab):
 def test_the_other_takes_over_after_a_power_cut(lab, arp):
     first, second = start_pair(lab, announce={"arp": arp})
     lost, left = (first, second) if arp == "auto" else (second, first)
+    if arp == "on":
+        # Both announce at their start, and the later one last.
+        time.sleep(8)
     await_owner(lab, lost)
     cut_power(lab, lost)
+    wait_for(lambda: not any(each["other"] for each in left.api("GET", "/v1/status")["on_link"]),
+             "it to miss the other")
     await_owner(lab, left)
 
 
@@ -134,11 +140,31 @@ def test_two_owners_agree_on_one_when_a_partition_ends(lab):
     await_owner(lab, lower)
 
 
-def test_an_owner_with_no_way_to_the_backends_hands_over(lab):
+@pytest.mark.parametrize("cause", ["route", "check"])
+def test_an_owner_with_no_way_to_a_healthy_backend_hands_over(lab, cause):
     first, second = start_pair(lab)
-    first.ip(f"route add unreachable {lab.backends[0].address[4]}")
+    if cause == "route":
+        first.ip(f"route add unreachable {lab.backends[0].address[4]}")
+    else:
+        first.cli("service", "set", "echo", "--check", "tcp", "--check-port", 1,
+                  "--check-interval", "100ms")
     await_owner(lab, second)
     wait_for(lambda: states(first) == {"standby"}, "it to give way")
+
+
+def test_a_standby_watches_many_vips_by_one_and_takes_them_all(lab):
+    many = [LAN.address(4, number) for number in range(100, 250)]
+    first, second = lab.balancers
+    for balancer in lab.balancers:
+        start(lab, balancer, dict(enumerate(many)))
+        wait_for(lambda: len(states(balancer)) == 1 and all(
+            each["other"] or each["state"] == "answering"
+            for each in balancer.api("GET", "/v1/status")["on_link"]), "it to settle")
+    began, before = time.monotonic(), events(first)["neighbours_answered"]
+    time.sleep(2)
+    assert events(first)["neighbours_answered"] - before < 50 * (time.monotonic() - began)
+    cut_power(lab, first)
+    wait_for(lambda: states(second) == {"answering"}, "it to take them all")
 
 
 def test_a_new_mac_address_is_announced(lab):
@@ -152,11 +178,16 @@ def test_a_new_mac_address_is_announced(lab):
 def test_a_fellow_that_holds_the_address_is_no_finding_and_is_given_way_to(lab):
     """As keepalived does on its master."""
     first, second = start_pair(lab)
+    for each in lab.balancers:
+        each.cli("service", "set", "echo", "--check", "tcp", "--check-interval", "100ms")
     second.ip(*(f"address add {LAN.interface_address(family, 100)} dev eth0 {flags}"
-                for family, flags in ((4, ""), (6, "nodad preferred_lft 0"))))
+                for family, flags in ((4, ""), (6, "nodad"))))
 
     wait_for(lambda: (states(first), states(second)) == ({"standby"}, {"host"}), "it to give way")
     await_owner(lab, second)
+    # The kernel would now send from the IPv6 VIP, to which no backend can answer.
+    wait_for_checks(second, "passed", 20)
+    wait_all(second)
     for each in lab.balancers:
         assert not each.cli("status")["warnings"] and each.cli("ready")["ready"]
         each.halbach("doctor")
@@ -167,15 +198,13 @@ def test_the_balancer_keeps_quiet_while_a_stranger_has_the_vip(lab, balancer, fa
     vip, rival = NEAR[family], add_rival(lab)
     rival.ip(f"address add {LAN.interface_address(family, 100)} dev eth0 nodad")
     lab.backends[0].receive([vip])
-    add_service(balancer, lab.backends, name="other")
     add_service(balancer, lab.backends, vips=[vip])
 
     [warning] = wait_for(lambda: [each for each in balancer.cli("status")["warnings"]
                                   if "keeps quiet" in each], "a warning")
     assert rival.mac() in warning
-    ready = balancer.halbach("ready", check=False)
-    assert ready.returncode == 1 and f"{vip}: a host that is no balancer" in ready.stdout
-    assert VIP[family] not in ready.stdout
+    # Or keepalived could not move the VIP away from a master whose daemon is down.
+    assert balancer.cli("ready")["ready"]
     assert reached(lab, vip) == {"rival"} and not events(balancer)["neighbours_answered"]
     rival.ip("link set eth0 down")
     await_owner(lab, balancer, {family: vip})

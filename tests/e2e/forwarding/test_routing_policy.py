@@ -41,6 +41,12 @@ def test_with_no_source_the_rule_for_the_routes_own_address_counts(lab, balancer
     assert next_hop(balancer) == lab.gateway.address[4] and is_answered(lab)
 
 
+def test_a_rule_that_prohibits_is_no_route(lab, balancer):
+    balancer.ip(f"rule add from {balancer.address[4]} to {FAR.cidr(4)} prohibit")
+    add_service(balancer, lab.far_backends)
+    assert "no route" in balancer.cli("backend", "list")[0]["reason"] and not is_answered(lab)
+
+
 @pytest.mark.lab(backends=1)
 def test_l2_has_no_source_and_so_no_rule(lab, balancer):
     balancer.ip(f"route add default via {lab.router.address[4]} table 7",

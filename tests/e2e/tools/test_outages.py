@@ -15,7 +15,7 @@ from contextlib import ExitStack
 import pytest
 
 from checking import add_checked, cut_tunnels, server, wait_all
-from lab import ECHO_PORT, HALBACH, LAN, OUTSIDE, VIP, VIP4, VIP6, Datagrams, wait_for
+from lab import ECHO_PORT, HALBACH, LAN, OUTSIDE, VIP, VIP4, VIP6, VIPS, Datagrams, wait_for
 from lab.addresses import SOCKET_FAMILY, family_of
 from packet.kernel import attach_tcx_pass
 from scenario import is_answered, write_config
@@ -23,6 +23,7 @@ from scenario import is_answered, write_config
 pytestmark = pytest.mark.lab(backends=1)
 
 NEAR = LAN.address(4, 100)
+NEW = VIPS.address(4, 11)
 BACKEND = LAN.address(4, 11)
 GREEN = None  # the balancer cannot tell; docs/networking.md lists these
 
@@ -79,7 +80,7 @@ def freeze(site):
         process.send_signal(signal.SIGSTOP)
 
 
-UDP_CHECK = {"protocols": ["udp"], "check": {"type": "udp", "send": "hi", "timeout": "300ms"}}
+UDP_CHECK = {"protocols": ["udp"], "check": {"type": "udp", "send": "hi"}}
 OUTAGES = {
     "program taken off": Outage("balancer", "ip link set eth0 xdp off", "was taken off"),
     "interface down": Outage("balancer", "ip link set eth0 down", "ip link set eth0 up"),
@@ -91,6 +92,9 @@ OUTAGES = {
                                    "halbach backend add echo"),
     "another tunnel port": Outage("balancer", "halbach service set echo --tunnel-port 7777",
                                   "receiver add --dev eth0 --tunnel-port 7777"),
+    "a VIP that backends lack": Outage(
+        "balancer", f"halbach service set echo --vip {VIP4},{VIP6},{NEW}",
+        f"receiver add --dev eth0 --vip {NEW}", NEW),
     "the wrong port": Outage("balancer", "halbach service set echo --port 7001",
                              f"{VIP4}:7001: nothing listens"),
     "another source": Outage("balancer", change_source, "receiver add --dev eth0 --from 10.7.7.7"),
@@ -177,7 +181,8 @@ def test_outage(lab, balancer, outage):
     add_checked(balancer, lab.backends, **{"vips": vips, "protocols": ["tcp"], **outage.service})
     wait_all(balancer)
     with Site(lab) as site:
-        wait_for(lambda: is_served(site, outage) and is_clean(balancer), "a sound lab")
+        wait_for(lambda: (outage.vip == NEW or is_served(site, outage)) and is_clean(balancer),
+                 "a sound lab")
         assert not outage.cause or not re.search(outage.cause, advice(site))
 
         if callable(outage.act):
@@ -193,8 +198,8 @@ def test_outage(lab, balancer, outage):
             return
 
         def shows():
-            """Beside an outage of IPv6, other clients go on being served."""
-            if outage.vip == VIP6:
+            """Beside an outage of one VIP, the clients of another go on being served."""
+            for _ in range(10 if outage.vip in (VIP6, NEW) else 0):
                 is_answered(lab)
             return not is_clean(balancer)
 

@@ -146,7 +146,11 @@ static void examine_unattached(const struct exam *exam, const struct link *base,
 
 	find(exam->findings, "attach", field_text(interface, "name"),
 	     mem_format("%s: %s%s", state, field_text(interface, "reason"), quote ?: ""),
-	     .fix = mem_format("%s", advice ?: "deal with that, then: systemctl restart halbachd"));
+	     .fix = mem_format("%s",
+			       advice
+				       ?: !strcmp(state, "detached")
+					  ? "systemctl restart halbachd"
+					  : "deal with that, then: systemctl restart halbachd"));
 	free(advice);
 	free(quote);
 }

@@ -27,7 +27,7 @@ void hint_receiver(struct invocation *call, const char *service)
 	size_t i;
 
 	if (json_array_size(json_object_get(reply, "backends"))) {
-		printf("\nOn each new backend, with the name of its interface, run:\n  halbach "
+		printf("\nOn each backend, with the name of its interface, run:\n  halbach "
 		       "receiver add --dev eth0");
 		print_each("vip", json_object_get(reply, "vips"));
 		print_each("from", json_object_get(reply, "sources"));

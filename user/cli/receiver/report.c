@@ -142,8 +142,10 @@ void receiver_report_print(const json_t *report, bool with_counters)
 	print_list(report, "VIPs", "vips", NULL);
 	print_list(report, "not on lo", "missing_vips", NULL);
 	print_list(report, "from", "from", "nowhere: only `forward: l2` works without --from");
-	if (json_array_size(json_object_get(report, "from")))
+	if (json_array_size(json_object_get(report, "from"))) {
 		print_list(report, "UDP ports", "tunnel_ports", NULL);
+		printf("  %-10s %lld\n", "MTU", field_number(report, "mtu"));
+	}
 	print_saved(report);
 	if (with_counters)
 		print_counters(json_object_get(report, "counters"));
