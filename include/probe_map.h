@@ -25,6 +25,6 @@ struct hb_probe {
 	struct hb_path path;
 	__be16 port; /* the remote one; 0 for ping */
 	__u16 unused;
-	struct hb_addr
-		stray_source; /* set by the program: an answer came from there, not the VIP */
+	/* Set by the program: an answer came from there, and not from the VIP. */
+	struct hb_addr stray_source;
 };

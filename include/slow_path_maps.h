@@ -30,8 +30,7 @@ struct hb_rate {
 #define HB_SLOW_FRAME_SMALL 1536
 #define HB_SLOW_FRAME_MAX 16384
 
-/* `hb_slow`: a ring of these, each followed by its frame. One that is to be cut has no VLAN tags.
- */
+/* `hb_slow`: a ring of these, each followed by its frame. One to be cut has no VLAN tags. */
 struct hb_slow_packet {
 	__u64 key; /* of the datagram whose first fragment it awaits */
 	__u32 size; /* of the frame */

@@ -27,8 +27,7 @@ bool flow_sweep_is_cheap(const struct flow_sweep *sweep);
 
 /* It blocks, and writes nothing but `fresh`, so that it can run on the worker. */
 void flow_sweep_run(struct flow_sweep *sweep, struct dataplane *dataplane);
-/* After that, on the event loop. Returns whether there are new counts. `flooded`: see
- * handshakes_judge(). */
+/* After that, on the event loop. Returns whether there are new counts. */
 bool flow_sweep_finish(struct flow_sweep *sweep, int64_t began_ms,
 		       const struct applied_services *services, bool flooded);
 /* The request for edit_backends_finish(), or null if no removal is ready for its next step. */

@@ -16,8 +16,8 @@ struct handshake_counts {
 /* What one sweep found, by backend id. */
 struct flow_counts {
 	uint32_t open[HB_BACKEND_IDS];
-	uint32_t closed[HB_BACKEND_IDS]; /* or stray, or never opened; a half-closed one may be in
-					    use */
+	/* Or stray, or never opened. A half-closed one may be in use. */
+	uint32_t closed[HB_BACKEND_IDS];
 	struct handshake_counts handshakes[HB_BACKEND_IDS];
 	uint64_t entries;
 	uint64_t established; /* of those */

@@ -15,8 +15,7 @@ static void lift_above(const struct links *links, const struct link *link,
 	array_for_each(upper, links) {
 		LIBBPF_OPTS(bpf_xdp_attach_opts, options);
 
-		/* Only a bond has a native mode above other links, and its members have no
-		 * programs. */
+		/* Only a bond is native above other links, and its members have no program. */
 		if (!upper->xdp_program || upper->xdp_mode != XDP_MODE_GENERIC ||
 		    !links_is_right_above(links, upper, link) || !is_own(upper))
 			continue;

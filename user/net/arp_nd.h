@@ -14,8 +14,8 @@
 
 enum arp_nd_kind {
 	ARP_ND_QUESTION,
-	ARP_ND_CLAIM, /* as sent, a gratuitous ARP or an unsolicited advertisement; as heard, any
-			 answer */
+	/* As sent, a gratuitous ARP or an unsolicited advertisement. As heard, any answer. */
+	ARP_ND_CLAIM,
 	ARP_ND_GREETING,
 };
 

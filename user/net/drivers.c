@@ -19,8 +19,7 @@ enum driver_need {
 	HAS_LEGACY_RX = 32, /* under which it has none */
 };
 
-/* The MTUs are for pages of 4 KiB. Some drivers take more in later kernels, and then refuse none.
- */
+/* The MTUs are for pages of 4 KiB. In later kernels some drivers take any MTU. */
 static const struct known_driver {
 	const char *name;
 	uint32_t mtu_max;

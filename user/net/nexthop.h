@@ -33,8 +33,7 @@ struct route_policy {
 	ARRAY(uint32_t) vrfs; /* ifindexes, or 0 for none; the first that has a route counts */
 	bool has_source_rules; /* without which the next two are empty */
 	ARRAY(struct hb_addr) sources; /* in place of a route's own choice */
-	ARRAY(struct hb_addr)
-	bridged; /* sorted: destinations that get frames with no source of ours */
+	ARRAY(struct hb_addr) bridged; /* sorted: l2 backends, which no source applies to */
 };
 
 /*

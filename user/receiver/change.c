@@ -51,8 +51,7 @@ static int vips_release(struct receiver_host *host, const struct receiver *from,
 	return 0;
 }
 
-/* It looks at the place afresh, since it may be undoing a change. A `program_fd` of -1 removes it.
- */
+/* It looks afresh, since it may be undoing a change. A `program_fd` of -1 removes the filter. */
 static int filter_change(const struct receiver_host *host, const struct tc_filter *place,
 			 int program_fd, struct error *err)
 {

@@ -85,9 +85,8 @@ void applied_note_offloads(struct applied_state *applied, const struct program *
 				applied, true,
 				mem_format(
 					"%s: XDP loses traffic by %s, which its driver will not "
-					"turn "
-					"off; find a way to make \"ethtool -K %s %s\" work, or use "
-					"another device",
+					"turn off; find a way to make \"ethtool -K %s %s\" work, "
+					"or use another device",
 					name, offloads_text(each->offloads, "").text, name,
 					offloads_text(each->offloads, "off").text));
 	}

@@ -31,7 +31,7 @@ struct tally {
 
 static bool tally_is_failing(const struct tally *tally, uint64_t least)
 {
-	return (tally->unanswered >= least) ||
+	return tally->unanswered >= least ||
 	       (tally->retried >= STALLED_MIN && tally->retried * SERVED_PER_RETRY > tally->active);
 }
 

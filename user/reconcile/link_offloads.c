@@ -27,12 +27,10 @@ void link_offloads_list(struct device_offloads_list *list, const struct links *l
 		if (mode == XDP_MODE_GENERIC && link != base &&
 		    (link->kind == LINK_OTHER || link->kind == LINK_VETH))
 			offloads |= OFFLOAD_GRO;
-		/* XDP would not see the tag, and so answer without. A veth's is its peer's doing.
-		 */
+		/* XDP would not see the tag, and answer without. On a veth the peer decides. */
 		if (tagged && link->kind == LINK_OTHER)
 			offloads |= OFFLOAD_RX_VLAN | OFFLOAD_RX_STAG;
-		/* A driver that runs XDP has dealt with it, and virtio_net then refuses a change.
-		 */
+		/* A driver that runs XDP has seen to it, and virtio_net refuses a change. */
 		*array_push(list) =
 			(struct device_offloads){ link, offloads,
 						  mode == XDP_MODE_NATIVE ? OFFLOAD_GRO_HW : 0 };

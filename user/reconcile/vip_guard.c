@@ -260,8 +260,7 @@ void vip_guard_read(struct vip_guard *guard, struct vip_links *vips)
 	pthread_mutex_unlock(&guard->lock);
 }
 
-/* The pass may yet fail, so all that need not be asked about waits until the plan has taken effect.
- */
+/* The pass may yet fail, so a role that needs no questions waits for vip_guard_publish(). */
 static int guard_take_on(struct vip_guard *guard, const struct vip_links *vips, bool *fresh)
 {
 	array_for_each(vip, vips) {

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* A VIP on one of the balancer's links, and who answers ARP or neighbour solicitation for it there.
- */
+/* A VIP on one of the balancer's links, and who answers ARP or neighbour solicitation for it. */
 #pragma once
 
 #include "net/links.h"

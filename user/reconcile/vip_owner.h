@@ -30,8 +30,7 @@ struct vip_owner {
 	int64_t heard_ms; /* from the rival */
 	int64_t doubt_ms; /* when an unknown rival becomes a stranger */
 	int64_t defended_ms;
-	uint8_t greeting; /* enum greeting_flag of one that is due to `greeted`, with GREETING_DUE
-			   */
+	uint8_t greeting; /* enum greeting_flag of one that is due to `greeted`, or 0 */
 	uint8_t greeted[ETH_ALEN];
 	struct repetition claims;
 	struct repetition notices; /* greetings to all, when it stops answering or is cut off */

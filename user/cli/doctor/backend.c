@@ -204,8 +204,7 @@ static void examine_tunnel_device(const struct receiver_host *host, const struct
 							      scopes[i], "rp_filter", 0 }) });
 }
 
-/* The device that packets probably arrive on: that of the route to a balancer, or the default one.
- */
+/* Packets probably arrive by the route to a balancer, or else by the default route. */
 static const struct link *arrival_link(struct receiver_host *host,
 				       const struct expectation *expected)
 {

@@ -20,8 +20,7 @@ void finding_add(json_t *findings, struct finding finding);
 #define find(findings, check, subject, ...) \
 	finding_add(findings, (struct finding){ check, subject, .problem = __VA_ARGS__ })
 
-/* Halbach's messages end in their remedy, if they have one, after a semicolon. It frees
- * `otherwise`. */
+/* A message's remedy follows its last semicolon, or else is `otherwise`, which this frees. */
 void find_reported(json_t *findings, const char *check, const char *subject, const char *message,
 		   char *otherwise);
 

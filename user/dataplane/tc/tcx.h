@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* tcx, which Linux 6.6 and later run before a device's filters. Older kernels have an empty list.
- */
+/* tcx, which Linux 6.6 and later run before a device's filters. Older ones list nothing. */
 #pragma once
 
 #include <stdbool.h>
