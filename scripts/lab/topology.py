@@ -9,6 +9,7 @@ learnt there, routers trust their neighbour entries for an hour, and every NIC h
                                      +-- gateway --far-- far1, far2, ...
 """
 
+import errno
 from collections.abc import Sequence
 
 from .addresses import FAR, LAN, OUTSIDE, VIPS, Subnet
@@ -124,7 +125,12 @@ class Lab(Sandbox):
                        f"link set {port} master {subnet.name} up",
                        f"link set {port} type bridge_slave flood off")
         # A veth merges only what its peer has had to cut.
-        self.switch.set_offloads(port, tso=False)
+        try:
+            self.switch.set_offloads(port, tso=False)
+        except OSError as error:
+            # A daemon that waited for the device has attached its program, which does the same.
+            if error.errno != errno.EOPNOTSUPP:
+                raise
         host.set_offloads(device, gro=True)
         host.ip(f"address add {subnet.interface_address(4, number)} dev {device}",
                 f"address add {subnet.interface_address(6, number)} dev {device} nodad",

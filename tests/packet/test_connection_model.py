@@ -260,8 +260,12 @@ class World:
         counts = self.bench.sweep()
         seeming_open = [*(each for each in self.connections if not each.half_closed),
                         *(each for each in self.ended if each.reset)]
-        assert Counter({host: counts.get(backend(host), 0) for host in HOSTS}) \
-            == Counter(each.host for each in seeming_open)
+        # One that was refused counts only until its handshake has had time to end.
+        completed = [each for each in seeming_open
+                     if any(flags != SYN for _, flags, _ in each.history)]
+        assert Counter(each.host for each in completed) \
+            <= Counter({host: counts.get(backend(host), 0) for host in HOSTS}) \
+            <= Counter(each.host for each in seeming_open)
 
 
 WEIGHTS = {World.open: 30, World.talk: 14, World.close: 6, World.reset: 4, World.repeat_syns: 4,

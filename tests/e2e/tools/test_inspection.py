@@ -62,7 +62,9 @@ def test_which_explains(lab, balancer):
         balancer.cli("backend", "drain", "echo", address)
         answer = which(balancer, connection)
         shown = balancer.halbach("which", "tcp", connection.source, connection.destination).stdout
-    assert shown.splitlines()[1:] == [f"  {line}" for line in answer["explanation"]]
+    # The clock may tick between the two.
+    assert [re.sub(r"under \d+s", "", line) for line in shown.splitlines()[1:]] == [
+        re.sub(r"under \d+s", "", f"  {line}") for line in answer["explanation"]]
     for fact in (f"slot {answer['slot']} of 65537", f"has the flow on {address}, open",
                  f"{address} is draining", "by gue, out of eth0",
                  f"hop 1: if the connection is not there, {answer['table_backend']}"):
