@@ -13,7 +13,10 @@ from lab import ROOT, run
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64",
                                 reason="the guest is x86-64, and runs the host's programs")
 
-SUITES = [ROOT / "tests/packet", *sorted(ROOT.glob("tests/vm/guest_*.py"))]
+MODULES = [*sorted(ROOT.glob("tests/packet/test_*.py")), *sorted(ROOT.glob("tests/vm/guest_*.py"))]
+# What the host's kernel may lack, and whole frames of every kind. The `compat` stage runs the rest.
+CORE = [each for each in MODULES if each.stem in (
+    "test_differential", "test_forwarding", "guest_backends", "guest_links", "guest_sharing")]
 # Scapy would spend half of its start on reading Wireshark's list of MAC vendors.
 HIDE_VENDORS = 'mount -t tmpfs tmpfs /usr/share/wireshark; exec "$@"'
 # Each of these adds work to every test, which shows under emulation.
@@ -21,13 +24,14 @@ UNUSED_PLUGINS = ["cacheprovider", "doctest", "faulthandler", "junitxml", "loggi
                   "pastebin", "stepwise", "unittest"]
 
 
-@pytest.mark.parametrize("kernel, marks", [
-    pytest.param("6.1", "not heavy and not compat", id="6.1"),
-    pytest.param("6.1", "compat", id="6.1-package", marks=pytest.mark.compat),
-    pytest.param("6.12", "not heavy", id="6.12", marks=pytest.mark.compat)])
-def test_in_guest(kernel, marks, record_property):
-    pytest_command = ["/usr/bin/python3", "-m", "pytest", "-q", "--color=no", "-m", marks,
-                      *(f"-pno:{name}" for name in UNUSED_PLUGINS), *SUITES]
+@pytest.mark.parametrize("kernel, modules", [
+    pytest.param("6.1", CORE, id="6.1"),
+    pytest.param("6.1", [each for each in MODULES if each not in CORE], id="6.1-rest",
+                 marks=pytest.mark.compat),
+    pytest.param("6.12", MODULES, id="6.12", marks=pytest.mark.compat)])
+def test_in_guest(kernel, modules, record_property):
+    pytest_command = ["/usr/bin/python3", "-m", "pytest", "-q", "--color=no", "-m", "not heavy",
+                      *(f"-pno:{name}" for name in UNUSED_PLUGINS), *modules]
     # Plugins are slow to import under emulation, and none is needed.
     environment = ["env", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1", f"HALBACH_GUEST_KERNEL={kernel}"]
     # Collecting compiles the modules, which the guest then finds in __pycache__.
