@@ -257,15 +257,26 @@ class World:
         for connection in self.connections:
             self.hop()
             self.send(connection)
+        completed, refused = self.seeming_open()
+        assert completed <= self.counted() <= completed + refused
+
+    def check_exactly(self):
+        self.check_all()
+        completed, _ = self.seeming_open()
+        wait_for(lambda: self.counted() == completed, "the refused ones to count no longer")
+
+    def counted(self):
         counts = self.bench.sweep()
-        seeming_open = [*(each for each in self.connections if not each.half_closed),
-                        *(each for each in self.ended if each.reset)]
-        # One that was refused counts only until its handshake has had time to end.
-        completed = [each for each in seeming_open
-                     if any(flags != SYN for _, flags, _ in each.history)]
-        assert Counter(each.host for each in completed) \
-            <= Counter({host: counts.get(backend(host), 0) for host in HOSTS}) \
-            <= Counter(each.host for each in seeming_open)
+        return Counter({host: counts.get(backend(host), 0) for host in HOSTS})
+
+    def seeming_open(self):
+        """By backend. One that was refused counts only until its handshake has had time to end."""
+        completed, refused = Counter(), Counter()
+        for each in [*(each for each in self.connections if not each.half_closed),
+                     *(each for each in self.ended if each.reset)]:
+            only_syns = all(flags == SYN for _, flags, _ in each.history)
+            (refused if only_syns else completed)[each.host] += 1
+        return completed, refused
 
 
 WEIGHTS = {World.open: 30, World.talk: 14, World.close: 6, World.reset: 4, World.repeat_syns: 4,
@@ -284,7 +295,7 @@ def test_no_connection_changes_its_backend(seed):
         world.random.shuffle(steps)
         steps.insert(150, World.rest)
         try:
-            for step in [*steps, World.check_all]:
+            for step in [*steps, World.check_exactly]:
                 world.hop()
                 world.keep_alive()
                 step(world)

@@ -54,7 +54,6 @@ def machine():
     made.starter.kill()
 
 
-@pytest.mark.compat
 @pytest.mark.skipif(stock.KERNEL != "6.1", reason="it runs in the guest with Debian's own kernel")
 def test_install_reload_upgrade_and_remove(machine):
     lab = stock.shared_lab()

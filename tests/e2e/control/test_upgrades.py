@@ -9,7 +9,7 @@ import pytest
 import lab.balancer as lab_balancer
 from checking import add_checked, health_events, wait_all, wait_for_checks
 from lab import BPF_OBJECT, HALBACHD, VIP4, Datagrams
-from scenario import interface, light_load, lossless_load, status_without_daemon
+from scenario import interface, lossless_load, status_without_daemon
 
 MAGIC = struct.pack("<Q", 0x68636162626c6168)
 MAP_LOOKUP_ELEM, KTIME_GET_NS, KTIME_GET_BOOT_NS = 1, 5, 125
@@ -93,7 +93,7 @@ def test_a_verifiers_refusal_is_quoted_and_the_old_program_forwards(lab, serving
     broken = altered(tmp_path, call(MAP_LOOKUP_ELEM), call(32767))
     before = serving.xdp_program()
     serving.stop()
-    with light_load(lab):
+    with lossless_load(lab):
         result = serving.run(broken, *serving.daemon_command()[1:], check=False)
     assert result.returncode == 1
     assert "the verifier of Linux" in result.stderr and "unknown#32767" in result.stderr

@@ -62,9 +62,10 @@ def test_which_explains(lab, balancer):
         balancer.cli("backend", "drain", "echo", address)
         answer = which(balancer, connection)
         shown = balancer.halbach("which", "tcp", connection.source, connection.destination).stdout
-    # The clock may tick between the two.
-    assert [re.sub(r"under \d+s", "", line) for line in shown.splitlines()[1:]] == [
-        re.sub(r"under \d+s", "", f"  {line}") for line in answer["explanation"]]
+        later = which(balancer, connection)
+    # The flow's idle time may have grown by a tick.
+    assert shown.splitlines()[1:] in [[f"  {line}" for line in each["explanation"]]
+                                      for each in (answer, later)]
     for fact in (f"slot {answer['slot']} of 65537", f"has the flow on {address}, open",
                  f"{address} is draining", "by gue, out of eth0",
                  f"hop 1: if the connection is not there, {answer['table_backend']}"):
