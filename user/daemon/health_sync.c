@@ -132,6 +132,16 @@ void health_sync_apply(const struct health_sync *sync, struct model *copy)
 	}
 }
 
+static const struct probe *checked_failed_last(const struct checked_backend *checked)
+{
+	const struct probe *last = checked->probes[0];
+
+	for (size_t i = 1; i < checked->count; i++)
+		if (checked->probes[i]->reason_ms > last->reason_ms)
+			last = checked->probes[i];
+	return last;
+}
+
 /* What is wrong, by the last checks, or null. The caller frees it. */
 static char *checked_reason(const struct checked_backend *checked)
 {
@@ -144,6 +154,9 @@ static char *checked_reason(const struct checked_backend *checked)
 		    (!worst && (probe->rise_fall.failures || probe->unsure)))
 			worst = worst && worst->rise_fall.health == HEALTH_DOWN ? worst : probe;
 	}
+	/* The check passes again, but the table is still the one for its failure. */
+	if (!worst && checked->backend->state->health > HEALTH_UP)
+		worst = checked_failed_last(checked);
 	return worst ? mem_format("%s (%s)", worst->reason, probe_text(worst).text) : NULL;
 }
 

@@ -96,6 +96,7 @@ static void probe_judge(struct probe *probe, const struct attempt *attempt)
 		probe->passed_ms = attempt->began_ms;
 	} else {
 		memcpy(probe->reason, attempt->reason, sizeof(probe->reason));
+		probe->reason_ms = attempt->began_ms;
 	}
 	if (changed)
 		checker->hooks.changed(checker->hooks.context);

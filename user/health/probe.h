@@ -33,6 +33,7 @@ struct probe {
 	struct probe_target target;
 	struct rise_fall rise_fall;
 	char reason[REASON_SIZE]; /* of the last result that was no pass */
+	int64_t reason_ms; /* when that check began */
 	bool unsure; /* the last result was the balancer's own fault */
 	int64_t passed_ms; /* when the last check that passed began */
 	/* The checker reports the first pass that begins after this. */

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """What health does to traffic, and how it lasts through changes."""
 
+import itertools
 import json
 import signal
 import socket
@@ -337,9 +338,14 @@ def test_drain_waits_for_a_half_closed_download(lab, balancer):
 
 
 @short_and_long("seconds, swaps", (0, 40), (60, 500))
-def test_flapping_leaves_nothing_behind(lab, balancer, seconds, swaps):
+def test_flapping_leaves_nothing_behind(lab, monkeypatch, seconds, swaps):
+    # By default glibc keeps the freed buffers of a build, and resident memory swings by 2 MiB.
+    monkeypatch.setenv("MALLOC_MMAP_THRESHOLD_", "65536")
+    balancer = lab.balancer
+    balancer.start()
     flapping, steady, _ = lab.backends
-    answers = iter(range(10 ** 6))
+    statuses = itertools.cycle([200, 500])
+    resting = False
 
     def held():
         process = Path(f"/proc/{balancer.daemon.pid}")
@@ -354,20 +360,40 @@ def test_flapping_leaves_nothing_behind(lab, balancer, seconds, swaps):
         mapped = (process / "maps").read_text().count("bpf-map")
         return memory, maps, mapped
 
-    def least_held():
-        return [min(each) for each in zip(*(held() for _ in range(50)))]
+    def held_at_rest():
+        nonlocal resting
+        resting = True
+        wait_for_checks(balancer, "passed", 8)
+        wait_all(balancer)
+        # A change is answered only after the passes before it.
+        balancer.api("POST", "/v1/backends/enable",
+                     {"service": "echo", "backends": [steady.address[4]]})
+        least = [min(each) for each in zip(*(held() for _ in range(50)))]
+        resting = False
+        return least
 
-    with server(flapping, http_answer(lambda: 200 + 300 * (next(answers) % 2))), \
+    with server(flapping, http_answer(lambda: 200 if resting else next(statuses))), \
             server(steady, http_answer()):
         add_checked(balancer, [flapping, steady], vips=[VIP4], check={
             "type": "http", "port": CHECK_PORT, "interval": "50ms", "rise": 1, "fall": 1})
         wait_for(lambda: tables_swapped(balancer) > min(swaps, 100), "flapping", timeout=60)
-        memory, *maps = least_held()
+        memory, *maps = held_at_rest()
         end, enough = time.monotonic() + seconds, tables_swapped(balancer) + swaps
         wait_for(lambda: time.monotonic() > end and tables_swapped(balancer) > enough,
                  "more flapping", timeout=240)
-        memory_after, *maps_after = least_held()
+        memory_after, *maps_after = held_at_rest()
     # A table lives only while something holds it, and only the daemon could. A leaked one is
     # 128 KiB; the list of events takes up to 300 KiB in a minute.
     assert maps_after == maps
-    assert memory_after - memory < 1024
+    assert memory_after - memory < 512
+
+
+def test_a_failure_that_is_over_before_its_table_is_built_keeps_its_reason(lab, balancer):
+    flapping, steady, _ = lab.backends
+    statuses = itertools.cycle([200, 500])
+    with server(flapping, http_answer(lambda: next(statuses))), server(steady, http_answer()):
+        add_checked(balancer, [flapping, steady], vips=[VIP4], table_size=1048573, check={
+            "type": "http", "port": CHECK_PORT, "interval": "50ms", "rise": 1, "fall": 1})
+        wait_for(lambda: tables_swapped(balancer) > 40, "flapping", timeout=60)
+        falls = [each for each in health_events(balancer) if each["to"] == "down"]
+    assert falls and all(each["reason"] for each in falls), falls
