@@ -85,10 +85,12 @@ def test_every_acknowledged_change_survives_a_kill_at_a_random_moment(lab, balan
     acknowledged = {}
     changes = iter(range(1, 2000))
 
-    for _ in range(kills):
+    for kill in range(kills):
         killer = Timer(dice.uniform(0, 0.15), balancer.daemon.kill)
-        killer.start()
-        for change in changes:
+        for done, change in enumerate(changes):
+            # However slow the machine, every other kill comes after an acknowledged change.
+            if done == kill % 2:
+                killer.start()
             batch = {f"2001:db8:b:{change}::{host}": change for host in (1, 2)}
             if balancer.halbach("backend", "add", "echo", *batch, "--weight", change,
                                 check=False).returncode != 0:

@@ -131,7 +131,8 @@ def test_an_error_about_the_tunnel_lowers_that_backends_mtu(lab, balancer, famil
         return [path["mtu"] + overhead(forward, family) for name in ("echo", "other")
                 for path in backend_field(balancer, "path", name).values()]
 
-    assert mtus() == [1400, 1500]
+    # Packets follow a pass before the API does.
+    wait_for(lambda: mtus() == [1400, 1500], "the lower MTU to be listed")
     assert learned_mtu(lab.client, VIP[4]) == 1400 - overhead(forward, family)
     balancer.restart()
     assert mtus() == [1400, 1500]
