@@ -25,6 +25,13 @@ def servers(lab, balancer):
     return started
 
 
+def deliver_on_one_cpu(lab):
+    """As a NIC does with each flow. A veth delivers on the sender's CPU, and then about one
+    connection in 100,000 on reused ports stays counted as open; docs/flows.md says why."""
+    lab.switch.run("sh", "-ec", 'for mask in /sys/class/net/*/queues/rx-*/rps_cpus; do '
+                   'echo 1 >"$mask"; done')
+
+
 @contextmanager
 def short_connections(lab):
     """Fails if wrk saw any failure."""
@@ -49,6 +56,7 @@ def test_the_documented_rolling_restart_fails_no_request(lab, balancer, servers)
     requests, answers = balancer.directory / "requests", balancer.directory / "answers"
     balancer.run("mkfifo", answers)
     requests.touch()
+    deliver_on_one_cpu(lab)
     with short_connections(lab):
         wait_for(lambda: entry(balancer, lab.backends[0].address[4], "web")["packets"], "load")
         recipe = balancer.spawn(
