@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "receiver/arguments.h"
+#include "receiver/unit_owner.h"
 #include "util/file.h"
 
 #define COMMAND " receiver up --dev "
@@ -125,7 +126,7 @@ int receiver_unit_compose(const char *device, const struct receiver_config *conf
 	name = escape(device, "_.-", "");
 	arguments = unit_arguments(device, config);
 	*unit = (struct receiver_unit){ mem_format(UNIT_FORMAT, name, executable, arguments),
-					true };
+					.enabled = true };
 	free(arguments);
 	free(name);
 	free(executable);
@@ -136,14 +137,15 @@ int receiver_unit_read(const char *device, struct receiver_unit *unit, struct er
 {
 	char *link = unit_path_in(WANTS_DIRECTORY, device);
 	char *path = receiver_unit_path(device);
+	bool foreign = unit_owner_is_other(UNIT_DIRECTORY, path);
 	struct buffer content = { 0 };
 	struct error cause;
 	struct stat status;
 	int result = 0;
 
-	if (file_read(path, INPUT_MAX, &content, &cause) && errno != ENOENT)
+	if (!foreign && file_read(path, INPUT_MAX, &content, &cause) && errno != ENOENT)
 		result = error_set(err, "%s", cause.text);
-	*unit = (struct receiver_unit){ content.data, !lstat(link, &status) };
+	*unit = (struct receiver_unit){ content.data, !foreign && !lstat(link, &status), foreign };
 	free(path);
 	free(link);
 	return result;
@@ -170,6 +172,8 @@ int receiver_unit_write(const char *device, const struct receiver_unit *unit, st
 	int result = unit->text ? file_replace(path, unit->text, strlen(unit->text), 0644, err)
 				: path_remove(path, err);
 
+	if (!result && unit->text)
+		unit_owner_mark(path);
 	if (!result)
 		result = unit->enabled ? unit_enable(path, link, err) : path_remove(link, err);
 	free(path);
@@ -244,7 +248,7 @@ struct receiver_unit receiver_unit_edit(const struct receiver_unit *unit,
 	struct receiver_unit edited = { mem_format("%.*s%s%s", (int)(start - unit->text),
 						   unit->text, flags,
 						   start + strcspn(start, "\r\n")),
-					unit->enabled };
+					.enabled = unit->enabled };
 
 	free(flags);
 	return edited;

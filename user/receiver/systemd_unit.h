@@ -7,6 +7,7 @@
 struct receiver_unit {
 	char *text; /* null if there is no unit; the holder frees it */
 	bool enabled;
+	bool foreign; /* its path belongs to another network namespace, so it was not read */
 };
 
 /* The caller frees it. */

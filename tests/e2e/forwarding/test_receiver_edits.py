@@ -3,7 +3,7 @@
 
 import pytest
 
-from lab import LAN, VIP4, VIP6, Lab
+from lab import HALBACH, LAN, VIP4, VIP6, Lab
 from machine import BOTH, UNIT, Machine, saved_command
 from scenario import lossless_load
 
@@ -66,6 +66,42 @@ def test_before_the_unit_has_run_add_starts_from_it_and_remove_starts_nothing(ma
     report = add(machine, f"--vip {OTHER_VIP}")
     assert (report["vips"], report["from"]) == ([VIP4, OTHER_VIP], ["10.0.1.2/32"])
     assert not (machine.units / "multi-user.target.wants" / UNIT).is_symlink()
+
+
+def test_another_namespace_leaves_the_unit_alone():
+    with Lab(backends=2, balancers=0) as lab:
+        owner, other = map(Machine, lab.backends)
+        other.units = owner.units
+        owner.up(f"--vip {VIP4} --save")
+        before = owner.snapshot()
+
+        assert add(other, f"--vip {OTHER_VIP} {VIP6}")["vips"] == [OTHER_VIP, VIP6]
+        report = remove(other, f"--vip {VIP4} {VIP6}")
+        assert report["unit"] is None and report["other_namespace"]
+        for verb in ("up", "add"):
+            result = other.receiver(f"{verb} --dev eth0 --vip {VIP4} --save", check=False)
+            assert result.returncode == 1 and "another network namespace" in result.stderr
+        assert other.vips() == {OTHER_VIP}
+        assert other.down()["changed"] and not other.vips()
+        assert owner.snapshot() == before and owner.status()["saved"]
+
+
+def test_a_unit_from_before_the_boot_is_for_the_namespace_of_process_1(machine):
+    machine.up(f"--vip {VIP4} --save")
+    unit = machine.units / UNIT
+    text = unit.read_text()
+    unit.unlink()
+    unit.write_text(text)
+
+    def under_init(script):
+        return machine.run("unshare", "--pid", "--fork", "--mount-proc", "sh", "-ec",
+                           f"{script}; true", HALBACH)
+
+    under_init("""unshare --net sh -ec 'ip link add eth0 type veth peer name peer
+                                        "$0" receiver down --dev eth0' "$0\"""")
+    assert unit.read_text() == text
+    under_init('"$0" receiver down --dev eth0')
+    assert not unit.exists()
 
 
 def test_up_lists_what_it_removes(machine):

@@ -71,6 +71,7 @@ static int unit_and_host_change(struct job *job, struct receiver_unit wanted, st
 	}
 	if (differs && job->unit.text && wanted.text)
 		receiver_unit_reload();
+	wanted.foreign = job->unit.foreign;
 	free(job->unit.text);
 	job->unit = wanted;
 	job->host.changed |= differs;
@@ -90,6 +91,12 @@ static int job_apply(struct job *job, struct error *err)
 
 	if (!job->save)
 		return host_change(job, err);
+	if (job->unit.foreign)
+		return error_set(err,
+				 "--save: the unit for %s in /etc/systemd/system is for another "
+				 "network namespace than this one; leave out --save, and run the "
+				 "command from whatever makes this namespace",
+				 job->device);
 	if (receiver_unit_compose(job->device, &job->config, &unit, err))
 		return -1;
 	return unit_and_host_change(job, unit, err);

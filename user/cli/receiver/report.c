@@ -54,6 +54,8 @@ static void report_unit(json_t *report, const struct receiver_host *host, const 
 	json_object_set_new(report, "saved",
 			    json_boolean(receiver_unit_restores(unit, device, &host->own.config)));
 	json_object_set_new(report, "unit", unit->text ? json_string(path) : json_null());
+	if (unit->foreign)
+		json_object_set_new(report, "other_namespace", json_true());
 	free(path);
 }
 
@@ -96,6 +98,8 @@ static void print_saved(const json_t *report)
 
 	if (json_is_true(json_object_get(report, "saved")))
 		printf("  %-10s in %s\n", "saved", unit);
+	else if (json_object_get(report, "other_namespace"))
+		printf("  %-10s no: units are for another network namespace\n", "saved");
 	else if (*unit)
 		printf("  %-10s no: %s is disabled or has other settings\n", "saved", unit);
 	else
