@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include <sys/param.h>
+#include <unistd.h>
 
+#include "config/validate.h"
 #include "dataplane/service_map_build.h"
 #include "unit.h"
 
@@ -134,6 +136,77 @@ TEST(every_port_of_a_range_has_its_service_and_a_long_range_takes_one_slot)
 		check_ranges(longest[i]);
 }
 
+/* Adds VIPs that each have so many ranges of that length, one after another, in both protocols. */
+static void add_short_ranges(struct plan *plan, uint32_t vips, uint32_t ranges, uint32_t length)
+{
+	while (vips--) {
+		uint32_t vip = plan->vips.count;
+
+		array_push(&plan->vips)->address = vip_number(vip, -1);
+		for (uint32_t i = 0; i < ranges; i++)
+			*array_push(&plan->ports) =
+				(struct plan_port){ vip, (vip + i) % 100, 1 + i / 2 * length,
+						    (i / 2 + 1) * length, protocols[i % 2] };
+	}
+}
+
+/* Every backend that there can be is a peer, and so has a key among the ports. */
+static void add_peers(struct plan *plan)
+{
+	for (uint32_t i = 0; i < 100; i++)
+		array_push(&plan->services)->id = i + 1;
+	for (uint32_t i = 0; i < BACKENDS_MAX; i++) {
+		struct plan_backend *backend = array_push(&plan->services.items[i % 100].backends);
+
+		backend->id = i + 1;
+		backend->path.forward = i < 100 ? HB_FORWARD_LOCAL : HB_FORWARD_L2;
+		backend->path.flags = HB_PATH_PEERS;
+		backend->path.resolved = true;
+		memcpy(backend->path.next_mac, &i, sizeof(i));
+	}
+}
+
+TEST(the_most_short_ranges_that_validation_accepts_are_found_again)
+{
+	/* Two groups of VIPs, each as the arguments of add_short_ranges(). */
+	static const uint32_t shapes[][2][3] = {
+		{ { COMBINATIONS_MAX, 1, 8 } },
+		{ { 256, 256, 2 } },
+		{ { 4, VIP_RANGES_MAX - 2, 8 } },
+		{ { 4, VIP_RANGES_MAX, 7 } },
+		{ { 1, COMBINATIONS_MAX / 2, 2 } },
+		{ { 1, VIP_RANGES_MAX + 1, 3 }, { 1, VIP_RANGES_MAX - 3, 8 } },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(shapes); i++) {
+		struct hb_service_map *map;
+		struct plan plan = { 0 };
+		uint32_t slots;
+
+		add_peers(&plan);
+		for (int group = 0; group < 2; group++)
+			add_short_ranges(&plan, shapes[i][group][0], shapes[i][group][1],
+					 shapes[i][group][2]);
+		slots = service_map_slots_needed(&plan);
+		/* A map that is too full would be tried for ever. */
+		alarm(600);
+		map = service_map_build(&plan, slots);
+		alarm(0);
+		array_for_each(port, &plan.ports)
+			for (uint32_t number = port->first; number <= port->last; number++)
+				assert_int_equal(service_of(map, slots,
+							    &plan.vips.items[port->vip].address,
+							    port->protocol, number),
+						 port->service + 1);
+		free(map);
+		array_for_each(service, &plan.services)
+			free(service->backends.items);
+		free(plan.services.items);
+		free(plan.vips.items);
+		free(plan.ports.items);
+	}
+}
+
 TEST(the_families_are_apart)
 {
 	struct plan_vip vip = { .address = address("192.0.2.10") };
@@ -159,6 +232,7 @@ int main(void)
 		cmocka_unit_test(every_shape_up_to_the_limit_is_found_again),
 		cmocka_unit_test(
 			every_port_of_a_range_has_its_service_and_a_long_range_takes_one_slot),
+		cmocka_unit_test(the_most_short_ranges_that_validation_accepts_are_found_again),
 		cmocka_unit_test(the_families_are_apart),
 	};
 

@@ -24,6 +24,20 @@ struct page_job {
 	int64_t fresh_until_ms;
 };
 
+/* An IPv6 socket takes IPv4 too, unless the host lacks IPv6 or keeps the families apart. */
+static uint32_t wildcard_family(void)
+{
+	int fd = socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	socklen_t size = sizeof(int);
+	int apart = true;
+
+	if (fd >= 0) {
+		getsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &apart, &size);
+		close(fd);
+	}
+	return apart ? HB_IPV4 : HB_IPV6;
+}
+
 static struct sockaddr_in6 endpoint_read(const char *endpoint)
 {
 	struct sockaddr_in6 address = { 0 };
@@ -31,7 +45,8 @@ static struct sockaddr_in6 endpoint_read(const char *endpoint)
 	struct error never;
 	uint16_t port;
 
-	addr_parse_endpoint(endpoint, &addr, &port, &never);
+	addr_parse_listener(endpoint, &addr, &port, &never);
+	addr.family = addr.family ?: wildcard_family();
 	address.sin6_family = addr_af(&addr);
 	address.sin6_port = htons(port);
 	memcpy(addr.family == HB_IPV6 ? (void *)&address.sin6_addr

@@ -13,6 +13,7 @@ struct parser {
 	const struct command *command;
 	struct flags flags;
 	const char *open_list; /* the list flag that came last */
+	const char *open_secret; /* the flag that came last, if its value must not be shown */
 	struct invocation *call;
 };
 
@@ -44,18 +45,28 @@ static int parser_take_name(struct parser *parser, const char *word)
 
 static void list_add(json_t *list, const char *values)
 {
-	do {
-		size_t length = strcspn(values += strspn(values, " "), ",");
+	char *copy = mem_format("%s", values);
+	char *rest = copy;
 
-		json_array_append_new(list, json_stringn(values, length));
-		values += length;
-	} while (*values++);
+	for (const char *item; (item = text_next_item(&rest));)
+		json_array_append_new(list, json_string(item));
+	free(copy);
+}
+
+static int parser_refuse_after_secret(struct parser *parser)
+{
+	return error_set(
+		&parser->call->err,
+		"unexpected word after the value of --%s; put text that has spaces in quotes",
+		parser->open_secret);
 }
 
 static int parser_set_flag(struct parser *parser, const struct flag *flag, const char *value)
 {
+	const struct setting *setting = flag_setting(flag);
 	json_t *flags = parser->call->flags;
 
+	parser->open_secret = setting && setting->secret ? flag->name : NULL;
 	parser->open_list = flag->list ? flag->name : NULL;
 	if (!flag->value)
 		return value ? error_set(&parser->call->err, "--%s takes no value", flag->name)
@@ -85,6 +96,7 @@ static bool flag_is_named(const struct flag *flag, const char *name)
 static int parser_take_flag(struct parser *parser, const char *word)
 {
 	const char *equals = strchrnul(word, '=');
+	bool one_dash = word[1] != '-';
 	char name[64];
 	struct suggestion suggestion = { .typed = name };
 
@@ -95,7 +107,9 @@ static int parser_take_flag(struct parser *parser, const char *word)
 			return parser_set_flag(parser, flag, *equals ? equals + 1 : NULL);
 		suggestion_consider(&suggestion, flag->name);
 	}
-	return error_set(&parser->call->err, "unknown option --%s%s", name,
+	if (parser->open_secret && one_dash)
+		return parser_refuse_after_secret(parser);
+	return error_set(&parser->call->err, "unknown option --%s%s", text_first_word(name).text,
 			 suggestion_text(&suggestion).text);
 }
 
@@ -113,6 +127,8 @@ static int parser_take(struct parser *parser, const char *word)
 		*array_push(&call->operands) = word;
 	else if (parser->open_list)
 		list_add(json_object_get(call->flags, parser->open_list), word);
+	else if (parser->open_secret)
+		return parser_refuse_after_secret(parser);
 	else
 		return error_set(&call->err, "unexpected \"%.64s\"", word);
 	return 0;
@@ -177,7 +193,9 @@ static enum parsed parser_run(struct parser *parser)
 
 	for (char **word = parser->words; *word; word++) {
 		if (mbstowcs(NULL, *word, 0) == (size_t)-1) {
-			error_format(&call->err, "\"%.64s\" is not UTF-8 text", *word);
+			/* It is not shown, since it may be a secret. */
+			error_format(&call->err, "argument %td is not UTF-8 text",
+				     word - parser->words + 1);
 			return PARSED_MISUSE;
 		}
 	}

@@ -6,6 +6,23 @@
 #include "cli/receiver/hint.h"
 #include "config/config.h"
 
+/* A shell passes on '\r\n' as typed, where YAML and JSON have escapes of their own. */
+static int flags_unescape(struct invocation *call)
+{
+	for (const struct setting *setting = service_settings; setting->key; setting++) {
+		char *text;
+
+		if (setting->type != &value_bytes || !flag_given(call, setting->flag))
+			continue;
+		text = check_bytes_unescape(flag_text(call, setting->flag), &call->err);
+		if (!text)
+			return error_prefix(&call->err, "--%s", setting->flag);
+		json_object_set_new(call->flags, setting->flag, json_string(text));
+		free(text);
+	}
+	return 0;
+}
+
 static json_t *settings_from_flags(const struct invocation *call)
 {
 	json_t *settings = json_object();
@@ -33,6 +50,8 @@ static enum exit_status service_add_run(struct invocation *call)
 {
 	enum exit_status status;
 
+	if (flags_unescape(call))
+		return EXIT_MISUSE;
 	if (!flag_given(call, "vip") || !flag_given(call, "port")) {
 		error_format(&call->err, "\"service add\" needs --vip ADDRESS and --port PORT");
 		return EXIT_MISUSE;
@@ -45,9 +64,12 @@ static enum exit_status service_add_run(struct invocation *call)
 
 static enum exit_status service_set_run(struct invocation *call)
 {
-	json_t *settings = settings_from_flags(call);
 	enum exit_status status;
+	json_t *settings;
 
+	if (flags_unescape(call))
+		return EXIT_MISUSE;
+	settings = settings_from_flags(call);
 	if (!json_object_size(settings)) {
 		json_decref(settings);
 		error_format(&call->err,

@@ -7,9 +7,10 @@
 #include "config/json.h"
 
 #define BOM "\xef\xbb\xbf"
-#define BLANK " \t\r"
+#define BLANK " \t"
+#define NEWLINE "\r\n"
 
-static int line_parse(struct service *service, char *line, struct error *err)
+static int entry_parse(struct service *service, char *entry, struct error *err)
 {
 	struct config_error error = { .err = err };
 	const char *address;
@@ -19,8 +20,7 @@ static int line_parse(struct service *service, char *line, struct error *err)
 	char *rest;
 	int result;
 
-	line[strcspn(line, "#")] = '\0';
-	address = strtok_r(line, BLANK, &rest);
+	address = strtok_r(entry, BLANK, &rest);
 	if (!address)
 		return 0;
 	weight = strtok_r(NULL, BLANK, &rest);
@@ -37,6 +37,26 @@ static int line_parse(struct service *service, char *line, struct error *err)
 	return result;
 }
 
+static int line_parse(struct service *service, char *line, struct error *err)
+{
+	line[strcspn(line, "#")] = '\0';
+	for (char *entry; (entry = text_next_item(&line));)
+		if (entry_parse(service, entry, err))
+			return -1;
+	return 0;
+}
+
+/* A line ends in LF, CR LF or CR. */
+static char *line_next(char **rest)
+{
+	bool pair = !strncmp(*rest + strcspn(*rest, NEWLINE), "\r\n", 2);
+	char *line = strsep(rest, NEWLINE);
+
+	if (pair)
+		++*rest;
+	return line;
+}
+
 static int lines_parse(struct service *service, const char *name, const char *text,
 		       struct error *err)
 {
@@ -45,7 +65,7 @@ static int lines_parse(struct service *service, const char *name, const char *te
 	int result = 0;
 
 	for (size_t number = 1; rest && !result; number++)
-		if (line_parse(service, strsep(&rest, "\n"), err))
+		if (line_parse(service, line_next(&rest), err))
 			result = error_prefix(err, "%s:%zu", name, number);
 	free(copy);
 	return result;
@@ -69,13 +89,13 @@ int backend_list_parse(struct service *service, const char *name, const struct b
 		       struct error *err)
 {
 	const char *start = text->data + (strncmp(text->data, BOM, strlen(BOM)) ? 0 : strlen(BOM));
-	const char *first = start + strspn(start, BLANK "\n");
+	const char *first = start + strspn(start, BLANK NEWLINE);
 
 	if (strlen(text->data) != text->size)
 		return error_set(err, "%s: it holds NUL bytes; save it as UTF-8 text", name);
 	while (*first == '#') {
-		first = strchrnul(first, '\n');
-		first += strspn(first, BLANK "\n");
+		first += strcspn(first, NEWLINE);
+		first += strspn(first, BLANK NEWLINE);
 	}
 	return *first == '-' || *first == '[' ? yaml_parse(service, name, text, err)
 					      : lines_parse(service, name, start, err);

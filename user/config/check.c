@@ -3,6 +3,7 @@
 
 #include <arpa/nameser.h>
 #include <sodium.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define HEX_PREFIX "hex:"
@@ -57,6 +58,64 @@ int check_bytes_parse(const char *text, struct check_bytes *bytes, struct error 
 		return error_set(err, "must be 1 to %d bytes long", CHECK_BYTES_MAX);
 	memcpy(bytes->data, text, bytes->size);
 	return 0;
+}
+
+/* The byte for what follows a backslash, which `*rest` then passes; or -1. */
+static int escape_read(const char **rest)
+{
+	static const char letters[] = "rnt\\";
+	const char *letter = **rest ? strchr(letters, **rest) : NULL;
+	unsigned int octal = 0;
+	uint8_t byte;
+	int digits;
+
+	if (letter) {
+		++*rest;
+		return "\r\n\t\\"[letter - letters];
+	}
+	if (**rest == 'x') {
+		if (strnlen(*rest, 3) < 3 ||
+		    sodium_hex2bin(&byte, 1, *rest + 1, 2, NULL, NULL, NULL))
+			return -1;
+		*rest += 3;
+		return byte;
+	}
+	for (digits = 0; digits < 3 && **rest >= '0' && **rest <= '7'; digits++)
+		octal = 8 * octal + (*(*rest)++ - '0');
+	if (octal > UINT8_MAX)
+		return -1;
+	return digits ? (int)octal : '\\';
+}
+
+char *check_bytes_unescape(const char *typed, struct error *err)
+{
+	char hex[2 * CHECK_BYTES_MAX + 1];
+	struct check_bytes bytes = { 0 };
+	bool binary = false;
+
+	if (!strncmp(typed, HEX_PREFIX, strlen(HEX_PREFIX)))
+		return mem_format("%s", typed);
+	while (*typed) {
+		bool escaped = *typed == '\\';
+		int byte = (unsigned char)*typed++;
+
+		if (escaped && (byte = escape_read(&typed)) < 0) {
+			error_format(err,
+				     "write a byte as \\x00 to \\xff, and a backslash as \\\\");
+			return NULL;
+		}
+		if (bytes.size == sizeof(bytes.data)) {
+			error_format(err, "must be 1 to %d bytes long", CHECK_BYTES_MAX);
+			return NULL;
+		}
+		binary |= escaped && (!byte || byte > INT8_MAX);
+		bytes.data[bytes.size++] = byte;
+	}
+	/* A setting's text is UTF-8, without NUL. */
+	if (binary || !memcmp(bytes.data, HEX_PREFIX, strlen(HEX_PREFIX)))
+		return mem_format(HEX_PREFIX "%s",
+				  sodium_bin2hex(hex, sizeof(hex), bytes.data, bytes.size));
+	return mem_format("%.*s", (int)bytes.size, (const char *)bytes.data);
 }
 
 static int record_type_parse(const char *text, struct error *err)

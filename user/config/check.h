@@ -63,5 +63,10 @@ int check_order(const struct check *a, const struct check *b);
 
 /* Text as it is, or "hex:" and digits. Null gives no bytes. */
 int check_bytes_parse(const char *text, struct check_bytes *bytes, struct error *err);
+/*
+ * The value of `send` or `expect` for a text from the command line, in which \r, \n, \t, \\, \xHH
+ * and \OOO are escapes. Any other backslash stands for itself. Null after an error; else free it.
+ */
+char *check_bytes_unescape(const char *typed, struct error *err);
 /* "NAME" or "NAME TYPE", into the wire form of a question. */
 int check_question_parse(const char *text, struct check_bytes *question, struct error *err);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "config/json.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -56,6 +57,29 @@ static int backends_read_item(struct service *service, const json_t *item,
 	return backend ? backend_read(backend, item, error) : -1;
 }
 
+/* A text may list several addresses, with commas between them. */
+static int backends_read_items(struct service *service, const json_t *item,
+			       enum backend_source source, enum backend_syntax syntax, json_t *seen,
+			       struct config_error *error)
+{
+	char *copy;
+	char *rest;
+	int result = 0;
+
+	if (!json_is_string(item))
+		return backends_read_item(service, item, source, syntax, seen, error);
+	rest = copy = mem_format("%s", json_string_value(item));
+	for (const char *text; !result && (text = text_next_item(&rest));) {
+		json_t *address = json_string_nocheck(text);
+
+		result = backends_read_item(service, address, source, syntax, seen, error);
+		json_decref(address);
+	}
+	config_error_at_value(error, item);
+	free(copy);
+	return result;
+}
+
 int backends_read(struct service *service, const json_t *list, enum backend_source source,
 		  enum backend_syntax syntax, struct config_error *error)
 {
@@ -64,9 +88,9 @@ int backends_read(struct service *service, const json_t *list, enum backend_sour
 	int result = 0;
 
 	for (size_t i = 0; i < count && !result; i++)
-		result = backends_read_item(service,
-					    json_is_array(list) ? json_array_get(list, i) : list,
-					    source, syntax, seen, error);
+		result = backends_read_items(service,
+					     json_is_array(list) ? json_array_get(list, i) : list,
+					     source, syntax, seen, error);
 	json_decref(seen);
 	return result;
 }
@@ -122,16 +146,41 @@ static void config_error_find_node(struct config_error *error, const json_t *roo
 	config_error_at_key(error, json_object_get(object, error->setting) ?: object);
 }
 
-/* A typing mistake can make the secret hash key part of some other text, which a message quotes. */
-static void error_hide_key(struct error *err)
+/* Whether the text begins with that key, and goes on with what may be its value. */
+static bool begins_with_value_of(const char *text, const char *word)
 {
-	char *quote = strchr(err->text, '"');
-	char *key = quote ? strstr(quote, "hash_key") : NULL;
-	const char *after = key ? key + strlen("hash_key") : NULL;
+	unsigned char next;
 
-	if (after && *after != '"')
-		snprintf(key, sizeof(err->text) - (key - err->text),
-			 "hash_key...\": write \"hash_key: TEXT\" on a line of its own");
+	if (strncasecmp(text, word, strlen(word)) != 0)
+		return false;
+	next = text[strlen(word)];
+	/* Unlike "hash_key", an everyday word such as "send" may be a part of a name. */
+	return next && next != '"' &&
+	       (strchr(word, '_') || !(isalnum(next) || strchr("._-", next)));
+}
+
+/* A typing mistake can make a secret part of some other text, which a message quotes. */
+static void error_hide_secrets(struct error *err)
+{
+	static const struct setting *const tables[] = { config_settings, service_settings };
+	bool quoted = false;
+
+	for (char *at = err->text; *at; at++) {
+		quoted ^= *at == '"';
+		for (size_t i = 0; quoted && i < ARRAY_SIZE(tables); i++) {
+			for (const struct setting *setting = tables[i]; setting->key; setting++) {
+				const char *dot = strchr(setting->key, '.');
+				const char *word = dot ? dot + 1 : setting->key;
+
+				if (!setting->secret || !begins_with_value_of(at, word))
+					continue;
+				snprintf(at, sizeof(err->text) - (at - err->text),
+					 "%s...\": write \"%s: TEXT\" on a line of its own", word,
+					 word);
+				return;
+			}
+		}
+	}
 }
 
 int config_parse(struct config *config, const char *name, const struct buffer *text,
@@ -148,7 +197,7 @@ int config_parse(struct config *config, const char *name, const struct buffer *t
 		result = document_locate(&document, &error);
 	}
 	if (result)
-		error_hide_key(err);
+		error_hide_secrets(err);
 	document_free(&document);
 	return result;
 }

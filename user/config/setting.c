@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "config/setting.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -89,7 +90,28 @@ void setting_reset(const struct setting *setting, void *object)
 		setting_add_text(setting, object, setting->initial, &never);
 }
 
-static int setting_add(const struct setting *setting, void *object, const json_t *value,
+/* "80, 443". */
+static int setting_add_each(const struct setting *setting, void *object, const char *text,
+			    struct error *err)
+{
+	char *copy;
+	char *rest;
+	int result = 0;
+
+	for (const char *at = text; (at = strstr(at, ",0")); at++)
+		if (at > text && isdigit((unsigned char)at[-1]) && isdigit((unsigned char)at[2]))
+			return error_set(err,
+					 "\"%.64s\": a comma separates values, so write a number "
+					 "without one",
+					 text);
+	rest = copy = mem_format("%s", text);
+	for (const char *item; !result && (item = text_next_item(&rest));)
+		result = setting_add_text(setting, object, item, err);
+	free(copy);
+	return result;
+}
+
+static int setting_add(const struct setting *setting, void *object, const json_t *value, bool split,
 		       struct config_error *error)
 {
 	char *text;
@@ -100,17 +122,23 @@ static int setting_add(const struct setting *setting, void *object, const json_t
 		return error_set(error->err, "expected a single value%s",
 				 setting->type->nesting_hint ?: "");
 	if (json_is_string(value))
-		return setting_add_text(setting, object, json_string_value(value), error->err);
+		return (split ? setting_add_each : setting_add_text)(
+			setting, object, json_string_value(value), error->err);
 	text = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(10));
 	result = setting_add_text(setting, object, text, error->err);
 	free(text);
 	return result;
 }
 
+static bool setting_takes_several(const struct setting *setting)
+{
+	return setting->type->shape == SHAPE_SET || setting->type->shape == SHAPE_LIST;
+}
+
 static int setting_read(const struct setting *setting, void *object, const json_t *value,
 			struct config_error *error)
 {
-	bool several = setting->type->shape == SHAPE_SET || setting->type->shape == SHAPE_LIST;
+	bool several = setting_takes_several(setting);
 	const json_t *item;
 	size_t i;
 
@@ -120,11 +148,11 @@ static int setting_read(const struct setting *setting, void *object, const json_
 	}
 	setting_clear(setting, object);
 	if (!several || !json_is_array(value))
-		return setting_add(setting, object, value, error);
+		return setting_add(setting, object, value, several, error);
 	if (json_array_size(value) < setting->min)
 		return config_error_set(error, value, "the list is empty");
 	json_array_foreach(value, i, item)
-		if (setting_add(setting, object, item, error))
+		if (setting_add(setting, object, item, !setting->type->may_hold_commas, error))
 			return -1;
 	return 0;
 }
@@ -141,8 +169,11 @@ static const char *setting_key_in(const struct setting *setting, const char *gro
 		       : NULL;
 }
 
+/* Inside { }, a comma ends a value. `cut` is the setting that the key may be a piece of, or null.
+ */
 static int settings_refuse_key(const struct setting *table, const char *group, const char *key,
-			       const char *const *others, struct error *err)
+			       const struct setting *cut, const char *const *others,
+			       struct error *err)
 {
 	struct suggestion suggestion = { .typed = key };
 	ARRAY(char *) names = { 0 };
@@ -157,7 +188,16 @@ static int settings_refuse_key(const struct setting *table, const char *group, c
 		suggestion_consider(&suggestion, *name);
 	for (; others && *others; others++)
 		suggestion_consider(&suggestion, *others);
-	error_format(err, "unknown key \"%.64s\"%s", key, suggestion_text(&suggestion).text);
+	if (suggestion.best)
+		error_format(err, "unknown key \"%.64s\"%s", key,
+			     suggestion_text(&suggestion).text);
+	else if (cut && cut->secret)
+		error_format(err, "the text of \"%s\" ends at a comma; put it in quotes",
+			     setting_key_in(cut, group));
+	else
+		error_format(err, "unknown key \"%s\"%s", text_first_word(key).text,
+			     cut && setting_takes_several(cut) ? " (inside { }, put a list in [ ])"
+							       : "");
 	array_for_each(name, &names)
 		free(*name);
 	free(names.items);
@@ -176,6 +216,7 @@ static int settings_read_group(const struct setting *table, void *object, const 
 			       const json_t *values, const char *const *others,
 			       struct config_error *error)
 {
+	const struct setting *previous = NULL;
 	const char *key;
 	json_t *value;
 
@@ -197,12 +238,16 @@ static int settings_read_group(const struct setting *table, void *object, const 
 				found = setting;
 		}
 		if (!found && !nested) {
+			bool alone = json_is_string(value) && !json_string_length(value);
+
 			config_error_at_key(error, value);
-			return settings_refuse_key(table, group, key, others, error->err);
+			return settings_refuse_key(table, group, key, alone ? previous : NULL,
+						   others, error->err);
 		}
 		if (found ? setting_read(found, object, value, error)
 			  : settings_read_group(table, object, key, value, NULL, error))
 			return error_prefix(error->err, "%s", key);
+		previous = found;
 	}
 	return 0;
 }

@@ -26,6 +26,7 @@ struct value_type {
 		     struct error *err);
 	json_t *(*format)(const struct setting *setting, const void *item);
 	const char *nesting_hint; /* follows the complaint about a list or mapping in its place */
+	bool may_hold_commas; /* so an item of a list is not split at them */
 };
 
 struct setting {

@@ -72,16 +72,14 @@ int config_validate_ring(const struct table_method *method, uint64_t weight, str
 static int validate_size(struct validation *check, const struct service *service)
 {
 	uint64_t weight = 0;
-	uint64_t ports = 0;
 
-	array_for_each(range, &service->ports)
-		ports += range->first ? range->last - range->first + 1 : 1;
-	check->combinations += ports * service->vips.count * __builtin_popcount(service->protocols);
+	check->combinations += (uint64_t)service->ports.count * service->vips.count *
+			       __builtin_popcount(service->protocols);
 	check->backends += service->backends.count;
 	if (check->combinations > COMBINATIONS_MAX)
 		return refuse(check, service, "ports",
 			      "more than the limit of %d combinations of VIP, protocol and port in "
-			      "all (\"any\" counts as one port)",
+			      "all (a range or \"any\" counts as one port)",
 			      COMBINATIONS_MAX);
 	if (check->backends > BACKENDS_MAX)
 		return refuse(check, service, "backends",
@@ -187,6 +185,35 @@ static int validate_claims(struct validation *check)
 	return 0;
 }
 
+/* The claims must be in order. */
+static int validate_ranges(struct validation *check)
+{
+	size_t ranges = 0;
+	uint64_t further_ports = 0;
+
+	for (size_t i = 0; i < check->claims.count; i++) {
+		const struct port_claim *claim = &check->claims.items[i];
+
+		if (claim->ports.first && claim->ports.last > claim->ports.first) {
+			ranges++;
+			further_ports += claim->ports.last - claim->ports.first;
+		}
+		if (i + 1 < check->claims.count && addr_equal(&claim->vip, &claim[1].vip))
+			continue;
+		if (ranges > VIP_RANGES_MAX)
+			check->combinations += further_ports;
+		if (check->combinations > COMBINATIONS_MAX)
+			return refuse(
+				check, claim->service, "ports",
+				"%s has more than %d port ranges, so each of its ports counts, "
+				"and there are more than the limit of %d combinations of VIP, "
+				"protocol and port in all; join some ranges",
+				addr_text(&claim->vip).text, VIP_RANGES_MAX, COMBINATIONS_MAX);
+		ranges = further_ports = 0;
+	}
+	return 0;
+}
+
 static int validate_against_vips(struct validation *check)
 {
 	array_for_each(service, &check->config->services)
@@ -213,7 +240,7 @@ int config_validate(const struct config *config, struct config_error *error)
 	for (size_t i = 0; i < config->services.count && !result; i++)
 		result = validate_service(&check, &config->services.items[i]);
 	if (!result)
-		result = validate_claims(&check) ?: validate_against_vips(&check);
+		result = validate_claims(&check) ?: validate_ranges(&check) ?: validate_against_vips(&check);
 	free(check.claims.items);
 	if (result && error->service)
 		return error_prefix(error->err, "service \"%s\"", error->service);

@@ -4,6 +4,12 @@
 
 #include "config/config.h"
 
+/*
+ * The data path can search so many port ranges for one VIP. With more, it needs an entry for each
+ * port of the short ones, so every port of that VIP counts towards COMBINATIONS_MAX.
+ */
+#define VIP_RANGES_MAX 16384
+
 int config_validate(const struct config *config, struct config_error *error);
 /* `weight` is the sum of the backends' weights. Any other algorithm passes. */
 int config_validate_ring(const struct table_method *method, uint64_t weight, struct error *err);

@@ -83,7 +83,7 @@ static int choice_read(const struct setting *setting, const char *text, void *it
 			return 0;
 		}
 	}
-	return error_set(err, "\"%.64s\" is not one of %s", text,
+	return error_set(err, "\"%s\" is not one of %s", text_first_word(text).text,
 			 setting_placeholder(setting).text);
 }
 
@@ -229,13 +229,16 @@ static json_t *quorum_show(UNUSED const struct setting *setting, const void *ite
 static int load_read(UNUSED const struct setting *setting, const char *text, void *item,
 		     struct error *err)
 {
+	char *plain = text_ungroup_digits(text);
 	char *end;
-	double load = strtod(text, &end);
+	double load = strtod(plain, &end);
+	bool decimal = !*end && !plain[strspn(plain, "0123456789.")];
 
+	free(plain);
 	*(uint32_t *)item = 0;
 	if (!strcasecmp(truth_spelling(text), "false"))
 		return 0;
-	if (*end || text[strspn(text, "0123456789.")] || load < 1 || load > LOAD_MAX)
+	if (!decimal || load < 1 || load > LOAD_MAX)
 		return error_set(err, "\"%.64s\" is not a number from 1 to %d, like 1.05, or off",
 				 text, LOAD_MAX);
 	/* Downwards, since it is a bound; the small addition undoes binary rounding. */
@@ -255,10 +258,9 @@ static int url_path_check(const struct setting *setting, const char *text, void 
 {
 	for (const char *at = text; *at; at++)
 		if (*text != '/' || !isgraph((unsigned char)*at) || *at == '#')
-			return error_set(err,
-					 "\"%.64s\" must begin with /, and have spaces and the "
-					 "like written as %%20",
-					 text);
+			return error_set(
+				err,
+				"must begin with /, and have spaces and the like written as %%20");
 	return text_check(setting, text, item, err);
 }
 
@@ -298,7 +300,7 @@ static int endpoint_check(UNUSED const struct setting *setting, const char *text
 	struct hb_addr address;
 	uint16_t port;
 
-	if (addr_parse_endpoint(text, &address, &port, err))
+	if (addr_parse_listener(text, &address, &port, err))
 		return -1;
 	return port ? 0 : error_set(err, "the port may not be 0");
 }
@@ -312,13 +314,15 @@ const struct value_type value_choice = { SHAPE_SINGLE, 0, NULL, choice_read,
 					 .format = choice_show };
 const struct value_type value_choices = { SHAPE_SET, 0, NULL, choice_read, .format = choice_show };
 const struct value_type value_text = { SHAPE_TEXT, 1, "TEXT", text_check, .format = text_show };
-const struct value_type value_addresses = { SHAPE_LIST,	  sizeof(struct hb_addr),
-					    "ADDRESS",	  address_read,
-					    address_show, " (put IPv6 addresses in quotes)" };
+const struct value_type value_addresses = {
+	SHAPE_LIST,   sizeof(struct hb_addr), "ADDRESS",
+	address_read, address_show,	      .nesting_hint = " (put IPv6 addresses in quotes)"
+};
 const struct value_type value_ports = { SHAPE_LIST, sizeof(struct port_range), "PORT", ports_read,
 					.format = ports_show };
-const struct value_type value_interfaces = { SHAPE_LIST, IFNAMSIZ, "DEV", interface_read,
-					     .format = text_show };
+const struct value_type value_interfaces = {
+	SHAPE_LIST, IFNAMSIZ, "DEV", interface_read, .format = text_show, .may_hold_commas = true
+};
 const struct value_type value_quorum = { SHAPE_SINGLE, 0, "N|N%", quorum_read,
 					 .format = quorum_show };
 const struct value_type value_statuses = { SHAPE_LIST, sizeof(struct port_range), "STATUS",

@@ -4,6 +4,8 @@
 #include <string.h>
 #include <yaml.h>
 
+#include "util/text.h"
+
 /* These count what aliases expand to, which stops alias bombs. Cycles cannot be written. */
 #define DEPTH_MAX 16
 #define NODES_MAX 1000000
@@ -103,10 +105,13 @@ static int parse_pair(struct parse *parse, int depth, json_t *object)
 	if (!name)
 		return parse_fail(parse, at, "a key must be a single word%s",
 				  parse_hint(parse, at.line));
-	if (json_object_get(object, name))
-		return parse_fail(parse, at, "repeated key \"%.64s\"", name);
 	if (parse_next(parse) || parse_node(parse, depth + 1, &at, &value))
 		return -1;
+	/* A key with no value may be a piece of a secret text that has commas. */
+	if (json_object_get(object, name) && json_is_string(value) && !json_string_length(value))
+		return parse_fail(parse, at, "repeated key");
+	if (json_object_get(object, name))
+		return parse_fail(parse, at, "repeated key \"%s\"", text_first_word(name).text);
 	return json_object_set(object, name, value);
 }
 

@@ -6,27 +6,63 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "config/validate.h"
+
 /* At most a quarter full, a cuckoo table nearly always builds at the first try. */
 #define SLOTS_PER_KEY 4
 #define KICKS_MAX 64
 /* What an offset of 24 bits can reach. With every peer as well, it is under two fifths full. */
 #define SLOTS_MAX (1 << 18)
-/* A shorter range is entered port by port, since those are found sooner. */
+/* A shorter range is entered port by port if there is room, since single ports are found sooner. */
 #define RANGE_PORTS_MIN 9
 
-_Static_assert(2 * UINT16_MAX / RANGE_PORTS_MIN <= 1 << HB_RANGE_STEPS, "a VIP's ranges");
+_Static_assert(2 * UINT16_MAX / RANGE_PORTS_MIN <= VIP_RANGES_MAX, "a VIP's long ranges");
+_Static_assert(VIP_RANGES_MAX <= 1 << HB_RANGE_STEPS, "the search covers a VIP's ranges");
 
-static bool port_is_range(const struct plan_port *port)
+/* `any` is one. */
+static uint32_t port_count(const struct plan_port *port)
 {
-	return port->first && port->last - port->first + 1 >= RANGE_PORTS_MIN;
+	return port->first ? port->last - port->first + 1 : 1;
+}
+
+static bool port_is_long_range(const struct plan_port *port)
+{
+	return port_count(port) >= RANGE_PORTS_MIN;
+}
+
+/*
+ * For each of the plan's ports, whether it goes into its VIP's list of ranges. Validation has made
+ * sure that this leaves at most COMBINATIONS_MAX keys. The caller frees the result.
+ */
+static bool *plan_choose_ranges(const struct plan *plan)
+{
+	uint32_t *vip_ranges = mem_alloc(plan->vips.count, sizeof(*vip_ranges));
+	bool *is_range = mem_alloc(plan->ports.count, sizeof(*is_range));
+	size_t keys = 0;
+
+	array_for_each(port, &plan->ports) {
+		keys += port_is_long_range(port) ? 1 : port_count(port);
+		vip_ranges[port->vip] += port_count(port) > 1;
+	}
+	for (size_t i = 0; i < plan->ports.count; i++) {
+		const struct plan_port *port = &plan->ports.items[i];
+
+		is_range[i] = keys > COMBINATIONS_MAX && vip_ranges[port->vip] <= VIP_RANGES_MAX
+				      ? port_count(port) > 1
+				      : port_is_long_range(port);
+	}
+	free(vip_ranges);
+	return is_range;
 }
 
 static size_t plan_count_keys(const struct plan *plan)
 {
+	bool *is_range = plan_choose_ranges(plan);
 	size_t count = 0;
 
-	array_for_each(port, &plan->ports)
-		count += port_is_range(port) || !port->first ? 1 : port->last - port->first + 1;
+	for (size_t i = 0; i < plan->ports.count; i++)
+		count += is_range[i] ? 1 : port_count(&plan->ports.items[i]);
+	free(is_range);
 	array_for_each(service, &plan->services)
 		array_for_each(backend, &service->backends)
 			count += !!(backend->path.flags & HB_PATH_PEERS);
@@ -135,14 +171,15 @@ static int range_order(const void *left, const void *right)
 }
 
 /* Validation has made sure that none overlap. */
-static void ranges_insert(struct hb_service_map *map, uint64_t mask, const struct plan *plan)
+static void ranges_insert(struct hb_service_map *map, uint64_t mask, const struct plan *plan,
+			  const bool *is_range)
 {
 	ARRAY(struct plan_port) ranges = { 0 };
 	uint32_t count = 0;
 
-	array_for_each(port, &plan->ports)
-		if (port_is_range(port))
-			*array_push(&ranges) = *port;
+	for (size_t i = 0; i < plan->ports.count; i++)
+		if (is_range[i])
+			*array_push(&ranges) = plan->ports.items[i];
 	array_sort(&ranges, range_order);
 	array_for_each(port, &ranges) {
 		struct hb_vip *vip =
@@ -174,7 +211,8 @@ static bool peers_insert(struct hb_service_map *map, uint64_t mask,
 	return true;
 }
 
-static bool service_map_fill(struct hb_service_map *map, uint64_t mask, const struct plan *plan)
+static bool service_map_fill(struct hb_service_map *map, uint64_t mask, const struct plan *plan,
+			     const bool *is_range)
 {
 	array_for_each(vip, &plan->vips) {
 		struct hb_vip entry = { .family = vip->address.family,
@@ -185,19 +223,20 @@ static bool service_map_fill(struct hb_service_map *map, uint64_t mask, const st
 		if (!vip_insert(map, mask, entry))
 			return false;
 	}
-	array_for_each(port, &plan->ports)
-		if (!port_is_range(port) && !ports_insert(map, mask, plan, port))
+	for (size_t i = 0; i < plan->ports.count; i++)
+		if (!is_range[i] && !ports_insert(map, mask, plan, &plan->ports.items[i]))
 			return false;
 	array_for_each(service, &plan->services)
 		if (!peers_insert(map, mask, service))
 			return false;
-	ranges_insert(map, mask, plan);
+	ranges_insert(map, mask, plan, is_range);
 	return true;
 }
 
 struct hb_service_map *service_map_build(const struct plan *plan, uint32_t slots)
 {
 	struct hb_service_map *map = mem_alloc(HB_SERVICE_MAP_SIZE(slots), 1);
+	bool *is_range = plan_choose_ranges(plan);
 	uint64_t attempt = 0;
 
 	for (size_t i = 0; i < plan->links.count; i++)
@@ -205,7 +244,8 @@ struct hb_service_map *service_map_build(const struct plan *plan, uint32_t slots
 	do {
 		memset(map->slots, 0, slots * sizeof(*map->slots));
 		map->multiplier = hb_hash_finish(++attempt) | 1;
-	} while (!service_map_fill(map, hb_service_map_mask(slots), plan));
+	} while (!service_map_fill(map, hb_service_map_mask(slots), plan, is_range));
+	free(is_range);
 	return map;
 }
 
@@ -246,6 +286,6 @@ void service_cache_fill(struct hb_service_cache *cache, const struct plan *plan)
 		cache->no_vip[i] = !has_vip[i];
 	array_for_each(port, &plan->ports)
 		for (uint32_t number = port->first;
-		     number && !port_is_range(port) && number <= port->last; number++)
+		     number && !port_is_long_range(port) && number <= port->last; number++)
 			service_cache_add(cache, plan, port, number);
 }

@@ -2,6 +2,8 @@
 #include "util/addr.h"
 
 #include <arpa/inet.h>
+#include <ctype.h>
+#include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,7 +16,7 @@ struct hb_addr addr_from_bytes(int af, const void *bytes)
 	return addr;
 }
 
-int addr_parse(const char *text, struct hb_addr *addr, struct error *err)
+static int addr_parse_bare(const char *text, struct hb_addr *addr, struct error *err)
 {
 	int af = strchr(text, ':') ? AF_INET6 : AF_INET;
 	struct in6_addr bytes;
@@ -23,15 +25,38 @@ int addr_parse(const char *text, struct hb_addr *addr, struct error *err)
 		*addr = addr_from_bytes(af, &bytes);
 		return 0;
 	}
-	if (strchr(text, '/'))
-		return error_set(
-			err, "\"%.64s\" is not an IP address (leave out the prefix length)", text);
 	if (strstr(text, "]:") || (af == AF_INET6 && strchr(text, ':') == strrchr(text, ':')))
 		return error_set(err,
 				 "\"%.64s\" is not an IP address (leave out the port: packets keep "
 				 "the one they came to)",
 				 text);
 	return error_set(err, "\"%.64s\" is not an IP address", text);
+}
+
+static int addr_parse_part(const char *text, const char *end, struct hb_addr *addr,
+			   struct error *err)
+{
+	char *part = mem_format("%.*s", (int)(end - text), text);
+	int result = addr_parse_bare(part, addr, err);
+
+	free(part);
+	return result;
+}
+
+int addr_parse(const char *text, struct hb_addr *addr, struct error *err)
+{
+	const char *slash = strchr(text, '/');
+	uint32_t bits;
+
+	if (!slash || addr_parse_part(text, slash, addr, err))
+		return addr_parse_bare(text, addr, err);
+	bits = 8 * addr_size(addr);
+	if (number_parse(slash + 1, bits, bits, &bits, err))
+		return error_set(err,
+				 "\"%.64s\" is not one address: the prefix length of one is /%u "
+				 "(write %s if that is meant, or list each address)",
+				 text, bits, addr_text(addr).text);
+	return 0;
 }
 
 static const char *addr_special_kind(const struct hb_addr *addr)
@@ -78,16 +103,6 @@ static void addr_mask(struct hb_addr *addr, uint32_t length)
 	}
 }
 
-static int addr_parse_part(const char *text, const char *end, struct hb_addr *addr,
-			   struct error *err)
-{
-	char *part = mem_format("%.*s", (int)(end - text), text);
-	int result = addr_parse(part, addr, err);
-
-	free(part);
-	return result;
-}
-
 int addr_parse_prefix(const char *text, struct hb_addr *addr, uint32_t *length, struct error *err)
 {
 	const char *slash = strchrnul(text, '/');
@@ -112,6 +127,40 @@ int addr_parse_endpoint(const char *text, struct hb_addr *addr, uint16_t *port, 
 				 text);
 	if (addr_parse_part(text + bracketed, colon - bracketed, addr, err))
 		return -1;
+	if (number_parse(colon + 1, 0, UINT16_MAX, &number, err))
+		return error_prefix(err, "port");
+	*port = number;
+	return 0;
+}
+
+static bool host_is(const char *text, const char *colon, const char *name)
+{
+	return text + strlen(name) == colon && !strncasecmp(text, name, strlen(name));
+}
+
+int addr_parse_listener(const char *text, struct hb_addr *addr, uint16_t *port, struct error *err)
+{
+	const char *colon = strrchr(text, ':');
+	uint32_t number;
+
+	if (!number_parse(text, 1, UINT16_MAX, &number, err))
+		return error_set(
+			err,
+			"a port alone does not say who may connect; write localhost:%u for "
+			"this host only, or \":%u\" for every address",
+			number, number);
+	if (host_is(text, colon, "localhost"))
+		*addr = (struct hb_addr){ { htonl(INADDR_LOOPBACK) }, HB_IPV4 };
+	else if (host_is(text, colon, "") || host_is(text, colon, "*"))
+		*addr = (struct hb_addr){ 0 };
+	else if (colon && colon == strchr(text, ':') && colon[1] != '/' &&
+		 isalpha((unsigned char)*text))
+		return error_set(
+			err,
+			"\"%.64s\": names are not looked up; write an IP address, or localhost",
+			text);
+	else
+		return addr_parse_endpoint(text, addr, port, err);
 	if (number_parse(colon + 1, 0, UINT16_MAX, &number, err))
 		return error_prefix(err, "port");
 	*port = number;

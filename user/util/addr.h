@@ -9,6 +9,7 @@
 #include "address.h"
 #include "util/text.h"
 
+/* The prefix length of one host, /32 or /128, may follow the address. */
 int addr_parse(const char *text, struct hb_addr *addr, struct error *err);
 /* Also refuses what cannot name a host on a network: multicast, loopback, link-local and so on. */
 int addr_parse_unicast(const char *text, struct hb_addr *addr, struct error *err);
@@ -16,6 +17,11 @@ int addr_parse_unicast(const char *text, struct hb_addr *addr, struct error *err
 int addr_parse_prefix(const char *text, struct hb_addr *addr, uint32_t *length, struct error *err);
 /* "192.0.2.1:80" or "[2001:db8::1]:80". */
 int addr_parse_endpoint(const char *text, struct hb_addr *addr, uint16_t *port, struct error *err);
+/*
+ * Where to listen: an endpoint, or "localhost:80" for 127.0.0.1. ":80" and "*:80" stand for every
+ * address, and give one of family 0.
+ */
+int addr_parse_listener(const char *text, struct hb_addr *addr, uint16_t *port, struct error *err);
 
 struct short_text addr_text(const struct hb_addr *addr);
 struct short_text endpoint_text(const struct hb_addr *addr, uint16_t port);

@@ -8,6 +8,7 @@
 #include <sys/param.h>
 
 #define DIGITS "0123456789"
+#define BLANK " \t\n"
 #define WORD_MAX 32
 
 static const struct {
@@ -20,11 +21,41 @@ int text_order(const void *left, const void *right)
 	return strcmp(left, right);
 }
 
+char *text_next_item(char **rest)
+{
+	char *item = strsep(rest, ",");
+
+	if (!item)
+		return NULL;
+	/* A comma may end the list. */
+	if (*rest && !(*rest)[strspn(*rest, BLANK)])
+		*rest = NULL;
+	item += strspn(item, BLANK);
+	for (char *end = strchr(item, '\0'); end > item && strchr(BLANK, end[-1]);)
+		*--end = '\0';
+	return item;
+}
+
+char *text_ungroup_digits(const char *text)
+{
+	char *copy = mem_alloc(strlen(text) + 1, 1);
+	char *to = copy;
+
+	for (const char *at = text; *at; at++)
+		if (*at != '_' || at == text || !isdigit((unsigned char)at[-1]) ||
+		    !isdigit((unsigned char)at[1]))
+			*to++ = *at;
+	return copy;
+}
+
 int number_parse(const char *text, uint32_t min, uint32_t max, uint32_t *number, struct error *err)
 {
-	unsigned long long value = strtoull(text, NULL, 10);
+	char *digits = text_ungroup_digits(text);
+	unsigned long long value = strtoull(digits, NULL, 10);
+	bool whole = *digits && !digits[strspn(digits, DIGITS)];
 
-	if (!*text || text[strspn(text, DIGITS)] || value < min || value > max)
+	free(digits);
+	if (!whole || value < min || value > max)
 		return error_set(err, "\"%.64s\" is not a whole number from %u to %u", text, min,
 				 max);
 	*number = value;
@@ -39,9 +70,9 @@ static uint32_t unit_ms(const char *name, size_t length)
 	return 0;
 }
 
-int duration_parse(const char *text, uint32_t *ms, struct error *err)
+/* In milliseconds; negative if it is no duration. */
+static double duration_sum(const char *rest)
 {
-	const char *rest = strcmp(text, "0") ? text : "0s";
 	double total = 0;
 
 	do {
@@ -52,13 +83,23 @@ int duration_parse(const char *text, uint32_t *ms, struct error *err)
 		double amount = strtod(rest, &end);
 
 		if (!digits || end != rest + digits || !unit_ms(unit, letters))
-			return error_set(
-				err,
-				"\"%.64s\" is not a duration (write it like 500ms, 30s, 5m or 3h)",
-				text);
+			return -1;
 		total += amount * unit_ms(unit, letters);
 		rest = unit + letters + strspn(unit + letters, " ");
 	} while (*rest);
+	return total;
+}
+
+int duration_parse(const char *text, uint32_t *ms, struct error *err)
+{
+	char *plain = text_ungroup_digits(text);
+	double total = strcmp(plain, "0") ? duration_sum(plain) : 0;
+
+	free(plain);
+	if (total < 0)
+		return error_set(err,
+				 "\"%.64s\" is not a duration (write it like 500ms, 30s, 5m or 3h)",
+				 text);
 	if (total > 30.0 * units[0].ms)
 		return error_set(err, "\"%.64s\" is longer than the limit of 30d", text);
 	*ms = (uint32_t)(total + 0.5);
@@ -76,6 +117,17 @@ struct short_text duration_text(uint64_t ms)
 					   (unsigned long long)(ms / units[i].ms), units[i].name);
 		ms %= units[i].ms;
 	}
+	return out;
+}
+
+struct short_text text_first_word(const char *text)
+{
+	size_t length = strcspn(text, BLANK ":=/");
+	struct short_text out;
+
+	length = MIN(length + !!text[length], sizeof(out.text) - sizeof("..."));
+	snprintf(out.text, sizeof(out.text), "%.*s%s", (int)length, text,
+		 text[length] ? "..." : "");
 	return out;
 }
 

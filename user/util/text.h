@@ -16,10 +16,18 @@ struct short_text {
 /* strcmp, for sorting structures that begin with an array of char. */
 int text_order(const void *left, const void *right);
 
+/* Cuts the next item from `*rest`, a text like "a, b", without its blanks. Null after the last. */
+char *text_next_item(char **rest);
+
+/* A copy without the underscores that group digits, as in 2_000_000. The caller frees it. */
+char *text_ungroup_digits(const char *text);
 int number_parse(const char *text, uint32_t min, uint32_t max, uint32_t *number, struct error *err);
 /* "250ms", "1.5s", "5m", "1h30m" or "0", into milliseconds. */
 int duration_parse(const char *text, uint32_t *ms, struct error *err);
 struct short_text duration_text(uint64_t ms);
+
+/* For a message about a mistyped word, which may have run together with a secret: "sned:...". */
+struct short_text text_first_word(const char *text);
 
 /* Finds the known word that a mistyped one most likely meant. */
 struct suggestion {

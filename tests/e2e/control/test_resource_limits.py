@@ -46,7 +46,7 @@ HOSTILE = {
     "services": (lambda: services(4097), "4096"),
     "backends": (lambda: WEB + f"backends: {addresses(400_000)}}}}}", "4096"),
     "all-backends": (lambda: services(100, 4000), "32000"),
-    "combinations": (lambda: HEAD + "services: {web: {ports: 1-65535, "
+    "combinations": (lambda: HEAD + "services: {web: {ports: [1-999, 1000-65535], "
                      f"vips: {addresses(60_000)}}}}}", "65536"),
     "interfaces": (lambda: f"interfaces: {[f'e{n}' for n in range(100_000)]}", "64"),
     "flows": (lambda: HEAD + "flows: " + "9" * 1_000_000, "100000000"),
