@@ -16,7 +16,8 @@ static const char *call_service(const struct invocation *call)
 	return flag_given(call, "all") ? NULL : call->operands.items[0];
 }
 
-static json_t *backends_send(struct invocation *call, const char *path, json_t *backends)
+static json_t *backends_send(struct invocation *call, const char *path, json_t *backends,
+			     struct api_deadline *deadline)
 {
 	return client_call(
 		call, (struct api_call){
@@ -24,7 +25,21 @@ static json_t *backends_send(struct invocation *call, const char *path, json_t *
 			      .body = json_pack("{ss* sb so sb sb}", "service", call_service(call),
 						"all", flag_given(call, "all"), "backends",
 						backends, "now", flag_given(call, "now"),
-						"allow_empty", flag_given(call, "allow-empty")) });
+						"allow_empty", flag_given(call, "allow-empty")),
+			      .deadline = deadline });
+}
+
+/* An operand may list several addresses, with commas between them. */
+static void backends_append(json_t *backends, const char *operand, const char *weight,
+			    json_t *backup)
+{
+	char *copy = mem_format("%s", operand);
+	char *rest = copy;
+
+	for (const char *address; (address = text_next_item(&rest));)
+		json_array_append_new(backends, json_pack("{ss ss* sO*}", "address", address,
+							  "weight", weight, "backup", backup));
+	free(copy);
 }
 
 /* The addresses, with the settings that flags give them; or null. */
@@ -44,9 +59,8 @@ static json_t *backends_listed(struct invocation *call)
 	if (!backends)
 		error_format(&call->err, "give a service, or --all, and at least one address");
 	for (size_t i = first; i < call->operands.count; i++)
-		json_array_append_new(
-			backends, json_pack("{ss ss* sO*}", "address", call->operands.items[i],
-					    "weight", flag_text(call, "weight"), "backup", backup));
+		backends_append(backends, call->operands.items[i], flag_text(call, "weight"),
+				backup);
 	return backends;
 }
 
@@ -54,7 +68,7 @@ static enum exit_status backends_change(struct invocation *call, const char *pat
 {
 	json_t *backends = backends_listed(call);
 
-	return backends ? client_show(call, backends_send(call, path, backends),
+	return backends ? client_show(call, backends_send(call, path, backends, NULL),
 				      client_print_changes)
 			: EXIT_MISUSE;
 }
@@ -62,25 +76,27 @@ static enum exit_status backends_change(struct invocation *call, const char *pat
 static enum exit_status backends_change_and_wait(struct invocation *call, const char *path,
 						 enum awaited awaited)
 {
+	struct wait_limit limit;
 	enum exit_status status;
 	json_t *final = NULL;
 	json_t *backends;
-	uint32_t timeout;
 	json_t *reply;
 
-	if (wait_timeout(call, &timeout))
+	if (wait_begin(call, &limit))
 		return EXIT_MISUSE;
 	if (!flag_given(call, "wait"))
 		return backends_change(call, path);
 	backends = backends_listed(call);
 	if (!backends)
 		return EXIT_MISUSE;
-	reply = backends_send(call, path, json_incref(backends));
+	reply = backends_send(call, path, json_incref(backends), &limit.deadline);
 	if (reply && !call->json)
 		client_print_changes(reply);
-	status = reply ? wait_for_backends(call, awaited, call_service(call), backends, timeout,
-					   &final)
-		       : EXIT_FAILED;
+	if (reply)
+		status = wait_for_backends(call, awaited, call_service(call), backends, &limit,
+					   &final);
+	else
+		status = limit.deadline.missed ? EXIT_TIMED_OUT : EXIT_FAILED;
 	if (final && call->json) {
 		json_object_set(reply, "backends", final);
 		output_json(reply);
@@ -135,7 +151,7 @@ static enum exit_status backend_replace_run(struct invocation *call)
 	if (file_read(path, INPUT_MAX, &text, &call->err))
 		return EXIT_FAILED;
 	if (!backend_list_parse(&listed, path, &text, &call->err))
-		reply = backends_send(call, "backends/replace", backends_write(&listed));
+		reply = backends_send(call, "backends/replace", backends_write(&listed), NULL);
 	free(listed.backends.items);
 	free(text.data);
 	return client_show(call, reply, client_print_changes);

@@ -5,15 +5,19 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include "cli/output.h"
 #include "util/clock.h"
+#include "util/text.h"
 
 #define STARTING_MS 1500
 #define RETRY_MS 20
-#define ANSWER_SECONDS 300L
+#define ANSWER_MS 300000
+/* A call has at least this long, so that a healthy daemon can answer one made at the deadline. */
+#define ANSWER_MIN_MS 2000
 #define HTTP_TOO_LARGE 413
 
 static int socket_connect(const char *path)
@@ -25,7 +29,7 @@ static int socket_connect(const char *path)
 	if (strlen(path) >= sizeof(address.sun_path))
 		return -1;
 	memcpy(address.sun_path, path, strlen(path));
-	fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	if (fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof(address))) {
 		int cause = errno;
 
@@ -36,13 +40,32 @@ static int socket_connect(const char *path)
 	return fd;
 }
 
-/* libcurl does not say why a Unix socket refused, so this asks first. */
-static int client_reach(struct invocation *call, bool *absent)
+/* One request and its answer. */
+struct exchange {
+	struct api_deadline *deadline;
+	int64_t began_ms;
+	int64_t until_ms;
+};
+
+static int exchange_miss(struct invocation *call, struct exchange *exchange)
 {
-	int64_t deadline = clock_ms() + (absent ? 0 : STARTING_MS);
+	exchange->deadline->missed = true;
+	return error_set(
+		&call->err, "halbachd did not answer within %s",
+		duration_text((exchange->until_ms - exchange->began_ms + 50) / 100 * 100).text);
+}
+
+/* libcurl neither says why a Unix socket refused nor waits for room in its queue, so this does. */
+static int client_reach(struct invocation *call, struct exchange *exchange, bool *absent)
+{
+	int64_t deadline = exchange->began_ms + (absent ? 0 : STARTING_MS);
 	int fd;
 
-	while ((fd = socket_connect(call->socket)) < 0) {
+	for (; (fd = socket_connect(call->socket)) < 0; clock_sleep_ms(RETRY_MS)) {
+		if (errno == EAGAIN && clock_ms() >= exchange->until_ms)
+			return exchange_miss(call, exchange);
+		if (errno == EAGAIN)
+			continue;
 		if (errno != ENOENT && errno != ECONNREFUSED)
 			return error_set(&call->err, "cannot open %s: %m%s", call->socket,
 					 errno == EACCES
@@ -55,7 +78,6 @@ static int client_reach(struct invocation *call, bool *absent)
 					 "halbachd is not running: nothing listens on %s",
 					 call->socket);
 		}
-		clock_sleep_ms(RETRY_MS);
 	}
 	return close(fd);
 }
@@ -82,9 +104,11 @@ static CURLU *url_build(const struct api_call *api)
 	return url;
 }
 
-static int client_transfer(struct invocation *call, const struct api_call *api,
-			   const struct buffer *body, FILE *answer, long *status)
+static int client_transfer(struct invocation *call, struct exchange *exchange,
+			   const struct api_call *api, const struct buffer *body, FILE *answer,
+			   long *status)
 {
+	long left_ms = exchange->until_ms - clock_ms();
 	CURL *curl = curl_easy_init();
 	CURLU *url = url_build(api);
 	CURLcode code;
@@ -93,7 +117,7 @@ static int client_transfer(struct invocation *call, const struct api_call *api,
 	curl_easy_setopt(curl, CURLOPT_PROXY, "");
 	curl_easy_setopt(curl, CURLOPT_CURLU, url);
 	curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, api->method);
-	curl_easy_setopt(curl, CURLOPT_TIMEOUT, ANSWER_SECONDS);
+	curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, MAX(left_ms, 1L));
 	curl_easy_setopt(curl, CURLOPT_WRITEDATA, answer);
 	if (strcmp(api->method, "GET") != 0) {
 		curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE, (long)body->size);
@@ -103,18 +127,22 @@ static int client_transfer(struct invocation *call, const struct api_call *api,
 	curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, status);
 	curl_easy_cleanup(curl);
 	curl_url_cleanup(url);
+	exchange->deadline->sent = code != CURLE_COULDNT_CONNECT;
+	if (code == CURLE_OPERATION_TIMEDOUT ||
+	    (code == CURLE_COULDNT_CONNECT && clock_ms() >= exchange->until_ms))
+		return exchange_miss(call, exchange);
 	return code ? error_set(&call->err, "no answer from halbachd: %s", curl_easy_strerror(code))
 		    : 0;
 }
 
-static json_t *client_exchange(struct invocation *call, const struct api_call *api,
-			       const struct buffer *body)
+static json_t *client_exchange(struct invocation *call, struct exchange *exchange,
+			       const struct api_call *api, const struct buffer *body)
 {
 	struct buffer answer = { 0 };
 	FILE *stream = open_memstream(&answer.data, &answer.size);
 	json_t *reply = NULL;
 	long status = 0;
-	int result = client_transfer(call, api, body, stream, &status);
+	int result = client_transfer(call, exchange, api, body, stream, &status);
 
 	fclose(stream);
 	if (!result)
@@ -134,16 +162,43 @@ static json_t *client_exchange(struct invocation *call, const struct api_call *a
 	return NULL;
 }
 
+/* The queue may fill, or the daemon stop, between the two connections. Nothing was sent then. */
+static json_t *client_persist(struct invocation *call, struct exchange *exchange,
+			      const struct api_call *api, const struct buffer *body)
+{
+	for (; !client_reach(call, exchange, api->absent); clock_sleep_ms(RETRY_MS)) {
+		struct error before = call->err;
+		json_t *reply = client_exchange(call, exchange, api, body);
+
+		if (exchange->deadline->sent || exchange->deadline->missed)
+			return reply;
+		call->err = before;
+	}
+	return NULL;
+}
+
 json_t *client_call(struct invocation *call, struct api_call api)
 {
 	char *text = api.body ? json_dumps(api.body, JSON_COMPACT) : NULL;
 	struct buffer body = { text, text ? strlen(text) : 0 };
+	int64_t now = clock_ms();
+	struct api_deadline usual = { .at_ms = now + ANSWER_MS };
+	struct api_deadline *deadline = api.deadline ?: &usual;
+	struct exchange exchange = { deadline, now, MAX(deadline->at_ms, now + ANSWER_MIN_MS) };
 	json_t *reply = NULL;
 
+	deadline->missed = deadline->sent = false;
 	if (api.service && (!*api.service || strchr(api.service, '/')))
 		error_format(&call->err, "\"%.64s\" is not a service name", api.service);
-	else if (!client_reach(call, api.absent))
-		reply = client_exchange(call, &api, api.raw ?: &body);
+	else
+		reply = client_persist(call, &exchange, &api, api.raw ?: &body);
+	if (deadline->missed && strcmp(api.method, "GET") != 0) {
+		struct error cause = call->err;
+
+		error_format(&call->err, "%s; %s", cause.text,
+			     deadline->sent ? "it is not known whether the change was made"
+					    : "the change was not made");
+	}
 	json_decref(api.query);
 	json_decref(api.body);
 	free(text);

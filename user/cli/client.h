@@ -2,8 +2,17 @@
 /* Calls to the daemon's API. */
 #pragma once
 
+#include <stdint.h>
+
 #include "cli/command.h"
 #include "util/file.h"
+
+/* The time that a call has, and what became of it if the daemon did not answer in that time. */
+struct api_deadline {
+	int64_t at_ms; /* by clock_ms() */
+	bool missed;
+	bool sent; /* the daemon may have the request */
+};
 
 struct api_call {
 	const char *method;
@@ -17,6 +26,7 @@ struct api_call {
 	 * awaited.
 	 */
 	bool *absent;
+	struct api_deadline *deadline; /* if null, the call has five minutes */
 };
 
 /* The reply, or null with the cause in `call->err`. */

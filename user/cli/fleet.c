@@ -5,25 +5,24 @@
 #include "cli/wait.h"
 #include "util/clock.h"
 
-#define POLL_MS 100
-
 static enum exit_status ready_run(struct invocation *call)
 {
 	bool wait = flag_given(call, "wait");
-	int64_t began = clock_ms();
-	uint32_t timeout;
+	struct wait_limit limit;
 
-	if (wait_timeout(call, &timeout))
+	if (wait_begin(call, &limit))
 		return EXIT_MISUSE;
-	for (;; clock_sleep_ms(POLL_MS)) {
+	for (;;) {
+		int64_t asked_ms = clock_ms();
 		bool absent = false;
 		json_t *reply =
-			client_call(call, (struct api_call){ "GET", "ready", .absent = &absent });
+			client_call(call, (struct api_call){ "GET", "ready", .absent = &absent,
+							     .deadline = &limit.deadline });
 		bool ready = json_is_true(json_object_get(reply, "ready"));
 
 		if (!reply && !wait)
 			return EXIT_FAILED;
-		if (ready || !wait || clock_ms() - began >= timeout) {
+		if (ready || !wait || limit.deadline.missed || clock_ms() >= limit.deadline.at_ms) {
 			if (reply)
 				call->err = (struct error){ "" };
 			client_show(call, reply, print_readiness);
@@ -32,6 +31,7 @@ static enum exit_status ready_run(struct invocation *call)
 			return wait ? EXIT_TIMED_OUT : EXIT_FAILED;
 		}
 		json_decref(reply);
+		wait_pause(&limit, asked_ms);
 	}
 }
 

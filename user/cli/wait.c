@@ -5,13 +5,15 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "cli/client.h"
 #include "cli/output.h"
 #include "util/addr.h"
 #include "util/clock.h"
 
 #define DEFAULT_TIMEOUT "5m"
 #define POLL_MS 100
+/* After a slow answer the daemon is left alone for this many times as long, up to a limit. */
+#define POLL_REST 9
+#define POLL_MAX_MS 5000
 #define PROGRESS_MS 1000
 /* Half-closed and untracked flows are not counted as open, but their packets show. */
 #define QUIET_MS 1000
@@ -27,13 +29,24 @@ struct wait_progress {
 	struct error text;
 };
 
-int wait_timeout(struct invocation *call, uint32_t *ms)
+int wait_begin(struct invocation *call, struct wait_limit *limit)
 {
 	if (flag_given(call, "timeout") && !flag_given(call, "wait"))
 		return error_set(&call->err, "--timeout needs --wait");
-	return duration_parse(flag_text(call, "timeout") ?: DEFAULT_TIMEOUT, ms, &call->err)
-		       ? error_prefix(&call->err, "--timeout")
-		       : 0;
+	if (duration_parse(flag_text(call, "timeout") ?: DEFAULT_TIMEOUT, &limit->timeout_ms,
+			   &call->err))
+		return error_prefix(&call->err, "--timeout");
+	limit->deadline = (struct api_deadline){ .at_ms = clock_ms() + limit->timeout_ms };
+	return 0;
+}
+
+void wait_pause(const struct wait_limit *limit, int64_t asked_ms)
+{
+	int64_t now = clock_ms();
+	int64_t rest = MIN(POLL_REST * (now - asked_ms), POLL_MAX_MS);
+
+	rest = MIN(rest, limit->deadline.at_ms - now);
+	clock_sleep_ms(MAX(rest, POLL_MS));
 }
 
 static bool is_listed(const json_t *addresses, const char *text)
@@ -50,11 +63,13 @@ static bool is_listed(const json_t *addresses, const char *text)
 	return false;
 }
 
-static json_t *backends_fetch(struct invocation *call, const char *service, const json_t *addresses)
+static json_t *backends_fetch(struct invocation *call, const char *service, const json_t *addresses,
+			      struct api_deadline *deadline)
 {
 	json_t *all = client_call(
 		call, (struct api_call){ "GET", "backends",
-					 .query = json_pack("{ss*}", "service", service) });
+					 .query = json_pack("{ss*}", "service", service),
+					 .deadline = deadline });
 	json_t *chosen = all ? json_array() : NULL;
 	json_t *backend;
 	size_t i;
@@ -100,7 +115,7 @@ static struct wait_progress progress_of(const json_t *backends, enum awaited awa
 
 struct waiting {
 	enum awaited awaited;
-	int64_t deadline_ms;
+	const struct api_deadline *deadline;
 	int64_t quiet_since_ms;
 	long long packets; /* -1 before the first look */
 	struct error shown;
@@ -133,38 +148,53 @@ static enum exit_status waiting_judge(struct waiting *waiting, const struct wait
 	    !arriving) {
 		if (now - waiting->quiet_since_ms >= MAX(QUIET_MS, progress->flows_age_ms))
 			return EXIT_DONE;
-		return now < waiting->deadline_ms + LAST_LOOK_MS ? EXIT_FAILED : EXIT_TIMED_OUT;
+		return now < waiting->deadline->at_ms + LAST_LOOK_MS ? EXIT_FAILED : EXIT_TIMED_OUT;
 	}
-	if (now >= waiting->deadline_ms)
+	if (now >= waiting->deadline->at_ms)
 		return EXIT_TIMED_OUT;
 	waiting_show(waiting, progress, now);
 	return EXIT_FAILED;
 }
 
+/* `last` is what the daemon last told of the backends, or null. */
+static enum exit_status waiting_unanswered(struct invocation *call, enum awaited awaited,
+					   const json_t *last)
+{
+	struct error cause = call->err;
+
+	error_format(&call->err, "the change was made, but then %s%s%s", cause.text,
+		     last ? "; at its last answer: " : "",
+		     last ? progress_of(last, awaited).text.text : "");
+	return EXIT_TIMED_OUT;
+}
+
 enum exit_status wait_for_backends(struct invocation *call, enum awaited awaited,
 				   const char *service, const json_t *addresses,
-				   uint32_t timeout_ms, json_t **final)
+				   struct wait_limit *limit, json_t **final)
 {
-	struct waiting waiting = { .awaited = awaited,
-				   .deadline_ms = clock_ms() + timeout_ms,
-				   .packets = -1 };
+	struct waiting waiting = { awaited, &limit->deadline, .packets = -1 };
 
-	for (;; clock_sleep_ms(POLL_MS)) {
+	for (;;) {
+		int64_t asked_ms = clock_ms();
+		json_t *backends = backends_fetch(call, service, addresses, &limit->deadline);
 		struct wait_progress progress;
 		enum exit_status status;
 
+		if (limit->deadline.missed)
+			return waiting_unanswered(call, awaited, *final);
 		json_decref(*final);
-		*final = backends_fetch(call, service, addresses);
-		if (!*final)
+		*final = backends;
+		if (!backends)
 			return EXIT_FAILED;
 		progress = progress_of(*final, awaited);
 		if (waiting.packets < 0 && !flag_given(call, "timeout"))
-			waiting.deadline_ms += progress.unseen_ms;
+			limit->deadline.at_ms += progress.unseen_ms;
 		status = waiting_judge(&waiting, &progress);
 		if (status == EXIT_TIMED_OUT)
 			error_format(&call->err, "gave up waiting after %s: %s",
-				     duration_text(timeout_ms).text, progress.text.text);
+				     duration_text(limit->timeout_ms).text, progress.text.text);
 		if (status != EXIT_FAILED)
 			return status;
+		wait_pause(limit, asked_ms);
 	}
 }

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "cli/command.h"
+#include "cli/client.h"
 
 #define WAIT_TIMEOUT_FLAG \
 	"timeout", "TIME", .help = "give up waiting after this, with exit status 3 (default: 5m)"
@@ -14,9 +14,17 @@ enum awaited {
 	AWAIT_UP,
 };
 
-/* Reads `--timeout`, so that a bad one is refused before anything is changed. */
-int wait_timeout(struct invocation *call, uint32_t *ms);
-/* `service` may be null for all. On success `*final` has the backends as they ended. */
+struct wait_limit {
+	uint32_t timeout_ms;
+	struct api_deadline deadline; /* for all of the command's calls */
+};
+
+/* Reads `--timeout`, so that a bad one is refused before anything is changed, and starts it. */
+int wait_begin(struct invocation *call, struct wait_limit *limit);
+/* Sleeps between two looks, of which the last was asked for at `asked_ms`. */
+void wait_pause(const struct wait_limit *limit, int64_t asked_ms);
+/* After a change. `service` may be null for all. `*final` gets the backends as last seen, if any.
+ */
 enum exit_status wait_for_backends(struct invocation *call, enum awaited awaited,
 				   const char *service, const json_t *addresses,
-				   uint32_t timeout_ms, json_t **final);
+				   struct wait_limit *limit, json_t **final);

@@ -2,6 +2,7 @@
 """Bad input is refused with its place and cause, and changes nothing."""
 
 import re
+import socket
 from pathlib import Path
 
 import pytest
@@ -55,6 +56,8 @@ BAD_COMMANDS = {
     "weight": (["backend", "set", "echo", "10.0.1.11", "--weight", 65536], "65535"),
     "not-prime": (["service", "set", "echo", "--table-size", 1000], "prime"),
     "clash": (add_service_command("rival", ports=["6000-8000"]), "echo"),
+    "network": (["backend", "add", "echo", "10.0.1.50/24"], "prefix length"),
+    "bad-escape": (["service", "set", "echo", "--check-send", r"a\xZ"], "--check-send"),
     "no-vip": (add_service_command("lost", vips=[], ports=[81]), "vip"),
 }
 
@@ -133,6 +136,36 @@ def test_a_bad_command(refusing, unchanged, command, cause):
 
     assert result.returncode in (1, 2) and cause in result.stderr
     unchanged()
+
+
+def test_what_people_type_is_understood_and_a_password_is_not_repeated(lab, balancer):
+    def said(*words, status=0):
+        result = balancer.halbach(*words, check=False)
+        assert result.returncode == status, result
+        return result.stdout + result.stderr
+
+    add = ["service", "add", "db", "--vip", f"{VIP4}/32,", "192.0.2.11", "--port", "10_000-60_000"]
+    change = ["service", "set", "db", "--check-send"]
+    shown = said(*add, "--check-send", "s3cret")
+    shown += said(*add, "--check-send", "s3cret2", status=1)
+    shown += said(*change, r"AUTH s3cret\r\n", "--check-expect", r"\0s3cret")
+    shown += said(*change, "AUTH", "s3cret", status=2) + said(*change, "A", "-s3cret", status=2)
+    shown += said(*change, "s3cret\udcff", status=2)
+    shown += said("service", "set", "db", "--check-send s3cret", status=2)
+    said("backend", "add", "db", "10.0.1.11/32,10.0.1.12")
+    assert balancer.api("GET", "/v1/config")["services"]["db"] == {
+        "vips": [VIP4, "192.0.2.11"], "ports": ["10000-60000"],
+        "check": {"send": "AUTH s3cret\r\n", "expect": "hex:00" + b"s3cret".hex()},
+        "backends": ["10.0.1.11", "10.0.1.12"]}
+
+    text = said("config", "show")
+    balancer.config_file.write_text(text.replace("s3cret", "s3cret3") + "metrics: :9465\n")
+    shown += said("reload", "--dry-run") + said("reload") + said("config", "diff")
+    shown += said("events") + said("status") + balancer.log()
+    assert "check.send changed" in shown and "s3cret" not in shown
+    for family, address in ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1")):
+        with balancer.socket(family, socket.SOCK_STREAM) as scraper:
+            scraper.connect((address, 9465))
 
 
 def test_a_change_that_cannot_be_stored_is_refused(lab):
