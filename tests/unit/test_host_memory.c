@@ -11,6 +11,14 @@
 #define V2_MOUNT \
 	"22 1 8:1 / / rw - ext4 /dev/sda1 rw\n30 22 0:26 / /cg rw shared:4 - cgroup2 x rw\n"
 #define IN_V2 MEMINFO, MOUNTS, V2_MOUNT, "proc/self/cgroup", "0::/a/b\n"
+#define IN_V1                                                                                    \
+	MEMINFO, MOUNTS, v1_mounts, "proc/self/cgroup",                                          \
+		"5:cpu:/x\n4:blkio,memory:/box/job\n0::/\n", "cpu/memory.limit_in_bytes", "1\n", \
+		"other/memory.limit_in_bytes", "1\n"
+
+static const char v1_mounts[] = "31 22 0:27 / /cpu rw - cgroup cgroup rw,cpu\n"
+				"32 22 0:28 /bo /other rw - cgroup cgroup rw,blkio,memory\n"
+				"33 22 0:28 /box /mem rw - cgroup cgroup rw,blkio,memory\n";
 
 /* Takes each file's path and then its text. */
 #define room_with(...) room_with_files((const char *const[]){ __VA_ARGS__, NULL })
@@ -70,13 +78,6 @@ TEST(file_cache_is_room_and_tmpfs_is_not)
 
 TEST(version_1_is_read_through_a_mount_of_one_branch)
 {
-#define IN_V1                                                                             \
-	MEMINFO, "proc/self/cgroup", "5:cpu:/x\n4:blkio,memory:/box/job\n0::/\n", MOUNTS, \
-		"31 22 0:27 / /cpu rw - cgroup cgroup rw,cpu\n"                           \
-		"32 22 0:28 /bo /other rw - cgroup cgroup rw,blkio,memory\n"              \
-		"33 22 0:28 /box /mem rw - cgroup cgroup rw,blkio,memory\n",              \
-		"cpu/memory.limit_in_bytes", "1\n", "other/memory.limit_in_bytes", "1\n"
-
 	assert_int_equal(room_with(IN_V1, "mem/job/memory.limit_in_bytes", "5000\n",
 				   "mem/job/memory.usage_in_bytes", "4000\n", "mem/job/memory.stat",
 				   "active_file 1\ntotal_inactive_file 20\ntotal_active_file 30\n"),
