@@ -88,6 +88,11 @@ HB_INLINE __u32 hb_flow_backend(__u64 entry)
 	return (__u32)entry >> 17;
 }
 
+HB_INLINE __u64 hb_flow_with_backend(__u64 entry, __u32 backend)
+{
+	return entry ^ hb_flow_pack(0, hb_flow_backend(entry) ^ backend, 0, 0);
+}
+
 HB_INLINE __u32 hb_flow_state(__u64 entry)
 {
 	return entry & 7;

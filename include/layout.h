@@ -65,12 +65,23 @@ HB_INLINE __u32 hb_path_index(__u32 backend, __u32 word)
 	return 2 * backend + (word & HB_BACKEND_PATH);
 }
 
-/* The rest of a backend. The program reads only the address, to write lists of hops. */
+/* The rest of a backend. The program reads only the key, for lists of hops and for heirs. */
 struct hb_backend_info {
 	struct hb_backend_key key; /* its family is 0 while the id is free */
 	__s64 since; /* the next daemon takes this up again, with the health */
-	__u32 health;
-	__u32 untracked; /* HB_SERVICE_TRACK_* that its service lacks; such entries are stale */
+	__u16 health;
+	__u16 untracked; /* HB_SERVICE_TRACK_* that its service lacks; such entries are stale */
+	__u16 former; /* its flows have passed to heirs, and it lasts while entries name it */
+	__u16 heir_in; /* the service under which `hb_heirs` has it, or 0 */
+};
+
+/*
+ * `hb_heirs`: when a service takes over ports from another, their flows' entries still name the
+ * other's backends. This leads from such a backend to the id of the same one in the new service.
+ */
+struct hb_heir_key {
+	struct hb_backend_key backend;
+	__u32 service;
 };
 
 /* `hb_traffic`: for each backend and CPU. */

@@ -62,6 +62,14 @@ struct {
 	__type(value, struct hb_handshake);
 } hb_handshakes SEC(".maps");
 
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, HB_BACKEND_IDS);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(key_size, sizeof(struct hb_heir_key));
+	__uint(value_size, sizeof(__u32));
+} hb_heirs SEC(".maps");
+
 ARRAY_MAP(sizeof(struct hb_ecmp_group), HB_ECMP_GROUPS, BPF_F_MMAPABLE) hb_ecmp_groups SEC(".maps");
 ARRAY_MAP(sizeof(struct hb_rate), 1, 0) hb_slow_rate SEC(".maps");
 

@@ -17,11 +17,13 @@ static void model_check_overlay(const struct model *model)
 	json_t *overlay = overlay_between(&model->file->config, &model->running);
 	char *stored = json_dumps(overlay, 0);
 	json_t *loaded = json_loads(stored, 0, NULL);
+	json_t *globals = overlay_globals_between(&model->file->config, &model->running);
 	struct config again;
 	struct error err;
 	json_t *rest;
 
 	config_copy(&again, &model->file->config);
+	assert(!overlay_apply_globals(&again, globals, &err));
 	assert(loaded && !overlay_apply(&again, loaded, &err));
 	rest = json_array();
 	diff_describe_config(&model->running, &again, rest);
@@ -30,6 +32,7 @@ static void model_check_overlay(const struct model *model)
 	config_free(&again);
 	json_decref(loaded);
 	json_decref(overlay);
+	json_decref(globals);
 	free(stored);
 }
 
@@ -47,16 +50,16 @@ static void model_change(struct model **model, char *line)
 	if (!strcmp(request.path, "/v1/reload"))
 		json_object_set_new(request.query, "dry_run", json_string("true"));
 	if (routes_read(&request, &call, &err) == STATUS_OK && call.edit) {
-		struct edit edit = { .model = model_copy(*model),
-				     .options = &options,
+		struct edit edit = { .options = &options,
 				     .request = call.arguments,
 				     .changes = json_array(),
 				     .warnings = json_array(),
 				     .err = &err };
-		bool failed = call.edit(&edit) || model_settle(edit.model, &err);
 
-		shared_release(failed ? edit.model : *model);
-		*model = failed ? *model : edit.model;
+		if (edit_run(call.edit, &edit, *model)) {
+			shared_release(*model);
+			*model = edit.model;
+		}
 		json_decref(edit.changes);
 		json_decref(edit.warnings);
 	}

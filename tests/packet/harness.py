@@ -100,12 +100,13 @@ class Bench(Sandbox):
         return answer
 
     def serve(self, *services, **settings):
-        """Replaces all services, under new names so that they inherit nothing. Gives the names."""
+        """Replaces all services, by way of none so that they inherit nothing. Gives the names."""
         named = {f"service{next(self._serial)}": each for each in services}
         self.host.api("POST", "/v1/config/reset")
-        self.host.config_file.write_text(
-            json.dumps({**self.settings, **settings, "services": named}))
-        self.host.api("POST", "/v1/reload")
+        for served in ({}, named):
+            self.host.config_file.write_text(
+                json.dumps({**self.settings, **settings, "services": served}))
+            self.host.api("POST", "/v1/reload?allow_empty=true")
         self._follow_program()
         return list(named)
 

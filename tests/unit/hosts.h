@@ -6,7 +6,7 @@
 #include "models.h"
 #include "reconcile/applied_state.h"
 #include "reconcile/planner.h"
-#include "reconcile/vip_survey.h"
+#include "reconcile/vip/vip_survey.h"
 
 #define ETH0 2
 #define ETH1 3

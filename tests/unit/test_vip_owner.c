@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Balancers that share an on-link VIP, on a simulated link with a router. */
-#include "reconcile/vip_owner.h"
+#include "reconcile/vip/vip_owner.h"
 #include "unit.h"
 
 #define HOSTS 3

@@ -3,9 +3,11 @@
 
 #include <errno.h>
 #include <event2/buffer.h>
+#include <event2/bufferevent.h>
 #include <event2/http.h>
 #include <event2/keyvalq_struct.h>
 #include <libgen.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/queue.h>
@@ -26,7 +28,75 @@ struct control_server {
 	int lock;
 	http_handler handler;
 	void *context;
+	LIST_HEAD(, exchange) exchanges;
 };
+
+/* It lasts until its answer has been sent, or cannot be. */
+struct exchange {
+	struct evhttp_request *request;
+	struct evhttp_connection *connection; /* null once that has closed */
+	bool answered;
+	LIST_ENTRY(exchange) link;
+};
+
+static int exchange_fd(const struct exchange *exchange)
+{
+	return bufferevent_getfd(evhttp_connection_get_bufferevent(exchange->connection));
+}
+
+static void exchange_free(struct exchange *exchange)
+{
+	if (exchange->connection)
+		evhttp_connection_set_closecb(exchange->connection, NULL, NULL);
+	LIST_REMOVE(exchange, link);
+	free(exchange);
+}
+
+static void on_sent(UNUSED struct evhttp_request *request, void *exchange)
+{
+	exchange_free(exchange);
+}
+
+static void on_closed(UNUSED struct evhttp_connection *connection, void *context)
+{
+	struct exchange *exchange = context;
+
+	exchange->connection = NULL;
+	if (exchange->answered)
+		exchange_free(exchange);
+}
+
+static struct exchange *exchange_new(struct control_server *server, struct evhttp_request *request)
+{
+	struct exchange *exchange = mem_alloc(1, sizeof(*exchange));
+
+	exchange->request = request;
+	exchange->connection = evhttp_request_get_connection(request);
+	evhttp_connection_set_closecb(exchange->connection, on_closed, exchange);
+	LIST_INSERT_HEAD(&server->exchanges, exchange, link);
+	return exchange;
+}
+
+static uid_t exchange_uid(const struct exchange *exchange)
+{
+	struct ucred peer = { .uid = -1 };
+
+	getsockopt(exchange_fd(exchange), SOL_SOCKET, SO_PEERCRED, &peer,
+		   &(socklen_t){ sizeof(peer) });
+	return peer.uid;
+}
+
+bool control_server_is_abandoned(const struct exchange *exchange)
+{
+	struct pollfd client = { .fd = exchange->connection ? exchange_fd(exchange) : -1 };
+
+	return !exchange->connection || (poll(&client, 1, 0) > 0 && client.revents & POLLHUP);
+}
+
+bool control_server_is_busy(const struct control_server *server)
+{
+	return !LIST_EMPTY(&server->exchanges);
+}
 
 static const char *method_name(enum evhttp_cmd_type method)
 {
@@ -60,21 +130,24 @@ static json_t *query_read(const struct evhttp_uri *uri)
 	return query;
 }
 
-static void on_request(struct evhttp_request *exchange, void *context)
+static void on_request(struct evhttp_request *received, void *context)
 {
-	const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(exchange);
-	struct evbuffer *input = evhttp_request_get_input_buffer(exchange);
+	const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(received);
+	struct evbuffer *input = evhttp_request_get_input_buffer(received);
 	char *path = evhttp_uridecode(evhttp_uri_get_path(uri) ?: "", false, NULL);
-	const struct control_server *server = context;
+	struct control_server *server = context;
 	struct http_request request = {
-		.exchange = exchange,
-		.method = method_name(evhttp_request_get_command(exchange)),
+		.exchange = exchange_new(server, received),
+		.if_match =
+			evhttp_find_header(evhttp_request_get_input_headers(received), "If-Match"),
+		.method = method_name(evhttp_request_get_command(received)),
 		.path = path ?: "",
 		.query = query_read(uri),
 		.body = (const char *)evbuffer_pullup(input, -1) ?: "",
 		.body_size = evbuffer_get_length(input),
 	};
 
+	request.uid = exchange_uid(request.exchange);
 	server->handler(server->context, &request);
 	json_decref(request.query);
 	free(path);
@@ -94,12 +167,21 @@ struct evbuffer *control_server_format(const json_t *body)
 	return text;
 }
 
-void control_server_answer(struct evhttp_request *exchange, enum http_status status,
+void control_server_answer(struct exchange *exchange, enum http_status status, const char *etag,
 			   struct evbuffer *text)
 {
-	evhttp_add_header(evhttp_request_get_output_headers(exchange), "Content-Type",
-			  "application/json");
-	evhttp_send_reply(exchange, status, NULL, text);
+	struct evhttp_request *request = exchange->request;
+	struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
+
+	evhttp_add_header(headers, "Content-Type", "application/json");
+	if (*etag)
+		evhttp_add_header(headers, "ETag", etag);
+	exchange->answered = true;
+	if (exchange->connection)
+		evhttp_request_set_on_complete_cb(request, on_sent, exchange);
+	else
+		exchange_free(exchange);
+	evhttp_send_reply(request, status, NULL, text);
 	evbuffer_free(text);
 }
 

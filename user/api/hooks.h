@@ -8,18 +8,28 @@
 enum change_outcome {
 	CHANGE_DONE,
 	CHANGE_INVALID,
+	CHANGE_STALE, /* If-Match */
 	CHANGE_FAILED, /* it was valid, but this host could not carry it out */
 };
 
-/* `reply` is {"changed", "changes", "warnings"} or {"error"}, and stays the daemon's. */
-typedef void (*change_callback)(void *context, enum change_outcome outcome, const json_t *reply);
+struct change_answer {
+	enum change_outcome outcome;
+	const json_t *reply; /* {"changed", "changes", "warnings"} or {"error"} */
+	const char *etag; /* of what the change has made, or "" */
+};
+
+#define NO_UID ((uid_t)-1)
 
 struct change {
 	edit_function edit; /* null changes nothing in the model */
 	json_t *request;
 	bool dry_run;
 	bool detach;
-	change_callback done; /* may be null */
+	bool wants_etag; /* of the request's "resource" */
+	uid_t uid; /* of who asked, or NO_UID */
+	/* Both may be null. A change is dropped if nobody waits for it when its turn comes. */
+	bool (*is_abandoned)(void *context);
+	void (*done)(void *context, const struct change_answer *answer);
 	void *context;
 };
 

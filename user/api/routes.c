@@ -5,6 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "config/json.h"
+#include "state/etag.h"
+
 #define BODY_VALUES_MAX 250000
 
 enum api_body {
@@ -12,6 +15,7 @@ enum api_body {
 	BODY_SETTINGS,
 	BODY_BACKENDS,
 	BODY_FILE,
+	BODY_CONFIG,
 };
 
 struct api_route {
@@ -22,7 +26,11 @@ struct api_route {
 	edit_function edit;
 	enum api_body body;
 	const char *parameters; /* that the query may have, each between spaces */
+	bool has_etag; /* of the service that the path names, or of the whole configuration */
 };
+
+#define DRY_RUN .parameters = " dry_run "
+#define BACKENDS .body = BODY_BACKENDS, DRY_RUN
 
 static const struct api_route routes[] = {
 	{ "GET", "/v1/status", .view = view_status, .shows_backends = true },
@@ -30,22 +38,28 @@ static const struct api_route routes[] = {
 	{ "GET", "/v1/events", .view = view_events, .parameters = " after since " },
 	{ "GET", "/v1/which", .view = view_which, .parameters = " protocol from to " },
 	{ "GET", "/v1/services", .view = view_services, .shows_backends = true },
-	{ "GET", "/v1/services/*", .view = view_service, .shows_backends = true },
+	{ "GET", "/v1/services/*", .view = view_service, .shows_backends = true, .has_etag = true },
 	{ "GET", "/v1/services/*/table", .view = view_table },
-	{ "PUT", "/v1/services/*", .edit = edit_service_add, .body = BODY_SETTINGS },
-	{ "PATCH", "/v1/services/*", .edit = edit_service_set, .body = BODY_SETTINGS },
-	{ "DELETE", "/v1/services/*", .edit = edit_service_remove },
+	{ "PUT", "/v1/services/*", .edit = edit_put_service, .body = BODY_SETTINGS,
+	  .parameters = " allow_empty dry_run ", .has_etag = true },
+	{ "POST", "/v1/services/*", .edit = edit_service_add, .body = BODY_SETTINGS, DRY_RUN,
+	  .has_etag = true },
+	{ "PATCH", "/v1/services/*", .edit = edit_service_set, .body = BODY_SETTINGS, DRY_RUN,
+	  .has_etag = true },
+	{ "DELETE", "/v1/services/*", .edit = edit_service_remove, DRY_RUN, .has_etag = true },
 	{ "GET", "/v1/backends", .view = view_backends, .shows_backends = true,
-	  .parameters = " service " },
-	{ "POST", "/v1/backends/add", .edit = edit_backends_add, .body = BODY_BACKENDS },
-	{ "POST", "/v1/backends/set", .edit = edit_backends_set, .body = BODY_BACKENDS },
-	{ "POST", "/v1/backends/drain", .edit = edit_backends_drain, .body = BODY_BACKENDS },
-	{ "POST", "/v1/backends/enable", .edit = edit_backends_enable, .body = BODY_BACKENDS },
-	{ "POST", "/v1/backends/remove", .edit = edit_backends_remove, .body = BODY_BACKENDS },
-	{ "POST", "/v1/backends/replace", .edit = edit_backends_replace, .body = BODY_BACKENDS },
-	{ "GET", "/v1/config", .view = view_config },
+	  .parameters = " service address " },
+	{ "POST", "/v1/backends/add", .edit = edit_backends_add, BACKENDS },
+	{ "POST", "/v1/backends/set", .edit = edit_backends_set, BACKENDS },
+	{ "POST", "/v1/backends/drain", .edit = edit_backends_drain, BACKENDS },
+	{ "POST", "/v1/backends/enable", .edit = edit_backends_enable, BACKENDS },
+	{ "POST", "/v1/backends/remove", .edit = edit_backends_remove, BACKENDS },
+	{ "POST", "/v1/backends/replace", .edit = edit_backends_replace, BACKENDS },
+	{ "GET", "/v1/config", .view = view_config, .has_etag = true },
+	{ "PUT", "/v1/config", .edit = edit_put_config, .body = BODY_CONFIG,
+	  .parameters = " allow_empty dry_run ", .has_etag = true },
 	{ "GET", "/v1/config/diff", .view = view_overlay },
-	{ "POST", "/v1/config/reset", .edit = edit_reset },
+	{ "POST", "/v1/config/reset", .edit = edit_reset, DRY_RUN },
 	{ "POST", "/v1/reload", .edit = edit_reload, .body = BODY_FILE,
 	  .parameters = " allow_empty dry_run name " },
 	{ "GET", "/v1/ready", .view = view_ready },
@@ -103,18 +117,13 @@ static int arguments_read(const struct api_route *route, const struct http_reque
 
 		json_object_set_new(arguments, "service",
 				    json_stringn_nocheck(name, strcspn(name, "/")));
+		json_object_set(arguments, "resource", json_object_get(arguments, "service"));
 	}
+	if (request->if_match && !route->view && !route->has_etag)
+		return error_set(err, "If-Match is for /v1/config and /v1/services/NAME");
+	if (request->if_match)
+		json_object_set_new(arguments, "if_match", json_string_nocheck(request->if_match));
 	return 0;
-}
-
-/* A little more than the number of values, which take far more memory than their text. */
-static size_t body_count_values(const struct http_request *request)
-{
-	size_t count = 0;
-
-	for (const char *at = request->body; at < request->body + request->body_size; at++)
-		count += *at == ',' || *at == '[' || *at == '{';
-	return count;
 }
 
 static int body_read_json(const struct api_route *route, const struct http_request *request,
@@ -127,13 +136,8 @@ static int body_read_json(const struct api_route *route, const struct http_reque
 	int result;
 	int flag;
 
-	if (body_count_values(request) > BODY_VALUES_MAX)
-		return error_set(err, "the body has more than the limit of %d values",
-				 BODY_VALUES_MAX);
-	body = json_loadb(request->body, request->body_size, JSON_REJECT_DUPLICATES, &syntax);
-	if (!body)
-		return error_set(err, "the body is not JSON: line %d: %s", syntax.line,
-				 syntax.text);
+	if (json_parse(request->body, request->body_size, BODY_VALUES_MAX, &body, err))
+		return -1;
 	if (route->body == BODY_SETTINGS)
 		result = json_object_set(arguments, "settings", body);
 	else if (json_unpack_ex(body, &syntax, JSON_STRICT, "{s?s s?b so s?b s?b}", "service",
@@ -158,11 +162,15 @@ static int argument_read_switch(json_t *arguments, const char *key, struct error
 	return json_object_set_new(arguments, key, json_boolean(*text == 't'));
 }
 
+/* A whole configuration takes too long to parse on the event loop. */
+static int body_read_text(const struct http_request *request, json_t *arguments)
+{
+	return json_object_set_new(arguments, "text",
+				   json_stringn_nocheck(request->body, request->body_size));
+}
+
 static int body_read_file(const struct http_request *request, json_t *arguments, struct error *err)
 {
-	if (argument_read_switch(arguments, "allow_empty", err) ||
-	    argument_read_switch(arguments, "dry_run", err))
-		return -1;
 	if (!request->body_size && !json_object_get(arguments, "name"))
 		return 0;
 	if (!json_is_true(json_object_get(arguments, "dry_run")))
@@ -171,17 +179,41 @@ static int body_read_file(const struct http_request *request, json_t *arguments,
 			"only a dry run takes a file as its body; a reload reads the daemon's own");
 	if (!json_object_get(arguments, "name"))
 		json_object_set_new(arguments, "name", json_string("body"));
-	return json_object_set_new(arguments, "text",
-				   json_stringn_nocheck(request->body, request->body_size));
+	return body_read_text(request, arguments);
 }
 
-static void api_answer_change(void *exchange, enum change_outcome outcome, const json_t *reply)
+static int body_read(const struct api_route *route, const struct http_request *request,
+		     json_t *arguments, struct error *err)
+{
+	if (argument_read_switch(arguments, "allow_empty", err) ||
+	    argument_read_switch(arguments, "dry_run", err))
+		return -1;
+	switch (route->body) {
+	case BODY_NONE:
+		return 0;
+	case BODY_FILE:
+		return body_read_file(request, arguments, err);
+	case BODY_CONFIG:
+		return body_read_text(request, arguments);
+	default:
+		return body_read_json(route, request, arguments, err);
+	}
+}
+
+static void api_answer_change(void *exchange, const struct change_answer *answer)
 {
 	static const enum http_status statuses[] = { [CHANGE_DONE] = STATUS_OK,
 						     [CHANGE_INVALID] = STATUS_BAD_REQUEST,
+						     [CHANGE_STALE] = STATUS_PRECONDITION_FAILED,
 						     [CHANGE_FAILED] = STATUS_CONFLICT };
 
-	control_server_answer(exchange, statuses[outcome], control_server_format(reply));
+	control_server_answer(exchange, statuses[answer->outcome], answer->etag,
+			      control_server_format(answer->reply));
+}
+
+static bool api_is_abandoned(void *exchange)
+{
+	return control_server_is_abandoned(exchange);
 }
 
 enum http_status routes_read(const struct http_request *request, struct routed_request *call,
@@ -195,10 +227,9 @@ enum http_status routes_read(const struct http_request *request, struct routed_r
 		return status;
 	call->view = route->view;
 	call->edit = route->edit;
+	call->has_etag = route->has_etag;
 	if (arguments_read(route, request, call->arguments, err) ||
-	    (route->body &&
-	     (route->body == BODY_FILE ? body_read_file(request, call->arguments, err)
-				       : body_read_json(route, request, call->arguments, err))))
+	    body_read(route, request, call->arguments, err))
 		return STATUS_BAD_REQUEST;
 	call->needs.backends = route->shows_backends;
 	call->needs.service = json_string_value(json_object_get(call->arguments, "service"));
@@ -206,15 +237,18 @@ enum http_status routes_read(const struct http_request *request, struct routed_r
 }
 
 static void api_submit(const struct api_hooks *hooks, const struct routed_request *call,
-		       struct evhttp_request *exchange)
+		       const struct http_request *request)
 {
 	const struct change change = {
 		.edit = call->edit,
 		.request = json_incref(call->arguments),
 		.dry_run = json_is_true(json_object_get(call->arguments, "dry_run")),
 		.detach = !call->edit,
+		.wants_etag = call->has_etag,
+		.uid = request->uid,
+		.is_abandoned = api_is_abandoned,
 		.done = api_answer_change,
-		.context = exchange,
+		.context = request->exchange,
 	};
 
 	hooks->submit(hooks->context, &change);
@@ -223,8 +257,9 @@ static void api_submit(const struct api_hooks *hooks, const struct routed_reques
 /* A view's answer, on its way from the thread that renders it. */
 struct api_answer {
 	struct routed_request call;
-	struct evhttp_request *exchange;
+	struct exchange *exchange;
 	enum http_status status;
+	struct short_text etag;
 	struct evbuffer *text;
 };
 
@@ -235,6 +270,9 @@ static void answer_render(void *context, const struct snapshot *snapshot)
 	struct view view = { snapshot, answer->call.arguments, STATUS_INTERNAL, &err };
 	json_t *reply = answer->call.view(&view);
 
+	if (reply && answer->call.has_etag)
+		answer->etag = etag_of(&snapshot->applied->model->running,
+				       view_argument(&view, "resource"));
 	answer->status = reply ? STATUS_OK : view.status;
 	answer->text = reply ? control_server_format(reply) : refusal_format(&err);
 	json_decref(reply);
@@ -245,16 +283,17 @@ static void answer_send(void *context)
 	struct api_answer *answer = context;
 
 	if (answer->text)
-		control_server_answer(answer->exchange, answer->status, answer->text);
+		control_server_answer(answer->exchange, answer->status, answer->etag.text,
+				      answer->text);
 	else
-		control_server_answer(answer->exchange, STATUS_CONFLICT,
+		control_server_answer(answer->exchange, STATUS_CONFLICT, "",
 				      refusal_format(&(struct error){ "the daemon is stopping" }));
 	json_decref(answer->call.arguments);
 	free(answer);
 }
 
 static void api_show(const struct api_hooks *hooks, const struct routed_request *call,
-		     struct evhttp_request *exchange)
+		     struct exchange *exchange)
 {
 	struct api_answer *answer = mem_alloc(1, sizeof(*answer));
 
@@ -271,10 +310,10 @@ void routes_handle(void *context, const struct http_request *request)
 	enum http_status status = routes_read(request, &call, &err);
 
 	if (status != STATUS_OK)
-		control_server_answer(request->exchange, status, refusal_format(&err));
+		control_server_answer(request->exchange, status, "", refusal_format(&err));
 	else if (call.view)
 		api_show(context, &call, request->exchange);
 	else
-		api_submit(context, &call, request->exchange);
+		api_submit(context, &call, request);
 	json_decref(call.arguments);
 }

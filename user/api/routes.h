@@ -10,6 +10,7 @@ struct routed_request {
 	view_function view;
 	struct snapshot_needs needs; /* of the view */
 	edit_function edit;
+	bool has_etag;
 	json_t *arguments; /* the caller frees these, also after a refusal */
 };
 

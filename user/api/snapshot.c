@@ -8,7 +8,7 @@ static void snapshot_destroy(void *object)
 	const struct snapshot *snapshot = object;
 
 	array_for_each(reason, &snapshot->health_reasons)
-		free(reason->text);
+		shared_release(reason->text);
 	free(snapshot->health_reasons.items);
 	shared_release(snapshot->flow_counts);
 	shared_release(snapshot->handshakes);

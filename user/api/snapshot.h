@@ -25,7 +25,7 @@ struct timing {
 
 struct health_reason {
 	const struct applied_backend *backend;
-	char *text; /* "connection refused (tcp 192.0.2.10:80)" */
+	const char *text; /* as in struct probe, and shared with it */
 };
 
 /* Only of backends whose last checks found something wrong, in applied_backend_order(). */
@@ -57,6 +57,7 @@ struct snapshot {
 	struct timing swaps;
 	struct timing reloads;
 	struct error file_error; /* why the file on disk is not the one that runs, or "" */
+	struct error metrics_error; /* why they are not served, or "" */
 	struct dataplane *dataplane; /* only for dataplane/inspect.h, and while the daemon runs */
 };
 

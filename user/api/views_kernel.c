@@ -34,15 +34,25 @@ static json_t *slots_describe(const struct table_copy *table, const struct appli
 	return slots;
 }
 
+static json_t *view_fail_inspection(struct view *view, int result)
+{
+	if (result == INSPECT_GONE)
+		view->status = STATUS_NOT_FOUND;
+	return NULL;
+}
+
 json_t *view_table(struct view *view)
 {
 	const struct applied_service *service = view_find_service(view);
 	struct table_copy table;
 	json_t *reply;
+	int result;
 
-	if (!service ||
-	    inspect_table(view->snapshot->dataplane, service->planned->id, &table, view->err))
+	if (!service)
 		return NULL;
+	result = inspect_table(view->snapshot->dataplane, service->planned->id, &table, view->err);
+	if (result)
+		return view_fail_inspection(view, result);
 	reply = json_pack("{ss so si so}", "service", view_argument(view, "service"), "fingerprint",
 			  view_fingerprint(table.fingerprint), "size", table.size, "slots",
 			  slots_describe(&table, service));
@@ -103,9 +113,11 @@ static json_t *question_answer(struct view *view, const struct question *questio
 	const struct hb_tuple tuple = question_tuple(question);
 	struct flow_choice choice;
 	const char *reason;
+	int result =
+		inspect_flow(view->snapshot->dataplane, service->id, &tuple, &choice, view->err);
 
-	if (inspect_flow(view->snapshot->dataplane, service->id, &tuple, &choice, view->err))
-		return NULL;
+	if (result)
+		return view_fail_inspection(view, result);
 	if (choice.tracked)
 		reason = "flow";
 	else

@@ -4,12 +4,18 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "api/warnings.h"
 #include "config/service_check.h"
 #include "dataplane/inspect.h"
 #include "util/clock.h"
+
+struct wanted_addresses {
+	struct hb_addr *items;
+	size_t count;
+};
 
 const struct applied_service *view_find_service(struct view *view)
 {
@@ -53,7 +59,7 @@ static json_int_t unseen_flows_ms(const struct service *service,
 				  const struct backend_state *backend)
 {
 	return service->second_chance && backend->held_back
-		       ? MAX(backend->since + service->drain_timeout_ms - clock_wall_ms(), 0)
+		       ? MAX(backend->since + service->drain_timeout_ms - clock_steady_ms(), 0)
 		       : 0;
 }
 
@@ -83,8 +89,8 @@ static json_t *backend_describe(struct view *view, const struct applied_backend 
 			 backend->service->name, "address", backend_key_text(&backend->key).text,
 			 "state", backend_status_names[state->status], "reason",
 			 backend_reason(snapshot, backend), "since",
-			 (json_int_t)state->since / 1000, "weight", state->config.weight, "backup",
-			 state->config.backup, "share",
+			 (json_int_t)clock_to_wall_ms(state->since) / 1000, "weight",
+			 state->config.weight, "backup", state->config.backup, "share",
 			 (double)planned->slots / backend->service->table_size, "flows",
 			 (json_int_t)snapshot->flow_counts->open[planned->id], "half_open",
 			 (json_int_t)snapshot->flow_counts->handshakes[planned->id].opening,
@@ -94,20 +100,40 @@ static json_t *backend_describe(struct view *view, const struct applied_backend 
 			 path_describe(&snapshot->applied->net, backend));
 }
 
+/* `address` has those that are wanted, with commas between them; without it, all are. */
+static int wanted_addresses_read(struct view *view, struct wanted_addresses *wanted)
+{
+	char *list = mem_format("%s", view_argument(view, "address") ?: "");
+	int result = 0;
+
+	for (char *rest = list; view_argument(view, "address") && rest && !result;)
+		result = addr_parse_unicast(strsep(&rest, ","), array_push(wanted), view->err);
+	addrs_sort_unique(wanted);
+	free(list);
+	return result;
+}
+
 /* Of `count` services in a row. */
 static json_t *backends_describe(struct view *view, const struct applied_service *services,
 				 size_t count)
 {
-	json_t *list = json_array();
+	struct wanted_addresses wanted = { 0 };
+	json_t *list = wanted_addresses_read(view, &wanted) ? NULL : json_array();
 
-	for (size_t i = 0; i < count; i++) {
+	if (!list)
+		view->status = STATUS_BAD_REQUEST;
+	for (size_t i = 0; list && i < count; i++) {
 		array_for_each(backend, &services[i].backends) {
+			if (wanted.count && !addrs_search(&wanted, &backend->key.address))
+				continue;
 			if (json_array_append_new(list, backend_describe(view, backend))) {
 				json_decref(list);
-				return NULL;
+				list = NULL;
+				break;
 			}
 		}
 	}
+	free(wanted.items);
 	return list;
 }
 

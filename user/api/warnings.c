@@ -108,6 +108,8 @@ json_t *warnings_describe(const struct snapshot *snapshot)
 	json_object_foreach(snapshot->applied->problems, line, general)
 		if (json_is_true(general))
 			json_array_append_new(lines, json_string(line));
+	if (*snapshot->metrics_error.text)
+		json_array_append_new(lines, json_string(snapshot->metrics_error.text));
 	warnings_add_flows(lines, snapshot);
 	warnings_add_drops(lines, snapshot);
 	warnings_add_handshakes(lines, snapshot);

@@ -5,6 +5,28 @@
 #include "cli/output.h"
 #include "config/json.h"
 
+static void print_breaks(const json_t *breaks)
+{
+	const json_t *item;
+	size_t i;
+
+	json_array_foreach(breaks, i, item) {
+		const char *service = field_text(item, "service");
+		long long flows = field_number(item, "flows");
+
+		printf("%s%s", service, *service ? ": " : "");
+		if (flows)
+			printf("%s%lld open flow%s",
+			       json_is_true(json_object_get(item, "at_most")) ? "up to " : "",
+			       flows, flows == 1 ? "" : "s");
+		else
+			fputs("an unknown number of flows", stdout);
+		printf(" would break: %s\n", field_text(item, "reason"));
+	}
+	if (!json_array_size(breaks))
+		puts("no open flow would break");
+}
+
 static void print_dry_run(const json_t *reply)
 {
 	const json_t *move;
@@ -14,6 +36,7 @@ static void print_dry_run(const json_t *reply)
 	json_array_foreach(json_object_get(reply, "moves"), i, move)
 		printf("%s: %.2f%% of the slots would move\n", field_text(move, "service"),
 		       100 * json_number_value(json_object_get(move, "moved")));
+	print_breaks(json_object_get(reply, "breaks"));
 	puts("(a dry run: nothing was changed)");
 }
 

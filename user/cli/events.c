@@ -19,7 +19,10 @@ static void print_events(const json_t *events)
 		char stamp[32];
 
 		strftime(stamp, sizeof(stamp), "%F %T", localtime_r(&when, &(struct tm){ 0 }));
-		printf("%s  %s\n", stamp, field_text(event, "text"));
+		printf("%s  %s", stamp, field_text(event, "text"));
+		if (json_object_get(event, "uid"))
+			printf(" (uid %lld)", field_number(event, "uid"));
+		putchar('\n');
 	}
 }
 

@@ -56,7 +56,7 @@ static enum exit_status service_add_run(struct invocation *call)
 		error_format(&call->err, "\"service add\" needs --vip ADDRESS and --port PORT");
 		return EXIT_MISUSE;
 	}
-	status = service_change(call, "PUT", settings_from_flags(call));
+	status = service_change(call, "POST", settings_from_flags(call));
 	if (status == EXIT_DONE && flag_given(call, "backend"))
 		hint_receiver(call, call->operands.items[0]);
 	return status;

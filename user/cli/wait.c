@@ -14,6 +14,7 @@
 /* After a slow answer the daemon is left alone for this many times as long, up to a limit. */
 #define POLL_REST 9
 #define POLL_MAX_MS 5000
+#define NAMED_ADDRESSES_MAX 100
 #define PROGRESS_MS 1000
 /* Half-closed and untracked flows are not counted as open, but their packets show. */
 #define QUIET_MS 1000
@@ -63,12 +64,32 @@ static bool is_listed(const json_t *addresses, const char *text)
 	return false;
 }
 
+/* For the query, so that the daemon need not describe all the others; null if it would be long. */
+static json_t *addresses_join(const json_t *addresses)
+{
+	char *text = mem_format("%s", "");
+	json_t *joined = NULL;
+
+	for (size_t i = 0; i < json_array_size(addresses) && i < NAMED_ADDRESSES_MAX; i++) {
+		char *before = text;
+
+		text = mem_format("%s%s%s", before, i ? "," : "",
+				  field_text(json_array_get(addresses, i), "address"));
+		free(before);
+	}
+	if (json_array_size(addresses) <= NAMED_ADDRESSES_MAX)
+		joined = json_string(text);
+	free(text);
+	return joined;
+}
+
 static json_t *backends_fetch(struct invocation *call, const char *service, const json_t *addresses,
 			      struct api_deadline *deadline)
 {
 	json_t *all = client_call(
 		call, (struct api_call){ "GET", "backends",
-					 .query = json_pack("{ss*}", "service", service),
+					 .query = json_pack("{ss* so*}", "service", service,
+							    "address", addresses_join(addresses)),
 					 .deadline = deadline });
 	json_t *chosen = all ? json_array() : NULL;
 	json_t *backend;

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define REMOVED "the file changes it, but a command has removed it, and that stays"
+
 static char *setting_words(const struct setting *setting, const void *object)
 {
 	json_t *value = setting_value(setting, object);
@@ -95,5 +97,77 @@ void diff_describe_config(const struct config *before, const struct config *afte
 			json_array_append_new(lines,
 					      json_sprintf("%s: service added", service->name));
 		describe_backends(old ?: service_defaults(), service, lines);
+	}
+}
+
+/* `old` is the object in the file before, or null. */
+static void describe_hidden(const struct setting *table, const void *old, const void *filed,
+			    const void *running, const char *subject, json_t *lines)
+{
+	for (const struct setting *setting = table; setting->key; setting++) {
+		char *in_file;
+		char *in_force;
+
+		if (setting_equal(setting, filed, running) ||
+		    (old && setting_equal(setting, old, filed)))
+			continue;
+		in_file = setting_words(setting, filed);
+		in_force = setting_words(setting, running);
+		json_array_append_new(
+			lines,
+			json_sprintf("%sthe file now gives %s as %s, but a command has made "
+				     "it %s, and that stays",
+				     subject, setting->key, setting->secret ? "one text" : in_file,
+				     setting->secret ? "another" : in_force));
+		free(in_file);
+		free(in_force);
+	}
+}
+
+static void describe_hidden_backends(const struct service *old, const struct service *filed,
+				     const struct service *running, json_t *lines)
+{
+	array_for_each(backend, &filed->backends) {
+		const struct backend_config *before = old ? service_find(old, &backend->key) : NULL;
+		const struct backend_config *in_force = service_find(running, &backend->key);
+		char *subject = mem_format("%s: backend %s: ", filed->name,
+					   backend_key_text(&backend->key).text);
+
+		if (in_force)
+			describe_hidden(backend_settings, before, backend, in_force, subject,
+					lines);
+		else if (!before || memcmp(before, backend, sizeof(*before)) != 0)
+			json_array_append_new(lines, json_sprintf("%s" REMOVED, subject));
+		free(subject);
+	}
+}
+
+static bool services_differ(const struct service *old, const struct service *service)
+{
+	for (const struct setting *setting = service_settings; setting->key; setting++)
+		if (!setting_equal(setting, old, service))
+			return true;
+	return !array_equal(&old->backends, &service->backends);
+}
+
+void diff_describe_hidden(const struct config *old_file, const struct config *file,
+			  const struct config *running, json_t *lines)
+{
+	describe_hidden(config_settings, old_file, file, running, "", lines);
+	array_for_each(service, &file->services) {
+		const struct service *old = config_find(old_file, service->name);
+		const struct service *in_force = config_find(running, service->name);
+		char *subject;
+
+		if (old && !services_differ(old, service))
+			continue;
+		subject = mem_format("%s: ", service->name);
+		if (in_force) {
+			describe_hidden(service_settings, old, service, in_force, subject, lines);
+			describe_hidden_backends(old, service, in_force, lines);
+		} else {
+			json_array_append_new(lines, json_sprintf("%s" REMOVED, subject));
+		}
+		free(subject);
 	}
 }

@@ -9,3 +9,6 @@ void diff_describe_config(const struct config *before, const struct config *afte
 /* The same, for the settings of one service. */
 void diff_describe_settings(const struct service *before, const struct service *after,
 			    json_t *lines);
+/* For each change between two files that does not run, because a command has overruled it. */
+void diff_describe_hidden(const struct config *old_file, const struct config *file,
+			  const struct config *running, json_t *lines);

@@ -110,7 +110,7 @@ int service_read(struct service *service, const json_t *values, enum backend_sou
 	return 0;
 }
 
-static int config_read(struct config *config, const json_t *root, struct config_error *error)
+int config_read(struct config *config, const json_t *root, struct config_error *error)
 {
 	static const char *const others[] = { "services", NULL };
 	json_t *services = json_object_get(root, "services");
@@ -252,6 +252,15 @@ json_t *backends_write(const struct service *service)
 	return list;
 }
 
+json_t *service_write(const struct service *service)
+{
+	json_t *values = json_object();
+
+	settings_write(service_settings, service, service_defaults(), values);
+	json_object_set_new(values, "backends", backends_write(service));
+	return values;
+}
+
 json_t *config_write(const struct config *config)
 {
 	json_t *services = json_object();
@@ -261,13 +270,33 @@ json_t *config_write(const struct config *config)
 	config_init(&defaults);
 	settings_write(config_settings, config, &defaults, root);
 	config_free(&defaults);
-	array_for_each(service, &config->services) {
-		json_t *values = json_object();
-
-		settings_write(service_settings, service, service_defaults(), values);
-		json_object_set_new(values, "backends", backends_write(service));
-		json_object_set_new(services, service->name, values);
-	}
+	array_for_each(service, &config->services)
+		json_object_set_new(services, service->name, service_write(service));
 	json_object_set_new(root, "services", services);
 	return root;
+}
+
+const char *json_error_hide_text(json_error_t *syntax)
+{
+	char *quote = strstr(syntax->text, " near '");
+
+	if (quote)
+		*quote = '\0';
+	return syntax->text;
+}
+
+int json_parse(const char *text, size_t size, size_t values_max, json_t **value, struct error *err)
+{
+	json_error_t syntax;
+	size_t values = 0;
+
+	/* A little more than their number. They take far more memory than their text. */
+	for (const char *at = text; at < text + size; at++)
+		values += *at == ',' || *at == '[' || *at == '{';
+	if (values > values_max)
+		return error_set(err, "the body has more than the limit of %zu values", values_max);
+	*value = json_loadb(text, size, JSON_REJECT_DUPLICATES, &syntax);
+	return *value ? 0
+		      : error_set(err, "the body is not JSON: line %d, column %d: %s", syntax.line,
+				  syntax.column, json_error_hide_text(&syntax));
 }

@@ -7,6 +7,8 @@
 /* Reads and validates a file's text into an initialised configuration. */
 int config_parse(struct config *config, const char *name, const struct buffer *text,
 		 struct error *err);
+/* The same for a tree, but without validation. */
+int config_read(struct config *config, const json_t *root, struct config_error *error);
 /* Initialises the configuration, which must be freed whatever happens, and reads a file into it. */
 int config_load(struct config *config, const char *path, struct error *err);
 /* Names from the command line replace the file's interfaces. One of the two must give some. */
@@ -14,6 +16,7 @@ int config_use_interfaces(struct config *config, const char *path, const json_t 
 			  struct error *err);
 /* Only what differs from the defaults. */
 json_t *config_write(const struct config *config);
+json_t *service_write(const struct service *service);
 
 /* Sets what `values` has. If that includes `backends`, they are added to those already there. */
 int service_read(struct service *service, const json_t *values, enum backend_source source,
@@ -27,3 +30,8 @@ int backend_read(struct backend_config *backend, const json_t *item, struct conf
 int backends_read(struct service *service, const json_t *list, enum backend_source source,
 		  enum backend_syntax syntax, struct config_error *error);
 json_t *backends_write(const struct service *service);
+
+/* For the body of a request. */
+int json_parse(const char *text, size_t size, size_t values_max, json_t **value, struct error *err);
+/* The message without the text that it quotes, which may be a secret. */
+const char *json_error_hide_text(json_error_t *syntax);

@@ -2,6 +2,9 @@
 #include "config/overlay.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+#include "config/lineage.h"
 
 void overlay_settle_sources(const struct config *file, struct config *running)
 {
@@ -124,4 +127,79 @@ int overlay_apply(struct config *config, const json_t *overlay, struct error *er
 		if (service_apply(config, name, entry, &error))
 			return error_prefix(err, "service \"%s\"", name);
 	return 0;
+}
+
+json_t *overlay_globals_between(const struct config *file, const struct config *running)
+{
+	json_t *globals = json_object();
+
+	settings_write(config_settings, running, file, globals);
+	return globals;
+}
+
+int overlay_apply_globals(struct config *config, const json_t *globals, struct error *err)
+{
+	return globals ? settings_read(config_settings, config, globals, NULL,
+				       &(struct config_error){ .err = err })
+		       : 0;
+}
+
+static bool services_share_backends(const struct service *a, const struct service *b)
+{
+	array_for_each(backend, &a->backends)
+		if (service_find(b, &backend->key))
+			return true;
+	return !a->backends.count && !b->backends.count;
+}
+
+static bool service_goes_on(const struct lineage *lineage, const char *name)
+{
+	struct lineage successors = lineage_from(lineage, name);
+
+	array_for_each(descent, &successors)
+		if (!strcmp(descent->to, name))
+			return true;
+	return false;
+}
+
+/* What a command said of VIPs and ports cannot hold for each part of a split. */
+static void entry_hand_on(json_t *followed, const char *name, const json_t *entry, bool split)
+{
+	json_t *copy = json_deep_copy(entry);
+	json_t *present = json_object_get(followed, name);
+
+	if (split) {
+		json_object_del(copy, "vips");
+		json_object_del(copy, "ports");
+		json_object_del(copy, "protocols");
+	}
+	if (json_is_object(present) && json_is_object(copy))
+		json_object_update_recursive(copy, present);
+	if (!present || json_is_object(copy))
+		json_object_set(followed, name, copy);
+	json_decref(copy);
+}
+
+json_t *overlay_follow(const json_t *overlay, const struct config *old_file,
+		       const struct config *file)
+{
+	struct lineage lineage = lineage_find(old_file, file);
+	json_t *followed = json_object();
+	const char *name;
+	json_t *entry;
+
+	json_object_foreach((json_t *)overlay, name, entry)
+		if (!config_find(old_file, name) || service_goes_on(&lineage, name))
+			json_object_set(followed, name, entry);
+	array_for_each(descent, &lineage) {
+		bool split = lineage_from(&lineage, descent->from).count > 1;
+
+		entry = json_object_get(overlay, descent->from);
+		if (entry && !service_goes_on(&lineage, descent->to) &&
+		    (!split || services_share_backends(config_find(old_file, descent->from),
+						       config_find(file, descent->to))))
+			entry_hand_on(followed, descent->to, entry, split);
+	}
+	free(lineage.items);
+	return followed;
 }

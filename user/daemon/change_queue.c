@@ -4,18 +4,22 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
-#include "config/diff.h"
+#include "state/etag.h"
 #include "util/clock.h"
 #include "util/events.h"
 
-/* Each change copies the model on the event loop, which must not be held up for long. */
-#define BATCH_MS 20
+/* Each change copies the model, and all are answered only after the last. */
+#define BATCH_MAX 64
 #define LOGGED_LINES_MAX 200
 
 struct queued_change {
 	struct change change;
 	bool alone; /* it has a pass to itself */
 	int64_t submitted_ms;
+	/* Set by editing. */
+	enum change_outcome outcome;
+	struct error err;
+	struct short_text etag;
 	json_t *changes;
 	json_t *warnings;
 	TAILQ_ENTRY(queued_change) link;
@@ -69,23 +73,21 @@ void change_queue_prepend(struct change_queue *queue, const struct change *chang
 	TAILQ_INSERT_HEAD(&queue->waiting, queued, link);
 }
 
-bool change_queue_next_is_alone(const struct change_queue *queue)
-{
-	return !TAILQ_EMPTY(&queue->waiting) && TAILQ_FIRST(&queue->waiting)->alone;
-}
-
 static void queued_reset(struct queued_change *queued)
 {
 	json_decref(queued->changes);
 	json_decref(queued->warnings);
 	queued->changes = queued->warnings = NULL;
+	queued->outcome = CHANGE_DONE;
 }
 
 /* Frees the change and the reply. */
 static void queued_answer(struct queued_change *queued, enum change_outcome outcome, json_t *reply)
 {
 	if (queued->change.done)
-		queued->change.done(queued->change.context, outcome, reply);
+		queued->change.done(queued->change.context,
+				    &(struct change_answer){ outcome, reply,
+							     outcome ? "" : queued->etag.text });
 	json_decref(reply);
 	json_decref(queued->change.request);
 	queued_reset(queued);
@@ -97,76 +99,67 @@ static bool change_reloads(const struct change *change)
 	return change->edit == edit_reload && !change->dry_run;
 }
 
+static json_t *change_fields(const struct change *change)
+{
+	return change->uid == NO_UID ? NULL : json_pack("{sI}", "uid", (json_int_t)change->uid);
+}
+
 static void queued_refuse(struct change_queue *queue, struct queued_change *queued,
 			  enum change_outcome outcome, const struct error *err)
 {
 	if (change_reloads(&queued->change)) {
 		queue->reloads.file_error = *err;
 		queue->reloads.timing.failures++;
-		event_note("change", NULL, "reload refused: %s", err->text);
+		event_note("change", change_fields(&queued->change), "reload refused: %s",
+			   err->text);
 	}
 	queued_answer(queued, outcome, json_pack("{ss}", "error", err->text));
 }
 
-static void queued_accept(struct change_queue *queue, struct queued_change *queued, json_t *moves)
+static void queued_accept(struct change_queue *queue, struct queued_change *queued,
+			  json_t *forecast)
 {
-	size_t made = queued->change.dry_run ? 0 : json_array_size(queued->changes);
+	const struct change *change = &queued->change;
+	size_t made = change->dry_run ? 0 : json_array_size(queued->changes);
+	json_t *reply = json_pack("{sb sO sO}", "changed", made > 0, "changes", queued->changes,
+				  "warnings", queued->warnings);
 
-	if (change_reloads(&queued->change)) {
+	if (change_reloads(change)) {
 		queue->reloads.file_error = (struct error){ "" };
 		timing_add(&queue->reloads.timing, clock_ms() - queued->submitted_ms);
-		event_note("change", NULL, "reloaded %s", queue->options->path);
+		event_note("change", change_fields(change), "reloaded %s", queue->options->path);
 	}
 	for (size_t i = 0; i < made && i < LOGGED_LINES_MAX; i++)
-		event_note("change", NULL, "%s",
+		event_note("change", change_fields(change), "%s",
 			   json_string_value(json_array_get(queued->changes, i)));
 	if (made > LOGGED_LINES_MAX)
-		event_note("change", NULL, "and %zu more changes", made - LOGGED_LINES_MAX);
-	queued_answer(queued, CHANGE_DONE,
-		      json_pack("{sb sO sO sO*}", "changed", made > 0, "changes", queued->changes,
-				"warnings", queued->warnings, "moves", moves));
+		event_note("change", change_fields(change), "and %zu more changes",
+			   made - LOGGED_LINES_MAX);
+	json_object_update(reply, forecast);
+	queued_answer(queued, CHANGE_DONE, reply);
 }
 
-/* Makes the change to the candidate, or leaves that as it was. */
-static int queued_apply(const struct change_queue *queue, struct queued_change *queued,
-			const struct model *running, struct model **candidate, struct error *err)
+static bool queued_is_abandoned(const struct queued_change *queued)
 {
-	struct edit edit = { .options = queue->options,
-			     .request = queued->change.request,
-			     .err = err };
-	const struct model *before = *candidate ?: running;
-
-	edit.changes = queued->changes = json_array();
-	edit.warnings = queued->warnings = json_array();
-	if (!queued->change.edit)
-		return 0;
-	edit.model = model_copy(before);
-	if (queued->change.edit(&edit) || model_settle(edit.model, err)) {
-		shared_release(edit.model);
-		return -1;
-	}
-	diff_describe_config(&before->running, &edit.model->running, queued->changes);
-	shared_release(*candidate);
-	*candidate = edit.model;
-	return 0;
+	return queued->change.is_abandoned && queued->change.is_abandoned(queued->change.context);
 }
 
-struct batch change_queue_take(struct change_queue *queue, const struct model *running,
-			       struct model **candidate)
+struct batch change_queue_take(struct change_queue *queue)
 {
-	int64_t deadline = clock_ms() + BATCH_MS;
 	const struct queued_change *first = NULL;
-	struct error err;
+	struct queued_change *next = TAILQ_FIRST(&queue->waiting);
 
-	for (struct queued_change *queued = TAILQ_FIRST(&queue->waiting), *next; queued;
-	     queued = next) {
-		next = TAILQ_NEXT(queued, link);
-		if (first ? first->alone || queued->alone || clock_ms() > deadline
-			  : queued->alone && *candidate)
+	for (size_t count = 0; next && count < BATCH_MAX; count += first != NULL) {
+		struct queued_change *queued = next;
+
+		if (first && (first->alone || queued->alone))
 			break;
+		next = TAILQ_NEXT(queued, link);
 		TAILQ_REMOVE(&queue->waiting, queued, link);
-		if (queued_apply(queue, queued, running, candidate, &err)) {
-			queued_refuse(queue, queued, CHANGE_INVALID, &err);
+		if (queued_is_abandoned(queued)) {
+			event_note("change", change_fields(&queued->change),
+				   "a request was dropped, as its client had gone");
+			queued_answer(queued, CHANGE_FAILED, json_object());
 			continue;
 		}
 		TAILQ_INSERT_TAIL(&queue->batch, queued, link);
@@ -180,8 +173,46 @@ struct batch change_queue_take(struct change_queue *queue, const struct model *r
 			       .detach = first->change.detach };
 }
 
-void change_queue_accept(struct change_queue *queue, json_t *changes, json_t *warnings,
-			 json_t *moves)
+/* Gives the edited copy, or null if the change is refused. */
+static struct model *queued_edit(const struct change_queue *queue, struct queued_change *queued,
+				 const struct model *before)
+{
+	const struct change *change = &queued->change;
+	struct edit edit = { .options = queue->options,
+			     .request = change->request,
+			     .changes = json_array(),
+			     .warnings = json_array(),
+			     .err = &queued->err };
+	struct model *model =
+		change->edit ? edit_run(change->edit, &edit, before) : model_copy(before);
+
+	queued->changes = edit.changes;
+	queued->warnings = edit.warnings;
+	if (!model)
+		queued->outcome = edit.is_stale ? CHANGE_STALE : CHANGE_INVALID;
+	else if (change->wants_etag && !change->dry_run)
+		queued->etag = etag_of(&model->running, edit_text(&edit, "resource"));
+	return model;
+}
+
+struct model *change_queue_edit(struct change_queue *queue, const struct model *running)
+{
+	struct model *candidate = NULL;
+	struct queued_change *queued;
+
+	TAILQ_FOREACH(queued, &queue->batch, link) {
+		struct model *edited = queued_edit(queue, queued, candidate ?: running);
+
+		if (!edited)
+			continue;
+		shared_release(candidate);
+		candidate = edited;
+	}
+	return candidate;
+}
+
+void change_queue_answer(struct change_queue *queue, json_t *changes, json_t *warnings,
+			 json_t *forecast)
 {
 	struct queued_change *queued;
 
@@ -189,7 +220,10 @@ void change_queue_accept(struct change_queue *queue, json_t *changes, json_t *wa
 		TAILQ_REMOVE(&queue->batch, queued, link);
 		json_array_extend(queued->changes, changes);
 		json_array_extend(queued->warnings, warnings);
-		queued_accept(queue, queued, moves);
+		if (queued->outcome == CHANGE_DONE)
+			queued_accept(queue, queued, forecast);
+		else
+			queued_refuse(queue, queued, queued->outcome, &queued->err);
 	}
 }
 
@@ -199,7 +233,8 @@ void change_queue_fail(struct change_queue *queue, const struct error *err)
 
 	if (queued && !TAILQ_NEXT(queued, link)) {
 		TAILQ_REMOVE(&queue->batch, queued, link);
-		queued_refuse(queue, queued, CHANGE_FAILED, err);
+		queued_refuse(queue, queued, queued->outcome ?: CHANGE_FAILED,
+			      queued->outcome ? &queued->err : err);
 		return;
 	}
 	while ((queued = TAILQ_LAST(&queue->batch, queued_changes))) {

@@ -29,18 +29,17 @@ void change_queue_close(struct change_queue *queue);
 /* Both take over the change's `request`. */
 void change_queue_append(struct change_queue *queue, const struct change *change);
 void change_queue_prepend(struct change_queue *queue, const struct change *change);
-/* Whether the next change cannot share a pass, as a dry run or a detach cannot. */
-bool change_queue_next_is_alone(const struct change_queue *queue);
 
+/* Takes the next batch. A dry run or a detach is always alone in its own. */
+struct batch change_queue_take(struct change_queue *queue);
 /*
- * Takes the next batch, and refuses the changes that are invalid. The others are made to a copy of
- * `*candidate`, or of `running` if that is null, and the result replaces `*candidate`.
+ * Gives a copy of `running` with the batch's changes made, or null if all are invalid. It is the
+ * only function here that runs on the worker.
  */
-struct batch change_queue_take(struct change_queue *queue, const struct model *running,
-			       struct model **candidate);
-/* Answers the batch. Each answer gains the lines of `changes` and `warnings`; all may be null. */
-void change_queue_accept(struct change_queue *queue, json_t *changes, json_t *warnings,
-			 json_t *moves);
+struct model *change_queue_edit(struct change_queue *queue, const struct model *running);
+/* Answers the batch. Each answer gains what the three have; all may be null. */
+void change_queue_answer(struct change_queue *queue, json_t *changes, json_t *warnings,
+			 json_t *forecast);
 /* Refuses a batch of one. Of several any may be the cause, so each is queued again by itself. */
 void change_queue_fail(struct change_queue *queue, const struct error *err);
 /* Refuses all that are waiting, because the daemon is stopping. */

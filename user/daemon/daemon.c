@@ -4,10 +4,12 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <systemd/sd-daemon.h>
 
 #include "api/metrics_server.h"
 #include "api/routes.h"
+#include "daemon/journal.h"
 #include "daemon/packet_io.h"
 #include "daemon/render_queue.h"
 #include "daemon/scheduler.h"
@@ -17,10 +19,14 @@
 #include "util/loop.h"
 
 #define WATCHDOG_MS 1000
+#define STOP_LOOK_MS 5
+/* For clients to take their answers, once the last change is made. */
+#define STOP_GRACE_MS 1000
 
 struct daemon {
 	struct loop_events events;
 	struct store *store;
+	struct journal *journal;
 	struct reconciler reconciler;
 	struct pmtus pmtus;
 	struct flow_sweep sweep;
@@ -33,6 +39,9 @@ struct daemon {
 	struct api_hooks api_hooks;
 	struct control_server *control_server;
 	struct metrics_server metrics_server;
+	struct error metrics_error;
+	struct event *stop_timer;
+	int64_t stop_by_ms;
 };
 
 static const struct snapshot *on_snapshot(void *context, struct snapshot_needs needs)
@@ -41,8 +50,6 @@ static const struct snapshot *on_snapshot(void *context, struct snapshot_needs n
 	struct snapshot *snapshot = snapshot_new();
 	struct reload_status reloads;
 
-	if (needs.backends)
-		scheduler_refresh_flow_counts(daemon->scheduler);
 	counter_watch_read(&daemon->counters, daemon->reconciler.dataplane);
 	reloads = change_queue_reloads(daemon->changes);
 	*snapshot = (struct snapshot){
@@ -56,11 +63,25 @@ static const struct snapshot *on_snapshot(void *context, struct snapshot_needs n
 		.swaps = scheduler_swaps(daemon->scheduler),
 		.reloads = reloads.timing,
 		.file_error = reloads.file_error,
+		.metrics_error = daemon->metrics_error,
 		.dataplane = daemon->reconciler.dataplane,
 	};
 	if (needs.backends)
 		snapshot->health_reasons = health_sync_reasons(daemon->health, needs.service);
 	return snapshot;
+}
+
+static bool on_count_flows(void *context)
+{
+	return scheduler_refresh_flow_counts(((struct daemon *)context)->scheduler);
+}
+
+static void on_swept(void *context)
+{
+	const struct daemon *daemon = context;
+
+	if (daemon->renderings)
+		render_queue_resume(daemon->renderings);
 }
 
 static void on_render(void *context, const struct rendering *rendering)
@@ -90,14 +111,16 @@ static int config_check_metrics(const struct config *config, const struct config
 	return metrics_server_check(config->metrics.items, previous->metrics.items, err);
 }
 
-static void on_applied(void *context, struct applied_state *applied)
+static void on_applied(void *context, const struct applied_state *applied)
 {
 	struct daemon *daemon = context;
-	struct error err;
+	struct error err = { "" };
 
 	if (metrics_server_move(&daemon->metrics_server, applied->model->running.metrics.items,
-				&err))
-		applied_add_problem(applied, true, mem_format("%s", err.text));
+				&err) &&
+	    strcmp(err.text, daemon->metrics_error.text) != 0)
+		event_note("problem", NULL, "%s", err.text);
+	daemon->metrics_error = err;
 	packet_io_follow(daemon->packet_io, applied);
 }
 
@@ -109,15 +132,34 @@ static void on_watchdog_timer(UNUSED int fd, UNUSED short what, void *context)
 		sd_notify(false, "WATCHDOG=1");
 }
 
-static void on_signal(int number, UNUSED short what, void *context)
+/* A change that is under way ends, and is answered, before the daemon does. */
+static void on_stop_timer(UNUSED int fd, UNUSED short what, void *context)
+{
+	struct daemon *daemon = context;
+	bool working = scheduler_is_busy(daemon->scheduler);
+
+	if (working || !daemon->stop_by_ms)
+		daemon->stop_by_ms = clock_ms() + STOP_GRACE_MS;
+	if (working ||
+	    (control_server_is_busy(daemon->control_server) && clock_ms() < daemon->stop_by_ms))
+		timer_set(daemon->stop_timer, STOP_LOOK_MS);
+	else
+		event_base_loopbreak(daemon->events.base);
+}
+
+static void on_signal(int number, short what, void *context)
 {
 	struct daemon *daemon = context;
 
-	if (number == SIGHUP)
-		scheduler_submit(daemon->scheduler,
-				 &(struct change){ .edit = edit_reload, .request = json_object() });
-	else
-		event_base_loopbreak(daemon->events.base);
+	if (number == SIGHUP) {
+		scheduler_submit(daemon->scheduler, &(struct change){ .edit = edit_reload,
+								      .request = json_object(),
+								      .uid = NO_UID });
+		return;
+	}
+	sd_notify(false, "STOPPING=1");
+	scheduler_stop(daemon->scheduler);
+	on_stop_timer(-1, what, daemon);
 }
 
 /* Close the daemon after a failure too. */
@@ -144,19 +186,24 @@ static int daemon_open(struct daemon *daemon, struct event_base *base,
 					  .pmtus = &daemon->pmtus,
 					  .check = config_check_metrics,
 					  .applied = on_applied,
+					  .swept = on_swept,
 					  .context = daemon };
 	daemon->control_server = control_server_open(base, options->socket, options->socket_group,
 						     routes_handle, &daemon->api_hooks, err);
 	if (!daemon->control_server || !(daemon->scheduler = scheduler_open(base, &parts, err)))
 		return -1;
-	daemon->renderings = render_queue_open(base, on_snapshot, daemon, err);
+	daemon->renderings = render_queue_open(
+		base, (struct snapshot_source){ on_count_flows, on_snapshot, daemon }, err);
 	if (!daemon->renderings)
 		return -1;
 	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
 		loop_add_signal(&daemon->events, signals[i], on_signal);
 	loop_add_interval(&daemon->events, WATCHDOG_MS, on_watchdog_timer);
+	daemon->stop_timer = loop_add_timer(&daemon->events, on_stop_timer);
 	daemon->store = store_open(options->state_directory, err);
-	return daemon->store ? 0 : -1;
+	if (daemon->store)
+		daemon->journal = journal_open(options->state_directory, err);
+	return daemon->journal ? 0 : -1;
 }
 
 static int daemon_start(struct daemon *daemon, const struct file_options *options,
@@ -169,7 +216,7 @@ static int daemon_start(struct daemon *daemon, const struct file_options *option
 
 	if (startup_run(&startup, err))
 		return -1;
-	scheduler_start(daemon->scheduler, &startup.pass);
+	scheduler_start(daemon->scheduler);
 	change_queue_set_file_error(daemon->changes, &startup.file_error);
 	if (*startup.file_error.text)
 		event_note("problem", NULL, "running the last good configuration: %s",
@@ -180,10 +227,11 @@ static int daemon_start(struct daemon *daemon, const struct file_options *option
 	return 0;
 }
 
-/* The two threads end first, since their last jobs still use the other parts. */
+/* The workers end first, since their last jobs still use the other parts. */
 static void daemon_close(struct daemon *daemon)
 {
 	render_queue_close(daemon->renderings);
+	daemon->renderings = NULL;
 	scheduler_close(daemon->scheduler);
 	health_sync_close(daemon->health);
 	metrics_server_move(&daemon->metrics_server, NULL, &(struct error){ "" });
@@ -193,6 +241,7 @@ static void daemon_close(struct daemon *daemon)
 	flow_sweep_free(&daemon->sweep);
 	free(daemon->pmtus.items);
 	reconciler_close(&daemon->reconciler);
+	journal_close(daemon->journal);
 	store_close(daemon->store);
 	control_server_close(daemon->control_server);
 	events_clear();
@@ -212,7 +261,6 @@ int daemon_run(const struct daemon_options *options, struct error *err)
 		log_line("ready");
 		sd_notify(false, "READY=1");
 		event_base_dispatch(base);
-		sd_notify(false, "STOPPING=1");
 		log_line("stopping; what is attached keeps forwarding");
 	}
 	daemon_close(&daemon);

@@ -43,7 +43,7 @@ void flow_sweep_run(struct flow_sweep *sweep, struct dataplane *dataplane)
 	struct error err;
 
 	sweep->fresh = shared_new(sizeof(*sweep->fresh), NULL);
-	if (!flows_sweep(dataplane->program, sweep->fresh, &err))
+	if (!dataplane_sweep(dataplane, sweep->fresh, &err))
 		return;
 	log_line("%s", err.text);
 	shared_release(sweep->fresh);
@@ -77,7 +77,7 @@ static bool removal_is_due(const struct applied_backend *backend, const struct f
 
 	if (backend->state->handover)
 		return !backend->planned->weight;
-	return backend->state->remove_at <= clock_wall_ms() ||
+	return backend->state->remove_at <= clock_steady_ms() ||
 	       !(backend->service->second_chance || counts->open[id] || counts->closed[id]);
 }
 

@@ -22,7 +22,7 @@ void flow_sweep_free(struct flow_sweep *sweep);
 
 /* Sweeps rest for a multiple of the time that they take: a smaller one if somebody has asked. */
 bool flow_sweep_is_rested(const struct flow_sweep *sweep, bool asked);
-/* Whether a sweep is so short that it may hold up the event loop. */
+/* Whether a sweep is so short that a request may wait for it. */
 bool flow_sweep_is_cheap(const struct flow_sweep *sweep);
 
 /* It blocks, and writes nothing but `fresh`, so that it can run on the worker. */

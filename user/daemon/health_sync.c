@@ -3,6 +3,8 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
 
 #include "util/clock.h"
 #include "util/events.h"
@@ -10,7 +12,10 @@
 static const char *const health_names[] = { "starting", "up", "down", "draining" };
 
 struct checked_backend {
-	const struct applied_backend *backend;
+	const struct applied_backend *backend; /* in the state that is followed */
+	size_t service_index;
+	size_t index; /* in that service */
+	bool posted; /* a verdict on it may be on its way */
 	const struct probe *probes[PROBES_PER_BACKEND];
 	size_t count;
 };
@@ -117,19 +122,32 @@ static enum health checked_health(const struct checked_backend *checked)
 	return passed ? HEALTH_UP : state->health;
 }
 
-void health_sync_apply(const struct health_sync *sync, struct model *copy)
+static struct health_verdict checked_verdict(const struct checked_backend *checked)
 {
-	array_for_each(checked, &sync->checked) {
-		const struct applied_backend *backend = checked->backend;
-		enum health health = checked_health(checked);
-		struct backend_state *state;
+	struct health_verdict verdict = { .key = checked->backend->key,
+					  .health = checked_health(checked),
+					  .passed_ms = INT64_MAX };
 
-		if (health == backend->state->health)
-			continue;
-		state = pool_find(model_pool(copy, backend->service->name), &backend->key);
-		state->health_changes += state->health != HEALTH_STARTING;
-		state->health = health;
+	memcpy(verdict.service, checked->backend->service->name, sizeof(verdict.service));
+	for (size_t i = 0; i < checked->count; i++) {
+		verdict.passed_ms = MIN(verdict.passed_ms, checked->probes[i]->passed_ms);
+		verdict.reached_ms = MAX(verdict.reached_ms, checked->probes[i]->changed_ms);
 	}
+	return verdict;
+}
+
+void health_sync_post(struct health_sync *sync, struct verdict_queue *queue)
+{
+	struct health_verdicts verdicts = { 0 };
+
+	array_for_each(checked, &sync->checked) {
+		enum health health = checked_health(checked);
+
+		checked->posted |= health != checked->backend->state->health;
+		if (checked->posted && health != HEALTH_STARTING)
+			*array_push(&verdicts) = checked_verdict(checked);
+	}
+	verdict_queue_post(queue, verdicts, sync->applied->serial);
 }
 
 static const struct probe *checked_failed_last(const struct checked_backend *checked)
@@ -142,8 +160,8 @@ static const struct probe *checked_failed_last(const struct checked_backend *che
 	return last;
 }
 
-/* What is wrong, by the last checks, or null. The caller frees it. */
-static char *checked_reason(const struct checked_backend *checked)
+/* What is wrong, by the last checks, or null. */
+static const char *checked_reason(const struct checked_backend *checked)
 {
 	const struct probe *worst = NULL;
 
@@ -157,7 +175,7 @@ static char *checked_reason(const struct checked_backend *checked)
 	/* The check passes again, but the table is still the one for its failure. */
 	if (!worst && checked->backend->state->health > HEALTH_UP)
 		worst = checked_failed_last(checked);
-	return worst ? mem_format("%s (%s)", worst->reason, probe_text(worst).text) : NULL;
+	return worst ? worst->reason : NULL;
 }
 
 static int checked_order(const void *backend, const void *checked)
@@ -165,7 +183,8 @@ static int checked_order(const void *backend, const void *checked)
 	return applied_backend_order(backend, ((const struct checked_backend *)checked)->backend);
 }
 
-static char *backend_reason(const struct health_sync *sync, const struct applied_backend *backend)
+static const char *backend_reason(const struct health_sync *sync,
+				  const struct applied_backend *backend)
 {
 	const struct checked_backend *checked =
 		array_search(&sync->checked, backend, checked_order);
@@ -174,10 +193,11 @@ static char *backend_reason(const struct health_sync *sync, const struct applied
 }
 
 static void reasons_add(struct health_reasons *reasons, const struct applied_backend *backend,
-			char *text)
+			const char *text)
 {
 	if (text)
-		*array_push(reasons) = (struct health_reason){ .backend = backend, .text = text };
+		*array_push(reasons) =
+			(struct health_reason){ .backend = backend, .text = shared_hold(text) };
 }
 
 struct health_reasons health_sync_reasons(const struct health_sync *sync, const char *service)
@@ -204,7 +224,7 @@ static void change_note(const char *service, const struct backend_state *before,
 			const struct backend_state *after, const char *reason)
 {
 	struct short_text address = backend_key_text(&after->key);
-	int64_t lasted = clock_wall_ms() - before->since;
+	int64_t lasted = after->health_since - before->health_since;
 
 	lasted -= lasted > 1000 ? lasted % 1000 : 0;
 	event_note("health",
@@ -220,7 +240,6 @@ static void backend_note_change(const struct health_sync *sync, const struct bac
 				const struct applied_backend *backend)
 {
 	const struct service *service = backend->service;
-	char *reason;
 
 	if (backend->state->health == HEALTH_UP) {
 		change_note(service->name, before, backend->state,
@@ -228,9 +247,7 @@ static void backend_note_change(const struct health_sync *sync, const struct bac
 							      : "it is no longer checked");
 		return;
 	}
-	reason = backend_reason(sync, backend);
-	change_note(service->name, before, backend->state, reason ?: "");
-	free(reason);
+	change_note(service->name, before, backend->state, backend_reason(sync, backend) ?: "");
 }
 
 static void health_sync_note_changes(const struct health_sync *sync, const struct model *before)
@@ -250,23 +267,44 @@ static void health_sync_note_changes(const struct health_sync *sync, const struc
 	}
 }
 
-void health_sync_follow(struct health_sync *sync, const struct applied_state *applied,
-			struct probe_plan *plan, const struct probe_prog *probe_prog)
+static void health_sync_run_probes(struct health_sync *sync, const struct publication *publication)
 {
-	const struct applied_state *before = sync->applied;
+	const struct applied_state *base = publication->applied->base ?: publication->applied;
+	const struct applied_service *service = base->services.items;
 	struct checked_backend *checked = NULL;
 
-	sync->applied = shared_hold(applied);
-	sync->probe_prog = probe_prog;
-	checker_sync(sync->checker, plan->specs.items, plan->specs.count);
+	sync->probe_prog = publication->probe_prog;
+	checker_sync(sync->checker, publication->probes.sorted.items,
+		     publication->probes.sorted.count);
 	sync->checked.count = 0;
-	array_for_each(spec, &plan->specs) {
-		if (!checked || checked->backend != spec->target.owner)
+	array_for_each(spec, &publication->probes.specs) {
+		const struct applied_backend *backend = spec->target.owner;
+
+		while (service->config != backend->service)
+			service++;
+		if (!checked || checked->backend != backend)
 			checked = array_push(&sync->checked);
-		checked->backend = spec->target.owner;
+		checked->backend = backend;
+		checked->service_index = service - base->services.items;
+		checked->index = backend - service->backends.items;
 		checked->probes[checked->count++] = spec->probe;
 	}
-	if (before && before->model != applied->model)
+}
+
+void health_sync_follow(struct health_sync *sync, const struct publication *publication)
+{
+	const struct applied_state *applied = publication->applied;
+	const struct applied_state *before = sync->applied;
+
+	sync->applied = shared_hold(applied);
+	if (publication->has_probes)
+		health_sync_run_probes(sync, publication);
+	array_for_each(checked, &sync->checked) {
+		checked->backend = &applied->services.items[checked->service_index]
+					    .backends.items[checked->index];
+		checked->posted = false;
+	}
+	if (before)
 		health_sync_note_changes(sync, before->model);
 	shared_release(before);
 }

@@ -3,8 +3,7 @@
 #pragma once
 
 #include "api/snapshot.h"
-#include "dataplane/tc/probe_prog.h"
-#include "reconcile/probe_target.h"
+#include "reconcile/reconciler.h"
 
 struct health_sync;
 
@@ -14,13 +13,12 @@ struct health_sync *health_sync_open(struct event_base *base, void (*changed)(vo
 void health_sync_close(struct health_sync *sync);
 
 /*
- * Runs the probes of a pass from now on, and holds `applied` until the next call. It notes an event
- * for each backend whose health differs from the last call's.
+ * Runs the probes, if there are new ones, and holds the state until the next call. It notes an
+ * event for each backend whose health differs from the last call's.
  */
-void health_sync_follow(struct health_sync *sync, const struct applied_state *applied,
-			struct probe_plan *plan, const struct probe_prog *probe_prog);
-/* Gives a copy of that state's model the health that the probes have found. */
-void health_sync_apply(const struct health_sync *sync, struct model *copy);
+void health_sync_follow(struct health_sync *sync, const struct publication *publication);
+/* Posts a verdict on each backend whose health differs from that state's, or has done so. */
+void health_sync_post(struct health_sync *sync, struct verdict_queue *queue);
 /* Of one service's backends, or with null of all. The caller frees them. */
 struct health_reasons health_sync_reasons(const struct health_sync *sync, const char *service);
 struct checker_counts health_sync_counts(const struct health_sync *sync);

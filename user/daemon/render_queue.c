@@ -7,8 +7,8 @@
 
 struct render_queue {
 	struct worker *worker;
-	snapshot_function take_snapshot;
-	void *context;
+	struct snapshot_source source;
+	bool paused; /* until the flows have been counted */
 	ARRAY(struct rendering) waiting; /* oldest first; a connection has at most one */
 	struct rendering running;
 	const struct snapshot *snapshot;
@@ -21,32 +21,42 @@ static void rendering_job(void *context)
 	const struct render_queue *queue = context;
 
 	queue->running.render(queue->running.context, queue->snapshot);
+	/* It may be the last to hold a large state, which takes a while to free. */
+	shared_release(queue->snapshot);
 }
 
 static void rendering_done(void *context)
 {
 	struct render_queue *queue = context;
 
-	shared_release(queue->snapshot);
 	queue->running.done(queue->running.context);
 	render_queue_dispatch(queue);
 }
 
-static void render_queue_dispatch(struct render_queue *queue)
+void render_queue_resume(struct render_queue *queue)
 {
-	if (!queue->waiting.count || worker_is_busy(queue->worker))
-		return;
+	queue->paused = false;
 	queue->running = queue->waiting.items[0];
 	array_remove(&queue->waiting, queue->waiting.items);
-	queue->snapshot = queue->take_snapshot(queue->context, queue->running.needs);
+	queue->snapshot = queue->source.take(queue->source.context, queue->running.needs);
 	worker_start(queue->worker, rendering_job, rendering_done, queue);
 }
 
-struct render_queue *render_queue_open(struct event_base *base, snapshot_function take_snapshot,
-				       void *context, struct error *err)
+static void render_queue_dispatch(struct render_queue *queue)
+{
+	if (!queue->waiting.count || queue->paused || worker_is_busy(queue->worker))
+		return;
+	queue->paused = queue->waiting.items[0].needs.backends &&
+			queue->source.count_flows(queue->source.context);
+	if (!queue->paused)
+		render_queue_resume(queue);
+}
+
+struct render_queue *render_queue_open(struct event_base *base, struct snapshot_source source,
+				       struct error *err)
 {
 	struct worker *worker = worker_open(base, err);
-	struct render_queue queue = { worker, take_snapshot, .context = context };
+	struct render_queue queue = { worker, source, .paused = false };
 
 	return worker ? mem_copy(&queue, 1, sizeof(queue)) : NULL;
 }

@@ -9,11 +9,18 @@
 
 struct render_queue;
 
-/* Called on the event loop as each rendering begins. It gives a new reference. */
-typedef const struct snapshot *(*snapshot_function)(void *context, struct snapshot_needs needs);
+/* Both are called on the event loop, as a rendering begins. */
+struct snapshot_source {
+	/* For one that shows flows. If it returns true, that waits for render_queue_resume(). */
+	bool (*count_flows)(void *context);
+	/* It gives a new reference. */
+	const struct snapshot *(*take)(void *context, struct snapshot_needs needs);
+	void *context;
+};
 
-struct render_queue *render_queue_open(struct event_base *base, snapshot_function take_snapshot,
-				       void *context, struct error *err);
+struct render_queue *render_queue_open(struct event_base *base, struct snapshot_source source,
+				       struct error *err);
+void render_queue_resume(struct render_queue *queue);
 /* Lets a running one end. Those that are waiting get their `done`, but are not rendered. */
 void render_queue_close(struct render_queue *queue);
 void render_queue_append(struct render_queue *queue, const struct rendering *rendering);

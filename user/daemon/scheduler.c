@@ -7,6 +7,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "daemon/failover_lane.h"
 #include "daemon/worker.h"
 #include "net/monitor.h"
 #include "util/clock.h"
@@ -18,13 +19,13 @@
 #define RESYNCS_PER_ROUTE_LOOKUP 6
 #define SETTLE_MS 5
 #define FLOOD_MEMORY_MS 5000
-#define HEALTH_GATHER_MS 1
 /* Passes for news of the network rest this many times as long as they run. */
 #define PASS_REST 5
 
 struct scheduler {
 	struct scheduler_parts parts;
 	struct worker *worker;
+	struct failover_lane *lane;
 	const struct applied_state *applied;
 	struct timing swaps;
 	bool stopping;
@@ -32,30 +33,27 @@ struct scheduler {
 	/* What is due. */
 	bool sweep_due;
 	bool pass_due;
-	bool health_due; /* a probe has news, or a slow start is to take a step */
-	bool confirm_due; /* of neighbours */
+	bool resync_due;
 	bool routes_changed;
 
 	/* The running job. The worker has `pass` to itself until the job ends. */
 	int64_t job_began_ms;
 	struct pass pass;
-	struct batch batch;
-	struct model *candidate; /* null if the pass runs the applied model again */
-	bool health_in_pass;
+	bool pass_was_due; /* so it runs even if all its changes are invalid */
+	bool sweep_awaited; /* by a rendering */
 
 	int64_t last_pass_ms; /* how long the last one without changes took */
 	unsigned int resyncs;
 	int monitor;
 	struct loop_events events;
 	struct event *settle_timer;
-	struct event *health_timer;
 	struct event *step_timer;
 	struct event *hold_timer;
 };
 
 static void scheduler_dispatch(struct scheduler *scheduler);
 
-static void problems_note(const json_t *before, const json_t *after, json_t *warnings)
+static void problems_note(const json_t *before, const json_t *after)
 {
 	const char *line;
 	json_t *general;
@@ -63,35 +61,56 @@ static void problems_note(const json_t *before, const json_t *after, json_t *war
 	json_object_foreach((json_t *)before, line, general)
 		if (json_is_true(general) && !json_object_get(after, line))
 			event_note("problem", NULL, "no longer so: %s", line);
-	json_object_foreach((json_t *)after, line, general) {
-		if (json_object_get(before, line))
-			continue;
-		event_note("problem", NULL, "%s", line);
-		json_array_append_new(warnings, json_string(line));
-	}
+	json_object_foreach((json_t *)after, line, general)
+		if (!json_object_get(before, line))
+			event_note("problem", NULL, "%s", line);
 }
 
-/* Makes the pass's state the applied one. New problems are noted, and added to `warnings`. */
-static void scheduler_adopt(struct scheduler *scheduler, struct pass *pass, json_t *warnings)
+/* Has the event loop follow the state that a pass or a failover has last published. */
+static void scheduler_adopt(struct scheduler *scheduler)
 {
+	struct publication publication = reconciler_take_publication(scheduler->parts.reconciler);
+	const struct applied_state *applied = publication.applied;
 	const struct applied_state *before = scheduler->applied;
-	struct applied_state *applied = pass->applied;
 	int64_t step_at = applied->model->next_step_at;
 
-	scheduler->parts.applied(scheduler->parts.context, applied);
-	health_sync_follow(scheduler->parts.health, applied, &pass->probes, pass->probe_prog);
-	probe_plan_free(&pass->probes);
-	counter_watch_read(scheduler->parts.counters, scheduler->parts.reconciler->dataplane);
-	problems_note(before ? before->problems : NULL, applied->problems, warnings);
-	json_array_extend(warnings, pass->offloads);
-	json_decref(pass->offloads);
+	if (applied != before) {
+		scheduler->parts.applied(scheduler->parts.context, applied);
+		health_sync_follow(scheduler->parts.health, &publication);
+		probe_plan_free(&publication.probes);
+		counter_watch_read(scheduler->parts.counters,
+				   scheduler->parts.reconciler->dataplane);
+		problems_note(before ? before->problems : NULL, applied->problems);
+	}
 	scheduler->applied = applied;
 	shared_release(before);
+	failover_lane_wake(scheduler->lane);
+	if (applied == before)
+		return;
 	if (applied->readiness.due_ms)
 		timer_set(scheduler->hold_timer,
 			  MAX(applied->readiness.due_ms - clock_ms(), 0) + 1);
 	if (step_at)
-		timer_set(scheduler->step_timer, MAX(step_at - clock_wall_ms(), 0) + 1);
+		timer_set(scheduler->step_timer, MAX(step_at - clock_steady_ms(), 0) + 1);
+}
+
+/* Who answers ARP depends on health too, and only a pass can change that. */
+static void scheduler_follow_failover(struct scheduler *scheduler)
+{
+	scheduler->pass_due |= scheduler->applied->net.vip_links.count > 0;
+}
+
+static void on_failover(void *context, struct failover_result result, int64_t took_ms)
+{
+	struct scheduler *scheduler = context;
+
+	scheduler_adopt(scheduler);
+	scheduler_follow_failover(scheduler);
+	if (result.swapped)
+		timing_add(&scheduler->swaps, took_ms);
+	scheduler->swaps.failures += result.failed;
+	scheduler->pass_due |= result.failed;
+	scheduler_dispatch(scheduler);
 }
 
 static json_t *detach_describe(const struct applied_state *before)
@@ -107,10 +126,9 @@ static json_t *detach_describe(const struct applied_state *before)
 static void pass_account(struct scheduler *scheduler)
 {
 	int64_t took_ms = clock_ms() - scheduler->job_began_ms;
-	bool has_changes = scheduler->batch.has_changes;
 	const struct pass *pass = &scheduler->pass;
 
-	if (!has_changes)
+	if (!pass->has_changes && pass->model)
 		scheduler->last_pass_ms = took_ms;
 	if (pass->swapped && !pass->result)
 		timing_add(&scheduler->swaps, took_ms);
@@ -122,62 +140,91 @@ static void pass_account(struct scheduler *scheduler)
 	 * again at once; otherwise the next resync does.
 	 */
 	scheduler->routes_changed |= !pass->same_routes;
-	scheduler->pass_due |= has_changes;
-	scheduler->health_due |= scheduler->health_in_pass && pass->result && has_changes;
+	scheduler->pass_due |= pass->has_changes && (pass->result || scheduler->pass_was_due);
+}
+
+/* Without changes the model is still settled again, for slow starts and removals. */
+static struct model *pass_make_model(struct scheduler *scheduler)
+{
+	struct pass *pass = &scheduler->pass;
+	struct model *model = change_queue_edit(scheduler->parts.changes, pass->previous);
+	struct error never;
+
+	if (model)
+		return model;
+	pass->has_changes = pass->store = pass->dry_run = false;
+	if (!scheduler->pass_was_due)
+		return NULL;
+	model = model_copy(pass->previous);
+	model_settle(model, &never);
+	return model;
 }
 
 static void pass_job(void *context)
 {
-	reconcile_run(&((struct scheduler *)context)->pass);
+	struct scheduler *scheduler = context;
+	struct pass *pass = &scheduler->pass;
+
+	pass->model = pass_make_model(scheduler);
+	if (pass->model)
+		reconcile_run(pass);
+	shared_release(pass->model);
+	free(pass->pmtus.items);
+	/* A large answer leaves holes among long-lived blocks, which free() does not give back. */
+	if (pass->resync)
+		malloc_trim(0);
 }
 
 static void pass_done(void *context)
 {
 	struct scheduler *scheduler = context;
 	struct pass *pass = &scheduler->pass;
-	json_t *detached = pass->detach ? detach_describe(scheduler->applied) : NULL;
-	json_t *warnings = pass->detach ? NULL : json_array();
+	json_t *detached = pass->detach ? detach_describe(pass->published) : NULL;
 
 	pass_account(scheduler);
 	json_array_extend(detached, pass->offloads);
-	if (pass->applied)
-		scheduler_adopt(scheduler, pass, warnings);
-	shared_release(scheduler->candidate);
-	scheduler->candidate = NULL;
-	if (!pass->result)
-		change_queue_accept(scheduler->parts.changes, detached, warnings, pass->moves);
-	else if (scheduler->batch.has_changes)
-		change_queue_fail(scheduler->parts.changes, &pass->err);
-	else
+	json_array_extend(pass->problems, pass->offloads);
+	scheduler_adopt(scheduler);
+	if (pass->failed_over)
+		scheduler_follow_failover(scheduler);
+	if (pass->result && !pass->has_changes)
 		event_note("problem", NULL, "cannot bring the data plane up to date: %s",
 			   pass->err.text);
+	if (pass->result && pass->has_changes)
+		change_queue_fail(scheduler->parts.changes, &pass->err);
+	else
+		change_queue_answer(scheduler->parts.changes, detached,
+				    pass->detach ? NULL : pass->problems, pass->forecast);
 	json_decref(detached);
-	json_decref(warnings);
-	json_decref(pass->moves);
+	json_decref(pass->offloads);
+	json_decref(pass->problems);
+	json_decref(pass->forecast);
+	shared_release(pass->published);
 	scheduler_dispatch(scheduler);
 }
 
-static void pass_start(struct scheduler *scheduler)
+static void pass_start(struct scheduler *scheduler, struct batch batch)
 {
 	/* A request may have overtaken the news of a change that was made before it. */
 	scheduler->routes_changed |= monitor_drain(scheduler->monitor) & CHANGED_ROUTES;
 	scheduler->pass = (struct pass){
 		.reconciler = scheduler->parts.reconciler,
-		.model = scheduler->candidate ?: scheduler->applied->model,
 		.previous = scheduler->applied->model,
-		.published = scheduler->applied,
+		.published = shared_hold(scheduler->applied),
 		.pmtus = *scheduler->parts.pmtus,
-		.store = scheduler->batch.store,
-		.dry_run = scheduler->batch.dry_run,
-		.detach = scheduler->batch.detach,
-		.confirm_neighbours = scheduler->confirm_due,
+		.has_changes = batch.has_changes,
+		.store = batch.store,
+		.dry_run = batch.dry_run,
+		.detach = batch.detach,
+		.resync = scheduler->resync_due,
 		.same_routes = !scheduler->routes_changed,
 		.check = scheduler->parts.check,
 	};
 	array_unshare(&scheduler->pass.pmtus);
+	scheduler->pass_was_due = scheduler->pass_due || scheduler->routes_changed;
 	scheduler->pass_due = false;
 	scheduler->routes_changed = false;
-	scheduler->confirm_due = false;
+	scheduler->resync_due = false;
 	worker_start(scheduler->worker, pass_job, pass_done, scheduler);
 }
 
@@ -188,52 +235,41 @@ static void sweep_job(void *context)
 	flow_sweep_run(scheduler->parts.sweep, scheduler->parts.reconciler->dataplane);
 }
 
-static bool sweep_finish(struct scheduler *scheduler, int64_t began_ms)
+static bool sweep_finish(struct scheduler *scheduler)
 {
 	const struct counter_rises *rises = &scheduler->parts.counters->rises;
 
 	return flow_sweep_finish(
-		scheduler->parts.sweep, began_ms, &scheduler->applied->services,
+		scheduler->parts.sweep, scheduler->job_began_ms, &scheduler->applied->services,
 		rose_within(rises->events_ms[HB_EVENT_SYNS_UNTRACKED], FLOOD_MEMORY_MS));
 }
 
 static void sweep_done(void *context)
 {
 	struct scheduler *scheduler = context;
-	struct change finish = { .edit = edit_backends_finish };
+	struct change finish = { .edit = edit_backends_finish, .uid = NO_UID };
 
 	scheduler->sweep_due = false;
-	if (sweep_finish(scheduler, scheduler->job_began_ms))
+	if (sweep_finish(scheduler))
 		finish.request = flow_sweep_due_removals(scheduler->parts.sweep,
 							 &scheduler->applied->services);
 	/* Ahead of the others, while the counts still hold. */
 	if (finish.request)
 		change_queue_prepend(scheduler->parts.changes, &finish);
+	if (scheduler->sweep_awaited) {
+		scheduler->sweep_awaited = false;
+		scheduler->parts.swept(scheduler->parts.context);
+	}
 	scheduler_dispatch(scheduler);
-}
-
-/*
- * Starts the candidate with the probes' findings. A dry run or a detach cannot share that pass, so
- * after one pass with health such a change goes first: otherwise flapping could starve it.
- */
-static void scheduler_take_health(struct scheduler *scheduler)
-{
-	bool yields =
-		scheduler->health_in_pass && change_queue_next_is_alone(scheduler->parts.changes);
-	struct error never;
-
-	scheduler->health_in_pass = scheduler->health_due && !yields;
-	if (!scheduler->health_in_pass)
-		return;
-	scheduler->health_due = false;
-	scheduler->candidate = model_copy(scheduler->applied->model);
-	health_sync_apply(scheduler->parts.health, scheduler->candidate);
-	model_settle(scheduler->candidate, &never);
 }
 
 /* Starts the next job, if the worker is free and there is one. */
 static void scheduler_dispatch(struct scheduler *scheduler)
 {
+	struct batch batch;
+
+	if (scheduler->stopping)
+		change_queue_cancel(scheduler->parts.changes);
 	if (scheduler->stopping || worker_is_busy(scheduler->worker))
 		return;
 	scheduler->job_began_ms = clock_ms();
@@ -241,14 +277,9 @@ static void scheduler_dispatch(struct scheduler *scheduler)
 		worker_start(scheduler->worker, sweep_job, sweep_done, scheduler);
 		return;
 	}
-	scheduler_take_health(scheduler);
-	scheduler->batch = change_queue_take(scheduler->parts.changes, scheduler->applied->model,
-					     &scheduler->candidate);
-	/* The change that health gave way to may have been refused. */
-	if (scheduler->health_due && !scheduler->candidate && !scheduler->batch.has_changes)
-		scheduler_take_health(scheduler);
-	if (scheduler->pass_due || scheduler->candidate || scheduler->batch.has_changes)
-		pass_start(scheduler);
+	batch = change_queue_take(scheduler->parts.changes);
+	if (scheduler->pass_due || batch.has_changes)
+		pass_start(scheduler, batch);
 }
 
 static void on_sweep_timer(UNUSED int fd, UNUSED short what, void *context)
@@ -278,24 +309,14 @@ static void on_counter_timer(int fd, short what, void *context)
 		on_pass_timer(fd, what, context);
 }
 
-static void on_health_timer(UNUSED int fd, UNUSED short what, void *context)
-{
-	struct scheduler *scheduler = context;
-
-	scheduler->health_due = true;
-	scheduler_dispatch(scheduler);
-}
-
 static void on_resync_timer(int fd, short what, void *context)
 {
 	struct scheduler *scheduler = context;
 
-	scheduler->confirm_due = true;
+	scheduler->resync_due = true;
 	pmtus_expire(scheduler->parts.pmtus);
-	/* A large answer leaves holes among long-lived blocks, which free() does not give back. */
-	malloc_trim(0);
 	scheduler->routes_changed |= ++scheduler->resyncs % RESYNCS_PER_ROUTE_LOOKUP == 0;
-	on_health_timer(fd, what, scheduler);
+	on_pass_timer(fd, what, scheduler);
 }
 
 static void on_network_change(int fd, UNUSED short what, void *context)
@@ -316,17 +337,19 @@ struct scheduler *scheduler_open(struct event_base *base, const struct scheduler
 				 struct error *err)
 {
 	struct scheduler *scheduler = mem_alloc(1, sizeof(*scheduler));
+	const struct failover_lane_parts lane = { parts->reconciler, parts->health, on_failover,
+						  scheduler };
 	struct loop_events *events = &scheduler->events;
 
 	scheduler->parts = *parts;
 	scheduler->monitor = monitor_open(err);
-	if (scheduler->monitor < 0 || !(scheduler->worker = worker_open(base, err))) {
+	if (scheduler->monitor < 0 || !(scheduler->worker = worker_open(base, err)) ||
+	    !(scheduler->lane = failover_lane_open(base, &lane, err))) {
 		scheduler_close(scheduler);
 		return NULL;
 	}
 	*events = (struct loop_events){ base, .context = scheduler };
-	scheduler->health_timer = loop_add_timer(events, on_health_timer);
-	scheduler->step_timer = loop_add_timer(events, on_health_timer);
+	scheduler->step_timer = loop_add_timer(events, on_pass_timer);
 	scheduler->settle_timer = loop_add_timer(events, on_pass_timer);
 	scheduler->hold_timer = loop_add_timer(events, on_pass_timer);
 	loop_add_interval(events, FLOW_SWEEP_MS, on_sweep_timer);
@@ -342,6 +365,7 @@ void scheduler_close(struct scheduler *scheduler)
 		return;
 	scheduler->stopping = true;
 	worker_close(scheduler->worker);
+	failover_lane_close(scheduler->lane);
 	change_queue_cancel(scheduler->parts.changes);
 	loop_events_free(&scheduler->events);
 	if (scheduler->monitor >= 0)
@@ -350,9 +374,20 @@ void scheduler_close(struct scheduler *scheduler)
 	free(scheduler);
 }
 
-void scheduler_start(struct scheduler *scheduler, struct pass *first)
+void scheduler_stop(struct scheduler *scheduler)
 {
-	scheduler_adopt(scheduler, first, NULL);
+	scheduler->stopping = true;
+	scheduler_dispatch(scheduler);
+}
+
+bool scheduler_is_busy(const struct scheduler *scheduler)
+{
+	return worker_is_busy(scheduler->worker);
+}
+
+void scheduler_start(struct scheduler *scheduler)
+{
+	scheduler_adopt(scheduler);
 	loop_add_reader(&scheduler->events, vip_guard_fd(scheduler->parts.reconciler->vip_guard),
 			on_verdict);
 }
@@ -363,11 +398,9 @@ void scheduler_submit(struct scheduler *scheduler, const struct change *change)
 	scheduler_dispatch(scheduler);
 }
 
-/* The checker calls this in the middle of its own work, so the pass starts from a timer. */
 void scheduler_note_health(struct scheduler *scheduler)
 {
-	if (!evtimer_pending(scheduler->health_timer, NULL))
-		timer_set(scheduler->health_timer, HEALTH_GATHER_MS);
+	failover_lane_wake(scheduler->lane);
 }
 
 void scheduler_note_network(struct scheduler *scheduler)
@@ -377,20 +410,16 @@ void scheduler_note_network(struct scheduler *scheduler)
 			  MAX(SETTLE_MS, MIN(PASS_REST * scheduler->last_pass_ms, RESYNC_MS)));
 }
 
-void scheduler_refresh_flow_counts(struct scheduler *scheduler)
+bool scheduler_refresh_flow_counts(struct scheduler *scheduler)
 {
-	struct flow_sweep *sweep = scheduler->parts.sweep;
-	int64_t began_ms = clock_ms();
+	const struct flow_sweep *sweep = scheduler->parts.sweep;
 
-	if (!flow_sweep_is_rested(sweep, true))
-		return;
-	if (worker_is_busy(scheduler->worker) || !flow_sweep_is_cheap(sweep)) {
-		scheduler->sweep_due = true;
-		scheduler_dispatch(scheduler);
-		return;
-	}
-	sweep_job(scheduler);
-	sweep_finish(scheduler, began_ms);
+	if (scheduler->stopping || !flow_sweep_is_rested(sweep, true))
+		return false;
+	scheduler->sweep_awaited = !worker_is_busy(scheduler->worker) && flow_sweep_is_cheap(sweep);
+	scheduler->sweep_due = true;
+	scheduler_dispatch(scheduler);
+	return scheduler->sweep_awaited;
 }
 
 const struct applied_state *scheduler_applied(const struct scheduler *scheduler)
@@ -405,5 +434,5 @@ struct timing scheduler_swaps(const struct scheduler *scheduler)
 
 bool scheduler_is_stuck(const struct scheduler *scheduler)
 {
-	return worker_is_stuck(scheduler->worker);
+	return worker_is_stuck(scheduler->worker) || failover_lane_is_stuck(scheduler->lane);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * Decides what the worker does next: a sweep, or a pass. Requests, health results, netlink events
- * and timers only mark work as due, and one pass then serves all that has come together.
+ * Decides what the worker does next: a sweep, or a pass. Requests, netlink events and timers only
+ * mark work as due, and one pass then serves all that has come together. Health has its own lane.
  */
 #pragma once
 
@@ -23,8 +23,8 @@ struct scheduler_parts {
 	struct pmtus *pmtus;
 	/* As in struct pass, and so on the worker. */
 	int (*check)(const struct config *config, const struct config *previous, struct error *err);
-	/* Called with each new applied state before it is shared, so it may add a problem. */
-	void (*applied)(void *context, struct applied_state *applied);
+	void (*applied)(void *context, const struct applied_state *applied);
+	void (*swept)(void *context); /* see scheduler_refresh_flow_counts() */
 	void *context;
 };
 
@@ -33,16 +33,22 @@ struct scheduler *scheduler_open(struct event_base *base, const struct scheduler
 				 struct error *err);
 /* Lets a running job end, and refuses the changes that are still waiting. */
 void scheduler_close(struct scheduler *scheduler);
-/* Takes over the results of the pass that the daemon started with. */
-void scheduler_start(struct scheduler *scheduler, struct pass *first);
+/* Once the daemon's first pass has published its state. */
+void scheduler_start(struct scheduler *scheduler);
+/* Starts no more jobs, and refuses all changes but those of the running one. */
+void scheduler_stop(struct scheduler *scheduler);
+bool scheduler_is_busy(const struct scheduler *scheduler);
 
 /* Takes over the change's `request`. */
 void scheduler_submit(struct scheduler *scheduler, const struct change *change);
-/* Each makes a pass due, after a pause in which more such news may come. */
 void scheduler_note_health(struct scheduler *scheduler);
+/* Makes a pass due, after a pause in which more such news may come. */
 void scheduler_note_network(struct scheduler *scheduler);
-/* Counts the flows again if the counts are stale: now if that is cheap, or else soon. */
-void scheduler_refresh_flow_counts(struct scheduler *scheduler);
+/*
+ * Has the flows counted again if the counts are stale. Returns whether that is quick enough to wait
+ * for; `swept` is then called at its end.
+ */
+bool scheduler_refresh_flow_counts(struct scheduler *scheduler);
 
 const struct applied_state *scheduler_applied(const struct scheduler *scheduler);
 struct timing scheduler_swaps(const struct scheduler *scheduler);

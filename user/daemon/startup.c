@@ -23,9 +23,10 @@ static struct model *model_at_start(const struct file_options *options, const st
 {
 	struct edit edit = { .options = options, .err = err };
 
-	edit.model = stored ? model_copy(stored) : model_first(options, read_file, err);
-	if (edit.model && ((stored && (read_file ? edit_reload : edit_resume)(&edit)) ||
-			   model_settle(edit.model, err))) {
+	if (stored)
+		return edit_run(read_file ? edit_reload : edit_resume, &edit, stored);
+	edit.model = model_first(options, read_file, err);
+	if (edit.model && model_settle(edit.model, err)) {
 		shared_release(edit.model);
 		return NULL;
 	}
@@ -36,26 +37,28 @@ static int startup_try(struct startup *startup, const struct model *stored, bool
 		       struct error *err)
 {
 	struct model *model = model_at_start(startup->options, stored, read_file, err);
-	struct pass *pass = &startup->pass;
-
 	/*
 	 * An earlier release's directory is left as it is until the whole start has succeeded, so
 	 * that the release can still read it after a failure.
 	 */
-	*pass = (struct pass){ .reconciler = startup->reconciler,
-			       .model = model,
-			       .previous = stored,
-			       .store = !store_has_old_format(startup->store) };
+	struct pass pass = { .reconciler = startup->reconciler,
+			     .model = model,
+			     .previous = stored,
+			     .has_changes = true,
+			     .store = !store_has_old_format(startup->store),
+			     .result = -1 };
+
 	reconciler_close(startup->reconciler);
 	if (model && !reconciler_open(startup->reconciler, startup->store, model, stored,
 				      startup->pmtus, err)) {
-		pass->pmtus = *startup->pmtus;
-		array_unshare(&pass->pmtus);
-		reconcile_run(pass);
-		*err = pass->err;
+		pass.pmtus = *startup->pmtus;
+		reconcile_run(&pass);
+		*err = pass.err;
 	}
 	shared_release(model);
-	return pass->applied ? 0 : -1;
+	json_decref(pass.offloads);
+	json_decref(pass.problems);
+	return pass.result;
 }
 
 int startup_run(struct startup *startup, struct error *err)

@@ -10,7 +10,6 @@ struct startup {
 	struct reconciler *reconciler; /* zeroed; close it after a failure too */
 	struct pmtus *pmtus; /* gains those that the running program knows */
 
-	struct pass pass; /* after success, the caller takes over its results */
 	struct error file_error; /* if not "", the file was refused, and the last good one runs */
 };
 

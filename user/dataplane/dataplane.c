@@ -6,16 +6,16 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "dataplane/backends.h"
+#include "dataplane/ids/backends.h"
 #include "dataplane/bpf_util.h"
 #include "dataplane/ecmp_groups.h"
+#include "dataplane/exceptions.h"
+#include "dataplane/ids/heirs.h"
+#include "dataplane/ids/service_ids.h"
 #include "dataplane/migrate_v2.h"
 #include "dataplane/own_mac_table.h"
 #include "dataplane/service_map_build.h"
-#include "util/clock.h"
 #include "util/text.h"
-
-#define HANDSHAKE_MS 500
 
 /* Loads this release's program over the maps, with the sizes that they have. */
 static struct program *program_take_over_layout(uint32_t id, struct error *err)
@@ -49,6 +49,35 @@ static struct program *program_take_over(uint32_t id, struct error *err)
 	return program;
 }
 
+/* What the last daemon's service map says. */
+static void dataplane_recall(struct dataplane *dataplane)
+{
+	const struct program *program = dataplane->program;
+	struct hb_service_map *map;
+	uint32_t slots;
+	uint32_t id;
+	int fd;
+
+	if (!program->has_service_map ||
+	    bpf_map_lookup_elem(program->maps[MAP_SERVICE_MAP], &(uint32_t){ 0 }, &id) ||
+	    (fd = bpf_map_get_fd_by_id(id)) < 0)
+		return;
+	slots = program_sizes(program).service_map_slots;
+	map = mem_alloc(HB_SERVICE_MAP_SIZE(slots), 1);
+	bpf_map_lookup_elem(fd, &(uint32_t){ 0 }, map);
+	dataplane->owners = service_ids_read(map, slots);
+	for (uint32_t slot = 0; slot < slots; slot++) {
+		const struct hb_vip *vip = &map->slots[slot].vip;
+		struct hb_addr address = { .family = vip->family };
+
+		memcpy(address.word, vip->word, sizeof(address.word));
+		if (vip->link)
+			*array_push(&dataplane->answered_vips) = address;
+	}
+	free(map);
+	close(fd);
+}
+
 struct dataplane *dataplane_open(uint32_t program, struct error *err)
 {
 	struct dataplane *dataplane = mem_alloc(1, sizeof(*dataplane));
@@ -56,10 +85,15 @@ struct dataplane *dataplane_open(uint32_t program, struct error *err)
 	pthread_mutex_init(&dataplane->lock, NULL);
 	/* The last daemon may have ended before packets had left what it replaced. */
 	dataplane->unsettled = true;
-	if (!program || (dataplane->program = program_take_over(program, err)))
+	if (!program)
 		return dataplane;
-	dataplane_close(dataplane);
-	return NULL;
+	dataplane->program = program_take_over(program, err);
+	if (!dataplane->program) {
+		dataplane_close(dataplane);
+		return NULL;
+	}
+	dataplane_recall(dataplane);
+	return dataplane;
 }
 
 static void service_map_release(struct service_map *map)
@@ -74,8 +108,8 @@ void dataplane_abandon(struct dataplane *dataplane)
 {
 	staging_clear(&dataplane->staging);
 	service_map_release(&dataplane->next_service_map);
-	program_close(dataplane->next);
-	dataplane->next = NULL;
+	program_close(dataplane->spare);
+	dataplane->spare = NULL;
 }
 
 void dataplane_close(struct dataplane *dataplane)
@@ -85,12 +119,14 @@ void dataplane_close(struct dataplane *dataplane)
 	dataplane_abandon(dataplane);
 	service_map_release(&dataplane->service_map);
 	program_close(dataplane->program);
+	free(dataplane->owners.items);
+	free(dataplane->answered_vips.items);
 	free(dataplane);
 }
 
 static const struct program *dataplane_target(const struct dataplane *dataplane)
 {
-	return dataplane->next ?: dataplane->program;
+	return dataplane->spare ?: dataplane->program;
 }
 
 static uint32_t plan_buckets(const struct plan *plan)
@@ -102,6 +138,13 @@ bool dataplane_defers_resize(const struct dataplane *dataplane, const struct pla
 {
 	return dataplane->program && dataplane->program->config.old_buckets &&
 	       dataplane->program->config.buckets != plan_buckets(plan);
+}
+
+uint64_t dataplane_flow_bytes(const struct dataplane *dataplane, const struct plan *plan)
+{
+	if (dataplane->program && dataplane->program->config.buckets == plan_buckets(plan))
+		return 0;
+	return plan_buckets(plan) / 2 * (sizeof(struct hb_flow_set) + sizeof(struct hb_seq_set));
 }
 
 static int dataplane_fit_program(struct dataplane *dataplane, const struct plan *plan,
@@ -120,47 +163,70 @@ static int dataplane_fit_program(struct dataplane *dataplane, const struct plan 
 		sizes.buckets = now->config.buckets;
 	if (now && program_has_sizes(now, &sizes))
 		return 0;
-	dataplane->next = program_load(now, &sizes, err);
-	return dataplane->next ? 0 : -1;
+	dataplane->spare = program_load(now, &sizes, err);
+	return dataplane->spare ? 0 : -1;
 }
 
-static void services_assign(const struct hb_service_record *records, struct plan *plan)
+int dataplane_sweep(struct dataplane *dataplane, struct flow_counts *counts, struct error *err)
 {
-	uint32_t unused = 0;
+	/* Not by the spare, which would take entries away from the program that is attached. */
+	return flows_sweep(dataplane->program ?: dataplane->spare, &dataplane->writing, counts,
+			   err);
+}
 
-	for (uint32_t id = 1; id < HB_SERVICE_IDS; id++) {
-		struct plan_service *service =
-			*records[id].name
-				? array_search(&plan->services, records[id].name, text_order)
-				: NULL;
+/* Some ids take one sweep to be let go, and another to be freed. */
+static int dataplane_assign_backends(struct dataplane *dataplane,
+				     const struct successions *successions, struct plan *plan,
+				     struct error *err)
+{
+	const struct program *program = dataplane_target(dataplane);
+	bool fits = backends_assign(program, successions, plan);
+	struct flow_counts *counts;
+	int result;
 
-		if (service)
-			service->id = id;
+	if (fits && !backends_resume_tracking(program, plan))
+		return 0;
+	counts = mem_alloc(1, sizeof(*counts));
+	result = dataplane_sweep(dataplane, counts, err);
+	if (!result && !fits)
+		result = dataplane_sweep(dataplane, counts, err);
+	free(counts);
+	if (!result && !backends_assign(program, successions, plan))
+		return error_set(err,
+				 "more than the limit of %d backends, counting those that are on "
+				 "their way out; remove some first",
+				 HB_BACKEND_IDS - 1);
+	return result;
+}
+
+/* An inherited flow may disagree with its new table, and may still be in a log of its old one. */
+static void dataplane_mark_inherited(struct dataplane *dataplane,
+				     const struct successions *successions, const struct plan *plan)
+{
+	struct hb_exceptions *exceptions = &dataplane_target(dataplane)->globals->exceptions;
+
+	array_for_each(each, successions) {
+		if (each->from == plan->services.items[each->to].id)
+			continue;
+		exceptions_mark_service(exceptions, each->from);
+		exceptions_mark_service(exceptions, plan->services.items[each->to].id);
+		dataplane->staging.slots_move = true;
 	}
-	array_for_each(service, &plan->services)
-		while (!service->id && ++unused < HB_SERVICE_IDS)
-			service->id = *records[unused].name ? 0 : unused;
+	array_for_each(id, &plan->former_ids)
+		exceptions_mark_backend(exceptions, *id);
 }
 
 static int dataplane_assign(struct dataplane *dataplane, struct plan *plan, struct error *err)
 {
 	const struct program *program = dataplane_target(dataplane);
-	struct flow_counts *flow_counts;
+	struct successions successions = service_ids_assign(program, &dataplane->owners, plan);
 	int result;
 
-	services_assign(program->services, plan);
 	ecmp_groups_assign(program, plan);
-	if (backends_assign(program, plan) && !backends_resume_tracking(program, plan))
-		return 0;
-	flow_counts = mem_alloc(1, sizeof(*flow_counts));
-	/* Not by `next`, which would take entries away from the program that is attached. */
-	result = flows_sweep(dataplane->program ?: program, flow_counts, err);
-	free(flow_counts);
-	if (!result && !backends_assign(program, plan))
-		return error_set(err,
-				 "more than the limit of %d backends, counting those that are on "
-				 "their way out; remove some first",
-				 HB_BACKEND_IDS - 1);
+	result = dataplane_assign_backends(dataplane, &successions, plan, err);
+	if (!result)
+		dataplane_mark_inherited(dataplane, &successions, plan);
+	free(successions.items);
 	return result;
 }
 
@@ -171,8 +237,8 @@ static int dataplane_stage_service_map(struct dataplane *dataplane, const struct
 	struct service_map *next = &dataplane->next_service_map;
 
 	*next = (struct service_map){ service_map_build(plan, slots), slots, .fd = -1 };
-	if (!dataplane->next && dataplane->service_map.content &&
-	    dataplane->program->has_service_map &&
+	if (!dataplane->spare && dataplane->service_map.content &&
+	    dataplane->service_map.slots == slots && dataplane->program->has_service_map &&
 	    !memcmp(next->content, dataplane->service_map.content, HB_SERVICE_MAP_SIZE(slots))) {
 		service_map_release(next);
 		return 0;
@@ -193,26 +259,9 @@ int dataplane_begin(struct dataplane *dataplane, struct plan *plan, struct error
 }
 
 int dataplane_stage(struct dataplane *dataplane, const struct plan_service *service,
-		    const uint16_t *indexes, struct error *err)
+		    const uint16_t *indexes, struct staging *staging, struct error *err)
 {
-	return table_stage(dataplane_target(dataplane), service, indexes, &dataplane->staging, err);
-}
-
-/*
- * Packets of the slots that have been marked now write the flow table at once. Earlier ones must be
- * in it too before those slots move, or their flows would follow the new table.
- */
-static int dataplane_prepare_move(const struct dataplane *dataplane, struct error *err)
-{
-	int flags = program_flush_logs(dataplane->program, err);
-
-	if (flags > 0 && flags & HB_FLUSH_LOGGING)
-		flags = packets_await(dataplane->program, err)
-				?: program_flush_logs(dataplane->program, err);
-	/* A SYN that was left untracked is in no log. Its ACK makes the entry. */
-	if (flags > 0 && flags & HB_FLUSH_FLOODED)
-		clock_sleep_ms(HANDSHAKE_MS);
-	return flags < 0 ? -1 : 0;
+	return table_stage(dataplane->program ?: dataplane->spare, service, indexes, staging, err);
 }
 
 /* Installing the same one again serves to wait for the packets in flight. */
@@ -224,7 +273,8 @@ static int service_map_install(const struct program *program, const struct servi
 	return swaps_apply(program, &(struct swaps){ &swap, 1 }, err);
 }
 
-static int dataplane_commit_service_map(struct dataplane *dataplane, struct error *err)
+static int dataplane_commit_service_map(struct dataplane *dataplane, const struct plan *plan,
+					struct error *err)
 {
 	service_cache_clear(&dataplane->program->globals->service_cache);
 	dataplane->has_service_cache = false;
@@ -236,47 +286,76 @@ static int dataplane_commit_service_map(struct dataplane *dataplane, struct erro
 	pthread_mutex_unlock(&dataplane->lock);
 	dataplane->next_service_map.content = NULL;
 	dataplane->program->has_service_map = true;
+	free(dataplane->owners.items);
+	dataplane->owners = service_ids_planned(plan);
 	return 0;
 }
 
-int dataplane_commit(struct dataplane *dataplane, struct plan *plan, struct error *err)
+int dataplane_commit_backends(struct dataplane *dataplane, struct plan *plan, struct error *err)
 {
-	/* By the program that is attached, whose flow table `next` may not share. */
-	if (dataplane->staging.slots_move && dataplane_prepare_move(dataplane, err))
-		return -1;
-	if (dataplane->next) {
-		pthread_mutex_lock(&dataplane->lock);
-		program_close(dataplane->program);
-		dataplane->program = dataplane->next;
-		pthread_mutex_unlock(&dataplane->lock);
-		dataplane->next = NULL;
-		dataplane->unsettled = true;
-	}
+	if (!dataplane->program)
+		dataplane_switch_program(dataplane);
 	array_for_each(service, &plan->services)
 		memcpy(dataplane->program->services[service->id].name, service->name, HB_NAME_SIZE);
 	own_macs_add(&dataplane->program->globals->own_macs, plan->own_macs.items,
 		     plan->own_macs.count);
 	dataplane->unsettled |= backends_publish(dataplane->program, plan);
-	if (staging_apply(dataplane->program, &dataplane->staging, err))
-		return -1;
-	dataplane->tables_swapped += dataplane->staging.installs.count;
-	staging_clear(&dataplane->staging);
-	/* A program that has one keeps its VIPs and ports until attaching has succeeded. */
-	return dataplane->program->has_service_map ? 0
-						   : dataplane_commit_service_map(dataplane, err);
+	return heirs_publish(dataplane->program, plan, err);
 }
 
-static bool service_is_gone(const struct hb_service_record *record, const struct plan *plan)
+int dataplane_commit_tables(struct dataplane *dataplane, struct staging *staging, struct error *err)
 {
-	return *record->name && !array_search(&plan->services, record->name, text_order);
+	struct staging part = staging_split(staging);
+	int result = staging_apply(dataplane->program, &part, err);
+
+	if (!result)
+		dataplane->tables_swapped += part.installs.count;
+	staging_clear(&part);
+	return result;
+}
+
+void dataplane_switch_program(struct dataplane *dataplane)
+{
+	struct program *program = dataplane->program;
+
+	pthread_mutex_lock(&dataplane->lock);
+	dataplane->program = dataplane->spare;
+	pthread_mutex_unlock(&dataplane->lock);
+	dataplane->spare = program;
+	dataplane->unsettled = true;
+}
+
+int dataplane_commit_program(struct dataplane *dataplane, const struct plan *plan,
+			     struct error *err)
+{
+	if (dataplane->spare)
+		dataplane_switch_program(dataplane);
+	/* A program that has one keeps its VIPs and ports until attaching has succeeded. */
+	return dataplane->program->has_service_map
+		       ? 0
+		       : dataplane_commit_service_map(dataplane, plan, err);
+}
+
+static int dataplane_stage_removals(struct dataplane *dataplane, const struct plan *plan,
+				    struct error *err)
+{
+	bool planned[HB_SERVICE_IDS] = { false };
+
+	array_for_each(service, &plan->services)
+		planned[service->id] = true;
+	for (uint32_t id = 1; id < HB_SERVICE_IDS; id++)
+		if (*dataplane->program->services[id].name && !planned[id] &&
+		    table_stage_removal(dataplane->program, id, &dataplane->staging, err))
+			return -1;
+	return 0;
 }
 
 int dataplane_retire(struct dataplane *dataplane, struct plan *plan, struct error *err)
 {
-	struct hb_service_record *records = dataplane->program->services;
 	struct hb_own_macs *own_macs = &dataplane->program->globals->own_macs;
 
-	if (dataplane->next_service_map.content && dataplane_commit_service_map(dataplane, err))
+	if (dataplane->next_service_map.content &&
+	    dataplane_commit_service_map(dataplane, plan, err))
 		return -1;
 	if (!dataplane->has_service_cache)
 		service_cache_fill(&dataplane->program->globals->service_cache, plan);
@@ -285,17 +364,20 @@ int dataplane_retire(struct dataplane *dataplane, struct plan *plan, struct erro
 	plan->unplaced_macs = own_macs_add(own_macs, plan->own_macs.items, plan->own_macs.count);
 	backends_end_tracking(dataplane->program, plan);
 	dataplane->unsettled |= backends_retire_others(dataplane->program, plan);
-	for (uint32_t id = 1; id < HB_SERVICE_IDS; id++)
-		if (service_is_gone(&records[id], plan) &&
-		    table_stage_removal(dataplane->program, id, &dataplane->staging, err))
-			return -1;
-	if ((dataplane->unsettled &&
-	     service_map_install(dataplane->program, &dataplane->service_map, err)) ||
+	if (dataplane->unsettled &&
+	    service_map_install(dataplane->program, &dataplane->service_map, err))
+		return -1;
+	dataplane->unsettled = false;
+	return 0;
+}
+
+int dataplane_remove_tables(struct dataplane *dataplane, const struct plan *plan, struct error *err)
+{
+	if (dataplane_stage_removals(dataplane, plan, err) ||
 	    staging_apply(dataplane->program, &dataplane->staging, err))
 		return -1;
 	array_for_each(swap, &dataplane->staging.removals)
-		records[swap->key] = (struct hb_service_record){ 0 };
-	dataplane->unsettled = false;
+		dataplane->program->services[swap->key] = (struct hb_service_record){ 0 };
 	staging_clear(&dataplane->staging);
 	return 0;
 }

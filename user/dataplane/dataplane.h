@@ -2,9 +2,11 @@
 /*
  * Publishes plans. Whatever can fail for want of memory happens before the commit:
  *
- *   begin, stage each table that changed, commit, attach (attach.h), retire; or else abandon.
+ *   begin, stage each table that changed, prepare the move; then commit the backends, the tables
+ *   and the program, attach (attach.h), retire, and remove tables. Abandon in any case.
  *
- * One thread at a time may do that, or sweep. Any thread may use inspect.h meanwhile.
+ * One thread at a time may do that, or sweep. Beside it another may replace tables for a failover.
+ * Whoever installs anything holds `writing`. Any thread may use inspect.h.
  */
 #pragma once
 
@@ -13,6 +15,7 @@
 
 #include "dataplane/flow_table.h"
 #include "dataplane/tables.h"
+#include "util/succession.h"
 
 /* A service map, in memory and as a BPF map. */
 struct service_map {
@@ -24,9 +27,13 @@ struct service_map {
 struct dataplane {
 	/* Held to replace `program` or `service_map`, and to read them from another thread. */
 	pthread_mutex_t lock;
+	struct fair_lock writing;
 	struct program *program;
-	struct program *next; /* loaded for the plan in hand, if its sizes differ */
+	/* Loaded for the plan in hand, if its sizes differ; after the commit, the one before. */
+	struct program *spare;
 	struct service_map service_map;
+	struct port_owners owners; /* what the installed service map lists */
+	ARRAY(struct hb_addr) answered_vips; /* in that of the last daemon */
 	bool has_service_cache; /* it is filled from that map */
 	struct service_map next_service_map;
 	struct staging staging;
@@ -43,13 +50,28 @@ struct dataplane *dataplane_open(uint32_t program, struct error *err);
 /* What is attached keeps forwarding. */
 void dataplane_close(struct dataplane *dataplane);
 
+/* These two must not be called with `writing` held. */
+int dataplane_sweep(struct dataplane *dataplane, struct flow_counts *counts, struct error *err);
 int dataplane_begin(struct dataplane *dataplane, struct plan *plan, struct error *err);
+
 int dataplane_stage(struct dataplane *dataplane, const struct plan_service *service,
-		    const uint16_t *indexes, struct error *err);
-int dataplane_commit(struct dataplane *dataplane, struct plan *plan, struct error *err);
-/* Switches to the plan's VIPs and ports, and removes what those no longer lead to. */
+		    const uint16_t *indexes, struct staging *staging, struct error *err);
+int dataplane_commit_backends(struct dataplane *dataplane, struct plan *plan, struct error *err);
+/* Installs as many of them as take one wait for RCU, and takes those out of `staging`. */
+int dataplane_commit_tables(struct dataplane *dataplane, struct staging *staging,
+			    struct error *err);
+int dataplane_commit_program(struct dataplane *dataplane, const struct plan *plan,
+			     struct error *err);
+/* Exchanges the program and the spare, as when the new one could not be attached. */
+void dataplane_switch_program(struct dataplane *dataplane);
+/* Switches to the plan's VIPs and ports, and retires the backends that those no longer lead to. */
 int dataplane_retire(struct dataplane *dataplane, struct plan *plan, struct error *err);
+/* Those of services that are gone. No failover touches them, so it needs no lock. */
+int dataplane_remove_tables(struct dataplane *dataplane, const struct plan *plan,
+			    struct error *err);
 void dataplane_abandon(struct dataplane *dataplane);
 
+/* What a flow table for the plan would take beside the present one. */
+uint64_t dataplane_flow_bytes(const struct dataplane *dataplane, const struct plan *plan);
 /* Whether the flow table keeps another size than the plan's, until an earlier resize has ended. */
 bool dataplane_defers_resize(const struct dataplane *dataplane, const struct plan *plan);

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "dataplane/backends.h"
+#include "dataplane/ids/backends.h"
 
 static uint8_t ecmp_group_place(struct hb_ecmp_group *ecmp_groups, bool *taken,
 				const struct hb_ecmp_group *ecmp_group)

@@ -20,14 +20,18 @@ static void exceptions_unsettle(struct hb_exceptions *exceptions)
 	exceptions->last_move = HB_JUST_NOW;
 }
 
+/* A change and a failover may both be marking. */
 void exceptions_mark_slot(struct hb_exceptions *exceptions, uint32_t service, uint32_t slot)
 {
+	uint8_t mark = (HB_MARK_MOVED | HB_MARK_MOVING) << hb_mark_shift(slot);
 	uint32_t row = service % HB_MARK_ROWS;
+	uint8_t *marks = &exceptions->marks[row][hb_mark_byte(slot)];
 
 	exceptions_unsettle(exceptions);
-	exceptions->marked_rows |= UINT64_C(1) << row;
-	exceptions->marks[row][hb_mark_byte(slot)] |= (HB_MARK_MOVED | HB_MARK_MOVING)
-						      << hb_mark_shift(slot);
+	if (!(exceptions->marked_rows >> row & 1))
+		__atomic_or_fetch(&exceptions->marked_rows, UINT64_C(1) << row, __ATOMIC_RELAXED);
+	if (mark & ~*marks)
+		__atomic_or_fetch(marks, mark, __ATOMIC_RELAXED);
 }
 
 void exceptions_mark_backend(struct hb_exceptions *exceptions, uint32_t backend)
@@ -50,7 +54,7 @@ void exceptions_mark_all(struct hb_exceptions *exceptions)
 		exceptions_mark_backend(exceptions, id);
 }
 
-/* No sweep runs during a change, so whatever was marked before this one has moved by now. */
+/* No sweep begins during a change, so whatever was marked before this one has moved by now. */
 static void exceptions_date_moves(struct hb_exceptions *exceptions, uint32_t now)
 {
 	if (exceptions->last_move != HB_JUST_NOW)
@@ -79,7 +83,7 @@ void exception_list_add(struct exception_list *list, uint32_t service, uint64_t 
 	if (!list->filter)
 		list->filter = mem_alloc(HB_FILTER_WORDS_MAX, sizeof(*list->filter));
 	list->filter[fingerprint % HB_FILTER_WORDS_MAX] |= hb_filter_bits(fingerprint);
-	list->rows |= UINT64_C(1) << service % HB_MARK_ROWS;
+	list->rows |= service == ANY_SERVICE ? UINT64_MAX : UINT64_C(1) << service % HB_MARK_ROWS;
 	list->count++;
 }
 
@@ -118,7 +122,8 @@ static void row_settle(struct hb_exceptions *exceptions, uint32_t row, bool has_
 
 void exceptions_end_sweep(struct hb_exceptions *exceptions, struct exception_list *list)
 {
-	if (!list->wanted)
+	/* After a failover during the sweep, the list may lack what that has moved. */
+	if (!list->wanted || exceptions->last_move == HB_JUST_NOW)
 		return;
 	if (list->count)
 		filter_install(exceptions, list);

@@ -21,6 +21,9 @@ struct exception_list {
 };
 
 struct exception_list exceptions_begin_sweep(struct hb_exceptions *exceptions, uint32_t now);
+/* For an entry whose backend does not tell its service. */
+#define ANY_SERVICE 0
+
 void exception_list_add(struct exception_list *list, uint32_t service, uint64_t entry);
 /* After a whole sweep: installs the filter, and clears the marks that it makes needless. */
 void exceptions_end_sweep(struct hb_exceptions *exceptions, struct exception_list *list);

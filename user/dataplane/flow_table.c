@@ -4,9 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "dataplane/backends.h"
+#include "dataplane/ids/backends.h"
 #include "dataplane/bpf_util.h"
 #include "dataplane/exceptions.h"
+#include "dataplane/ids/heirs.h"
 
 /* The clock is read again this often, to stay well within HB_TICK_SLACK of the data plane's. */
 #define SETS_PER_CLOCK_READ 65536
@@ -44,7 +45,7 @@ static bool entry_is_live(const struct sweep *sweep, uint64_t entry)
 	const struct program *program = sweep->program;
 	uint32_t id = hb_flow_backend(entry);
 
-	return backend_service(program, id) &&
+	return (backend_service(program, id) || program->globals->backend_info[id].former) &&
 	       !(program->globals->backend_info[id].untracked & tracking) &&
 	       !hb_flow_expired(entry, &program->globals->backends[id], sweep->now);
 }
@@ -76,8 +77,11 @@ static void entry_count(struct sweep *sweep, uint64_t entry)
 	sweep->counts->established +=
 		state == HB_FLOW_ESTABLISHED || state == HB_FLOW_UDP_ESTABLISHED;
 	sweep->counts->entries++;
-	if (sweep->exceptions.wanted &&
-	    hb_flow_may_be_exception(entry, &sweep->program->globals->exceptions, sweep->now))
+	if (!sweep->exceptions.wanted)
+		return;
+	if (sweep->program->globals->backend_info[id].former)
+		exception_list_add(&sweep->exceptions, ANY_SERVICE, entry);
+	else if (hb_flow_may_be_exception(entry, &sweep->program->globals->exceptions, sweep->now))
 		exception_list_add(&sweep->exceptions, backend_service(sweep->program, id), entry);
 }
 
@@ -116,7 +120,9 @@ static int backends_free_retired(const struct program *program, struct error *er
 	int result = 0;
 
 	for (uint32_t id = 1; id < HB_BACKEND_IDS && !result; id++) {
-		if (backend_service(program, id) || backend_is_free(program, id))
+		if (backend_service(program, id) || backend_is_free(program, id) ||
+		    program->globals->backend_info[id].former ||
+		    program->globals->backend_info[id].heir_in)
 			continue;
 		if (bpf_map_update_elem(program->maps[MAP_TRAFFIC], &id, zeros, BPF_ANY)) {
 			result = error_set(err, "cannot reset a backend's counters: %m");
@@ -129,20 +135,27 @@ static int backends_free_retired(const struct program *program, struct error *er
 	return result;
 }
 
-int flows_sweep(const struct program *program, struct flow_counts *flow_counts, struct error *err)
+int flows_sweep(const struct program *program, struct fair_lock *writing,
+		struct flow_counts *flow_counts, struct error *err)
 {
 	struct sweep sweep = { program, flow_counts, .now = 0 };
 	int result;
 
 	memset(flow_counts, 0, sizeof(*flow_counts));
-	if (program_flush_logs(program, err) < 0 || program_now(program, &sweep.now, err))
+	fair_lock_take(writing);
+	result = program_flush_logs(program, err) < 0 || program_now(program, &sweep.now, err);
+	if (!result)
+		sweep.exceptions = exceptions_begin_sweep(&program->globals->exceptions, sweep.now);
+	fair_lock_release(writing);
+	if (result)
 		return -1;
-	sweep.exceptions = exceptions_begin_sweep(&program->globals->exceptions, sweep.now);
 	/* Flows move from the old table to the new, so in this order none is missed. */
 	result = table_sweep(&sweep, &program->old_flows, err)
 			 ?: table_sweep(&sweep, &program->flows, err);
+	fair_lock_take(writing);
 	if (!result)
 		exceptions_end_sweep(&program->globals->exceptions, &sweep.exceptions);
+	fair_lock_release(writing);
 	free(sweep.exceptions.filter);
 	for (uint32_t id = 1; id < HB_BACKEND_IDS; id++) {
 		__u8 *completed = &program->globals->handshake_completed[id];
@@ -151,7 +164,11 @@ int flows_sweep(const struct program *program, struct flow_counts *flow_counts, 
 			flow_counts->handshakes[id].completed =
 				__atomic_exchange_n(completed, 0, __ATOMIC_RELAXED);
 	}
-	return result ?: backends_free_retired(program, err);
+	/* A former id that this ends still has entries, so only the next sweep may free it. */
+	if (result || backends_free_retired(program, err))
+		return -1;
+	heirs_settle(program, flow_counts);
+	return 0;
 }
 
 static uint64_t table_find(const struct flow_table *table, uint64_t hash)

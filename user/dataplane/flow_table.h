@@ -3,6 +3,7 @@
 #pragma once
 
 #include "dataplane/program.h"
+#include "util/thread.h"
 
 /* One backend's TCP handshakes. */
 struct handshake_counts {
@@ -25,9 +26,11 @@ struct flow_counts {
 
 /*
  * Clears entries that have expired, that a service no longer tracks, and those of retired backends,
- * whose ids it then frees. It also settles moves (dataplane/exceptions.h).
+ * whose ids it then frees. It also settles moves (dataplane/exceptions.h), for which it takes the
+ * lock briefly.
  */
-int flows_sweep(const struct program *program, struct flow_counts *flow_counts, struct error *err);
+int flows_sweep(const struct program *program, struct fair_lock *writing,
+		struct flow_counts *flow_counts, struct error *err);
 bool flow_table_is_empty(const struct flow_table *table);
 /* A flow's entry, or 0. */
 uint64_t flows_find(const struct program *program, const struct hb_tuple *tuple);

@@ -5,13 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <unistd.h>
 
-#include "dataplane/backends.h"
+#include "dataplane/ids/backends.h"
 #include "dataplane/bpf_util.h"
+#include "dataplane/ids/heirs.h"
 #include "util/backend_key.h"
-
-#define OPEN_TRIES 4
 
 static int inspect_sum(struct dataplane *dataplane, enum program_map map, uint32_t key, void *sums,
 		       size_t size, struct error *err)
@@ -39,14 +37,15 @@ int inspect_traffic(struct dataplane *dataplane, uint32_t backend, struct hb_tra
 	return inspect_sum(dataplane, MAP_TRAFFIC, backend, traffic, sizeof(*traffic), err);
 }
 
-/* A table may be swapped out, and freed, between reading its id and opening it. */
 static int table_require(const struct program *program, uint32_t service, struct table_view *view,
 			 struct error *err)
 {
-	for (int try = 0; try < OPEN_TRIES; try++)
-		if (!table_open(program, service, view, err))
-			return view->head ? 0 : error_set(err, "the service has no table");
-	return -1;
+	if (table_open(program, service, view, err))
+		return -1;
+	if (view->head)
+		return 0;
+	error_format(err, "the service has just been removed");
+	return INSPECT_GONE;
 }
 
 int inspect_table(struct dataplane *dataplane, uint32_t service, struct table_copy *copy,
@@ -87,13 +86,14 @@ static int flow_choose(const struct program *program, uint32_t service,
 		       const struct hb_tuple *tuple, struct flow_choice *choice, struct error *err)
 {
 	uint32_t kind = tuple->protocol == IPPROTO_UDP ? HB_PACKET_UDP : HB_PACKET_TCP;
-	uint64_t entry = flows_find(program, tuple);
+	uint64_t entry = heirs_inherit(program, flows_find(program, tuple), service);
 	const struct hb_backend *backend = &program->globals->backends[hb_flow_backend(entry)];
 	struct table_view view;
 	uint32_t now;
+	int result = program_now(program, &now, err) ?: table_require(program, service, &view, err);
 
-	if (program_now(program, &now, err) || table_require(program, service, &view, err))
-		return -1;
+	if (result)
+		return result;
 	choice->slot = hb_table_slot(view.head, tuple);
 	choice->by_table = program->globals->backend_info[view.slots[choice->slot]].key;
 	choice->tracked = view.head->flags & HB_SERVICE_TRACK_TCP << kind &&
@@ -153,29 +153,8 @@ struct flow_capacity inspect_capacity(struct dataplane *dataplane)
 
 void inspect_answered_vips(const struct dataplane *dataplane, answered_taker take, void *context)
 {
-	const struct program *program = dataplane->program;
-	struct hb_service_map *map;
-	uint32_t slots;
-	uint32_t id;
-	int fd;
-
-	if (!program || !program->has_service_map ||
-	    bpf_map_lookup_elem(program->maps[MAP_SERVICE_MAP], &(uint32_t){ 0 }, &id) ||
-	    (fd = bpf_map_get_fd_by_id(id)) < 0)
-		return;
-	slots = program_sizes(program).service_map_slots;
-	map = mem_alloc(HB_SERVICE_MAP_SIZE(slots), 1);
-	bpf_map_lookup_elem(fd, &(uint32_t){ 0 }, map);
-	for (uint32_t slot = 0; slot < slots; slot++) {
-		const struct hb_vip *vip = &map->slots[slot].vip;
-		struct hb_addr address = { .family = vip->family };
-
-		memcpy(address.word, vip->word, sizeof(address.word));
-		if (vip->link)
-			take(context, &address);
-	}
-	free(map);
-	close(fd);
+	array_for_each(vip, &dataplane->answered_vips)
+		take(context, vip);
 }
 
 void inspect_backends(const struct dataplane *dataplane, backend_taker take, void *context)
@@ -183,7 +162,7 @@ void inspect_backends(const struct dataplane *dataplane, backend_taker take, voi
 	const struct program *program = dataplane->program;
 
 	for (uint32_t id = 1; program && id < HB_BACKEND_IDS; id++)
-		if (backend_service(program, id))
+		if (backend_service(program, id) && !program->globals->backend_info[id].former)
 			take(context, program->services[backend_service(program, id)].name,
 			     &program->globals->backend_info[id], backend_live_path(program, id));
 }

@@ -26,6 +26,9 @@ struct flow_capacity {
 	bool resizing;
 };
 
+/* What those below fail with, in place of -1, if a change has removed the service. */
+#define INSPECT_GONE (-2)
+
 /* Summed over the CPUs. */
 int inspect_counters(struct dataplane *dataplane, struct hb_counters *counters, struct error *err);
 int inspect_traffic(struct dataplane *dataplane, uint32_t backend, struct hb_traffic *traffic,

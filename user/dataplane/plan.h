@@ -34,7 +34,8 @@ struct plan_backend {
 	struct plan_path path;
 	__u32 health; /* kept for the next daemon, like `since` */
 	__s64 since;
-	__u32 id; /* set by dataplane_begin() */
+	__u32 id; /* set by dataplane_begin(), like the next */
+	bool inherits; /* flows of a former id */
 	__u32 slots; /* set when the table is built */
 	struct hb_path live_path; /* set by dataplane_commit() */
 };
@@ -47,6 +48,7 @@ struct plan_service {
 	bool shortage;
 	ARRAY(struct plan_backend) backends; /* by key */
 	__u32 id; /* set by dataplane_begin() */
+	bool stale; /* its table could not be installed */
 };
 
 struct plan_vip {
@@ -72,4 +74,5 @@ struct plan {
 	ARRAY(__u64) own_macs; /* as in include/own_macs.h, the busiest first */
 	size_t unplaced_macs; /* set by dataplane_retire() */
 	ARRAY(struct hb_ecmp_group) ecmp_groups;
+	ARRAY(__u32) former_ids; /* of backends; set by dataplane_begin() */
 };

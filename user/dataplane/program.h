@@ -16,6 +16,7 @@
 	X(SERVICES, hb_services)         \
 	X(GLOBALS, bss)                  \
 	X(HANDSHAKES, hb_handshakes)     \
+	X(HEIRS, hb_heirs)               \
 	X(FLOW_LOGS, hb_flow_logs)       \
 	X(TRAFFIC, hb_traffic)           \
 	X(COUNTERS, hb_counters)         \

@@ -10,13 +10,15 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "dataplane/backends.h"
+#include "dataplane/ids/backends.h"
 #include "dataplane/bpf_util.h"
 #include "dataplane/exceptions.h"
 
-/* Each update waits for an RCU grace period, and threads can wait for the same one. */
-#define SWAP_THREADS_MAX 128
 #define SWAP_THREAD_STACK (256 << 10)
+#define HANDSHAKE_MS 500
+#define OPEN_TRIES 8
+/* In place of the next table's id. */
+#define TABLE_LEAVING UINT32_MAX
 
 static int table_map(int fd, size_t bytes, struct table_view *view, struct error *err)
 {
@@ -35,6 +37,18 @@ static enum program_map outer_for(uint32_t value_size)
 	return value_size == sizeof(struct hb_table) ? MAP_TABLES : MAP_HOP_TABLES;
 }
 
+/* A table may be swapped out, and freed, between reading its id and opening it. */
+static int table_open_map(const volatile struct hb_service_record *record)
+{
+	for (int try = 1;; try++) {
+		uint32_t next = try % 2 ? 0 : record->next_table;
+		int fd = bpf_map_get_fd_by_id(next ?: record->table);
+
+		if (fd >= 0 || errno != ENOENT || try == OPEN_TRIES)
+			return fd;
+	}
+}
+
 int table_open(const struct program *program, uint32_t service, struct table_view *view,
 	       struct error *err)
 {
@@ -45,11 +59,9 @@ int table_open(const struct program *program, uint32_t service, struct table_vie
 	int fd;
 
 	*view = (struct table_view){ 0 };
-	if (!record->table && !record->next_table)
+	fd = table_open_map(record);
+	if (fd < 0 && errno == ENOENT && (!record->table || record->next_table == TABLE_LEAVING))
 		return 0;
-	fd = bpf_map_get_fd_by_id(record->table);
-	if (fd < 0 && errno == ENOENT)
-		fd = bpf_map_get_fd_by_id(record->next_table ?: record->table);
 	if (fd < 0)
 		return error_set(err, "cannot open a service's table: %m");
 	bpf_obj_get_info_by_fd(fd, &info, &size);
@@ -193,7 +205,7 @@ int table_stage_removal(const struct program *program, uint32_t service, struct 
 	staging_remove(staging, service, &old, MAP_COUNT);
 	table_close(&old);
 	/* From here on the record may name a table that is gone. */
-	program->services[service].next_table = UINT32_MAX;
+	program->services[service].next_table = TABLE_LEAVING;
 	return 0;
 }
 
@@ -222,14 +234,14 @@ static void *swaps_work(void *context)
 int swaps_apply(const struct program *program, const struct swaps *swaps, struct error *err)
 {
 	struct swapping work = { .program = program, .swaps = swaps };
-	pthread_t threads[SWAP_THREADS_MAX];
+	pthread_t threads[SWAPS_AT_ONCE];
 	pthread_attr_t attributes;
 	size_t started = 0;
 
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, SWAP_THREAD_STACK);
 	/* However few threads start, this one does what is left. */
-	while (started < SWAP_THREADS_MAX && work.next + 1 < swaps->count &&
+	while (started < SWAPS_AT_ONCE && work.next + 1 < swaps->count &&
 	       started + 1 < swaps->count &&
 	       !pthread_create(&threads[started], &attributes, swaps_work, &work))
 		started++;
@@ -270,6 +282,54 @@ int staging_apply(const struct program *program, const struct staging *staging, 
 		__atomic_store_n(&record->next_table, 0, __ATOMIC_RELEASE);
 	}
 	return 0;
+}
+
+int staging_prepare(const struct program *program, struct staging *staging, struct error *err)
+{
+	int flags = staging->slots_move ? program_flush_logs(program, err) : 0;
+
+	if (flags > 0 && flags & HB_FLUSH_LOGGING)
+		flags = packets_await(program, err) ?: program_flush_logs(program, err);
+	staging->slots_move = false;
+	if (flags < 0)
+		return -1;
+	return flags & HB_FLUSH_FLOODED ? HANDSHAKE_MS : 0;
+}
+
+/* Moves the swaps of one service to the end of `to`. */
+static void swaps_move(struct swaps *from, struct swaps *to, uint32_t service)
+{
+	size_t kept = 0;
+
+	array_for_each(swap, from) {
+		if (swap->key == service)
+			*array_push(to) = *swap;
+		else
+			from->items[kept++] = *swap;
+	}
+	from->count = kept;
+}
+
+struct staging staging_split(struct staging *staging)
+{
+	struct staging part = { 0 };
+
+	while (staging->installs.count && part.installs.count < SWAPS_AT_ONCE) {
+		struct swap swap = staging->installs.items[--staging->installs.count];
+
+		*array_push(&part.installs) = swap;
+		swaps_move(&staging->removals, &part.removals, swap.key);
+	}
+	return part;
+}
+
+void staging_drop(struct staging *staging, uint32_t service)
+{
+	struct staging dropped = { 0 };
+
+	swaps_move(&staging->installs, &dropped.installs, service);
+	swaps_move(&staging->removals, &dropped.removals, service);
+	staging_clear(&dropped);
 }
 
 void staging_clear(struct staging *staging)

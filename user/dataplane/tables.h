@@ -5,6 +5,9 @@
 #include "dataplane/plan.h"
 #include "dataplane/program.h"
 
+/* Each update waits for an RCU grace period, and so many threads wait for the same one. */
+#define SWAPS_AT_ONCE 128
+
 /* A table in the kernel, mapped into memory. */
 struct table_view {
 	struct hb_service *head; /* null if the service has no table */
@@ -51,5 +54,14 @@ int table_stage_removal(const struct program *program, uint32_t service, struct 
 int swaps_apply(const struct program *program, const struct swaps *swaps, struct error *err);
 /* Returns once the packets that are now in the program have left it. */
 int packets_await(const struct program *program, struct error *err);
+/*
+ * Packets of the slots that have been marked now write the flow table at once. This gets earlier
+ * ones into it too, or their flows would follow the new table. A SYN that a flood left untracked is
+ * in no log, and its ACK makes the entry; so it gives the milliseconds to wait for those, or -1.
+ */
+int staging_prepare(const struct program *program, struct staging *staging, struct error *err);
+/* Takes out as many services' swaps as can wait for RCU together. */
+struct staging staging_split(struct staging *staging);
+void staging_drop(struct staging *staging, uint32_t service);
 int staging_apply(const struct program *program, const struct staging *staging, struct error *err);
 void staging_clear(struct staging *staging);

@@ -28,7 +28,8 @@ struct checker {
 	size_t tls_in_flight;
 	TAILQ_HEAD(, probe) tls_queue;
 	struct event *tls_turn;
-	int64_t stalled_ms; /* when the event loop last turned out to have been held up */
+	int64_t stalled_for_ms; /* how long the event loop has been held up, in all */
+	int64_t stalled_until_ms;
 	int64_t troubled_ms;
 	struct checker_counts counts;
 	ARRAY(struct spare) spares;
@@ -47,7 +48,10 @@ struct attempt {
 	enum outcome outcome;
 	char reason[REASON_SIZE];
 	int64_t began_ms;
+	int64_t deadline_ms;
 	struct event *deadline;
+	int64_t stalled_for_ms; /* the checker's, when that deadline was set */
+	unsigned int extensions;
 	struct probe_socket steered; /* its address has a family while the socket is steered */
 	uint16_t id; /* of a ping or a DNS query */
 	int fd;
@@ -75,6 +79,8 @@ void attempt_end_with_errno(struct attempt *attempt, int error);
 
 /* A socket that is ready to connect to attempt_peer(), or -1 with errno set. */
 int attempt_open_socket(struct attempt *attempt, int type, int protocol);
+/* Until the deadline. */
+int attempt_renew_steering(struct attempt *attempt);
 void attempt_close_socket(struct attempt *attempt);
 const struct hb_addr *attempt_peer(const struct attempt *attempt);
 int attempt_connect(const struct attempt *attempt);

@@ -13,6 +13,7 @@
 #include "util/addr.h"
 #include "util/clock.h"
 #include "util/loop.h"
+#include "util/shared.h"
 
 /* Checks start in bunches, which keeps the caches warm: so many in an interval, or more. */
 #define BUNCHES 20
@@ -22,6 +23,8 @@
 #define OVERLAP_MAX 16
 #define TLS_IN_FLIGHT_MAX 256
 #define STALL_MIN_MS 50
+/* So that a daemon that is always late still comes to verdicts. */
+#define EXTENSIONS_MAX 8
 #define TROUBLE_REPEAT_MS 60000
 #define GOLDEN_RATIO 0x9e3779b9U
 
@@ -30,7 +33,7 @@ static bool probe_is_tls(const struct probe *probe)
 	return probe->target.check.type == CHECK_HTTPS;
 }
 
-struct short_text probe_text(const struct probe *probe)
+static struct short_text probe_text(const struct probe *probe)
 {
 	const struct probe_target *target = &probe->target;
 	const struct hb_addr *address =
@@ -42,6 +45,15 @@ struct short_text probe_text(const struct probe *probe)
 				     : addr_text(address))
 			 .text);
 	return out;
+}
+
+static void probe_set_reason(struct probe *probe, const char *reason)
+{
+	char *text = mem_format("%s (%s)", reason, probe_text(probe).text);
+
+	shared_release(probe->reason);
+	probe->reason = memcpy(shared_new(strlen(text) + 1, NULL), text, strlen(text) + 1);
+	free(text);
 }
 
 /* Gives back all that it holds but its place in the probe's list. */
@@ -95,11 +107,13 @@ static void probe_judge(struct probe *probe, const struct attempt *attempt)
 			   attempt->began_ms >= probe->awaited_ms;
 		probe->passed_ms = attempt->began_ms;
 	} else {
-		memcpy(probe->reason, attempt->reason, sizeof(probe->reason));
+		probe_set_reason(probe, attempt->reason);
 		probe->reason_ms = attempt->began_ms;
 	}
-	if (changed)
-		checker->hooks.changed(checker->hooks.context);
+	if (!changed)
+		return;
+	probe->changed_ms = clock_ms();
+	checker->hooks.changed(checker->hooks.context);
 }
 
 /*
@@ -160,22 +174,45 @@ void attempt_end_with_errno(struct attempt *attempt, int error)
 	attempt_end_locally(attempt, error);
 }
 
+/* Many timers are late by one stall, which counts once. */
 static void probe_note_lateness(const struct probe *probe, int64_t expected_ms, int64_t now)
 {
-	if (now - expected_ms > MAX(STALL_MIN_MS, probe->target.check.timeout_ms / 4))
-		probe->checker->stalled_ms = now;
+	struct checker *checker = probe->checker;
+
+	if (now - expected_ms <= MAX(STALL_MIN_MS, probe->target.check.timeout_ms / 4))
+		return;
+	checker->stalled_for_ms += now - MAX(expected_ms, checker->stalled_until_ms);
+	checker->stalled_until_ms = now;
+}
+
+/* The time for which the event loop could not serve the check is not held against its backend. */
+static bool attempt_extend(struct attempt *attempt)
+{
+	const struct probe *probe = attempt->probe;
+	int64_t now = clock_ms();
+	int64_t owed_ms;
+
+	probe_note_lateness(probe, attempt->deadline_ms, now);
+	owed_ms = MIN(probe->checker->stalled_for_ms - attempt->stalled_for_ms,
+		      probe->target.check.timeout_ms);
+	if (!owed_ms || attempt->extensions++ == EXTENSIONS_MAX)
+		return false;
+	attempt->stalled_for_ms = probe->checker->stalled_for_ms;
+	attempt->deadline_ms = now + owed_ms;
+	timer_set(attempt->deadline, owed_ms);
+	if (attempt_renew_steering(attempt))
+		attempt_end_locally(attempt, errno);
+	return true;
 }
 
 static void on_deadline(UNUSED int fd, UNUSED short what, void *context)
 {
 	struct attempt *attempt = context;
-	const struct probe *probe = attempt->probe;
-	const struct checker_hooks *hooks = &probe->checker->hooks;
+	const struct checker_hooks *hooks = &attempt->probe->checker->hooks;
 	struct hb_addr stray = attempt->steered.address.family
 				       ? hooks->stray_source(hooks->context, &attempt->steered)
 				       : (struct hb_addr){ 0 };
 
-	probe_note_lateness(probe, attempt->began_ms + probe->target.check.timeout_ms, clock_ms());
 	check_http_note_stage(attempt);
 	if (stray.family)
 		attempt_end(
@@ -183,10 +220,7 @@ static void on_deadline(UNUSED int fd, UNUSED short what, void *context)
 			"it answers from the source address %s, and clients accept only the VIP; "
 			"bind the server to the VIP",
 			addr_text(&stray).text);
-	else if (probe->checker->stalled_ms > attempt->began_ms)
-		attempt_end(attempt, OUTCOME_UNSURE,
-			    "the balancer cannot check: it was too busy to wait for the answer");
-	else
+	else if (!attempt_extend(attempt))
 		attempt_end(attempt, OUTCOME_FAIL, "timed out %s", attempt->stage);
 }
 
@@ -197,6 +231,8 @@ static void probe_attempt(struct probe *probe)
 
 	*attempt = (struct attempt){ .probe = probe,
 				     .began_ms = clock_ms(),
+				     .deadline_ms = clock_ms() + probe->target.check.timeout_ms,
+				     .stalled_for_ms = checker->stalled_for_ms,
 				     .outcome = OUTCOME_UNSURE,
 				     .id = checker->next_id++,
 				     .fd = -1 };
@@ -276,7 +312,8 @@ static struct probe *probe_new(struct checker *checker, const struct probe_spec 
 	probe->timer = evtimer_new(checker->base, on_due, probe);
 	probe->due_ms = now - now % spec->target.check.interval_ms +
 			((uint64_t)phase * spec->target.check.interval_ms >> 32);
-	snprintf(probe->reason, sizeof(probe->reason), "not checked again yet");
+	if (spec->health > HEALTH_UP)
+		probe_set_reason(probe, "not checked again yet");
 	probe_schedule(probe, now);
 	return probe;
 }
@@ -288,6 +325,7 @@ static void probe_free(struct probe *probe)
 	for (struct attempt *attempt = STAILQ_FIRST(&probe->attempts); attempt;)
 		attempt = attempt_free(attempt);
 	event_free(probe->timer);
+	shared_release(probe->reason);
 	free(probe);
 }
 
@@ -306,21 +344,22 @@ static int spec_order(const void *left, const void *right)
 	return target_order(&a->target, &b->target) ?: (int)(b->health - a->health);
 }
 
-void checker_sync(struct checker *checker, struct probe_spec *specs, size_t count)
+void checker_sort(struct probe_spec **specs, size_t count)
 {
-	ARRAY(struct probe_spec *) sorted = { 0 };
+	mem_sort((void *)specs, count, sizeof(struct probe_spec *), spec_order);
+}
+
+void checker_sync(struct checker *checker, struct probe_spec *const *specs, size_t count)
+{
 	typeof(checker->probes) old = checker->probes;
 	struct probe *probe = NULL;
 	int64_t now = clock_ms();
 	int64_t hurried = 0;
 	size_t at = 0;
 
-	for (size_t i = 0; i < count; i++)
-		*array_push(&sorted) = &specs[i];
-	array_sort(&sorted, spec_order);
 	checker->probes = (typeof(old)){ 0 };
-	array_for_each(each, &sorted) {
-		struct probe_spec *spec = *each;
+	for (size_t i = 0; i < count; i++) {
+		struct probe_spec *spec = specs[i];
 
 		if (!probe || target_order(&probe->target, &spec->target)) {
 			while (at < old.count &&
@@ -348,7 +387,6 @@ void checker_sync(struct checker *checker, struct probe_spec *specs, size_t coun
 	/* So that checks do not keep to the same few ports, and so to the same paths, for ever. */
 	probe_socket_close_spares(checker);
 	free(old.items);
-	free(sorted.items);
 }
 
 struct checker_counts checker_count(const struct checker *checker)

@@ -15,8 +15,9 @@ struct probe_spec {
 
 struct checker *checker_open(struct event_base *base, const struct checker_hooks *hooks);
 void checker_close(struct checker *checker);
-/* From now on exactly these run. Those that already do keep their state and their pace. */
-void checker_sync(struct checker *checker, struct probe_spec *specs, size_t count);
+/* For any thread. */
+void checker_sort(struct probe_spec **specs, size_t count);
+/* They are sorted. From now on exactly these run; those that already do keep their state and pace.
+ */
+void checker_sync(struct checker *checker, struct probe_spec *const *specs, size_t count);
 struct checker_counts checker_count(const struct checker *checker);
-/* "tcp 192.0.2.10:80" */
-struct short_text probe_text(const struct probe *probe);

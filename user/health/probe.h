@@ -32,8 +32,10 @@ struct probe_target {
 struct probe {
 	struct probe_target target;
 	struct rise_fall rise_fall;
-	char reason[REASON_SIZE]; /* of the last result that was no pass */
+	/* Of the last result that was no pass, or null. It is a shared object (util/shared.h). */
+	const char *reason; /* "connection refused (tcp 192.0.2.10:80)" */
 	int64_t reason_ms; /* when that check began */
+	int64_t changed_ms; /* when it last had news */
 	bool unsure; /* the last result was the balancer's own fault */
 	int64_t passed_ms; /* when the last check that passed began */
 	/* The checker reports the first pass that begins after this. */

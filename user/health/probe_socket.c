@@ -66,11 +66,15 @@ static int attempt_steer(struct attempt *attempt, const struct probe_socket *loc
 	const struct checker_hooks *hooks = &attempt->probe->checker->hooks;
 	const struct probe_target *target = &attempt->probe->target;
 
-	if (hooks->steer(hooks->context, local, target,
-			 attempt->began_ms + target->check.timeout_ms + STEERING_SLACK_MS))
+	if (hooks->steer(hooks->context, local, target, attempt->deadline_ms + STEERING_SLACK_MS))
 		return -1;
 	attempt->steered = *local;
 	return 0;
+}
+
+int attempt_renew_steering(struct attempt *attempt)
+{
+	return attempt->steered.address.family ? attempt_steer(attempt, &attempt->steered) : 0;
 }
 
 static int attempt_create_socket(struct attempt *attempt, int type, int protocol)

@@ -43,6 +43,29 @@ struct applied_services applied_services_join(const struct model *model, const s
 	return services;
 }
 
+struct applied_services applied_services_copy(const struct applied_services *from,
+					      const struct model *model, const struct plan *plan)
+{
+	struct applied_services services = *from;
+
+	array_unshare(&services);
+	for (size_t i = 0; i < services.count; i++) {
+		struct applied_service *service = &services.items[i];
+
+		service->config = &model->running.services.items[i];
+		service->planned = &plan->services.items[i];
+		array_unshare(&service->backends);
+		for (size_t j = 0; j < service->backends.count; j++) {
+			struct applied_backend *backend = &service->backends.items[j];
+
+			backend->service = service->config;
+			backend->state = &model->pools.items[i].backends.items[j];
+			backend->planned = &service->planned->backends.items[j];
+		}
+	}
+	return services;
+}
+
 void applied_services_free(struct applied_services *services)
 {
 	array_for_each(service, services)

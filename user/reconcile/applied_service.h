@@ -30,6 +30,9 @@ struct applied_services {
 /* The result points into the model, and into the plan that was made from it. */
 struct applied_services applied_services_join(const struct model *model, const struct plan *plan,
 					      const struct net_snapshot *net);
+/* For copies of the model and the plan that `from` points into. */
+struct applied_services applied_services_copy(const struct applied_services *from,
+					      const struct model *model, const struct plan *plan);
 void applied_services_free(struct applied_services *services);
 
 const struct applied_service *applied_services_find(const struct applied_services *services,

@@ -12,14 +12,37 @@ static void applied_destroy(void *object)
 	struct applied_state *applied = object;
 
 	applied_services_free(&applied->services);
+	free(applied->readiness.vips.items);
+	json_decref(applied->problems);
+	shared_release(applied->model);
+	if (applied->base) {
+		array_for_each(service, &applied->plan.services)
+			free(service->backends.items);
+		free(applied->plan.services.items);
+		shared_release(applied->base);
+		return;
+	}
 	net_snapshot_free(&applied->net);
 	planner_free(&applied->plan);
 	free(applied->interfaces.items);
-	free(applied->readiness.vips.items);
-	json_decref(applied->problems);
 	json_decref(applied->egress);
 	json_decref(applied->offloads);
-	shared_release(applied->model);
+}
+
+struct applied_state *applied_derive(const struct applied_state *from, const struct model *model)
+{
+	struct applied_state *applied = shared_new(sizeof(*applied), applied_destroy);
+
+	*applied = *from;
+	applied->base = shared_hold(from->base ?: from);
+	applied->model = shared_hold(model);
+	array_unshare(&applied->plan.services);
+	array_for_each(service, &applied->plan.services)
+		array_unshare(&service->backends);
+	applied->services = (struct applied_services){ 0 };
+	applied->readiness = (struct readiness){ 0 };
+	applied->problems = NULL;
+	return applied;
 }
 
 struct applied_state *applied_new(const struct model *model)
@@ -67,6 +90,20 @@ static void applied_find_health_problems(struct applied_state *applied,
 				    mem_format("%s: its IPv%d VIP is not checked, since this host "
 					       "has no IPv%d address and gateway",
 					       service->name, unchecked, unchecked));
+}
+
+void applied_revise_problems(struct applied_state *applied, const struct applied_service *before,
+			     const struct applied_service *service)
+{
+	struct applied_state past = { .problems = json_object() };
+	const char *line;
+	json_t *general;
+
+	applied_find_health_problems(&past, before);
+	json_object_foreach(past.problems, line, general)
+		json_object_del(applied->problems, line);
+	json_decref(past.problems);
+	applied_find_health_problems(applied, service);
 }
 
 void applied_note_offloads(struct applied_state *applied, const struct program *program,

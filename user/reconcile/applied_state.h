@@ -7,10 +7,12 @@
 #include "reconcile/readiness.h"
 
 /*
- * A shared object (util/shared.h). The pass fills it in, and the daemon may add a problem of its
- * own before it shares it.
+ * A shared object (util/shared.h), made by a pass. A failover derives one that has its own model,
+ * plan of services, readiness and problems, and the rest in common with that pass's.
  */
 struct applied_state {
+	const struct applied_state *base; /* that pass's, or null in itself */
+	uint64_t serial; /* of the pass */
 	const struct model *model;
 	struct net_snapshot net;
 	struct plan plan;
@@ -25,6 +27,8 @@ struct applied_state {
 
 /* It holds a reference to the model. */
 struct applied_state *applied_new(const struct model *model);
+/* `model` is a copy of `from`'s. The services, readiness and problems are left to the caller. */
+struct applied_state *applied_derive(const struct applied_state *from, const struct model *model);
 bool applied_is_attached(const struct applied_state *applied);
 /* Takes over `line`. */
 void applied_add_problem(struct applied_state *applied, bool general, char *line);
@@ -32,3 +36,6 @@ void applied_add_problem(struct applied_state *applied, bool general, char *line
 void applied_note_offloads(struct applied_state *applied, const struct program *program,
 			   const struct device_offloads_list *stuck);
 void applied_find_problems(struct applied_state *applied);
+/* After a change of nothing but health in one service. */
+void applied_revise_problems(struct applied_state *applied, const struct applied_service *before,
+			     const struct applied_service *service);

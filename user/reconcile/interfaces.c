@@ -348,9 +348,9 @@ static bool link_has_earlier_layout(const struct link *link)
 	       attached.kind == ATTACHED_BALANCER && attached.layout != HB_LAYOUT_VERSION;
 }
 
-int interfaces_sync(struct interfaces *interfaces, const struct config *config,
-		    const struct config *previous, struct links *links,
-		    const struct program *program, struct error *err)
+int interfaces_attach(struct interfaces *interfaces, const struct config *config,
+		      const struct config *previous, struct links *links,
+		      const struct program *program, struct error *err)
 {
 	const struct attach_opts attach_opts = { config->xdp_mode, config->xdp_shared };
 
@@ -372,6 +372,12 @@ int interfaces_sync(struct interfaces *interfaces, const struct config *config,
 			return -1;
 		}
 	}
+	return 0;
+}
+
+void interfaces_release_others(struct interfaces *interfaces, const struct config *config,
+			       struct links *links)
+{
 	for (size_t i = interfaces->list.count; i-- > 0;) {
 		struct interface *interface = &interfaces->list.items[i];
 
@@ -380,7 +386,39 @@ int interfaces_sync(struct interfaces *interfaces, const struct config *config,
 		interface_release(interfaces, interface, links);
 		array_remove(&interfaces->list, interface);
 	}
-	return 0;
+}
+
+/* With `xdp.mode: auto` no later pass would change the mode back, and none ever ends sharing. */
+static void interface_put_back(struct interface *interface, const struct interface *before,
+			       struct links *links, const struct program *program)
+{
+	struct link *link = link_by_index(links, before->ifindex);
+	struct error err;
+
+	if (!link || before->state != INTERFACE_ATTACHED || interface->ifindex != before->ifindex ||
+	    (link->xdp_mode == before->mode && interface->shared == before->shared))
+		return;
+	if ((interface->shared != before->shared && attach_remove(links, link, &err) < 0) ||
+	    attach_program(links, link, program,
+			   (struct attach_opts){ before->mode, before->shared }, &err))
+		event_note("interface", NULL, "%s: cannot be put back as it was: %s",
+			   interface->name, err.text);
+	else
+		*interface = *before;
+}
+
+void interfaces_put_back(struct interfaces *interfaces, const struct config *config,
+			 const struct interface_list *before, struct links *links,
+			 const struct program *program)
+{
+	interfaces_release_others(interfaces, config, links);
+	array_for_each(interface, &interfaces->list) {
+		const struct interface *earlier =
+			before ? array_search(before, interface->name, text_order) : NULL;
+
+		if (earlier)
+			interface_put_back(interface, earlier, links, program);
+	}
 }
 
 int interfaces_detach(struct interfaces *interfaces, struct links *links, struct error *err)

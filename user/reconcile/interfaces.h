@@ -48,15 +48,19 @@ int interfaces_check(const struct interfaces *interfaces, const struct config *c
 int interfaces_adopt(struct interfaces *interfaces, const struct config *config,
 		     const struct config *previous, const struct links *links, uint32_t *program,
 		     struct error *err);
-/*
- * Attaches and detaches. Only a failure of something that `previous` did not ask for is an error.
- */
-int interfaces_sync(struct interfaces *interfaces, const struct config *config,
-		    const struct config *previous, struct links *links,
-		    const struct program *program, struct error *err);
+/* Only a failure of something that `previous` did not ask for is an error. */
+int interfaces_attach(struct interfaces *interfaces, const struct config *config,
+		      const struct config *previous, struct links *links,
+		      const struct program *program, struct error *err);
+void interfaces_release_others(struct interfaces *interfaces, const struct config *config,
+			       struct links *links);
+/* Undoes interfaces_attach(). `config` is the one before it; `before` may be null. */
+void interfaces_put_back(struct interfaces *interfaces, const struct config *config,
+			 const struct interface_list *before, struct links *links,
+			 const struct program *program);
 int interfaces_detach(struct interfaces *interfaces, struct links *links, struct error *err);
 /*
- * After either of those: turns off the offloads that would lose traffic, and puts the others back.
+ * After any of those: turns off the offloads that would lose traffic, and puts the others back.
  * Gives those that stay on; the caller frees the list. `lines`, which may be null, gets the
  * changes.
  */

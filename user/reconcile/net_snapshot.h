@@ -4,7 +4,7 @@
 
 #include "net/nexthop.h"
 #include "net/pmtu.h"
-#include "reconcile/vip_link.h"
+#include "reconcile/vip/vip_link.h"
 #include "state/model.h"
 
 struct net_snapshot {

@@ -43,12 +43,30 @@ static void plan_weigh_backends(struct plan_service *planned, const struct servi
 	}
 }
 
+void planner_weigh(struct plan_service *planned, const struct model *model)
+{
+	const struct pool *pool = model_pool(model, planned->name);
+	struct backend_shares shares = { 0 };
+
+	for (size_t i = 0; i < pool->backends.count; i++) {
+		const struct backend_state *state = &pool->backends.items[i];
+		struct plan_backend *backend = &planned->backends.items[i];
+
+		backend->health = state->health;
+		backend->since = backend_recalled_since(state);
+		*array_push(&shares) = (struct backend_share){
+			.state = state, .reachable = backend->path.forward && backend->path.resolved
+		};
+	}
+	plan_weigh_backends(planned, config_find(&model->running, planned->name), &shares);
+	free(shares.items);
+}
+
 static void plan_add_service(struct plan *plan, const struct model *model,
 			     const struct net_snapshot *net, const struct service *service)
 {
 	const struct pool *pool = model_pool(model, service->name);
 	struct plan_service *planned = array_push(&plan->services);
-	struct backend_shares shares = { 0 };
 
 	memcpy(planned->name, service->name, sizeof(planned->name));
 	memcpy(planned->idle_ms, service->idle_ms, sizeof(planned->idle_ms));
@@ -59,17 +77,11 @@ static void plan_add_service(struct plan *plan, const struct model *model,
 		struct plan_path path = backend_path_plan(plan, net, &model->running, service,
 							  &backend->key.address);
 
-		*array_push(&planned->backends) = (struct plan_backend){ .key = backend->key,
-									 .health = backend->health,
-									 .since = backend->since,
-									 .path = path };
-		*array_push(&shares) =
-			(struct backend_share){ .state = backend,
-						.reachable = path.forward && path.resolved };
+		*array_push(&planned->backends) =
+			(struct plan_backend){ .key = backend->key, .path = path };
 	}
 	backend_paths_mark_peers(planned);
-	plan_weigh_backends(planned, service, &shares);
-	free(shares.items);
+	planner_weigh(planned, model);
 }
 
 static void plan_add_ports(struct plan *plan, const struct service *service, struct plan_port port)
@@ -206,4 +218,5 @@ void planner_free(struct plan *plan)
 	free(plan->links.items);
 	free(plan->own_macs.items);
 	free(plan->ecmp_groups.items);
+	free(plan->former_ids.items);
 }

@@ -9,6 +9,8 @@
 
 /* The plan's services and backends are those of the model's pools. */
 void planner_make(struct plan *plan, const struct model *model, const struct net_snapshot *net);
+/* Plans again all that depends on the health of one service's backends. */
+void planner_weigh(struct plan_service *planned, const struct model *model);
 /* Afterwards, once `net->vip_links` has its verdicts. */
 void planner_add_answers(struct plan *plan, const struct net_snapshot *net);
 void planner_free(struct plan *plan);

@@ -130,9 +130,17 @@ struct probe_plan probe_plan_make(struct applied_services *services, const struc
 	return plan;
 }
 
+void probe_plan_sort(struct probe_plan *plan)
+{
+	array_for_each(spec, &plan->specs)
+		*array_push(&plan->sorted) = spec;
+	checker_sort(plan->sorted.items, plan->sorted.count);
+}
+
 void probe_plan_free(struct probe_plan *plan)
 {
 	free(plan->specs.items);
+	free(plan->sorted.items);
 	free(plan->ifindexes.items);
 	*plan = (struct probe_plan){ 0 };
 }

@@ -8,14 +8,7 @@
 
 #define SAMPLES 65536
 
-/* A table as indexes into its service's backends. */
-struct build {
-	struct table_spec spec;
-	struct table_backend *backends;
-	uint16_t *slots;
-};
-
-static void build_make(struct build *build, const struct config *config,
+static void build_make(struct table_build *build, const struct config *config,
 		       const struct plan_service *service)
 {
 	uint8_t *standings = mem_alloc(service->backends.count, sizeof(*standings));
@@ -43,18 +36,20 @@ static void build_make(struct build *build, const struct config *config,
 	free(standings);
 }
 
-static void build_free(struct build *build)
+void table_build_free(struct table_build *build)
 {
 	free(build->backends);
 	free(build->slots);
-	*build = (struct build){ 0 };
+	*build = (struct table_build){ 0 };
 }
 
-static void build_measure(const struct build *build, struct plan_service *service)
+static void build_measure(const struct table_build *build, struct plan_service *service)
 {
 	struct table_spec whole = build->spec;
 
 	whole.size = hb_table_entries(&service->head);
+	array_for_each(backend, &service->backends)
+		backend->slots = 0;
 	for (uint32_t slot = 0; slot < build->spec.size; slot++)
 		if (build->slots[slot] != TABLE_NO_BACKEND)
 			service->backends.items[build->slots[slot]].slots++;
@@ -95,54 +90,85 @@ static int pointer_inputs_order(const void *left, const void *right)
 			    *(struct plan_service *const *)right);
 }
 
+int table_build_stage(struct table_build *build, struct dataplane *dataplane,
+		      const struct config *config, struct plan_service *service,
+		      struct staging *staging, struct error *err)
+{
+	if (build->service && build->service != service && !inputs_order(build->service, service)) {
+		measures_copy(service, build->service);
+	} else {
+		table_build_free(build);
+		build_make(build, config, service);
+		build_measure(build, service);
+		build->service = service;
+	}
+	service->stale = false;
+	return dataplane_stage(dataplane, service, build->slots, staging, err);
+}
+
+static bool has_same_inputs(const struct plan_service *old, const struct plan_service *service)
+{
+	return old && !old->stale && !inputs_order(old, service);
+}
+
+static bool has_same_map(const struct plan_service *old, const struct plan_service *service)
+{
+	bool same = has_same_inputs(old, service) && old->id == service->id;
+
+	for (size_t i = 0; same && i < service->backends.count; i++)
+		same = old->backends.items[i].id == service->backends.items[i].id;
+	return same;
+}
+
+static const struct plan_service *plan_namesake(const struct plan *plan,
+						const struct plan_service *service)
+{
+	return plan ? array_search(&plan->services, service->name, text_order) : NULL;
+}
+
 int table_build_plan(struct dataplane *dataplane, const struct config *config, struct plan *plan,
 		     const struct plan *published, struct error *err)
 {
 	ARRAY(struct plan_service *) changed = { 0 };
-	struct build build = { 0 };
+	struct table_build build = { 0 };
 	int result = 0;
 
-	/*
-	 * A backend keeps its id for as long as it is in every plan, so equal inputs are an equal
-	 * map.
-	 */
 	array_for_each(service, &plan->services) {
-		const struct plan_service *old =
-			published ? array_search(&published->services, service->name, text_order)
-				  : NULL;
+		const struct plan_service *old = plan_namesake(published, service);
 
-		if (old && !inputs_order(old, service))
+		if (has_same_map(old, service))
 			measures_copy(service, old);
 		else
 			*array_push(&changed) = service;
 	}
 	array_sort(&changed, pointer_inputs_order);
-	for (size_t i = 0; i < changed.count && !result; i++) {
-		struct plan_service *service = changed.items[i];
-
-		if (i && !inputs_order(changed.items[i - 1], service)) {
-			measures_copy(service, changed.items[i - 1]);
-		} else {
-			build_free(&build);
-			build_make(&build, config, service);
-			build_measure(&build, service);
-		}
-		result = dataplane_stage(dataplane, service, build.slots, err);
-	}
-	build_free(&build);
+	for (size_t i = 0; i < changed.count && !result; i++)
+		result = table_build_stage(&build, dataplane, config, changed.items[i],
+					   &dataplane->staging, err);
+	table_build_free(&build);
 	free(changed.items);
 	return result;
 }
 
-static struct hb_backend_key build_choice(const struct build *build, uint32_t slot)
+uint64_t table_build_bytes(const struct plan *plan, const struct plan *published)
+{
+	uint64_t bytes = 0;
+
+	array_for_each(service, &plan->services)
+		if (!has_same_inputs(plan_namesake(published, service), service))
+			bytes += hb_table_entries(&service->head) * sizeof(uint16_t);
+	return bytes;
+}
+
+static struct hb_backend_key build_choice(const struct table_build *build, uint32_t slot)
 {
 	return build->slots[slot] == TABLE_NO_BACKEND ? (struct hb_backend_key){ 0 }
 						      : build->backends[build->slots[slot]].key;
 }
 
 /* Slot by slot if that means anything. Under another size or hash, by a sample of flows. */
-static double builds_differ(const struct build *a, const struct hb_service *a_head,
-			    const struct build *b, const struct hb_service *b_head)
+static double builds_differ(const struct table_build *a, const struct hb_service *a_head,
+			    const struct table_build *b, const struct hb_service *b_head)
 {
 	bool same_slots = a_head->size == b_head->size &&
 			  !((a_head->flags ^ b_head->flags) & HB_SERVICE_HASH_SOURCE) &&
@@ -162,26 +188,19 @@ static double builds_differ(const struct build *a, const struct hb_service *a_he
 	return (double)moved / count;
 }
 
-json_t *table_build_compare(const struct config *old_config, const struct plan *old,
-			    const struct config *config, const struct plan *plan)
+double table_build_compare(const struct config *old_config, const struct plan_service *old,
+			   const struct config *config, const struct plan_service *service)
 {
-	json_t *moves = json_array();
+	struct table_build before = { 0 };
+	struct table_build after = { 0 };
+	double moved;
 
-	array_for_each(service, &plan->services) {
-		const struct plan_service *earlier =
-			array_search(&old->services, service->name, text_order);
-		struct build before;
-		struct build after;
-
-		if (!earlier || !inputs_order(earlier, service))
-			continue;
-		build_make(&before, old_config, earlier);
-		build_make(&after, config, service);
-		json_array_append_new(moves, json_pack("{ss sf}", "service", service->name, "moved",
-						       builds_differ(&before, &earlier->head,
-								     &after, &service->head)));
-		build_free(&before);
-		build_free(&after);
-	}
-	return moves;
+	if (!inputs_order(old, service))
+		return -1;
+	build_make(&before, old_config, old);
+	build_make(&after, config, service);
+	moved = builds_differ(&before, &old->head, &after, &service->head);
+	table_build_free(&before);
+	table_build_free(&after);
+	return moved;
 }

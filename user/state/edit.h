@@ -12,14 +12,27 @@ struct edit {
 	json_t *changes; /* lines for what the configuration does not show, such as drains */
 	json_t *warnings;
 	struct error *err;
+	bool is_stale; /* why it failed: the request's "if_match" does not match */
 };
 
 typedef int (*edit_function)(struct edit *edit);
+
+/*
+ * Gives a settled copy of `before` with the edit made, as `edit->model` too; or null. It adds the
+ * lines that describe the change.
+ */
+struct model *edit_run(edit_function function, struct edit *edit, const struct model *before);
+/* Refuses to take all services, or all of one's backends, unless the request has "allow_empty". */
+int edit_refuse_emptying(struct edit *edit, const struct config *before, const char *remedy);
 
 /* {"service", "settings"} */
 int edit_service_add(struct edit *edit);
 int edit_service_set(struct edit *edit);
 int edit_service_remove(struct edit *edit);
+
+/* These make it so: {"service", "settings", "allow_empty"}, and {"text", "allow_empty"}. */
+int edit_put_service(struct edit *edit);
+int edit_put_config(struct edit *edit);
 
 /* {"service" or "all", "backends", "now", "allow_empty"} */
 int edit_backends_add(struct edit *edit);

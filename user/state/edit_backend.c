@@ -109,7 +109,7 @@ static int subject_set(struct edit *edit, const struct subject *subject)
 static int subject_drain(struct edit *edit, const struct subject *subject)
 {
 	if (model_drain(edit->model, subject->service->name, &subject->backend->key,
-			clock_wall_ms()))
+			clock_steady_ms()))
 		edit_note(edit, subject, "drained");
 	return 0;
 }
@@ -129,7 +129,7 @@ static void backend_let_go(const struct subject *subject)
 {
 	subject->backend->handover = false;
 	subject->backend->removing = true;
-	subject->backend->remove_at = clock_wall_ms() + subject->service->drain_timeout_ms;
+	subject->backend->remove_at = clock_steady_ms() + subject->service->drain_timeout_ms;
 }
 
 static int subject_remove(struct edit *edit, const struct subject *subject)

@@ -1,7 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "state/edit.h"
 
+#include "config/diff.h"
 #include "config/overlay.h"
+#include "config/validate.h"
+
+#define HIDDEN_LINES_MAX 20
 
 static struct config_file *edit_read_file(struct edit *edit)
 {
@@ -18,46 +22,63 @@ static struct config_file *edit_read_file(struct edit *edit)
 				 edit->options->interfaces, edit->err);
 }
 
-static int edit_refuse_emptying(struct edit *edit, const struct config *before)
+/* Runs `file` with what commands had changed of the one before. */
+static int model_rebase_overlay(struct model *model, struct config_file *file, struct error *err)
 {
-	if (before->services.count && !edit->model->running.services.count)
-		return error_set(
-			edit->err,
-			"%s: no service would be left; reload with --allow-empty if that is meant",
-			edit->model->file->path);
-	array_for_each(service, &edit->model->running.services) {
-		const struct service *old = config_find(before, service->name);
+	const struct config *old_file = &model->file->config;
+	json_t *globals = overlay_globals_between(old_file, &model->running);
+	json_t *overlay = overlay_between(old_file, &model->running);
+	json_t *followed = overlay_follow(overlay, old_file, &file->config);
+	int result = model_rebase(model, file, followed, err) ||
+		     overlay_apply_globals(&model->running, globals, err) ||
+		     config_validate(&model->running, &(struct config_error){ .err = err });
 
-		if (old && old->backends.count && !service->backends.count)
-			return error_set(
-				edit->err,
-				"%s: service \"%s\" would be left with no backends; reload with "
-				"--allow-empty if that is meant",
-				edit->model->file->path, service->name);
-	}
-	return 0;
+	json_decref(followed);
+	json_decref(overlay);
+	json_decref(globals);
+	return result ? error_prefix(err,
+				     "%s, with the changes made by command (see \"halbach config "
+				     "diff\")",
+				     file->path)
+		      : 0;
+}
+
+static void edit_warn_of_hidden(struct edit *edit, const struct config *old_file)
+{
+	json_t *lines = json_array();
+	size_t count;
+
+	diff_describe_hidden(old_file, &edit->model->file->config, &edit->model->running, lines);
+	count = json_array_size(lines);
+	for (size_t i = 0; i < count && i < HIDDEN_LINES_MAX; i++)
+		json_array_append(edit->warnings, json_array_get(lines, i));
+	if (count)
+		json_array_append_new(
+			edit->warnings,
+			json_sprintf("commands hide %zu of the file's changes; see "
+				     "\"halbach config diff\", and drop them all with "
+				     "\"halbach config reset\"",
+				     count));
+	json_decref(lines);
 }
 
 static int edit_rebase(struct edit *edit, struct config_file *file)
 {
-	struct model *model = edit->model;
+	const struct config_file *old_file;
 	struct config before;
-	json_t *overlay;
 	int result;
 
 	if (!file)
 		return -1;
-	overlay = overlay_between(&model->file->config, &model->running);
-	config_copy(&before, &model->running);
-	if (model_rebase(model, file, overlay, edit->err) || model_settle(model, edit->err))
-		result = error_prefix(
-			edit->err,
-			"%s, with the changes made by command (see \"halbach config diff\")",
-			file->path);
-	else
-		result = edit_flag(edit, "allow_empty") ? 0 : edit_refuse_emptying(edit, &before);
+	old_file = shared_hold(edit->model->file);
+	config_copy(&before, &edit->model->running);
+	result = model_rebase_overlay(edit->model, file, edit->err);
+	if (!result && edit_refuse_emptying(edit, &before, "reload with --allow-empty"))
+		result = error_prefix(edit->err, "%s", file->path);
+	if (!result)
+		edit_warn_of_hidden(edit, &old_file->config);
 	config_free(&before);
-	json_decref(overlay);
+	shared_release(old_file);
 	return result;
 }
 

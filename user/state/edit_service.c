@@ -66,7 +66,7 @@ int edit_service_remove(struct edit *edit)
 	struct service *service =
 		config_require(&edit->model->running, edit_text(edit, "service"), edit->err);
 
-	model_undrain(edit->model, edit_text(edit, "service"), NULL);
+	model_forget(edit->model, edit_text(edit, "service"));
 	if (service)
 		config_remove(&edit->model->running, service);
 	else

@@ -120,7 +120,7 @@ struct backend_state *model_add_backend(struct model *model, const char *service
 	return pool_add(pool, key);
 }
 
-static int drain_order(const void *left, const void *right)
+int drain_order(const void *left, const void *right)
 {
 	const struct drain *a = left;
 	const struct drain *b = right;
@@ -149,15 +149,35 @@ bool model_drain(struct model *model, const char *service, const struct hb_backe
 
 bool model_undrain(struct model *model, const char *service, const struct hb_backend_key *key)
 {
-	size_t before = model->drains.count;
+	struct drain wanted = drain_of(service, key, 0);
+	struct drain *drain = array_search(&model->drains, &wanted, drain_order);
+	bool ends = drain && !drain->ended;
 
-	model->drains.count = 0;
-	for (struct drain *drain = model->drains.items;
-	     before && drain < model->drains.items + before; drain++)
-		if (strcmp(drain->service, service) != 0 ||
-		    (key && !backend_key_equal(&drain->key, key)))
-			model->drains.items[model->drains.count++] = *drain;
-	return model->drains.count < before;
+	if (ends)
+		drain->ended = true;
+	return ends;
+}
+
+void model_forget(struct model *model, const char *service)
+{
+	struct pool *pool = model_pool(model, service);
+
+	array_for_each(drain, &model->drains)
+		drain->ended |= !strcmp(drain->service, service);
+	if (!pool)
+		return;
+	free(pool->backends.items);
+	array_remove(&model->pools, pool);
+}
+
+static void drains_drop_ended(struct model *model)
+{
+	size_t kept = 0;
+
+	array_for_each(drain, &model->drains)
+		if (!drain->ended)
+			model->drains.items[kept++] = *drain;
+	model->drains.count = kept;
 }
 
 static void drains_expire(struct model *model, int64_t now)
@@ -194,6 +214,7 @@ static enum backend_status backend_status_now(const struct backend_state *backen
 static void backend_settle_health(struct backend_state *backend, const struct service *service)
 {
 	bool returns = backend->held_back && !backend_is_held_back(backend);
+	enum health before = backend->health;
 
 	backend->held_back = backend_is_held_back(backend);
 	if (returns && backend->health == HEALTH_UP)
@@ -202,6 +223,8 @@ static void backend_settle_health(struct backend_state *backend, const struct se
 		backend->awaited_ms = clock_ms();
 	if (service->check.type == CHECK_NONE)
 		backend->health = HEALTH_UP;
+	if (backend->health != before || !backend->health_since)
+		backend->health_since = clock_steady_ms();
 }
 
 static void backend_settle_ramp(struct backend_state *backend, struct model *model,
@@ -250,9 +273,24 @@ void model_recall(struct model *model, const char *service, const struct hb_back
 	if (!backend || health > HEALTH_DRAINING)
 		return;
 	backend->health = health;
+	backend->health_since = since;
 	backend->status = backend_status_now(backend);
 	if (!backend->held_back)
 		backend->since = since;
+}
+
+void model_set_health(struct model *model, const struct service *service,
+		      struct backend_state *backend, enum health health)
+{
+	int64_t now = clock_steady_ms();
+
+	backend->health_changes += backend->health != HEALTH_STARTING;
+	backend->health = health;
+	backend->health_since = now;
+	if (backend->status != backend_status_now(backend))
+		backend->since = now;
+	backend->status = backend_status_now(backend);
+	backend_settle_ramp(backend, model, service, now);
 }
 
 static void pool_settle(struct pool *pool, struct model *model, const struct service *service,
@@ -278,11 +316,12 @@ static void pool_settle(struct pool *pool, struct model *model, const struct ser
 int model_settle(struct model *model, struct error *err)
 {
 	typeof(model->pools) pools = { 0 };
-	int64_t now = clock_wall_ms();
+	int64_t now = clock_steady_ms();
 
 	if (config_validate(&model->running, &(struct config_error){ .err = err }))
 		return -1;
 	overlay_settle_sources(&model->file->config, &model->running);
+	drains_drop_ended(model);
 	model->next_step_at = 0;
 	array_for_each(service, &model->running.services) {
 		struct pool *old = model_pool(model, service->name);

@@ -38,14 +38,21 @@ struct backend_state {
 	bool held_back; /* by either of those or by its configuration, when last settled */
 	/* One change added some backends and removed others, which serve until a new one is up. */
 	bool handover;
-	int64_t remove_at; /* wall-clock milliseconds, like `since` */
+	int64_t remove_at; /* by clock_steady_ms(), like `since` */
 	int64_t since;
 	enum backend_status status;
 	enum health health;
+	int64_t health_since;
 	int64_t awaited_ms; /* while starting, only a check that began after this counts */
 	uint32_t health_changes; /* since the daemon started */
 	uint32_t ramp; /* from 1 to RAMP_STEPS */
 };
+
+/* What model_recall() takes. The time of a drain or removal is in the state directory. */
+static inline int64_t backend_recalled_since(const struct backend_state *backend)
+{
+	return backend->held_back ? backend->health_since : backend->since;
+}
 
 struct pool {
 	char name[SERVICE_NAME_SIZE];
@@ -57,6 +64,7 @@ struct drain {
 	char service[SERVICE_NAME_SIZE];
 	struct hb_backend_key key;
 	int64_t since;
+	bool ended; /* it goes when the model is settled */
 };
 
 struct model {
@@ -95,6 +103,9 @@ int model_settle(struct model *model, struct error *err);
 /* Gives a backend the health that an earlier daemon had found. Settle the model afterwards. */
 void model_recall(struct model *model, const char *service, const struct hb_backend_key *key,
 		  enum health health, int64_t since);
+/* For a backend of a settled model, which stays settled. */
+void model_set_health(struct model *model, const struct service *service,
+		      struct backend_state *backend, enum health health);
 
 struct pool *model_pool(const struct model *model, const char *service);
 struct backend_state *pool_find(const struct pool *pool, const struct hb_backend_key *key);
@@ -102,7 +113,10 @@ struct backend_state *pool_find(const struct pool *pool, const struct hb_backend
 struct backend_state *model_add_backend(struct model *model, const char *service,
 					const struct hb_backend_key *key);
 
-/* These two return whether anything changed. A null key is every one of the service. */
+/* These two return whether anything changed. */
 bool model_drain(struct model *model, const char *service, const struct hb_backend_key *key,
 		 int64_t since);
 bool model_undrain(struct model *model, const char *service, const struct hb_backend_key *key);
+/* Drops the service's drains and its pool, so that no other service inherits them. */
+void model_forget(struct model *model, const char *service);
+int drain_order(const void *left, const void *right);

@@ -68,7 +68,8 @@ int serialize_read(struct model *model, const json_t *state, struct error *err)
 		return error_set(err, "it is damaged");
 	model->withdrawn = json_is_true(json_object_get(state, "withdrawn"));
 	/* Settle before the transitions, or every configured backend would join their handover. */
-	if (overlay_apply(&model->running, overlay, err) || drains_read(model, drains, err) ||
+	if (overlay_apply_globals(&model->running, json_object_get(state, "globals"), err) ||
+	    overlay_apply(&model->running, overlay, err) || drains_read(model, drains, err) ||
 	    model_settle(model, err))
 		return -1;
 	json_array_foreach(transitions, i, item)
@@ -127,8 +128,10 @@ static json_t *transitions_write(const struct model *model)
 
 json_t *serialize_write(const struct model *model)
 {
-	return json_pack("{sb so so so so}", "withdrawn", model->withdrawn, "interfaces",
-			 interfaces_write(&model->running), "drains", drains_write(model),
-			 "overlay", overlay_between(&model->file->config, &model->running),
-			 "transitions", transitions_write(model));
+	return json_pack("{sb so so so so so}", "withdrawn", model->withdrawn, "interfaces",
+			 interfaces_write(&model->file->config), "globals",
+			 overlay_globals_between(&model->file->config, &model->running), "drains",
+			 drains_write(model), "overlay",
+			 overlay_between(&model->file->config, &model->running), "transitions",
+			 transitions_write(model));
 }

@@ -3,14 +3,14 @@
  * What a model has beyond its file, as the JSON that is stored:
  *
  *   "withdrawn":   true or false
- *   "interfaces":  [NAME...], as they ran, whether the file or the command line gave them
- *   "overlay":     as in config/overlay.h
+ *   "interfaces":  [NAME...], whether the file or the command line gave them
+ *   "overlay":     as in config/overlay.h, like "globals", which may be absent
  *   "drains":      [{"service", "backend", "since"}]
  *   "transitions": [{"service", "backend", "since", "source", "weight", "backup", "remove_at",
  *                    "handover"}]
  *
  * A transition is a backend that is being removed, or a newcomer in a handover, whose "remove_at"
- * is 0. "backend" is a key as backend_key_text() writes it. Times are Unix milliseconds.
+ * is 0. "backend" is a key as backend_key_text() writes it. Times are by clock_steady_ms().
  */
 #pragma once
 

@@ -6,10 +6,14 @@
 #include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "config/json.h"
 #include "state/migrate_v1.h"
 #include "state/serialize.h"
+#include "util/clock.h"
+#include "util/events.h"
 #include "util/log.h"
 
 #define STATE_MAX (64U << 20)
@@ -30,27 +34,35 @@ struct store {
 	int lock;
 	struct stored_text confirmed;
 	bool from_later_release;
+	bool disowned; /* the directory could not be locked again, and may be another daemon's */
 	struct stored_text pending;
 };
 
+/* Gives the descriptor that holds the lock, or -1. */
+static int directory_claim(const char *directory, struct error *err)
+{
+	char *path = mem_format("%s/lock", directory);
+	int lock =
+		file_make_directory(directory, PRIVATE_DIRECTORY, err) ? -1 : file_lock(path, err);
+
+	if (lock < 0 && errno == EWOULDBLOCK)
+		error_format(err, "another halbachd is using the state directory %s", directory);
+	free(path);
+	return lock;
+}
+
 struct store *store_open(const char *directory, struct error *err)
 {
-	char *lock_path = mem_format("%s/lock", directory);
-	int lock = file_make_directory(directory, PRIVATE_DIRECTORY, err)
-			   ? -1
-			   : file_lock(lock_path, err);
-	struct store *store = NULL;
+	int lock = directory_claim(directory, err);
+	struct store *store;
 
-	if (lock >= 0) {
-		store = mem_alloc(1, sizeof(*store));
-		*store = (struct store){ .directory = mem_format("%s", directory),
-					 .path = mem_format("%s/state.json", directory),
-					 .spare_path = mem_format("%s/spare.json", directory),
-					 .lock = lock };
-	} else if (errno == EWOULDBLOCK) {
-		error_format(err, "another halbachd is using the state directory %s", directory);
-	}
-	free(lock_path);
+	if (lock < 0)
+		return NULL;
+	store = mem_alloc(1, sizeof(*store));
+	*store = (struct store){ .directory = mem_format("%s", directory),
+				 .path = mem_format("%s/state.json", directory),
+				 .spare_path = mem_format("%s/spare.json", directory),
+				 .lock = lock };
 	return store;
 }
 
@@ -124,6 +136,8 @@ static int store_decode(struct store *store, json_t *state, struct model **model
 {
 	json_int_t format = json_integer_value(json_object_get(state, "format"));
 	struct config_file *file;
+	json_int_t offset;
+	const char *boot;
 
 	store->from_later_release = format > STORE_FORMAT;
 	if (store->from_later_release)
@@ -135,6 +149,8 @@ static int store_decode(struct store *store, json_t *state, struct model **model
 	store->confirmed.old_format = format < STORE_FORMAT;
 	if (format == 1)
 		migrate_v1(state);
+	if (!json_unpack(state, "{s{ss sI}}", "clock", "boot", &boot, "offset", &offset))
+		clock_steady_resume(boot, offset);
 	file = store_load_file(store, json_object_get(state, "file"),
 			       json_object_get(state, "interfaces"), err);
 	if (!file)
@@ -157,7 +173,7 @@ static int store_read(struct store *store, const char *path, struct model **mode
 	store->confirmed.text = text.data;
 	state = json_loadb(text.data, text.size, JSON_REJECT_DUPLICATES, &syntax);
 	result = state ? store_decode(store, state, model, err)
-		       : error_set(err, "it is damaged: %s", syntax.text);
+		       : error_set(err, "it is damaged: %s", json_error_hide_text(&syntax));
 	json_decref(state);
 	if (result) {
 		shared_release(*model);
@@ -229,12 +245,55 @@ static bool store_differs(const struct store *store)
 	return store->pending.text && strcmp(store->pending.text, store->confirmed.text ?: "") != 0;
 }
 
+static int store_stat(const struct store *store, const char *name, struct stat *status)
+{
+	char *path = mem_format("%s/%s", store->directory, name);
+	int result = stat(path, status);
+
+	free(path);
+	return result;
+}
+
+/* If the directory has been removed, replaced or emptied, takes it again and counts on nothing. */
+static int store_reclaim(struct store *store, struct error *err)
+{
+	struct stat present;
+	struct stat held;
+	bool locked = !store_stat(store, "lock", &present) && !fstat(store->lock, &held) &&
+		      present.st_dev == held.st_dev && present.st_ino == held.st_ino;
+	int lock = locked ? store->lock : directory_claim(store->directory, err);
+
+	if (lock < 0)
+		return -1;
+	if (!locked)
+		close(store->lock);
+	store->lock = lock;
+	if (store->confirmed.text &&
+	    (!locked || stat(store->path, &present) || stat(store->spare_path, &present) ||
+	     store_stat(store, store->confirmed.copy.text, &present))) {
+		event_note("problem", NULL,
+			   "the state directory %s has lost its files; writing them afresh",
+			   store->directory);
+		free(store->confirmed.text);
+		store->confirmed = (struct stored_text){ 0 };
+	}
+	return 0;
+}
+
 int store_save(struct store *store, const struct model *model, struct error *err)
 {
 	const struct config_file *file = model->file;
 	struct short_text copy = file->path ? copy_name(&file->text) : (struct short_text){ "" };
-	json_t *state = serialize_write(model);
+	struct clock_origin origin = clock_steady_origin();
+	json_t *state;
 
+	store->disowned = store_reclaim(store, err);
+	if (store->disowned)
+		return -1;
+	state = serialize_write(model);
+	json_object_set_new(
+		state, "clock",
+		json_pack("{ss sI}", "boot", origin.boot, "offset", (json_int_t)origin.offset_ms));
 	json_object_set_new(state, "format", json_integer(STORE_FORMAT));
 	json_object_set_new(state, "file",
 			    file->path ? json_pack("{ss ss}", "path", file->path, "copy", copy.text)
@@ -278,6 +337,8 @@ void store_undo(struct store *store)
 {
 	struct error err;
 
+	if (store->disowned)
+		return;
 	if (!store->confirmed.text) {
 		unlink(store->spare_path);
 		unlink(store->path);
@@ -304,4 +365,18 @@ void store_upgrade(struct store *store, const struct model *model)
 		return;
 	}
 	store_confirm(store);
+}
+
+int store_refresh(struct store *store, const struct model *model, struct error *err)
+{
+	if (store_reclaim(store, err))
+		return -1;
+	if (store->confirmed.text)
+		return 0;
+	if (store_save(store, model, err)) {
+		store_undo(store);
+		return -1;
+	}
+	store_confirm(store);
+	return 0;
 }

@@ -2,7 +2,8 @@
 /*
  * The state directory. `state.json` has the overlay and the backends that are drained or on their
  * way out, and names a copy of the last good file. Replacing it is what commits a change.
- * `spare.json` has the same, in case that is damaged.
+ * `spare.json` has the same, in case that is damaged. "clock" in them is the origin of the
+ * steady clock, which their times are by.
  */
 #pragma once
 
@@ -29,3 +30,5 @@ void store_confirm(struct store *store);
 void store_undo(struct store *store);
 /* Rewrites a directory of an old format. After a failure it is as it was, and still usable. */
 void store_upgrade(struct store *store, const struct model *model);
+/* Writes the model that runs if the directory has lost any file, or has been replaced. */
+int store_refresh(struct store *store, const struct model *model, struct error *err);

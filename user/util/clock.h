@@ -19,11 +19,29 @@ static inline int64_t clock_ms(void)
 	return clock_read_ms(CLOCK_MONOTONIC);
 }
 
-/* For what is shown or stored. */
+/* For what is shown. */
 static inline int64_t clock_wall_ms(void)
 {
 	return clock_read_ms(CLOCK_REALTIME);
 }
+
+/*
+ * For times that are stored, and that timeouts run from. It begins at the wall clock's time, and
+ * does not follow its steps.
+ */
+int64_t clock_steady_ms(void);
+/* What the wall clock would now call that steady time. */
+int64_t clock_to_wall_ms(int64_t steady_ms);
+
+/* What ties the steady clock to the kernel's, so that a later process can go on with it. */
+struct clock_origin {
+	char boot[sizeof("01234567-89ab-cdef-0123-456789abcdef")];
+	int64_t offset_ms;
+};
+
+struct clock_origin clock_steady_origin(void);
+/* Before any thread starts. An origin from another boot is ignored. */
+void clock_steady_resume(const char *boot, int64_t offset_ms);
 
 static inline void clock_sleep_ms(int64_t ms)
 {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "balancer/clock.h"
+#include "balancer/flows/heir.h"
 
 /* An entry and where it was read. */
 struct place {
@@ -78,7 +79,7 @@ static __always_inline __u64 flow_entry(__u64 hash)
 /* The backend that a flow has, or 0. It changes nothing. */
 __noinline int flow_look_up(__u64 hash, __u32 service, __u32 kind)
 {
-	__u64 entry = flow_entry(hash);
+	__u64 entry = flow_inherit(flow_entry(hash), service);
 	const struct hb_backend *backend = backend_get(hb_flow_backend(entry));
 
 	return hb_flow_holds(entry, backend, service, kind, clock_ticks()) ? hb_flow_backend(entry)

@@ -30,7 +30,7 @@ __noinline __u64 flow_update(__u64 hash, __u64 event, __u32 service)
 {
 	struct place current = flow_find_current(hash);
 	struct place place = current.at || !config.old_buckets ? current : flow_find_old(hash);
-	__u64 entry = place.entry;
+	__u64 entry = flow_inherit(place.entry, service);
 	const struct hb_backend *backend = backend_get(hb_flow_backend(entry));
 	__u32 now = clock_ticks();
 	struct transition next;
@@ -47,7 +47,8 @@ __noinline __u64 flow_update(__u64 hash, __u64 event, __u32 service)
 	if (!place.at || !next.entry)
 		return (__u64)next.backend << UPDATE_BACKEND_SHIFT | next.entry;
 	next.entry = flow_with_fingerprint(hash, next.entry);
-	if (next.entry != entry && !__sync_bool_compare_and_swap(place.at, entry, next.entry))
+	if (next.entry != place.entry &&
+	    !__sync_bool_compare_and_swap(place.at, place.entry, next.entry))
 		return (__u64)next.backend << UPDATE_BACKEND_SHIFT | UPDATE_RACED;
 	if (config.old_buckets && !current.at)
 		return (__u64)next.backend << UPDATE_BACKEND_SHIFT | (next.entry & UPDATE_ENTRY);

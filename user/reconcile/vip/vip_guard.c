@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "reconcile/vip_guard.h"
+#include "reconcile/vip/vip_guard.h"
 
 #include <poll.h>
 #include <stdlib.h>
@@ -8,7 +8,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "reconcile/vip_owner.h"
+#include "reconcile/vip/vip_owner.h"
 #include "util/clock.h"
 #include "util/thread.h"
 
@@ -251,13 +251,6 @@ static void guard_fill(const struct vip_guard *guard, struct vip_links *vips)
 		vip->verdict = known ? known->owner.link.verdict : (struct vip_verdict){ 0 };
 		vip->verdict.answers |= vip->role == VIP_ROLE_FIRM || vip->role == VIP_ROLE_HOST;
 	}
-}
-
-void vip_guard_read(struct vip_guard *guard, struct vip_links *vips)
-{
-	pthread_mutex_lock(&guard->lock);
-	guard_fill(guard, vips);
-	pthread_mutex_unlock(&guard->lock);
 }
 
 /* The pass may yet fail, so a role that needs no questions waits for vip_guard_publish(). */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "reconcile/vip_survey.h"
+#include "reconcile/vip/vip_survey.h"
 
 #include <string.h>
 

@@ -7,11 +7,14 @@
 
 #include "dataplane/plan.h"
 #include "dataplane/program.h"
+#include "util/succession.h"
 
 /* Gives each backend of the plan the id that it has, or a free one. False if those run out. */
-bool backends_assign(const struct program *program, struct plan *plan);
-/* These two return whether packets in flight must finish before the maps are changed again. */
+bool backends_assign(const struct program *program, const struct successions *successions,
+		     struct plan *plan);
+/* These three return whether packets in flight must finish before the maps are changed again. */
 bool backends_publish(const struct program *program, struct plan *plan);
+bool backends_publish_service(const struct program *program, struct plan_service *service);
 bool backends_retire_others(const struct program *program, const struct plan *plan);
 /* Once no packet tracks what the plan does not: has the sweep clear such entries. */
 void backends_end_tracking(const struct program *program, const struct plan *plan);

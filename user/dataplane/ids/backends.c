@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "dataplane/backends.h"
+#include "dataplane/ids/backends.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +12,7 @@ struct holder {
 	struct hb_backend_key key;
 	uint32_t service;
 	uint32_t id;
+	bool former;
 };
 
 static int holder_order(const void *left, const void *right)
@@ -31,27 +32,85 @@ static uint32_t backend_next_free(const struct program *program, uint32_t id)
 	return id;
 }
 
-bool backends_assign(const struct program *program, struct plan *plan)
-{
-	ARRAY(struct holder) holders = { 0 };
-	uint32_t unused = 0;
+struct holders {
+	struct holder *items;
+	size_t count;
+};
 
-	for (uint32_t id = 1; id < HB_BACKEND_IDS; id++)
+/* A former id is still one if a crash came before its service had lost the ports. */
+static struct holders holders_list(const struct program *program)
+{
+	struct holders holders = { 0 };
+
+	for (uint32_t id = 1; id < HB_BACKEND_IDS; id++) {
+		const struct hb_backend_info *info = &program->globals->backend_info[id];
+
 		if (backend_service(program, id))
 			*array_push(&holders) =
-				(struct holder){ program->globals->backend_info[id].key,
-						 backend_service(program, id), id };
+				(struct holder){ info->key, backend_service(program, id), id,
+						 info->former };
+	}
 	array_sort(&holders, holder_order);
-	array_for_each(service, &plan->services) {
-		array_for_each(backend, &service->backends) {
-			struct holder wanted = { backend->key, service->id, 0 };
-			const struct holder *holder = array_search(&holders, &wanted, holder_order);
+	return holders;
+}
+
+/* The same backend can have a former id and a live one. */
+static struct holder *holders_find(const struct holders *holders, uint32_t service,
+				   const struct hb_backend_key *key)
+{
+	const struct holder wanted = { *key, .service = service };
+	struct holder *holder = array_search(holders, &wanted, holder_order);
+
+	while (holder && holder > holders->items && !holder_order(holder - 1, &wanted))
+		holder--;
+	while (holder && holder->former && holder + 1 < holders->items + holders->count &&
+	       !holder_order(holder + 1, &wanted))
+		holder++;
+	return holder;
+}
+
+/* An id becomes a former one if a service with another id takes over some of its flows. */
+static void holders_bequeath(const struct holders *holders, const struct successions *successions,
+			     struct plan *plan)
+{
+	array_for_each(each, successions) {
+		struct plan_service *service = &plan->services.items[each->to];
+
+		for (size_t i = 0; each->from != service->id && i < service->backends.count; i++) {
+			struct plan_backend *backend = &service->backends.items[i];
+			struct holder *holder = holders_find(holders, each->from, &backend->key);
 
 			if (!holder)
-				unused = backend_next_free(program, unused);
-			backend->id = holder ? holder->id : unused;
+				continue;
+			backend->inherits = true;
+			holder->former = true;
 		}
 	}
+}
+
+bool backends_assign(const struct program *program, const struct successions *successions,
+		     struct plan *plan)
+{
+	struct holders holders = holders_list(program);
+	uint32_t unused = 0;
+
+	holders_bequeath(&holders, successions, plan);
+	array_for_each(service, &plan->services) {
+		array_for_each(backend, &service->backends) {
+			const struct holder *holder =
+				holders_find(&holders, service->id, &backend->key);
+			bool keeps_id = holder && !holder->former;
+
+			if (!keeps_id)
+				unused = backend_next_free(program, unused);
+			backend->id = keeps_id ? holder->id : unused;
+			backend->inherits |= holder && holder->former;
+		}
+	}
+	plan->former_ids.count = 0;
+	array_for_each(holder, &holders)
+		if (holder->former)
+			*array_push(&plan->former_ids) = holder->id;
 	free(holders.items);
 	return unused < HB_BACKEND_IDS;
 }
@@ -94,13 +153,23 @@ static bool backend_write(const struct program *program, const struct plan_servi
 	return live && differs;
 }
 
+bool backends_publish_service(const struct program *program, struct plan_service *service)
+{
+	bool paths_changed = false;
+
+	array_for_each(backend, &service->backends)
+		paths_changed |= backend_write(program, service, backend);
+	return paths_changed;
+}
+
 bool backends_publish(const struct program *program, struct plan *plan)
 {
 	bool paths_changed = false;
 
+	array_for_each(id, &plan->former_ids)
+		program->globals->backend_info[*id].former = true;
 	array_for_each(service, &plan->services)
-		array_for_each(backend, &service->backends)
-			paths_changed |= backend_write(program, service, backend);
+		paths_changed |= backends_publish_service(program, service);
 	return paths_changed;
 }
 

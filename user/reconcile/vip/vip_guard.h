@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "reconcile/vip_link.h"
+#include "reconcile/vip/vip_link.h"
 
 struct vip_guard;
 
@@ -14,11 +14,9 @@ void vip_guard_close(struct vip_guard *guard);
 /* An eventfd that is raised when a verdict has changed, so that a pass is due. */
 int vip_guard_fd(const struct vip_guard *guard);
 
-/* Fills in the verdicts that there are, and changes nothing. */
-void vip_guard_read(struct vip_guard *guard, struct vip_links *vips);
 /*
- * The same, but it first takes on the VIPs that have got a role, and waits a moment for theirs. One
- * that comes with `verdict.answers` set is answered for already.
+ * Takes on the VIPs that have got a role, waits a moment for their verdicts, and fills in all that
+ * there are. One that comes with `verdict.answers` set is answered for already.
  */
 int vip_guard_decide(struct vip_guard *guard, struct vip_links *vips, struct error *err);
 /* The program now does as `vips` says. Returns whether it has stopped answering for any VIP. */

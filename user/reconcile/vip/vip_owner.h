@@ -11,7 +11,7 @@
 #pragma once
 
 #include "net/arp_nd.h"
-#include "reconcile/vip_link.h"
+#include "reconcile/vip/vip_link.h"
 
 /* A message that is sent several times, with growing gaps. */
 struct repetition {

@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "reconcile/forecast.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "config/lineage.h"
+#include "reconcile/table_build.h"
+
+struct forecast {
+	const struct applied_state *published;
+	const struct model *model;
+	const struct plan *plan;
+	struct flow_counts *counts;
+	json_t *moves;
+	json_t *breaks;
+};
+
+/* A service as it runs, and one that takes over ports from it. */
+struct transfer {
+	const struct applied_service *old;
+	const struct service *config;
+	const struct plan_service *planned;
+	bool whole; /* it takes them all */
+};
+
+/* Takes over `reason`. An entry does not tell its port, so some counts are only bounds. */
+static void breaks_add(const struct forecast *forecast, const char *service, uint64_t flows,
+		       bool at_most, json_t *reason)
+{
+	if (flows)
+		json_array_append_new(forecast->breaks,
+				      json_pack("{ss? sI sb sO}", "service", service, "flows",
+						(json_int_t)flows, "at_most", at_most, "reason",
+						reason));
+	json_decref(reason);
+}
+
+static uint64_t service_flows(const struct forecast *forecast,
+			      const struct applied_service *service)
+{
+	uint64_t flows = 0;
+
+	array_for_each(backend, &service->backends)
+		flows += forecast->counts->open[backend->planned->id];
+	return flows;
+}
+
+/* The HB_SERVICE_TRACK_* flags of the protocols that it serves. */
+static uint32_t service_protocols(const struct service *service)
+{
+	return (service->protocols & 1U << PROTOCOL_TCP ? HB_SERVICE_TRACK_TCP : 0) |
+	       (service->protocols & 1U << PROTOCOL_UDP ? HB_SERVICE_TRACK_UDP : 0);
+}
+
+/* Why the backend's flows would break, or null. `all` is cleared if only some would. */
+static json_t *backend_break(const struct forecast *forecast, const struct transfer *transfer,
+			     const struct applied_backend *old, bool *all)
+{
+	const struct backend_state *state =
+		pool_find(model_pool(forecast->model, transfer->config->name), &old->key);
+	const struct plan_backend *planned =
+		backend_key_search(&transfer->planned->backends, key, &old->key);
+	uint32_t lost = planned ? old->planned->keeps & ~planned->keeps : 0;
+	uint32_t protocols = service_protocols(old->service);
+	struct short_text name = backend_key_text(&old->key);
+
+	lost = protocols & ((lost & HB_BACKEND_KEEPS_TCP ? HB_SERVICE_TRACK_TCP : 0) |
+			    (lost & HB_BACKEND_KEEPS_UDP ? HB_SERVICE_TRACK_UDP : 0));
+	if (!planned)
+		return json_sprintf("backend %s is removed at once", name.text);
+	if (old->planned->path.forward && !planned->path.forward)
+		return json_sprintf("backend %s could no longer be reached", name.text);
+	if (lost == protocols)
+		return json_sprintf("backend %s would no longer keep its flows", name.text);
+	if (state->removing && !old->state->removing)
+		return json_sprintf("backend %s is removed, and keeps its flows only for "
+				    "drain_timeout (%s)",
+				    name.text,
+				    duration_text(transfer->config->drain_timeout_ms).text);
+	*all = false;
+	return lost ? json_sprintf("backend %s would no longer keep its %s flows", name.text,
+				   lost == HB_SERVICE_TRACK_TCP ? "TCP" : "UDP")
+		    : NULL;
+}
+
+static void transfer_foresee(const struct forecast *forecast, const struct transfer *transfer)
+{
+	const struct applied_service *old = transfer->old;
+	uint32_t protocols = service_protocols(old->config) & service_protocols(transfer->config);
+	uint32_t tracked = protocols & old->planned->head.flags;
+	double moved = table_build_compare(&forecast->published->model->running, old->planned,
+					   &forecast->model->running, transfer->planned);
+
+	if (moved >= 0)
+		json_array_append_new(
+			forecast->moves,
+			json_pack("{ss sf}", "service", transfer->config->name, "moved", moved));
+	array_for_each(backend, &old->backends) {
+		uint32_t flows = forecast->counts->open[backend->planned->id];
+		bool all = transfer->whole;
+		json_t *reason = flows ? backend_break(forecast, transfer, backend, &all) : NULL;
+
+		if (reason)
+			breaks_add(forecast, old->name, flows, !all, reason);
+	}
+	if (tracked & ~transfer->planned->head.flags)
+		breaks_add(
+			forecast, old->name, service_flows(forecast, old), true,
+			json_string("tracking ends, so flows whose slots move or have moved lose "
+				    "their backend"));
+	if (moved > 0 && protocols & ~tracked)
+		json_array_append_new(
+			forecast->breaks,
+			json_pack("{ss sn sb so}", "service", old->name, "flows", "at_most", false,
+				  "reason",
+				  json_sprintf("%.2f%% of those that it does not track would move",
+					       100 * moved)));
+}
+
+static void service_foresee(const struct forecast *forecast, const struct applied_service *old,
+			    struct lineage successors)
+{
+	uint64_t kept = 0;
+
+	array_for_each(descent, &successors) {
+		struct transfer transfer = {
+			old, config_find(&forecast->model->running, descent->to),
+			array_search(&forecast->plan->services, descent->to, text_order),
+			descent->ports == descent->ports_before
+		};
+
+		kept += descent->ports;
+		if (descent->ports)
+			transfer_foresee(forecast, &transfer);
+	}
+	if (!kept)
+		breaks_add(forecast, old->name, service_flows(forecast, old), false,
+			   json_string("no service would have its VIPs and ports"));
+	else if (kept < successors.items->ports_before)
+		breaks_add(
+			forecast, old->name, service_flows(forecast, old), true,
+			json_string("no service would have some of its VIPs, protocols or ports"));
+}
+
+static void interfaces_foresee(const struct forecast *forecast)
+{
+	const struct applied_state *published = forecast->published;
+	uint64_t flows = 0;
+
+	array_for_each(service, &published->services)
+		flows += service_flows(forecast, service);
+	array_for_each(interface, &published->interfaces) {
+		bool stays = interface->state != INTERFACE_ATTACHED;
+
+		array_for_each(name, &forecast->model->running.interfaces)
+			stays |= !strcmp(name->text, interface->name);
+		if (!stays)
+			breaks_add(
+				forecast, NULL, flows, true,
+				json_sprintf("those that arrive on %s would no longer be balanced",
+					     interface->name));
+	}
+}
+
+json_t *forecast_make(struct dataplane *dataplane, const struct applied_state *published,
+		      const struct model *model, const struct plan *plan, struct error *err)
+{
+	struct forecast forecast = { published, model, plan,
+				     .counts = mem_alloc(1, sizeof(*forecast.counts)) };
+	struct lineage lineage;
+
+	if (dataplane_sweep(dataplane, forecast.counts, err)) {
+		free(forecast.counts);
+		return NULL;
+	}
+	forecast.moves = json_array();
+	forecast.breaks = json_array();
+	lineage = lineage_find(&published->model->running, &model->running);
+	array_for_each(service, &published->services)
+		service_foresee(&forecast, service, lineage_from(&lineage, service->name));
+	interfaces_foresee(&forecast);
+	free(lineage.items);
+	free(forecast.counts);
+	return json_pack("{so so}", "moves", forecast.moves, "breaks", forecast.breaks);
+}

@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "reconcile/reconciler.h"
+
+#include <stdlib.h>
+
+#include "dataplane/inspect.h"
+
+/* Where what the last daemon left in the maps goes. */
+struct recollection {
+	struct model *model;
+	struct pmtus *pmtus;
+};
+
+static void backend_recall(void *context, const char *service,
+			   const struct hb_backend_info *backend, const struct hb_path *path)
+{
+	const struct recollection *into = context;
+
+	model_recall(into->model, service, &backend->key, backend->health, backend->since);
+	if (path->flags & HB_PATH_LEARNT_MTU)
+		pmtus_note(into->pmtus, (struct pmtu){ backend->key.address,
+						       .mtu = path->mtu + hb_path_overhead(path) });
+}
+
+int reconciler_open(struct reconciler *reconciler, struct store *store, struct model *model,
+		    const struct model *previous, struct pmtus *pmtus, struct error *err)
+{
+	struct links links = { 0 };
+	uint32_t running;
+
+	*reconciler = (struct reconciler){ .store = store, .verdicts = verdict_queue_open() };
+	if (!interfaces_open(&reconciler->interfaces, err) &&
+	    (reconciler->netlink = netlink_open(err)) &&
+	    (reconciler->failover_netlink = netlink_open(err)) &&
+	    (reconciler->vip_guard = vip_guard_open(err)) &&
+	    !links_read(reconciler->netlink, &links, err) &&
+	    !interfaces_adopt(&reconciler->interfaces, &model->running,
+			      previous ? &previous->running : NULL, &links, &running, err))
+		reconciler->dataplane = dataplane_open(running, err);
+	egress_adopt(&reconciler->egress, &links, &reconciler->interfaces.locks);
+	free(links.items);
+	if (!reconciler->dataplane)
+		return -1;
+	inspect_backends(reconciler->dataplane, backend_recall,
+			 &(struct recollection){ model, pmtus });
+	return model_settle(model, err);
+}
+
+/* As after a start that has failed: no later daemon could find the notes. */
+static void reconciler_restore_offloads(const struct reconciler *reconciler)
+{
+	struct links links = { 0 };
+	struct error ignored;
+	bool attached;
+
+	if (!reconciler->dataplane || !reconciler->dataplane->program ||
+	    !reconciler->interfaces.list.count)
+		return;
+	attached = links_read(reconciler->netlink, &links, &ignored);
+	array_for_each(interface, &reconciler->interfaces.list) {
+		const struct link *link = links_find_index(&links, interface->ifindex);
+
+		attached |= link && link->xdp_program;
+	}
+	if (!attached)
+		device_offloads_restore(reconciler->dataplane->program, &links, NULL, NULL);
+	free(links.items);
+}
+
+void reconciler_close(struct reconciler *reconciler)
+{
+	if (!reconciler->store)
+		return;
+	vip_guard_close(reconciler->vip_guard);
+	reconciler_restore_offloads(reconciler);
+	probe_attach_close(&reconciler->probe_links, reconciler->netlink);
+	dataplane_close(reconciler->dataplane);
+	free(reconciler->egress.items);
+	interfaces_close(&reconciler->interfaces);
+	netlink_close(reconciler->netlink);
+	netlink_close(reconciler->failover_netlink);
+	verdict_queue_close(reconciler->verdicts);
+	shared_release(reconciler->published.applied);
+	probe_plan_free(&reconciler->published.probes);
+	*reconciler = (struct reconciler){ 0 };
+}
+
+void reconciler_publish(struct reconciler *reconciler, struct publication publication)
+{
+	struct publication before;
+
+	pthread_mutex_lock(&reconciler->lock);
+	before = reconciler->published;
+	if (publication.has_probes)
+		reconciler->published = publication;
+	reconciler->published.applied = publication.applied;
+	pthread_mutex_unlock(&reconciler->lock);
+	if (publication.has_probes)
+		probe_plan_free(&before.probes);
+	shared_release(before.applied);
+}
+
+const struct applied_state *reconciler_published(struct reconciler *reconciler)
+{
+	const struct applied_state *applied;
+
+	pthread_mutex_lock(&reconciler->lock);
+	applied = shared_hold(reconciler->published.applied);
+	pthread_mutex_unlock(&reconciler->lock);
+	return applied;
+}
+
+struct publication reconciler_take_publication(struct reconciler *reconciler)
+{
+	struct publication publication;
+
+	pthread_mutex_lock(&reconciler->lock);
+	publication = reconciler->published;
+	reconciler->published = (struct publication){ .applied = shared_hold(publication.applied) };
+	pthread_mutex_unlock(&reconciler->lock);
+	return publication;
+}

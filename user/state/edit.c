@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "state/edit.h"
+
+#include <stdlib.h>
+
+#include "config/diff.h"
+#include "config/lineage.h"
+#include "state/etag.h"
+#include "state/inherit.h"
+
+static int edit_check_precondition(struct edit *edit, const struct config *before)
+{
+	const char *wanted = edit_text(edit, "if_match");
+
+	edit->is_stale = wanted && !etag_matches(wanted, before, edit_text(edit, "resource"));
+	return edit->is_stale ? error_set(edit->err, "If-Match: it has been changed since it was "
+						     "read, or is not there; read it again")
+			      : 0;
+}
+
+struct model *edit_run(edit_function function, struct edit *edit, const struct model *before)
+{
+	json_t *inherited;
+	int result;
+
+	if (edit_check_precondition(edit, &before->running))
+		return NULL;
+	inherited = json_array();
+	edit->model = model_copy(before);
+	result = function(edit);
+	if (!result)
+		model_inherit(edit->model, &before->running, inherited);
+	if (result || model_settle(edit->model, edit->err)) {
+		shared_release(edit->model);
+		edit->model = NULL;
+	} else if (edit->changes) {
+		diff_describe_config(&before->running, &edit->model->running, edit->changes);
+		json_array_extend(edit->changes, inherited);
+	}
+	json_decref(inherited);
+	return edit->model;
+}
+
+int edit_refuse_emptying(struct edit *edit, const struct config *before, const char *remedy)
+{
+	const struct config *after = &edit->model->running;
+	struct lineage lineage;
+	int result = 0;
+
+	if (edit_flag(edit, "allow_empty"))
+		return 0;
+	if (before->services.count && !after->services.count)
+		return error_set(edit->err, "no service would be left; %s if that is meant",
+				 remedy);
+	lineage = lineage_find(before, after);
+	array_for_each(descent, &lineage) {
+		const struct service *namesake = config_find(before, descent->to);
+
+		if (!result && config_find(before, descent->from)->backends.count &&
+		    !config_find(after, descent->to)->backends.count &&
+		    (!namesake || namesake->backends.count))
+			result = error_set(edit->err,
+					   "service \"%s\" would be left with no backends; %s if "
+					   "that is meant",
+					   descent->to, remedy);
+	}
+	free(lineage.items);
+	return result;
+}
