@@ -26,6 +26,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.service }} has too few healthy backends"
+      - alert: HalbachHandoverStalled
+        expr: halbach_backend_share > 0 and ignoring (state) halbach_backend_state{state="removing"}
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.backend }} was replaced in {{ $labels.service }}, but must still serve"
       - alert: HalbachHandshakesFailing
         expr: halbach_service_handshakes_failing == 1
         for: 1m

@@ -9,6 +9,7 @@
 #include "api/warnings.h"
 #include "config/service_check.h"
 #include "dataplane/inspect.h"
+#include "state/weights.h"
 #include "util/clock.h"
 
 const struct applied_service *view_find_service(struct view *view)
@@ -27,11 +28,15 @@ json_t *view_fingerprint(uint64_t fingerprint)
 	return json_sprintf("%016" PRIx64, fingerprint);
 }
 
-static const char *backend_standing(const struct backend_state *backend)
+static const char *backend_standing(const struct backend_state *backend,
+				    const struct plan_backend *planned)
 {
+	if (planned->handover == HANDOVER_WAITING)
+		return "serves until the newcomers have been checked";
+	if (planned->handover == HANDOVER_STALLED)
+		return planned->weight ? "serves to avert a shortage" : "held in reserve";
 	if (backend->removing)
-		return backend->handover ? "serves until a newcomer is up"
-					 : "keeps its flows until drain_timeout";
+		return "keeps its flows until drain_timeout";
 	if (backend->held_back)
 		return backend->drained ? "drained by command" : "drained in the configuration";
 	return backend->ramp < RAMP_STEPS ? "in slow start" : "";
@@ -41,7 +46,7 @@ static json_t *backend_reason(const struct snapshot *snapshot,
 			      const struct applied_backend *backend)
 {
 	const char *trouble = backend->path_error ?: snapshot_health_reason(snapshot, backend);
-	const char *standing = backend_standing(backend->state);
+	const char *standing = backend_standing(backend->state, backend->planned);
 
 	if (!*trouble && backend->state->status == BACKEND_STARTING)
 		trouble = "waiting for its first check";

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "state/weights.h"
 #include "util/clock.h"
 #include "util/log.h"
 
@@ -68,15 +69,15 @@ bool flow_sweep_finish(struct flow_sweep *sweep, int64_t began_ms,
 }
 
 /*
- * A handover ends when the backend has lost its weight. A removal then ends at its deadline, or as
- * soon as no flow is left; but under second chance the flows that come by a hop are not counted.
+ * A removal begins when its handover is over. It ends at its deadline, or as soon as no flow is
+ * left; but under second chance the flows that come by a hop are not counted.
  */
 static bool removal_is_due(const struct applied_backend *backend, const struct flow_counts *counts)
 {
 	uint32_t id = backend->planned->id;
 
 	if (backend->state->handover)
-		return !backend->planned->weight;
+		return backend->planned->handover == HANDOVER_OVER;
 	return backend->state->remove_at <= clock_wall_ms() ||
 	       !(backend->service->second_chance || counts->open[id] || counts->closed[id]);
 }

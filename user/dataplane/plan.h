@@ -31,6 +31,7 @@ struct plan_backend {
 	__u32 keeps; /* HB_BACKEND_KEEPS_* */
 	__u32 rank_weight; /* under second chance, its full weight; 0 if it is no hop */
 	__u8 standing; /* likewise: enum standing */
+	__u8 handover; /* enum handover, if it is outgoing */
 	struct plan_path path;
 	__u32 health; /* kept for the next daemon, like `since` */
 	__s64 since;

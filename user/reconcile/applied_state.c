@@ -6,6 +6,7 @@
 #include "config/service_check.h"
 #include "net/ethtool.h"
 #include "reconcile/planner.h"
+#include "state/weights.h"
 
 static void applied_destroy(void *object)
 {
@@ -45,6 +46,14 @@ void applied_add_problem(struct applied_state *applied, bool general, char *line
 	free(line);
 }
 
+static bool service_relies_on_outgoing(const struct applied_service *service)
+{
+	array_for_each(backend, &service->backends)
+		if (backend->planned->handover == HANDOVER_STALLED && backend->planned->weight)
+			return true;
+	return false;
+}
+
 static void applied_find_health_problems(struct applied_state *applied,
 					 const struct applied_service *service)
 {
@@ -60,6 +69,11 @@ static void applied_find_health_problems(struct applied_state *applied,
 		applied_add_problem(applied, true,
 				    mem_format("%s: too few healthy backends, so %s", service->name,
 					       remedies[service->config->on_shortage]));
+	if (service_relies_on_outgoing(service))
+		applied_add_problem(applied, true,
+				    mem_format("%s: replaced backends still serve, to avert a "
+					       "shortage; repair the new ones or add others",
+					       service->name));
 	if (check_validate_ca_file(service->config, NULL, &err))
 		applied_add_problem(applied, true, mem_format("%s", err.text));
 	if (unchecked)

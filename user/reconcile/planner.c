@@ -25,20 +25,24 @@ static void plan_weigh_backends(struct plan_service *planned, const struct servi
 {
 	static const uint32_t keeps[] = {
 		[KEPT_TCP] = HB_BACKEND_KEEPS_TCP,
+		[KEPT_CONNECTIONS] = HB_BACKEND_KEEPS_TCP | HB_BACKEND_KEEPS_SYN,
 		[KEPT_ALL] = HB_BACKEND_KEEPS_TCP | HB_BACKEND_KEEPS_UDP | HB_BACKEND_KEEPS_SYN,
 	};
-	bool hops;
+	struct weighing weighing = weights_assign(service, shares);
+	bool hops = weights_rank_hops(service, shares);
 
-	planned->shortage = weights_assign(service, shares);
-	hops = weights_rank_hops(service, shares);
+	planned->shortage = weighing.shortage;
 	planned->head.flags |= hops ? HB_SERVICE_HOPS : 0;
 	for (size_t i = 0; i < shares->count; i++) {
 		struct plan_backend *backend = &planned->backends.items[i];
+		const struct backend_state *state = shares->items[i].state;
 
 		backend->weight = shares->items[i].weight;
 		backend->keeps = keeps[shares->items[i].kept];
 		backend->rank_weight = shares->items[i].rank_weight;
 		backend->standing = shares->items[i].standing;
+		backend->handover =
+			state->removing && state->handover ? weighing.handover : HANDOVER_OVER;
 		backend->path.flags |= hops ? HB_PATH_HOPS : 0;
 	}
 }

@@ -227,13 +227,14 @@ static void backend_settle(struct backend_state *backend, struct model *model,
 
 	if (leaves && !backend->removing) {
 		backend->remove_at = now + service->drain_timeout_ms;
-		backend->handover = !backend->held_back;
 	} else if (!leaves && (backend->removing || !backend->since)) {
+		/* One that comes back during its handover has served all along. */
+		backend->held_back &= !backend->handover;
 		backend->handover = true;
 	}
 	backend->removing = leaves;
 	backend->drained = drain;
-	backend->handover &= !backend->drained;
+	backend->handover &= !(leaves && backend->drained);
 	backend_settle_health(backend, service);
 	if (!backend->since || backend->status != backend_status_now(backend))
 		backend->since = drain && !leaves ? drain->since : now;
@@ -255,20 +256,37 @@ void model_recall(struct model *model, const char *service, const struct hb_back
 		backend->since = since;
 }
 
+/*
+ * A handover begins only if there are newcomers. It then lasts whatever becomes of those, unless
+ * the service is given an empty list.
+ */
 static void pool_settle(struct pool *pool, struct model *model, const struct service *service,
 			int64_t now)
 {
-	bool sides[2] = { false, false }; /* whether the handover has newcomers, and leavers */
+	bool newcomers = false;
+	bool outgoing = false;
+	bool emptied = false;
 	size_t kept = 0;
 
-	array_for_each(backend, &service->backends)
-		pool_add(pool, &backend->key)->config = *backend;
-	array_for_each(backend, &pool->backends) {
+	array_for_each(config, &service->backends) {
+		struct backend_state *backend = pool_add(pool, &config->key);
+
+		backend->config = *config;
 		backend_settle(backend, model, service, now);
-		sides[backend->removing] |= backend->handover;
+		newcomers |= backend->handover;
 	}
 	array_for_each(backend, &pool->backends) {
-		backend->handover &= sides[0] && sides[1];
+		if (service_find(service, &backend->key))
+			continue;
+		if (!backend->removing) {
+			backend->handover = newcomers && !backend->held_back;
+			emptied = !service->backends.count;
+		}
+		backend_settle(backend, model, service, now);
+		outgoing |= backend->handover;
+	}
+	array_for_each(backend, &pool->backends) {
+		backend->handover &= outgoing && !emptied;
 		if (!backend->removing || backend->handover || backend->remove_at > now)
 			pool->backends.items[kept++] = *backend;
 	}

@@ -36,7 +36,7 @@ struct backend_state {
 	bool drained; /* by command */
 	bool removing;
 	bool held_back; /* by either of those or by its configuration, when last settled */
-	/* One change added some backends and removed others, which serve until a new one is up. */
+	/* One change added some backends and removed others, which may have to serve on. */
 	bool handover;
 	int64_t remove_at; /* wall-clock milliseconds, like `since` */
 	int64_t since;

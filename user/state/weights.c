@@ -7,7 +7,6 @@
 enum role {
 	ROLE_PRIMARY,
 	ROLE_BACKUP,
-	ROLE_WAITING, /* a newcomer, while those that it replaces still serve */
 	ROLE_RELUCTANT, /* its check asks for a drain */
 	ROLE_NONE,
 	ROLE_COUNT,
@@ -18,110 +17,144 @@ enum role {
 struct tally {
 	size_t backends[ROLE_COUNT];
 	size_t healthy[ROLE_COUNT];
-	size_t judged_primaries;
 	size_t willing; /* neither down nor asking for a drain */
+	size_t judged;
+	size_t needed; /* by min_healthy */
+	bool listed_is_healthy; /* some backend that is not outgoing */
 };
 
-/* Whether a newcomer can take over from the backends that left as it came. */
-static bool handover_is_complete(const struct backend_shares *shares)
-{
-	array_for_each(share, shares)
-		if (share->state->handover && share->state->status == BACKEND_UP &&
-		    share->state->config.weight && share->reachable)
-			return true;
-	return false;
-}
-
-static enum role backend_role(const struct backend_share *share, bool handed_over)
+static enum role backend_role(const struct backend_share *share, enum handover handover)
 {
 	const struct backend_state *backend = share->state;
-	bool in_handover = backend->handover && !handed_over;
+	bool in_handover = backend->handover && handover != HANDOVER_OVER;
 
 	if (!backend->config.weight || backend->drained || backend->config.draining ||
 	    (backend->removing && !in_handover) || (in_handover && !share->reachable))
 		return ROLE_NONE;
 	if (backend->health == HEALTH_DRAINING)
 		return ROLE_RELUCTANT;
-	if (in_handover && !backend->removing)
-		return ROLE_WAITING;
 	return backend->config.backup ? ROLE_BACKUP : ROLE_PRIMARY;
 }
 
-/* Newcomers do not count towards a percentage, or adding many would cause a shortage. */
-static size_t healthy_needed(const struct service *service, const struct tally *tally)
+static size_t healthy_needed(const struct service *service, size_t primaries)
 {
 	uint32_t amount = service->min_healthy & ~QUORUM_PERCENT;
 
-	return MAX(service->min_healthy & QUORUM_PERCENT
-			   ? howmany(amount * tally->judged_primaries, 100)
-			   : amount,
+	return MAX(service->min_healthy & QUORUM_PERCENT ? howmany(amount * primaries, 100)
+							 : amount,
 		   1);
 }
 
-/* A bit for each role that serves. In a shortage, health does not count within those. */
-static unsigned int roles_serving(const struct service *service, const struct tally *tally,
-				  bool *shortage)
-{
-	size_t needed = healthy_needed(service, tally);
-
-	if (tally->healthy[ROLE_PRIMARY] >= needed)
-		return ROLE(PRIMARY);
-	*shortage = tally->healthy[ROLE_PRIMARY] + tally->healthy[ROLE_BACKUP] < needed;
-	if (!*shortage)
-		return ROLE(PRIMARY) | ROLE(BACKUP);
-	/* Those that ask for a drain do at least answer. */
-	if (!tally->willing && tally->backends[ROLE_RELUCTANT])
-		return ROLE(RELUCTANT);
-	return ROLE(PRIMARY) | ROLE(BACKUP) | ROLE(WAITING);
-}
-
-static enum kept_flows backend_kept_flows(const struct backend_state *backend,
-					  const struct service *service, bool ignore_health)
-{
-	if (backend->health != HEALTH_DOWN || ignore_health)
-		return KEPT_ALL;
-	return service->on_down == ON_DOWN_KEEP ? KEPT_TCP : KEPT_NONE;
-}
-
-static struct tally tally_of(const struct backend_shares *shares, bool handed_over)
+/*
+ * A percentage leaves out backends that are starting, or adding many would cause a shortage. In a
+ * handover it is of the old set or of the new one, whichever is smaller, for the same reason.
+ */
+static struct tally tally_of(const struct service *service, const struct backend_shares *shares,
+			     enum handover handover)
 {
 	struct tally tally = { 0 };
-
-	array_for_each(share, shares) {
-		enum role role = backend_role(share, handed_over);
-		enum health health = share->state->health;
-
-		tally.backends[role]++;
-		tally.healthy[role] += health == HEALTH_UP;
-		tally.willing += role < ROLE_RELUCTANT && health != HEALTH_DOWN;
-		tally.judged_primaries += role == ROLE_PRIMARY && health != HEALTH_STARTING;
-	}
-	return tally;
-}
-
-bool weights_assign(const struct service *service, struct backend_shares *shares)
-{
-	bool handed_over = handover_is_complete(shares);
-	struct tally tally = tally_of(shares, handed_over);
-	bool shortage = false;
-	unsigned int serving = roles_serving(service, &tally, &shortage);
-	bool ignore_health = shortage && service->on_shortage != ON_SHORTAGE_DROP;
-	bool any_judged = false;
+	size_t old_set = 0;
+	size_t new_set = 0;
 
 	array_for_each(share, shares) {
 		const struct backend_state *backend = share->state;
-		enum role role = backend_role(share, handed_over);
-		bool serves = serving >> role & 1 &&
+		enum role role = backend_role(share, handover);
+		bool judged = role != ROLE_NONE && backend->health != HEALTH_STARTING;
+
+		tally.backends[role]++;
+		tally.healthy[role] += backend->health == HEALTH_UP;
+		tally.willing += role < ROLE_RELUCTANT && backend->health != HEALTH_DOWN;
+		tally.judged += judged;
+		tally.listed_is_healthy |=
+			judged && backend->health == HEALTH_UP && !backend->removing;
+		if (judged && role == ROLE_PRIMARY) {
+			old_set += backend->removing || !backend->handover;
+			new_set += !backend->removing;
+		}
+	}
+	tally.needed = healthy_needed(service,
+				      handover == HANDOVER_OVER ? new_set : MIN(old_set, new_set));
+	return tally;
+}
+
+static size_t tally_healthy(const struct tally *tally)
+{
+	return tally->healthy[ROLE_PRIMARY] + tally->healthy[ROLE_BACKUP];
+}
+
+static enum handover handover_judge(const struct service *service,
+				    const struct backend_shares *shares)
+{
+	struct tally listed = tally_of(service, shares, HANDOVER_OVER);
+	size_t unreachable = 0; /* newcomers that are up all the same, as under `check: none` */
+	bool outgoing = false;
+	bool starting = false;
+	bool usable = false;
+
+	array_for_each(share, shares) {
+		const struct backend_state *backend = share->state;
+
+		outgoing |= backend->handover && backend->removing && backend->config.weight;
+		if (!backend->handover || backend_role(share, HANDOVER_OVER) == ROLE_NONE)
+			continue;
+		starting |= backend->health == HEALTH_STARTING;
+		usable |= backend->health == HEALTH_UP && share->reachable;
+		unreachable += backend->health == HEALTH_UP && !share->reachable;
+	}
+	if (!outgoing)
+		return HANDOVER_OVER;
+	if (starting)
+		return HANDOVER_WAITING;
+	if (tally_healthy(&listed) - unreachable < listed.needed)
+		return HANDOVER_STALLED;
+	/* With no check, the first answer of a next hop is the only verdict that there can be. */
+	return unreachable && !usable ? HANDOVER_WAITING : HANDOVER_OVER;
+}
+
+/* A bit for each role that serves. In a shortage, health does not count within those. */
+static unsigned int roles_serving(const struct tally *tally)
+{
+	if (tally->healthy[ROLE_PRIMARY] >= tally->needed)
+		return ROLE(PRIMARY);
+	/* Those that ask for a drain do at least answer. */
+	if (!tally->willing && tally->backends[ROLE_RELUCTANT])
+		return ROLE(RELUCTANT);
+	return ROLE(PRIMARY) | ROLE(BACKUP);
+}
+
+static enum kept_flows backend_kept_flows(const struct backend_state *backend,
+					  const struct service *service, bool ignore_health,
+					  unsigned int serving)
+{
+	if (backend->health == HEALTH_DOWN && !ignore_health)
+		return service->on_down == ON_DOWN_KEEP ? KEPT_TCP : KEPT_NONE;
+	/* A UDP flow need never end, so it would not return to the primaries by itself. */
+	return backend->config.backup && serving == ROLE(PRIMARY) ? KEPT_CONNECTIONS : KEPT_ALL;
+}
+
+struct weighing weights_assign(const struct service *service, struct backend_shares *shares)
+{
+	enum handover handover = handover_judge(service, shares);
+	struct tally tally = tally_of(service, shares, handover);
+	bool shortage = tally_healthy(&tally) < tally.needed;
+	unsigned int serving = roles_serving(&tally);
+
+	array_for_each(share, shares) {
+		const struct backend_state *backend = share->state;
+		/* If the check passes elsewhere, an outgoing one that fails it is likely gone. */
+		bool gone = backend->removing && backend->handover &&
+			    backend->health == HEALTH_DOWN && tally.listed_is_healthy;
+		bool ignore_health = shortage && service->on_shortage != ON_SHORTAGE_DROP && !gone;
+		bool serves = serving >> backend_role(share, handover) & 1 &&
 			      (shortage ? ignore_health : backend->health == HEALTH_UP);
 
 		share->weight =
 			serves ? backend->config.weight * (shortage ? RAMP_STEPS : backend->ramp)
 			       : 0;
-		share->kept = backend_kept_flows(backend, service, ignore_health);
-		any_judged |= role != ROLE_NONE && backend->health != HEALTH_STARTING;
+		share->kept = backend_kept_flows(backend, service, ignore_health, serving);
 	}
 	/* Backends that only await their first check are not reported as a shortage. */
-	return shortage && any_judged;
+	return (struct weighing){ .shortage = shortage && tally.judged, .handover = handover };
 }
 
 bool weights_rank_hops(const struct service *service, struct backend_shares *shares)

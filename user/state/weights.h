@@ -9,6 +9,7 @@
 enum kept_flows {
 	KEPT_NONE,
 	KEPT_TCP, /* but a repeated SYN is scheduled afresh */
+	KEPT_CONNECTIONS, /* all of TCP */
 	KEPT_ALL,
 };
 
@@ -29,7 +30,20 @@ struct backend_shares {
 	size_t count;
 };
 
-/* Sets `weight` and `kept`. Returns whether the service has too few healthy backends. */
-bool weights_assign(const struct service *service, struct backend_shares *shares);
+/* Why the backends that a change has replaced still serve. */
+enum handover {
+	HANDOVER_OVER, /* they do not, or there are none */
+	HANDOVER_WAITING, /* a newcomer has no verdict yet */
+	HANDOVER_STALLED, /* without them there is a shortage */
+};
+
+/* What holds for the service as a whole. */
+struct weighing {
+	bool shortage; /* it has too few healthy backends */
+	enum handover handover;
+};
+
+/* Sets `weight` and `kept`. */
+struct weighing weights_assign(const struct service *service, struct backend_shares *shares);
 /* After that, sets `rank_weight` and `standing`. Returns false if packets are to carry no hops. */
 bool weights_rank_hops(const struct service *service, struct backend_shares *shares);

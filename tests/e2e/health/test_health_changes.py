@@ -287,6 +287,44 @@ def test_replacing_the_whole_set_refuses_no_connection(lab, balancer):
     assert "--allow-empty" in refusal(balancer, "backend", "replace", "echo", "--file", "-")
 
 
+@pytest.mark.lab(backends=4)
+def test_outgoing_backends_avert_a_shortage_and_then_leave_no_trace(lab, balancer):
+    old, (ready, late) = lab.backends[:2], lab.backends[2:]
+    add_checked(balancer, old, min_healthy=2)
+    wait_all(balancer)
+    fail_checks(late)
+    balancer.cli("backend", "replace", "echo", "--file", "-",
+                 stdin="\n".join(addresses([ready, late])))
+    wait_state(balancer, late, "down")
+    wait_state(balancer, ready, "up")
+    balancer.cli("backend", "remove", "echo", late.address[4])
+    wait_for(lambda: late.address[4] not in backend_field(balancer, "state"), "a sweep")
+    assert reached(lab) == names([*old, ready])
+    assert "avert a shortage" in "".join(balancer.cli("status")["warnings"])
+
+    fail_checks(late, False)
+    balancer.cli("backend", "add", "echo", late.address[4])
+    add_checked(balancer, [ready, late], "fresh", ports=[1], check={"port": ECHO_PORT})
+    wait_all(balancer, name="fresh")
+    wait_state(balancer, late, "up")
+    assert fingerprint(balancer) == fingerprint(balancer, "fresh")
+    assert not balancer.cli("status")["warnings"]
+
+
+@pytest.mark.lab()
+def test_udp_returns_from_a_backup_and_tcp_stays(lab, balancer):
+    primary, spare, _ = lab.backends
+    add_checked(balancer, [primary, {"address": spare.address[4], "backup": True}])
+    wait_all(balancer)
+    take_down(balancer, primary)
+    with held_flows(lab, 8, kinds=(Connection, Datagrams)) as flows:
+        assert set(flows.values()) == {spare.name}
+        fail_checks(primary, False)
+        wait_state(balancer, primary, "up")
+        assert {(flow.kind, flow.ask()) for flow in flows} == {
+            (Connection.kind, spare.name), (Datagrams.kind, primary.name)}
+
+
 @pytest.mark.lab()
 def test_a_full_disk_does_not_hold_up_a_failover(lab, watching):
     (watching.state_directory / "state.json.new").mkdir()
