@@ -94,6 +94,9 @@ enum hb_service_flag {
 	HB_SERVICE_TRACK_UDP = 2,
 	HB_SERVICE_HASH_SOURCE = 4,
 	HB_SERVICE_HOPS = 8, /* second chance: hop lists follow the slots */
+	HB_SERVICE_REJECTS = 16, /* a packet that has no backend is answered */
+	/* A first check may yet show where its connections are, so those are not reset. */
+	HB_SERVICE_UNDECIDED = 32,
 };
 
 /* The head of a service's table. */

@@ -12,7 +12,8 @@
 	X(MALFORMED, malformed, "a header is cut short, or a length is wrong")                 \
 	X(FRAGMENT, fragment, "its datagram's first fragment did not come in time")            \
 	X(HEADER_CHAIN, header_chain, "more than eight IPv6 extension headers")                \
-	X(NO_HEADROOM, no_headroom, "the driver left no room for a header")
+	X(NO_HEADROOM, no_headroom, "the driver left no room for a header")                    \
+	X(REJECTED, rejected, "no backend takes new flows, and the sender was told so")
 
 #define HB_EVENTS(X)                                                                            \
 	X(FLOWS_REFUSED, flows_refused, "times that the flow table had no room for a flow")     \

@@ -170,7 +170,7 @@ static __always_inline enum step nd_advertise(struct xdp_md *ctx, struct packet_
 	/* Make it look like a request to the VIP and to this link, which the reply turns around. */
 	__builtin_memcpy(eth->h_dest, link->mac, ETH_ALEN);
 	__builtin_memcpy(ip_destination(ip, true), message->target, sizeof(message->target));
-	reply_address(eth, eth, size, true);
+	reply_address(eth, eth, IPPROTO_ICMPV6, size, true);
 	ip->hop_limit = ND_HOP_LIMIT;
 	message->icmp =
 		(struct icmp_header){ .type = ND_ADVERTISEMENT,

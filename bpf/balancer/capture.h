@@ -103,7 +103,7 @@ static __always_inline bool capture_has_client(const struct hb_capture *capture,
 
 static __always_inline __u32 capture_fate(const struct packet_ctx *pkt, enum step step)
 {
-	if (step == STEP_DROP)
+	if (step_drops(step))
 		return HB_FATE_DROPPED + pkt->drop;
 	if (step == STEP_SLOW_PATH)
 		return HB_FATE_SLOW_PATH;
@@ -125,7 +125,7 @@ __noinline int capture_end(const struct packet_ctx *pkt, int step)
 	copy->service = pkt->service & HB_LISTED_ID;
 	copy->backend = pkt->backend;
 	copy->fate = capture_fate(pkt, step);
-	if ((capture->drops_only && step != STEP_DROP) ||
+	if ((capture->drops_only && !step_drops(step)) ||
 	    (capture->service && capture->service != copy->service) ||
 	    (capture->client.family && !capture_has_client(capture, copy)))
 		return 0;

@@ -74,8 +74,7 @@ static __always_inline int fastpath_schedule(struct xdp_md *ctx, __u64 tags, __u
 			id = segment_track(log, hash, event, service, choice);
 		}
 		if (unlikely(!id))
-			return capture_is_on() ? pipeline_run(ctx, tags, service)
-					       : count_drop(HB_DROP_NO_BACKEND);
+			return pipeline_run(ctx, tags, service);
 		word = READ_ONCE(backend_get(id)->word);
 	}
 	return fastpath_send(ctx, tags, id, word, &inner, extent);

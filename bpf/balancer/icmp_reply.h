@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Turns a packet into its answer: an echo reply, or an error that says it is too big. */
+/* Turns a packet into its answer: an echo reply, or an error. */
 #pragma once
 
 #include "balancer/counters.h"
@@ -51,22 +51,31 @@ static __always_inline bool error_is_within_rate(const __be32 *source, bool ipv6
 	       rate_allows(array_at(&error_rates, ERROR_SENDER_GROUPS), second, ERRORS_IN_ALL);
 }
 
-/* Of the packet's first bytes, which need not be in the first buffer. */
-__noinline int quote_sum(struct xdp_md *ctx)
+/* Of the packet's first `size` bytes, which need not be in the first buffer. */
+__noinline int quote_sum(struct xdp_md *ctx, __u32 size)
 {
-	__u16 piece[QUOTE_PIECE / 2];
 	__u32 sum = 0;
 
 #pragma nounroll
-	for (__u32 done = 0; done < QUOTE_SIZE; done += QUOTE_PIECE)
-		if (!bpf_xdp_load_bytes(ctx, ETH_HLEN + done, piece, sizeof(piece)))
+	for (__u32 done = 0; done < QUOTE_SIZE; done += QUOTE_PIECE) {
+		__u16 piece[QUOTE_PIECE / 2] __attribute__((aligned(8))) = { 0 };
+		__u64 last = size - done - 1;
+
+		/* The verifier must see the bounds on the very register that is passed. */
+		opaque(size);
+		if (done >= size)
+			break;
+		last = last < QUOTE_PIECE ? last : QUOTE_PIECE - 1;
+		opaque(last);
+		if (!bpf_xdp_load_bytes(ctx, ETH_HLEN + done, piece, last % QUOTE_PIECE + 1))
 			sum += checksum_sum(piece, sizeof(piece));
+	}
 	return sum;
 }
 
-/* Writes the headers of an ICMP reply to the packet at `asked`, which may be the same place. */
-static __always_inline void reply_address(struct ethhdr *eth, struct ethhdr *asked, __u16 icmp_size,
-					  bool ipv6)
+/* Writes the headers of a reply to the packet at `asked`, which may be the same place. */
+static __always_inline void reply_address(struct ethhdr *eth, struct ethhdr *asked, __u8 protocol,
+					  __u16 payload_size, bool ipv6)
 {
 	const __u32 address_size = ipv6 ? 16 : 4;
 	struct ethhdr link = *asked;
@@ -81,17 +90,17 @@ static __always_inline void reply_address(struct ethhdr *eth, struct ethhdr *ask
 	if (ipv6)
 		*(struct ipv6hdr *)(eth + 1) =
 			(struct ipv6hdr){ .version = 6,
-					  .payload_len = bpf_htons(icmp_size),
-					  .nexthdr = IPPROTO_ICMPV6,
+					  .payload_len = bpf_htons(payload_size),
+					  .nexthdr = protocol,
 					  .hop_limit = DEFAULT_TTL };
 	else
 		*(struct iphdr *)(eth + 1) =
 			(struct iphdr){ .version = 4,
 					.ihl = 5,
-					.tot_len = bpf_htons(sizeof(struct iphdr) + icmp_size),
+					.tot_len = bpf_htons(sizeof(struct iphdr) + payload_size),
 					.frag_off = bpf_htons(IP_DF),
 					.ttl = DEFAULT_TTL,
-					.protocol = IPPROTO_ICMP };
+					.protocol = protocol };
 	__builtin_memcpy(ip_source(eth + 1, ipv6), vip, address_size);
 	__builtin_memcpy(ip_destination(eth + 1, ipv6), client, address_size);
 	if (!ipv6)
@@ -120,7 +129,8 @@ static __always_inline enum hb_drop reply_to_ping(struct xdp_md *ctx, __u32 opti
 		return HB_DROP_MALFORMED;
 	icmp = (void *)eth + size;
 	before = *(__u16 *)icmp;
-	reply_address(eth, eth, ip_length(eth + 1, ipv6) - ip_header_size(ipv6) - options, ipv6);
+	reply_address(eth, eth, icmp_protocol(ipv6),
+		      ip_length(eth + 1, ipv6) - ip_header_size(ipv6) - options, ipv6);
 	icmp->type = icmp_echo_reply(ipv6);
 	checksum_replace(&icmp->checksum, before, *(__u16 *)icmp);
 	/* The same number, but the only one that is valid if all else is zero. */
@@ -129,33 +139,62 @@ static __always_inline enum hb_drop reply_to_ping(struct xdp_md *ctx, __u32 opti
 	return HB_DROP_NONE;
 }
 
-/* `ipv6` is a constant, here as above. */
-static __always_inline enum hb_drop reply_too_big(struct xdp_md *ctx, __u32 mtu, bool ipv6)
+/*
+ * Quotes the packet after `error`. If it may not, it gives `otherwise`. `ipv6` is a constant, here
+ * as above.
+ */
+static __always_inline enum hb_drop reply_with_error(struct xdp_md *ctx, struct icmp_header error,
+						     enum hb_drop otherwise, bool ipv6)
 {
-	const __u32 icmp_size = sizeof(struct icmp_header) + QUOTE_SIZE;
 	const int push = ip_header_size(ipv6) + sizeof(struct icmp_header);
 	const __u32 headers = ETH_HLEN + ip_header_size(ipv6);
 	struct ethhdr *eth = frame_holding(ctx, headers);
 	struct icmp_header *icmp;
+	__u32 quoted;
 	__u32 sum;
 
-	if (!eth || ip_length(eth + 1, ipv6) < QUOTE_SIZE || !reply_is_allowed(eth, ipv6) ||
+	if (!eth || !reply_is_allowed(eth, ipv6) ||
 	    !error_is_within_rate(ip_source(eth + 1, ipv6), ipv6))
-		return HB_DROP_TOO_BIG;
-	sum = quote_sum(ctx);
+		return otherwise;
+	quoted = ip_length(eth + 1, ipv6) < QUOTE_SIZE ? ip_length(eth + 1, ipv6) : QUOTE_SIZE;
+	sum = quote_sum(ctx, quoted);
 	if (bpf_xdp_adjust_head(ctx, -push))
 		return headroom_lacks(ctx);
-	eth = frame_resize(ctx, push + ETH_HLEN + QUOTE_SIZE) ? NULL
-							      : frame_holding(ctx, push + headers);
+	eth = frame_resize(ctx, push + ETH_HLEN + quoted) ? NULL
+							  : frame_holding(ctx, push + headers);
 	if (!eth)
-		return HB_DROP_TOO_BIG;
-	reply_address(eth, (void *)eth + push, icmp_size, ipv6);
+		return otherwise;
+	reply_address(eth, (void *)eth + push, icmp_protocol(ipv6), sizeof(error) + quoted, ipv6);
 	icmp = (void *)(eth + 1) + ip_header_size(ipv6);
-	*icmp = (struct icmp_header){ .type = ipv6 ? ICMP6_TOO_BIG : ICMP_UNREACHABLE,
-				      .code = ipv6 ? 0 : ICMP_FRAGMENTATION_NEEDED,
-				      .rest = bpf_htonl(mtu) };
-	icmp->checksum = checksum_finish(sum + checksum_sum(icmp, sizeof(*icmp)) +
-					 (ipv6 ? icmp6_pseudo_sum(eth + 1, icmp_size) : 0));
-	count_event(HB_EVENT_TOO_BIG_SENT);
+	*icmp = error;
+	icmp->checksum =
+		checksum_finish(sum + checksum_sum(icmp, sizeof(*icmp)) +
+				(ipv6 ? icmp6_pseudo_sum(eth + 1, sizeof(error) + quoted) : 0));
 	return HB_DROP_NONE;
+}
+
+static __always_inline enum hb_drop reply_too_big(struct xdp_md *ctx, __u32 mtu, bool ipv6)
+{
+	const struct icmp_header error = { .type = ipv6 ? ICMP6_TOO_BIG : ICMP_UNREACHABLE,
+					   .code = ipv6 ? 0 : ICMP_FRAGMENTATION_NEEDED,
+					   .rest = bpf_htonl(mtu) };
+	struct ethhdr *eth = frame_holding(ctx, ETH_HLEN + ip_header_size(ipv6));
+	enum hb_drop drop;
+
+	if (!eth || ip_length(eth + 1, ipv6) < QUOTE_SIZE)
+		return HB_DROP_TOO_BIG;
+	drop = reply_with_error(ctx, error, HB_DROP_TOO_BIG, ipv6);
+	if (drop == HB_DROP_NONE)
+		count_event(HB_EVENT_TOO_BIG_SENT);
+	return drop;
+}
+
+static __always_inline enum hb_drop reply_port_unreachable(struct xdp_md *ctx, bool ipv6)
+{
+	const struct icmp_header error = {
+		.type = ipv6 ? ICMP6_UNREACHABLE : ICMP_UNREACHABLE,
+		.code = ipv6 ? ICMP6_PORT_UNREACHABLE : ICMP_PORT_UNREACHABLE,
+	};
+
+	return reply_with_error(ctx, error, HB_DROP_NO_BACKEND, ipv6);
 }

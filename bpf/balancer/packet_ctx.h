@@ -12,6 +12,8 @@ enum step {
 	STEP_PASS, /* to this host's stack */
 	STEP_DROP, /* for the reason in `drop` */
 	STEP_REPLY, /* back to the sender, on the VLAN that it came by */
+	STEP_NO_BACKEND, /* it is to be dropped or rejected */
+	STEP_REJECT, /* a reply, for which the packet counts as dropped */
 	STEP_SLOW_PATH, /* the daemon has a copy, and takes over */
 	STEP_OVERSIZE, /* it is longer than `mtu` */
 	STEP_PULL, /* the next stage needs the headers in the first buffer */
@@ -84,6 +86,16 @@ static __always_inline struct packet_ctx *packet_ctx_begin(const struct xdp_md *
 		pkt->slot = slot;
 	}
 	return pkt;
+}
+
+static __always_inline bool step_replies(enum step step)
+{
+	return step == STEP_REPLY || step == STEP_REJECT;
+}
+
+static __always_inline bool step_drops(enum step step)
+{
+	return step == STEP_DROP || step == STEP_REJECT;
 }
 
 /* Where the IP header is in the frame. */

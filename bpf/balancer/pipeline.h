@@ -14,6 +14,7 @@
 #include "balancer/stages/parse.h"
 #include "balancer/stages/peek.h"
 #include "balancer/stages/pull.h"
+#include "balancer/stages/reject.h"
 #include "balancer/stages/rewrite.h"
 #include "balancer/stages/select.h"
 #include "balancer/stages/service.h"
@@ -60,11 +61,18 @@ static __always_inline int pipeline_run_stages(struct xdp_md *ctx, struct packet
 	return step == STEP_OVERSIZE ? stage_oversize(ctx, pkt) : step;
 }
 
+static __always_inline int pipeline_reject(struct xdp_md *ctx, struct packet_ctx *pkt)
+{
+	int step = stage_reject(ctx, pkt);
+
+	return step == STEP_PULL ? stage_pull(ctx, pkt) ?: stage_reject(ctx, pkt) : step;
+}
+
 /* A frame that goes to the stack, or back to its sender, gets its tags back. */
 static __always_inline int pipeline_restore_tags(struct xdp_md *ctx, struct packet_ctx *pkt,
 						 int step)
 {
-	if (!pkt->tags || (step != STEP_PASS && step != STEP_REPLY) || vlan_push(ctx, pkt->tags))
+	if (!pkt->tags || (step != STEP_PASS && !step_replies(step)) || vlan_push(ctx, pkt->tags))
 		return step;
 	return packet_drop(pkt, HB_DROP_NO_HEADROOM);
 }
@@ -74,6 +82,9 @@ static __always_inline int pipeline_action(const struct packet_ctx *pkt, enum st
 	switch (step) {
 	case STEP_TX:
 	case STEP_REPLY:
+		return XDP_TX;
+	case STEP_REJECT:
+		count_drop(pkt->drop);
 		return XDP_TX;
 	case STEP_REDIRECT:
 		return XDP_REDIRECT;
@@ -92,7 +103,7 @@ static __always_inline int pipeline_finish(struct xdp_md *ctx, struct packet_ctx
 {
 	step = pipeline_restore_tags(ctx, pkt, step);
 	if (unlikely(pkt->pulled) &&
-	    (step == STEP_TX || step == STEP_REDIRECT || step == STEP_REPLY))
+	    (step == STEP_TX || step == STEP_REDIRECT || step_replies(step)))
 		stage_trim(ctx);
 	if (captured || (step == STEP_DROP && capture_is_on() && capture_copy(ctx, pkt->tags)))
 		capture_end(pkt, step);
@@ -119,7 +130,13 @@ __noinline int pipeline_run(struct xdp_md *ctx, __u64 tags, __u32 service)
 		step = stage_pull(ctx, pkt);
 	else if (!step && !tags && !pkt->to_pull)
 		pkt->tags = vlan_strip_any(ctx);
-	return pipeline_finish(ctx, pkt, step ?: pipeline_run_stages(ctx, pkt), captured);
+	step = step ?: pipeline_run_stages(ctx, pkt);
+	if (unlikely(step == STEP_NO_BACKEND)) {
+		/* Other drops are copied afterwards, but this frame may become its own answer. */
+		captured = captured || (capture_is_on() && capture_copy(ctx, pkt->tags));
+		step = pipeline_reject(ctx, pkt);
+	}
+	return pipeline_finish(ctx, pkt, step, captured);
 }
 
 /* For a packet that the fast path has tracked, which must not happen twice, but cannot send. */

@@ -64,6 +64,17 @@ static __always_inline struct choice table_choose(__u32 service, const struct hb
 	return map ? table_choose_whole(map, tuple) : (struct choice){ 0 };
 }
 
+/* From the head of the service's table, of whichever kind that is; 0 if it has none. */
+static __always_inline __u32 table_flags(__u32 service)
+{
+	void *map = array_at(&hb_tables, service) ?: array_at(&hb_sized_tables, service);
+	const struct hb_service *head;
+
+	map = map ?: array_at(&hb_hop_tables, service);
+	head = map ? array_at(map, 0) : NULL;
+	return head ? head->flags : 0;
+}
+
 /* The flow's slot and its hop list in a table of the default size, or null. */
 static __always_inline const struct hb_hop_list *
 table_find_hops_whole(__u32 service, const struct hb_tuple *tuple, __u32 *slot)

@@ -56,7 +56,7 @@ groups:
         annotations:
           summary: "Balancers have different tables for {{ $labels.service }}"
       - alert: HalbachDropping
-        expr: rate(halbach_drops_total{reason=~"no_backend|no_route|no_headroom|slow_path_full"}[5m]) > 1
+        expr: rate(halbach_drops_total{reason=~"no_backend|rejected|no_route|no_headroom|slow_path_full"}[5m]) > 1
         for: 5m
         labels: {severity: warning}
         annotations:

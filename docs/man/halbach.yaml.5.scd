@@ -76,7 +76,8 @@ services:
 	Or move: what becomes of the TCP flows of a backend that is down.
 
 *min_healthy* [1], *on_shortage* [all]
-	With fewer, a count or a percentage, backups serve. If that is not enough: all, drop or withdraw.
+	With fewer, a count or a percentage, backups serve. If that is not enough: all, drop, withdraw,
+	or reject, which answers new flows with a TCP reset or an ICMP port unreachable.
 
 *backends*
 	Addresses, or mappings of *address*, *weight* [100], *state* (up or draining) and *backup* [false].

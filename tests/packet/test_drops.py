@@ -68,7 +68,7 @@ def served(bench):
 
 def test_every_reason_has_a_case():
     elsewhere = ["no_headroom", "fragment", "slow_path_full"]  # see test_fragments.py
-    assert sorted(layout.DROPS) == sorted([*CASES, *elsewhere])
+    assert sorted(layout.DROPS) == sorted([*CASES, *elsewhere, "rejected"])  # test_reject.py
 
 
 @pytest.mark.parametrize("reason", CASES)

@@ -57,6 +57,9 @@ json_t *explain_choice(const struct applied_state *applied, const char *name, bo
 	explain_tracking(lines, service, tcp, choice);
 	if (backend)
 		explain_path(lines, &applied->net, backend);
+	if (!choice->by_table.address.family && service->on_shortage == ON_SHORTAGE_REJECT)
+		say(lines, "under on_shortage: reject, a new flow gets %s",
+		    tcp ? "a reset" : "a port unreachable");
 	for (size_t i = 0; tcp && i < choice->hop_count; i++)
 		say(lines, "hop %zu: if the connection is not there, %s gets the packet", i + 1,
 		    backend_key_text(&choice->hops[i]).text);

@@ -108,8 +108,10 @@ static json_t *question_answer(struct view *view, const struct question *questio
 		return NULL;
 	if (choice.tracked)
 		reason = "flow";
+	else if (choice.backend.address.family)
+		reason = "table";
 	else
-		reason = choice.backend.address.family ? "table" : "no_backend";
+		reason = service->head.flags & HB_SERVICE_REJECTS ? "rejected" : "no_backend";
 	return json_pack("{ss so ss si so so}", "service", service->name, "backend",
 			 backend_json(&choice.backend), "reason", reason, "slot", choice.slot,
 			 "table_backend", backend_json(&choice.by_table), "explanation",

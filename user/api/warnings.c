@@ -20,6 +20,8 @@ static const struct reason {
 static const char *const drop_remedies[HB_DROP_COUNT] = {
 	[HB_DROP_NO_BACKEND] = "add or enable a backend of the service that \"halbach capture "
 			       "--drops\" names",
+	[HB_DROP_REJECTED] = "repair, add or enable a backend of the service that \"halbach "
+			     "capture --drops\" names",
 	[HB_DROP_NO_ROUTE] =
 		"give this host a route to the backend that \"halbach capture --drops\" "
 		"names",

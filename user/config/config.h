@@ -42,6 +42,7 @@ enum on_shortage {
 	ON_SHORTAGE_ALL,
 	ON_SHORTAGE_DROP,
 	ON_SHORTAGE_WITHDRAW,
+	ON_SHORTAGE_REJECT,
 };
 
 enum answer_arp {

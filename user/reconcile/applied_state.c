@@ -61,6 +61,7 @@ static void applied_find_health_problems(struct applied_state *applied,
 		[ON_SHORTAGE_ALL] = "all undrained ones serve",
 		[ON_SHORTAGE_DROP] = "new flows are dropped",
 		[ON_SHORTAGE_WITHDRAW] = "its VIPs are withdrawn",
+		[ON_SHORTAGE_REJECT] = "new flows are rejected",
 	};
 	enum hb_family unchecked = service->unchecked_family;
 	struct error err;

@@ -17,7 +17,8 @@ static uint32_t service_flags(const struct service *service)
 {
 	return (service->tracking != TRACKING_OFF ? HB_SERVICE_TRACK_TCP : 0) |
 	       (service->tracking == TRACKING_ON ? HB_SERVICE_TRACK_UDP : 0) |
-	       (service->hash == HASH_SOURCE ? HB_SERVICE_HASH_SOURCE : 0);
+	       (service->hash == HASH_SOURCE ? HB_SERVICE_HASH_SOURCE : 0) |
+	       (service->on_shortage == ON_SHORTAGE_REJECT ? HB_SERVICE_REJECTS : 0);
 }
 
 static void plan_weigh_backends(struct plan_service *planned, const struct service *service,
@@ -32,7 +33,9 @@ static void plan_weigh_backends(struct plan_service *planned, const struct servi
 	bool hops = weights_rank_hops(service, shares);
 
 	planned->shortage = weighing.shortage;
-	planned->head.flags |= hops ? HB_SERVICE_HOPS : 0;
+	planned->head.flags = service_flags(service) | (hops ? HB_SERVICE_HOPS : 0);
+	if (weighing.undecided && planned->head.flags & HB_SERVICE_REJECTS)
+		planned->head.flags |= HB_SERVICE_UNDECIDED;
 	for (size_t i = 0; i < shares->count; i++) {
 		struct plan_backend *backend = &planned->backends.items[i];
 		const struct backend_state *state = shares->items[i].state;
@@ -57,7 +60,6 @@ static void plan_add_service(struct plan *plan, const struct model *model,
 	memcpy(planned->name, service->name, sizeof(planned->name));
 	memcpy(planned->idle_ms, service->idle_ms, sizeof(planned->idle_ms));
 	planned->head.size = service->table_size;
-	planned->head.flags = service_flags(service);
 	planned->method = service->method;
 	array_for_each(backend, &pool->backends) {
 		struct plan_path path = backend_path_plan(plan, net, &model->running, service,

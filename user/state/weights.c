@@ -19,6 +19,7 @@ struct tally {
 	size_t healthy[ROLE_COUNT];
 	size_t willing; /* neither down nor asking for a drain */
 	size_t judged;
+	size_t starting;
 	size_t needed; /* by min_healthy */
 	bool listed_is_healthy; /* some backend that is not outgoing */
 };
@@ -65,6 +66,7 @@ static struct tally tally_of(const struct service *service, const struct backend
 		tally.healthy[role] += backend->health == HEALTH_UP;
 		tally.willing += role < ROLE_RELUCTANT && backend->health != HEALTH_DOWN;
 		tally.judged += judged;
+		tally.starting += role != ROLE_NONE && !judged;
 		tally.listed_is_healthy |=
 			judged && backend->health == HEALTH_UP && !backend->removing;
 		if (judged && role == ROLE_PRIMARY) {
@@ -137,6 +139,8 @@ struct weighing weights_assign(const struct service *service, struct backend_sha
 	enum handover handover = handover_judge(service, shares);
 	struct tally tally = tally_of(service, shares, handover);
 	bool shortage = tally_healthy(&tally) < tally.needed;
+	bool all_serve = service->on_shortage == ON_SHORTAGE_ALL ||
+			 service->on_shortage == ON_SHORTAGE_WITHDRAW;
 	unsigned int serving = roles_serving(&tally);
 
 	array_for_each(share, shares) {
@@ -144,7 +148,7 @@ struct weighing weights_assign(const struct service *service, struct backend_sha
 		/* If the check passes elsewhere, an outgoing one that fails it is likely gone. */
 		bool gone = backend->removing && backend->handover &&
 			    backend->health == HEALTH_DOWN && tally.listed_is_healthy;
-		bool ignore_health = shortage && service->on_shortage != ON_SHORTAGE_DROP && !gone;
+		bool ignore_health = shortage && all_serve && !gone;
 		bool serves = serving >> backend_role(share, handover) & 1 &&
 			      (shortage ? ignore_health : backend->health == HEALTH_UP);
 
@@ -154,7 +158,10 @@ struct weighing weights_assign(const struct service *service, struct backend_sha
 		share->kept = backend_kept_flows(backend, service, ignore_health, serving);
 	}
 	/* Backends that only await their first check are not reported as a shortage. */
-	return (struct weighing){ .shortage = shortage && tally.judged, .handover = handover };
+	return (struct weighing){ .shortage = shortage && tally.judged,
+				  .undecided = shortage && tally_healthy(&tally) + tally.starting >=
+								   tally.needed,
+				  .handover = handover };
 }
 
 bool weights_rank_hops(const struct service *service, struct backend_shares *shares)

@@ -40,6 +40,7 @@ enum handover {
 /* What holds for the service as a whole. */
 struct weighing {
 	bool shortage; /* it has too few healthy backends */
+	bool undecided; /* too few are healthy, but those that are starting would be enough */
 	enum handover handover;
 };
 

@@ -83,7 +83,7 @@ __noinline int stage_rewrite(struct xdp_md *ctx, struct packet_ctx *pkt)
 	if (!pkt->backend && !(pkt->event & HB_PACKET_SYN))
 		pkt->backend = pkt->hops.backends[1];
 	if (!pkt->backend)
-		return packet_drop(pkt, HB_DROP_NO_BACKEND);
+		return STEP_NO_BACKEND;
 	word = READ_ONCE(backend_get(pkt->backend)->word);
 	path = path_get(pkt->backend, word);
 	local = path->flags & HB_PATH_PEERS
