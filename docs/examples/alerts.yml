@@ -21,17 +21,29 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is not ready; halbach ready says why"
       - alert: HalbachShortage
-        expr: halbach_service_shortage == 1
+        expr: (halbach_service_shortage unless halbach_service_primaries == 0) == 1
         for: 30s
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.service }} has too few healthy backends"
+      - alert: HalbachNoPrimary
+        expr: halbach_service_primaries == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.service }} has no primary, and its clients are rejected"
+      - alert: HalbachSeveralPrimaries
+        expr: halbach_service_primaries > 1
+        for: 15s
+        labels: {severity: critical}
+        annotations:
+          summary: "More than one backend of {{ $labels.service }} says that it is the primary"
       - alert: HalbachHandoverStalled
-        expr: halbach_backend_share > 0 and ignoring (state) halbach_backend_state{state="removing"}
+        expr: halbach_service_handover_stalled == 1
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.backend }} was replaced in {{ $labels.service }}, but must still serve"
+          summary: "Replaced backends of {{ $labels.service }} still serve, since the new ones are too few"
       - alert: HalbachHandshakesFailing
         expr: halbach_service_handshakes_failing == 1
         for: 1m

@@ -69,6 +69,10 @@ services:
 *second_chance* [false]
 	Let backends pass on packets of connections that they do not have. It implies rendezvous.
 
+*single_primary* [false]
+	Only the one backend that passes its check has connections. A former primary's are reset, and clients
+	are rejected while there is none. It implies on_shortage: reject and on_down: move.
+
 *drain_timeout* [5m], *slow_start* [0s]
 	How long a removed backend keeps its flows, and a new one's share takes to rise.
 

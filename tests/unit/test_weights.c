@@ -188,6 +188,86 @@ TEST(taking_a_bad_newcomer_out_again_is_no_outage)
 	}
 }
 
+#define PRIMARY WEB "    single_primary: true\n    check: http\n"
+
+TEST(a_single_primary_has_all_connections)
+{
+	static const char *const cases[][3] = {
+		{ PRIMARY THREE, "RUD", "0/none 1000 0/none" },
+		{ PRIMARY THREE, "SUS", "0/none 1000 0/none" },
+		{ PRIMARY THREE, "RRD", "0/none 0/none 0/none short" },
+		{ PRIMARY THREE, "SSS", "0 0 0" },
+		{ PRIMARY THREE, "RUU", "0/none 1000 0/none" },
+		{ PRIMARY WITH_BACKUP, "RRU", "0/none 0/none 1000" },
+		{ PRIMARY "    backends: [{address: 10.0.0.1, backup: true}, 10.0.0.2]\n", "UU",
+		  "0/none 1000" },
+		{ PRIMARY "    backends: [{address: 10.0.0.1, state: draining}, 10.0.0.2]\n", "UR",
+		  "0 0/none short" },
+		{ PRIMARY "    backends: [{address: 10.0.0.1, weight: 0}, 10.0.0.2]\n", "UU",
+		  "0/none 1000" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct model *model = model_of(cases[i][0]);
+
+		set_health(model, cases[i][1]);
+		assert_weights(model, "", cases[i][2]);
+		shared_release(model);
+	}
+}
+
+TEST(a_replaced_primary_serves_until_a_listed_backend_passes)
+{
+	struct model *model = model_of(PRIMARY TWO_BACKENDS);
+
+	change_web(&model, edit_backends_replace, "'10.0.0.2', '10.0.0.3'");
+	set_health(model, "URS");
+	assert_weights(model, "", "1000 0/none 0/none waiting");
+	set_health(model, "UUS");
+	assert_weights(model, "", "0/none 1000 0/none waiting");
+	set_health(model, "URR");
+	assert_weights(model, "", "1000 0/none 0/none stalled");
+	set_health(model, "RRR");
+	assert_weights(model, "", "0/none 0/none 0/none short stalled");
+	set_health(model, "RRU");
+	assert_weights(model, "", "0/none 0/none 1000");
+	shared_release(model);
+}
+
+TEST(what_contradicts_a_single_primary_is_refused)
+{
+	static const char *const cases[][2] = {
+		{ "'check': 'none'", "only the primary passes" },
+		{ "'check': 'auto'", "only the primary passes" },
+		{ "'check': 'ping'", "only the primary passes" },
+		{ "'check': {'drain_status': 503}", "drain_status" },
+		{ "'on_shortage': 'all'", "on_shortage" },
+		{ "'on_shortage': 'withdraw'", "on_shortage" },
+		{ "'on_shortage': 'drop'", "on_shortage" },
+		{ "'on_down': 'keep'", "on_down" },
+		{ "'min_healthy': 2", "min_healthy" },
+		{ "'min_healthy': '1%'", "min_healthy" },
+		{ "'slow_start': '1s'", "slow_start" },
+		{ "'second_chance': true", "second_chance" },
+	};
+	struct model *model = model_of(WEB "    check: http\n" TWO_BACKENDS);
+
+	change(&model, edit_service_set,
+	       "{'service': 'web', 'settings': {'single_primary': true}}");
+	assert_int_equal(reload(&model, WEB "    check: http\n" THREE).status, 0);
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		char *request = mem_format("{'service': 'web', 'settings': {%s}}", cases[i][0]);
+		struct edit_result result =
+			edit_try(&model, edit_service_set, json_of(request), BACKEND_PORT_ALLOWED);
+
+		assert_int_equal(result.status, -1);
+		assert_contains(result.err.text, "single_primary: ");
+		assert_contains(result.err.text, cases[i][1]);
+		free(request);
+	}
+	shared_release(model);
+}
+
 static json_t *random_list(uint64_t *seed)
 {
 	json_t *list = json_array();
@@ -310,6 +390,9 @@ int main(void)
 		cmocka_unit_test(taking_a_bad_newcomer_out_again_is_no_outage),
 		cmocka_unit_test(
 			after_any_replacements_the_same_list_gives_the_same_weights_or_a_shortage),
+		cmocka_unit_test(a_single_primary_has_all_connections),
+		cmocka_unit_test(a_replaced_primary_serves_until_a_listed_backend_passes),
+		cmocka_unit_test(what_contradicts_a_single_primary_is_refused),
 		cmocka_unit_test(under_second_chance_whoever_keeps_flows_is_a_hop),
 	};
 

@@ -21,7 +21,7 @@ static void explain_tracking(json_t *lines, const struct service *service, bool 
 static void explain_path(json_t *lines, const struct net_snapshot *net,
 			 const struct applied_backend *backend)
 {
-	const char *status = backend_status_names[backend->state->status];
+	const char *status = applied_backend_state_name(backend);
 	const char *drop_reason = applied_backend_drop_reason(backend);
 	struct short_text name = backend_key_text(&backend->key);
 	const struct plan_backend *planned = backend->planned;

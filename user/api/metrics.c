@@ -88,7 +88,7 @@ static int backend_read(const struct snapshot *snapshot, const struct applied_ba
 		return -1;
 	*row = (struct backend_row){
 		service->name,
-		backend_status_names[backend->state->status],
+		applied_backend_state_name(backend),
 		backend_key_text(&planned->key),
 		{ [PACKETS] = (double)traffic.packets,
 		  [BYTES] = (double)traffic.bytes,
@@ -151,6 +151,15 @@ static void services_write(struct metrics_page *page)
 		     "Whether it has fewer healthy backends than min_healthy.");
 	array_for_each(service, &plan->services)
 		sample(page, LABELS("service", service->name), service->shortage);
+	family_begin(page, "service_handover_stalled", "gauge",
+		     "Whether replaced backends still serve, to avert a shortage.");
+	array_for_each(service, &plan->services)
+		sample(page, LABELS("service", service->name), service->handover_stalled);
+	family_begin(page, "service_primaries", "gauge",
+		     "Under single_primary, how many backends pass the check.");
+	array_for_each(service, &page->snapshot->applied->services)
+		if (service->config->single_primary)
+			sample(page, LABELS("service", service->name), service->planned->passing);
 	family_begin(page, "service_handshakes_failing", "gauge",
 		     "Whether clients' TCP handshakes do not complete, and that is no SYN flood.");
 	array_for_each(service, &plan->services)

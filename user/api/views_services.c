@@ -28,13 +28,19 @@ json_t *view_fingerprint(uint64_t fingerprint)
 	return json_sprintf("%016" PRIx64, fingerprint);
 }
 
-static const char *backend_standing(const struct backend_state *backend,
-				    const struct plan_backend *planned)
+static const char *backend_standing(const struct applied_backend *applied)
 {
-	if (planned->handover == HANDOVER_WAITING)
-		return "serves until the newcomers have been checked";
-	if (planned->handover == HANDOVER_STALLED)
-		return planned->weight ? "serves to avert a shortage" : "held in reserve";
+	const struct plan_backend *planned = applied->planned;
+	const struct backend_state *backend = applied->state;
+
+	if (applied->service->single_primary && backend->health == HEALTH_UP && !planned->keeps)
+		return "its check passes, but another is chosen";
+	if (planned->handover != HANDOVER_OVER && !planned->weight)
+		return "held in reserve";
+	if (planned->handover != HANDOVER_OVER)
+		return planned->handover == HANDOVER_STALLED
+			       ? "serves to avert a shortage"
+			       : "serves until the newcomers have been checked";
 	if (backend->removing)
 		return "keeps its flows until drain_timeout";
 	if (backend->held_back)
@@ -46,7 +52,7 @@ static json_t *backend_reason(const struct snapshot *snapshot,
 			      const struct applied_backend *backend)
 {
 	const char *trouble = backend->path_error ?: snapshot_health_reason(snapshot, backend);
-	const char *standing = backend_standing(backend->state, backend->planned);
+	const char *standing = backend_standing(backend);
 
 	if (!*trouble && backend->state->status == BACKEND_STARTING)
 		trouble = "waiting for its first check";
@@ -86,7 +92,7 @@ static json_t *backend_describe(struct view *view, const struct applied_backend 
 		return NULL;
 	return json_pack("{ss ss ss so sI si sb sf sI sI sI sI sI sI so}", "service",
 			 backend->service->name, "address", backend_key_text(&backend->key).text,
-			 "state", backend_status_names[state->status], "reason",
+			 "state", applied_backend_state_name(backend), "reason",
 			 backend_reason(snapshot, backend), "since",
 			 (json_int_t)state->since / 1000, "weight", state->config.weight, "backup",
 			 state->config.backup, "share",

@@ -73,9 +73,11 @@ static void print_service(const json_t *service)
 	char *ports = field_list(service, "ports");
 	char *vips = field_list(service, "vips");
 
-	printf("\nservice %s: %s; %s port %s; by %s%s; check %s; fingerprint %s\n",
+	printf("\nservice %s: %s; %s port %s; by %s%s%s; check %s; fingerprint %s\n",
 	       field_text(service, "name"), vips, protocols, ports, field_text(service, "forward"),
 	       json_is_true(json_object_get(service, "second_chance")) ? " with second chance" : "",
+	       json_is_true(json_object_get(service, "single_primary")) ? " to a single primary"
+									: "",
 	       field_text(json_object_get(service, "check"), "type"),
 	       field_text(service, "fingerprint"));
 	if (json_array_size(backends))

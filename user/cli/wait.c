@@ -81,8 +81,8 @@ static struct wait_progress progress_of(const json_t *backends, enum awaited awa
 		progress.flows_age_ms = field_number(backend, "flows_age_ms");
 		progress.unseen_ms =
 			MAX(progress.unseen_ms, field_number(backend, "unseen_flows_ms"));
-		if (strcmp(state, "up") != 0 && strcmp(state, "removing") != 0 &&
-		    !progress.not_up++)
+		if (strcmp(state, "up") != 0 && strcmp(state, "replica") != 0 &&
+		    strcmp(state, "removing") != 0 && !progress.not_up++)
 			error_format(&progress.text, "%s is %s%s%s", field_text(backend, "address"),
 				     state, *reason ? ": " : "", reason);
 	}

@@ -29,7 +29,8 @@ int check_order(const struct check *a, const struct check *b)
 			       LIST_ORDER(ca_file),
 			       LIST_ORDER(send),
 			       LIST_ORDER(expect),
-			       LIST_ORDER(query) };
+			       LIST_ORDER(query),
+			       a->seeks_primary - b->seeks_primary };
 
 	for (size_t i = 0; i < ARRAY_SIZE(orders); i++)
 		if (orders[i])

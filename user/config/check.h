@@ -28,7 +28,7 @@ enum health {
 	HEALTH_STARTING,
 	HEALTH_UP,
 	HEALTH_DOWN,
-	HEALTH_DRAINING, /* the backend itself asks for no new flows */
+	HEALTH_DRAINING, /* it asks for no new flows or, under single_primary, is a replica */
 };
 
 struct check {
@@ -48,6 +48,7 @@ struct check {
 	ARRAY(char) send;
 	ARRAY(char) expect;
 	ARRAY(char) query;
+	bool seeks_primary; /* no setting: check_resolve() takes it from the service */
 };
 
 /* The bytes of `send` or `expect`, or the question of a DNS query. */

@@ -78,6 +78,7 @@ struct service {
 	uint32_t tracking; /* enum tracking */
 	uint32_t idle_ms[PROTOCOL_COUNT];
 	uint32_t second_chance;
+	uint32_t single_primary;
 	uint32_t drain_timeout_ms;
 	uint32_t slow_start_ms;
 	uint32_t on_down; /* enum on_down */

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "config/single_primary.h"
 #include "config/validate.h"
 
 /* YAML's ways to write "nothing here". */
@@ -83,6 +84,7 @@ int service_read(struct service *service, const json_t *values, enum backend_sou
 	if (service->second_chance && service->method.algorithm == TABLE_MAGLEV &&
 	    !json_object_get(values, "algorithm"))
 		service->method.algorithm = TABLE_RENDEZVOUS;
+	single_primary_imply(service, values);
 	return 0;
 }
 

@@ -66,6 +66,8 @@ const struct setting service_settings[] = {
 	  SECOND, 12 * HOUR, .help = "forget a UDP flow after this much silence" },
 	{ "second_chance", "second-chance", &value_choice, SERVICE(second_chance), "false", TRUTH,
 	  .help = "let backends pass on packets of connections that they do not have" },
+	{ "single_primary", "single-primary", &value_choice, SERVICE(single_primary), "false",
+	  TRUTH, .help = "only the one backend that passes its check has connections" },
 	{ "drain_timeout", "drain-timeout", &value_duration, SERVICE(drain_timeout_ms), "5m",
 	  0, 30 * 24 * HOUR, .help = "how long a removed backend keeps its flows" },
 	{ "slow_start", "slow-start", &value_duration, SERVICE(slow_start_ms), "0s", 0, 24 * HOUR,

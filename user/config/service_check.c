@@ -45,6 +45,7 @@ struct check check_resolve(const struct service *service)
 		check.type = check.port ? CHECK_TCP : CHECK_PING;
 	if (check.type == CHECK_PING)
 		check.port = 0;
+	check.seeks_primary = service->single_primary;
 	return check;
 }
 

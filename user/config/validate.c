@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "config/service_check.h"
+#include "config/single_primary.h"
 #include "path.h"
 
 #define RING_POINTS_MAX 5000000
@@ -131,6 +132,9 @@ static int validate_service(struct validation *check, const struct service *serv
 			      service->vips.count ? "ports" : "vips");
 	if (validate_size(check, service))
 		return -1;
+	if (service->single_primary && single_primary_objection(service))
+		return refuse(check, service, "single_primary", "single_primary: %s",
+			      single_primary_objection(service));
 	if (service->second_chance && second_chance_objection(service))
 		return refuse(check, service, "second_chance", "second_chance: %s",
 			      second_chance_objection(service));

@@ -7,8 +7,6 @@
 #include "util/clock.h"
 #include "util/events.h"
 
-static const char *const health_names[] = { "starting", "up", "down", "draining" };
-
 struct checked_backend {
 	const struct applied_backend *backend;
 	const struct probe *probes[PROBES_PER_BACKEND];
@@ -200,18 +198,20 @@ struct checker_counts health_sync_counts(const struct health_sync *sync)
 	return checker_count(sync->checker);
 }
 
-static void change_note(const char *service, const struct backend_state *before,
+static void change_note(const struct service *service, const struct backend_state *before,
 			const struct backend_state *after, const char *reason)
 {
+	const char *const health_names[] = { "starting", "up", "down",
+					     service->single_primary ? "replica" : "draining" };
 	struct short_text address = backend_key_text(&after->key);
 	int64_t lasted = clock_wall_ms() - before->since;
 
 	lasted -= lasted > 1000 ? lasted % 1000 : 0;
 	event_note("health",
-		   json_pack("{ss ss ss ss ss}", "service", service, "backend", address.text,
+		   json_pack("{ss ss ss ss ss}", "service", service->name, "backend", address.text,
 			     "from", health_names[before->health], "to",
 			     health_names[after->health], "reason", reason),
-		   "%s: backend %s: %s -> %s after %s: %s", service, address.text,
+		   "%s: backend %s: %s -> %s after %s: %s", service->name, address.text,
 		   health_names[before->health], health_names[after->health],
 		   duration_text(lasted > 0 ? lasted : 0).text, reason);
 }
@@ -223,13 +223,13 @@ static void backend_note_change(const struct health_sync *sync, const struct bac
 	char *reason;
 
 	if (backend->state->health == HEALTH_UP) {
-		change_note(service->name, before, backend->state,
+		change_note(service, before, backend->state,
 			    service->check.type != CHECK_NONE ? "its check passes"
 							      : "it is no longer checked");
 		return;
 	}
 	reason = backend_reason(sync, backend);
-	change_note(service->name, before, backend->state, reason ?: "");
+	change_note(service, before, backend->state, reason ?: "");
 	free(reason);
 }
 

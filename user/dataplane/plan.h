@@ -46,6 +46,8 @@ struct plan_service {
 	struct table_method method;
 	__u32 idle_ms[2];
 	bool shortage;
+	bool handover_stalled; /* outgoing backends serve, to avert a shortage */
+	__u32 passing; /* backends that pass their check, drained or not */
 	ARRAY(struct plan_backend) backends; /* by key */
 	__u32 id; /* set by dataplane_begin() */
 };

@@ -82,11 +82,12 @@ static void http_judge(struct attempt *attempt, CURLcode code)
 	if (ranges_contain(check->drain_status.items, check->drain_status.count, status))
 		attempt_end(attempt, OUTCOME_DRAIN, "HTTP status %ld asks for a drain", status);
 	else if (status >= 200 && !ranges_contain(check->status.items, check->status.count, status))
-		attempt_end(attempt, OUTCOME_FAIL, "HTTP status %ld", status);
+		attempt_end(attempt, outcome_of_refusal(check), "HTTP status %ld", status);
 	else if (code)
 		http_judge_failure(attempt, code);
 	else if (!attempt->matcher->found)
-		attempt_end(attempt, OUTCOME_FAIL, "the answer lacks the expected text");
+		attempt_end(attempt, outcome_of_refusal(check),
+			    "the answer lacks the expected text");
 	else
 		attempt_pass(attempt);
 }

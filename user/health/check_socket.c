@@ -55,7 +55,8 @@ static void answer_judge_text(struct attempt *attempt, const uint8_t *answer, si
 	if (matcher_feed(attempt->matcher, answer, size))
 		attempt_pass(attempt);
 	else if (!attempt_is_stream(attempt) || (!size && attempt->received))
-		attempt_end(attempt, OUTCOME_FAIL, "the answer lacks the expected text");
+		attempt_end(attempt, outcome_of_refusal(attempt_check(attempt)),
+			    "the answer lacks the expected text");
 	else if (!size)
 		attempt_end(attempt, OUTCOME_FAIL, "closed without an answer");
 	else if (attempt->received > ANSWER_MAX)
@@ -120,10 +121,14 @@ static void check_socket_ask(struct attempt *attempt)
 
 static void on_connected(int fd, UNUSED short what, void *context)
 {
+	const struct check *check = attempt_check(context);
 	int error = 0;
 
 	getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){ sizeof(error) });
-	if (error)
+	/* Where the check only connects, this is the one way to say no. */
+	if (error == ECONNREFUSED && check->type == CHECK_TCP && !check->expect.count)
+		attempt_end(context, outcome_of_refusal(check), "connection refused");
+	else if (error)
 		attempt_end_with_errno(context, error);
 	else
 		check_socket_ask(context);

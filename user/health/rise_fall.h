@@ -15,6 +15,15 @@ enum outcome {
 	OUTCOME_UNSURE, /* the fault was the balancer's own */
 };
 
+/*
+ * Of a check that the backend has answered, but not as it should. To wait for `fall` of those would
+ * leave clients on a former primary, so there one is enough, as for a drain.
+ */
+static inline enum outcome outcome_of_refusal(const struct check *check)
+{
+	return check->seeks_primary ? OUTCOME_DRAIN : OUTCOME_FAIL;
+}
+
 struct rise_fall {
 	enum health health;
 	bool has_passed;

@@ -68,6 +68,16 @@ int applied_backend_order(const struct applied_backend *left, const struct appli
 		       ?: backend_key_order(&left->key, &right->key);
 }
 
+const char *applied_backend_state_name(const struct applied_backend *backend)
+{
+	const struct backend_state *state = backend->state;
+
+	if (backend->service->single_primary && state->health == HEALTH_DRAINING &&
+	    !state->held_back)
+		return "replica";
+	return backend_status_names[state->status];
+}
+
 const char *applied_backend_drop_reason(const struct applied_backend *backend)
 {
 	if (backend->planned->live_path.forward)

@@ -38,5 +38,7 @@ const struct applied_backend *applied_service_find(const struct applied_service 
 						   const struct hb_backend_key *key);
 /* By service, then by key. */
 int applied_backend_order(const struct applied_backend *left, const struct applied_backend *right);
+/* Its state, as it is shown. */
+const char *applied_backend_state_name(const struct applied_backend *backend);
 /* Why the data plane drops the backend's packets, or null if it does not. */
 const char *applied_backend_drop_reason(const struct applied_backend *backend);

@@ -6,7 +6,6 @@
 #include "config/service_check.h"
 #include "net/ethtool.h"
 #include "reconcile/planner.h"
-#include "state/weights.h"
 
 static void applied_destroy(void *object)
 {
@@ -46,12 +45,26 @@ void applied_add_problem(struct applied_state *applied, bool general, char *line
 	free(line);
 }
 
-static bool service_relies_on_outgoing(const struct applied_service *service)
+static void applied_find_primary_problems(struct applied_state *applied,
+					  const struct applied_service *service)
 {
-	array_for_each(backend, &service->backends)
-		if (backend->planned->handover == HANDOVER_STALLED && backend->planned->weight)
-			return true;
-	return false;
+	const struct plan_service *planned = service->planned;
+
+	if (planned->shortage)
+		applied_add_problem(
+			applied, true,
+			mem_format("%s: %s, so new flows are rejected", service->name,
+				   planned->passing
+					   ? "the primary is drained, removed or has no weight"
+					   : "no backend is the primary"));
+	array_for_each(backend, &planned->backends)
+		if (planned->passing > 1 && backend->keeps)
+			applied_add_problem(
+				applied, true,
+				mem_format("%s: %u backends pass the check, and only %s has "
+					   "connections; demote all but one, or correct the check",
+					   service->name, planned->passing,
+					   backend_key_text(&backend->key).text));
 }
 
 static void applied_find_health_problems(struct applied_state *applied,
@@ -66,11 +79,13 @@ static void applied_find_health_problems(struct applied_state *applied,
 	enum hb_family unchecked = service->unchecked_family;
 	struct error err;
 
-	if (service->planned->shortage)
+	if (service->config->single_primary)
+		applied_find_primary_problems(applied, service);
+	else if (service->planned->shortage)
 		applied_add_problem(applied, true,
 				    mem_format("%s: too few healthy backends, so %s", service->name,
 					       remedies[service->config->on_shortage]));
-	if (service_relies_on_outgoing(service))
+	if (service->planned->handover_stalled)
 		applied_add_problem(applied, true,
 				    mem_format("%s: replaced backends still serve, to avert a "
 					       "shortage; repair the new ones or add others",

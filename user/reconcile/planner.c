@@ -33,6 +33,8 @@ static void plan_weigh_backends(struct plan_service *planned, const struct servi
 	bool hops = weights_rank_hops(service, shares);
 
 	planned->shortage = weighing.shortage;
+	planned->handover_stalled = false;
+	planned->passing = 0;
 	planned->head.flags = service_flags(service) | (hops ? HB_SERVICE_HOPS : 0);
 	if (weighing.undecided && planned->head.flags & HB_SERVICE_REJECTS)
 		planned->head.flags |= HB_SERVICE_UNDECIDED;
@@ -47,6 +49,9 @@ static void plan_weigh_backends(struct plan_service *planned, const struct servi
 		backend->handover =
 			state->removing && state->handover ? weighing.handover : HANDOVER_OVER;
 		backend->path.flags |= hops ? HB_PATH_HOPS : 0;
+		planned->handover_stalled |=
+			backend->handover == HANDOVER_STALLED && backend->weight;
+		planned->passing += state->health == HEALTH_UP;
 	}
 }
 

@@ -93,7 +93,8 @@ static bool vip_links_add_listed(struct net_snapshot *net, const struct config *
 static bool service_is_reached(const struct plan_service *service)
 {
 	array_for_each(backend, &service->backends)
-		if (backend->health == HEALTH_UP && backend->path.forward && backend->path.resolved)
+		if ((backend->health == HEALTH_UP || backend->health == HEALTH_DRAINING) &&
+		    backend->path.forward && backend->path.resolved)
 			return true;
 	return false;
 }

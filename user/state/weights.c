@@ -134,20 +134,19 @@ static enum kept_flows backend_kept_flows(const struct backend_state *backend,
 	return backend->config.backup && serving == ROLE(PRIMARY) ? KEPT_CONNECTIONS : KEPT_ALL;
 }
 
-struct weighing weights_assign(const struct service *service, struct backend_shares *shares)
+static void shares_spread(const struct service *service, struct backend_shares *shares,
+			  const struct tally *tally, enum handover handover)
 {
-	enum handover handover = handover_judge(service, shares);
-	struct tally tally = tally_of(service, shares, handover);
-	bool shortage = tally_healthy(&tally) < tally.needed;
 	bool all_serve = service->on_shortage == ON_SHORTAGE_ALL ||
 			 service->on_shortage == ON_SHORTAGE_WITHDRAW;
-	unsigned int serving = roles_serving(&tally);
+	bool shortage = tally_healthy(tally) < tally->needed;
+	unsigned int serving = roles_serving(tally);
 
 	array_for_each(share, shares) {
 		const struct backend_state *backend = share->state;
 		/* If the check passes elsewhere, an outgoing one that fails it is likely gone. */
 		bool gone = backend->removing && backend->handover &&
-			    backend->health == HEALTH_DOWN && tally.listed_is_healthy;
+			    backend->health == HEALTH_DOWN && tally->listed_is_healthy;
 		bool ignore_health = shortage && all_serve && !gone;
 		bool serves = serving >> backend_role(share, handover) & 1 &&
 			      (shortage ? ignore_health : backend->health == HEALTH_UP);
@@ -157,11 +156,52 @@ struct weighing weights_assign(const struct service *service, struct backend_sha
 			       : 0;
 		share->kept = backend_kept_flows(backend, service, ignore_health, serving);
 	}
-	/* Backends that only await their first check are not reported as a shortage. */
-	return (struct weighing){ .shortage = shortage && tally.judged,
-				  .undecided = shortage && tally_healthy(&tally) + tally.starting >=
-								   tally.needed,
-				  .handover = handover };
+}
+
+/* Among backends that pass, the lowest wins. Nothing in it depends on who passed first. */
+static unsigned int primary_rank(const struct backend_share *share, enum handover handover)
+{
+	enum role role = backend_role(share, handover);
+
+	return role == ROLE_NONE ? 2 * ROLE_COUNT : share->state->removing * ROLE_COUNT + role;
+}
+
+/* One that is drained or removed keeps its connections, unless another passes too. */
+static void shares_give_to_primary(struct backend_shares *shares, enum handover handover)
+{
+	struct backend_share *primary = NULL;
+
+	array_for_each(share, shares)
+		if (share->state->health == HEALTH_UP &&
+		    (!primary || primary_rank(share, handover) < primary_rank(primary, handover)))
+			primary = share;
+	array_for_each(share, shares) {
+		/* A primary is starting for a moment when its drain ends. */
+		bool keeps = primary ? share == primary : share->state->health == HEALTH_STARTING;
+
+		share->weight = 0;
+		share->kept = keeps ? KEPT_ALL : KEPT_NONE;
+	}
+	if (primary && backend_role(primary, handover) != ROLE_NONE)
+		primary->weight = primary->state->config.weight * RAMP_STEPS;
+}
+
+struct weighing weights_assign(const struct service *service, struct backend_shares *shares)
+{
+	enum handover handover = handover_judge(service, shares);
+	struct tally tally = tally_of(service, shares, handover);
+	size_t healthy = tally_healthy(&tally);
+
+	if (service->single_primary)
+		shares_give_to_primary(shares, handover);
+	else
+		shares_spread(service, shares, &tally, handover);
+	return (struct weighing){
+		/* Backends that only await their first check are not reported as a shortage. */
+		.shortage = healthy < tally.needed && tally.judged,
+		.undecided = healthy < tally.needed && healthy + tally.starting >= tally.needed,
+		.handover = handover,
+	};
 }
 
 bool weights_rank_hops(const struct service *service, struct backend_shares *shares)

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Who gets new flows and who keeps old ones: health, backups, shortage, handover, slow start. */
+/*
+ * Who gets new flows and who keeps old ones: health, backups, shortage, handover, slow start, and a
+ * single primary.
+ */
 #pragma once
 
 #include "state/model.h"

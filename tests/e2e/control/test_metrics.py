@@ -10,8 +10,8 @@ from urllib.parse import quote
 import pytest
 import yaml
 
-from checking import checked, fail_checks, wait_state
-from lab import ROOT, Connection, run, start_echo, wait_for
+from checking import add_checked, checked, fail_checks, wait_state
+from lab import ECHO_PORT, ROOT, Connection, run, start_echo, wait_for
 from scenario import assert_dropped, fingerprint, held_flows, refusal, service, write_config
 
 pytestmark = pytest.mark.shared_lab
@@ -139,6 +139,10 @@ def shipped_queries():
 def test_every_shipped_query_finds_its_series_in_prometheus(lab, exporting):
     run("promtool", "check", "rules", EXAMPLES / "alerts.yml")
     fail_checks(lab.backends[0])
+    add_checked(exporting, lab.backends[:2], "db", ports=[1], single_primary=True,
+                check={"type": "tcp", "port": ECHO_PORT})
+    wait_state(exporting, lab.backends[0], "replica", "db")
+    wait_state(exporting, lab.backends[1], "up", "db")
     config = exporting.directory / "prometheus.yml"
     config.write_text(yaml.safe_dump({
         "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
@@ -160,4 +164,5 @@ def test_every_shipped_query_finds_its_series_in_prometheus(lab, exporting):
     for query in queries:
         wait_for(lambda: series(query), f"a series for {query}", timeout=60)
     alerts = wait_for(lambda: series("ALERTS"), "an alert")
-    assert {each["metric"]["alertname"] for each in alerts} == {"HalbachBackendDown"}
+    assert {(each["metric"]["alertname"], each["metric"].get("service")) for each in alerts} == {
+        ("HalbachBackendDown", "echo")}

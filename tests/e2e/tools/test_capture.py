@@ -65,6 +65,14 @@ def test_each_packet_is_as_it_came_and_has_its_fate(lab, serving, family):
     assert abs(float(packets[0][4]) - output.st_mtime) < 60 and output.st_mode & 0o077 == 0
 
 
+def test_a_rejected_packet_is_a_drop_and_is_shown_as_it_came(lab, balancer):
+    add_service(balancer, [], on_shortage="reject")
+    with capturing(balancer, "--drops", fields=["tcp.dstport"]) as packets, \
+            pytest.raises(ConnectionRefusedError):
+        Connection(lab.client, VIP4)
+    assert packets == [("dropped reason=rejected service=echo", str(ECHO_PORT))]
+
+
 @pytest.mark.parametrize("options, ports", [
     (["--service", "other"], ["2", "2"]), (["--drops"], ["1", "1"]),
     (["--client", "198.51.100.8/29"], ["1", "2", "7000"]),

@@ -168,6 +168,9 @@ static void examine_service(const struct exam *exam, const json_t *service)
 		failed |= !strcmp(field_text(backend, "state"), "down") ||
 			  *field_text(json_object_get(backend, "path"), "obstacle");
 	}
+	/* The lack of a primary is among the daemon's warnings, and no command here ends it. */
+	failed |= json_is_true(json_object_get(service, "single_primary")) &&
+		  json_is_true(json_object_get(service, "shortage"));
 	if (!served && !failed)
 		find(exam->findings, "service", name, mem_format("no backend takes new flows"),
 		     .fix = mem_format("halbach backend %s %s ADDRESS", i ? "enable" : "add", name),
