@@ -17,8 +17,8 @@ const char *single_primary_objection(const struct service *service)
 	enum check_type type = service->check.type;
 
 	if (type == CHECK_AUTO || type == CHECK_NONE || type == CHECK_PING)
-		return "it needs a check that only the primary passes, such as "
-		       "{type: http, port: 8008, path: /primary}";
+		return "it needs a check that only the primary passes, such as an http check of "
+		       "its role";
 	if (service->check.drain_status.count)
 		return "a backend that refuses the check is a replica, and keeps no connections; "
 		       "leave drain_status out";
