@@ -97,7 +97,7 @@ static json_t *backend_describe(struct view *view, const struct applied_backend 
 			 (json_int_t)state->since / 1000, "weight", state->config.weight, "backup",
 			 state->config.backup, "share",
 			 (double)planned->slots / backend->service->table_size, "flows",
-			 (json_int_t)snapshot->flow_counts->open[planned->id], "half_open",
+			 (json_int_t)snapshot_open_flows(snapshot, backend), "half_open",
 			 (json_int_t)snapshot->flow_counts->handshakes[planned->id].opening,
 			 "flows_age_ms", (json_int_t)(clock_ms() - snapshot->flow_counts_ms),
 			 "unseen_flows_ms", unseen_flows_ms(backend->service, state), "packets",

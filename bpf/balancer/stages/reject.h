@@ -2,6 +2,7 @@
 /* A packet that has no backend: it is dropped, and its service may have its sender told so. */
 #pragma once
 
+#include "balancer/flows/table.h"
 #include "balancer/packet_ctx.h"
 #include "balancer/table_lookup.h"
 #include "balancer/tcp_reset.h"
@@ -18,6 +19,14 @@ __noinline int reject_tcp(struct xdp_md *ctx, __u32 header_size, int ipv6)
 __noinline int reject_udp(struct xdp_md *ctx, int ipv6)
 {
 	return ipv6 ? reply_port_unreachable(ctx, true) : reply_port_unreachable(ctx, false);
+}
+
+/* Its client sends nothing after the reset, so the entry would count as open until it expired. */
+__noinline int reject_forget_flow(__u64 hash)
+{
+	struct place place = flow_find_current(hash);
+
+	return place.at && __sync_bool_compare_and_swap(place.at, place.entry, 0);
 }
 
 static __always_inline bool reject_applies(const struct packet_ctx *pkt)
@@ -42,6 +51,8 @@ __noinline int stage_reject(struct xdp_md *ctx, struct packet_ctx *pkt)
 		return packet_drop(pkt, HB_DROP_NO_BACKEND);
 	if (pkt->to_pull)
 		return STEP_PULL;
+	if (!(pkt->event & (HB_PACKET_SYN | HB_PACKET_UDP | HB_PACKET_FOLLOWER)))
+		reject_forget_flow(pkt->hash);
 	ipv6 = ip_is_ipv6(&pkt->ip);
 	drop = pkt->protocol == IPPROTO_TCP ? reject_tcp(ctx, pkt->ip.header_size, ipv6)
 					    : reject_udp(ctx, ipv6);

@@ -41,14 +41,18 @@ def assert_reset(flows):
 
 def test_an_election(lab, balancer, primaries):
     _, old, new = lab.backends
-    assert reached(lab) == {old.name} and not findings(balancer)
+    assert not findings(balancer)
     with held_flows(lab, 4) as busy, held_flows(lab, 4) as idle:
+        assert set(busy.values()) == {old.name}
         balancer.restart()
         assert_unmoved(busy)
         primaries.clear()
         assert "503" in wait_state(balancer, old, "replica")
         assert health_events(balancer)[-1]["to"] == "replica"
         assert_reset(busy)
+        wait_for(lambda: balancer.cli("status")["flows"]["tracked"] == len(idle),
+                 "the entries of those that were reset to go")
+        assert entry(balancer, old.address[4])["flows"] == 0
         for vip in (VIP4, VIP6):
             for kind in (Connection, Datagrams):
                 with pytest.raises(ConnectionRefusedError), kind(lab.client, vip) as flow:
