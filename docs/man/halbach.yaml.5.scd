@@ -69,6 +69,10 @@ services:
 *second_chance* [false]
 	Let backends pass on packets of connections that they do not have. It implies rendezvous.
 
+*single_primary* [false]
+	Only the one backend that passes its check has connections. A former primary's are reset, and clients
+	are rejected while there is none. It implies on_shortage: reject and on_down: move.
+
 *drain_timeout* [5m], *slow_start* [0s]
 	How long a removed backend keeps its flows, and a new one's share takes to rise.
 
@@ -76,7 +80,8 @@ services:
 	Or move: what becomes of the TCP flows of a backend that is down.
 
 *min_healthy* [1], *on_shortage* [all]
-	With fewer, a count or a percentage, backups serve. If that is not enough: all, drop or withdraw.
+	With fewer, a count or a percentage, backups serve. If that is not enough: all, drop, withdraw,
+	or reject, which answers new flows with a TCP reset or an ICMP port unreachable.
 
 *backends*
 	Addresses, or mappings of *address*, *weight* [100], *state* (up or draining) and *backup* [false].

@@ -87,20 +87,20 @@ static inline struct edit_result edit_try(struct model **model, edit_function fu
 {
 	const struct file_options options = { .path = "/no/such/halbach.yaml" };
 	struct edit_result result = { 0 };
-	struct edit edit = { .model = model_copy(*model),
-			     .options = &options,
+	struct edit edit = { .options = &options,
 			     .request = request,
 			     .syntax = syntax,
 			     .changes = json_array(),
 			     .warnings = json_array(),
 			     .err = &result.err };
 
-	result.status = function(&edit) ?: model_settle(edit.model, &result.err);
+	result.status = edit_run(function, &edit, *model) ? 0 : -1;
 	result.changes = json_array_size(edit.changes);
 	result.warnings = json_array_size(edit.warnings);
-	shared_release(result.status ? edit.model : *model);
-	if (!result.status)
+	if (!result.status) {
+		shared_release(*model);
 		*model = edit.model;
+	}
 	json_decref(edit.changes);
 	json_decref(edit.warnings);
 	json_decref(request);

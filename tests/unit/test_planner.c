@@ -103,20 +103,17 @@ static int moved_by(struct model **model, edit_function function, const char *re
 {
 	struct applied_state *before = planned(host_for(*model));
 	struct applied_state *after;
-	json_t *moves;
-	int percent = -1;
+	double moved;
 
 	change(model, function, request);
 	after = planned(host_for(*model));
-	moves = table_build_compare(&before->model->running, &before->plan, &after->model->running,
-				    &after->plan);
-	if (json_array_size(moves))
-		percent = (int)(100 * json_real_value(
-					      json_object_get(json_array_get(moves, 0), "moved")));
-	json_decref(moves);
+	moved = table_build_compare(&before->model->running,
+				    array_search(&before->plan.services, "web", text_order),
+				    &after->model->running,
+				    array_search(&after->plan.services, "web", text_order));
 	shared_release(before);
 	shared_release(after);
-	return percent;
+	return moved < 0 ? -1 : (int)(100 * moved);
 }
 
 TEST(comparing_tables_gives_the_share_of_flows_that_move)

@@ -21,7 +21,7 @@ static void explain_tracking(json_t *lines, const struct service *service, bool 
 static void explain_path(json_t *lines, const struct net_snapshot *net,
 			 const struct applied_backend *backend)
 {
-	const char *status = backend_status_names[backend->state->status];
+	const char *status = applied_backend_state_name(backend);
 	const char *drop_reason = applied_backend_drop_reason(backend);
 	struct short_text name = backend_key_text(&backend->key);
 	const struct plan_backend *planned = backend->planned;
@@ -57,6 +57,9 @@ json_t *explain_choice(const struct applied_state *applied, const char *name, bo
 	explain_tracking(lines, service, tcp, choice);
 	if (backend)
 		explain_path(lines, &applied->net, backend);
+	if (!choice->by_table.address.family && service->on_shortage == ON_SHORTAGE_REJECT)
+		say(lines, "under on_shortage: reject, a new flow gets %s",
+		    tcp ? "a reset" : "a port unreachable");
 	for (size_t i = 0; tcp && i < choice->hop_count; i++)
 		say(lines, "hop %zu: if the connection is not there, %s gets the packet", i + 1,
 		    backend_key_text(&choice->hops[i]).text);

@@ -10,6 +10,7 @@
 #include "api/warnings.h"
 #include "config/service_check.h"
 #include "dataplane/inspect.h"
+#include "state/weights.h"
 #include "util/clock.h"
 
 struct wanted_addresses {
@@ -33,11 +34,21 @@ json_t *view_fingerprint(uint64_t fingerprint)
 	return json_sprintf("%016" PRIx64, fingerprint);
 }
 
-static const char *backend_standing(const struct backend_state *backend)
+static const char *backend_standing(const struct applied_backend *applied)
 {
+	const struct plan_backend *planned = applied->planned;
+	const struct backend_state *backend = applied->state;
+
+	if (applied->service->single_primary && backend->health == HEALTH_UP && !planned->keeps)
+		return "its check passes, but another is chosen";
+	if (planned->handover != HANDOVER_OVER && !planned->weight)
+		return "held in reserve";
+	if (planned->handover != HANDOVER_OVER)
+		return planned->handover == HANDOVER_STALLED
+			       ? "serves to avert a shortage"
+			       : "serves until the newcomers have been checked";
 	if (backend->removing)
-		return backend->handover ? "serves until a newcomer is up"
-					 : "keeps its flows until drain_timeout";
+		return "keeps its flows until drain_timeout";
 	if (backend->held_back)
 		return backend->drained ? "drained by command" : "drained in the configuration";
 	return backend->ramp < RAMP_STEPS ? "in slow start" : "";
@@ -47,7 +58,7 @@ static json_t *backend_reason(const struct snapshot *snapshot,
 			      const struct applied_backend *backend)
 {
 	const char *trouble = backend->path_error ?: snapshot_health_reason(snapshot, backend);
-	const char *standing = backend_standing(backend->state);
+	const char *standing = backend_standing(backend);
 
 	if (!*trouble && backend->state->status == BACKEND_STARTING)
 		trouble = "waiting for its first check";
@@ -87,12 +98,12 @@ static json_t *backend_describe(struct view *view, const struct applied_backend 
 		return NULL;
 	return json_pack("{ss ss ss so sI si sb sf sI sI sI sI sI sI so}", "service",
 			 backend->service->name, "address", backend_key_text(&backend->key).text,
-			 "state", backend_status_names[state->status], "reason",
+			 "state", applied_backend_state_name(backend), "reason",
 			 backend_reason(snapshot, backend), "since",
 			 (json_int_t)clock_to_wall_ms(state->since) / 1000, "weight",
 			 state->config.weight, "backup", state->config.backup, "share",
 			 (double)planned->slots / backend->service->table_size, "flows",
-			 (json_int_t)snapshot->flow_counts->open[planned->id], "half_open",
+			 (json_int_t)snapshot_open_flows(snapshot, backend), "half_open",
 			 (json_int_t)snapshot->flow_counts->handshakes[planned->id].opening,
 			 "flows_age_ms", (json_int_t)(clock_ms() - snapshot->flow_counts_ms),
 			 "unseen_flows_ms", unseen_flows_ms(backend->service, state), "packets",

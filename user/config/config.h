@@ -42,6 +42,7 @@ enum on_shortage {
 	ON_SHORTAGE_ALL,
 	ON_SHORTAGE_DROP,
 	ON_SHORTAGE_WITHDRAW,
+	ON_SHORTAGE_REJECT,
 };
 
 enum answer_arp {
@@ -77,6 +78,7 @@ struct service {
 	uint32_t tracking; /* enum tracking */
 	uint32_t idle_ms[PROTOCOL_COUNT];
 	uint32_t second_chance;
+	uint32_t single_primary;
 	uint32_t drain_timeout_ms;
 	uint32_t slow_start_ms;
 	uint32_t on_down; /* enum on_down */

@@ -31,6 +31,7 @@ struct plan_backend {
 	__u32 keeps; /* HB_BACKEND_KEEPS_* */
 	__u32 rank_weight; /* under second chance, its full weight; 0 if it is no hop */
 	__u8 standing; /* likewise: enum standing */
+	__u8 handover; /* enum handover, if it is outgoing */
 	struct plan_path path;
 	__u32 health; /* kept for the next daemon, like `since` */
 	__s64 since;
@@ -46,6 +47,8 @@ struct plan_service {
 	struct table_method method;
 	__u32 idle_ms[2];
 	bool shortage;
+	bool handover_stalled; /* outgoing backends serve, to avert a shortage */
+	__u32 passing; /* backends that pass their check, drained or not */
 	ARRAY(struct plan_backend) backends; /* by key */
 	__u32 id; /* set by dataplane_begin() */
 	bool stale; /* its table could not be installed */

@@ -68,6 +68,28 @@ void applied_add_problem(struct applied_state *applied, bool general, char *line
 	free(line);
 }
 
+static void applied_find_primary_problems(struct applied_state *applied,
+					  const struct applied_service *service)
+{
+	const struct plan_service *planned = service->planned;
+
+	if (planned->shortage)
+		applied_add_problem(
+			applied, true,
+			mem_format("%s: %s, so new flows are rejected", service->name,
+				   planned->passing
+					   ? "the primary is drained, removed or has no weight"
+					   : "no backend is the primary"));
+	array_for_each(backend, &planned->backends)
+		if (planned->passing > 1 && backend->keeps)
+			applied_add_problem(
+				applied, true,
+				mem_format("%s: %u backends pass the check, and only %s has "
+					   "connections; demote all but one, or correct the check",
+					   service->name, planned->passing,
+					   backend_key_text(&backend->key).text));
+}
+
 static void applied_find_health_problems(struct applied_state *applied,
 					 const struct applied_service *service)
 {
@@ -75,14 +97,22 @@ static void applied_find_health_problems(struct applied_state *applied,
 		[ON_SHORTAGE_ALL] = "all undrained ones serve",
 		[ON_SHORTAGE_DROP] = "new flows are dropped",
 		[ON_SHORTAGE_WITHDRAW] = "its VIPs are withdrawn",
+		[ON_SHORTAGE_REJECT] = "new flows are rejected",
 	};
 	enum hb_family unchecked = service->unchecked_family;
 	struct error err;
 
-	if (service->planned->shortage)
+	if (service->config->single_primary)
+		applied_find_primary_problems(applied, service);
+	else if (service->planned->shortage)
 		applied_add_problem(applied, true,
 				    mem_format("%s: too few healthy backends, so %s", service->name,
 					       remedies[service->config->on_shortage]));
+	if (service->planned->handover_stalled)
+		applied_add_problem(applied, true,
+				    mem_format("%s: replaced backends still serve, to avert a "
+					       "shortage; repair the new ones or add others",
+					       service->name));
 	if (check_validate_ca_file(service->config, NULL, &err))
 		applied_add_problem(applied, true, mem_format("%s", err.text));
 	if (unchecked)

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Who gets new flows and who keeps old ones: health, backups, shortage, handover, slow start. */
+/*
+ * Who gets new flows and who keeps old ones: health, backups, shortage, handover, slow start, and a
+ * single primary.
+ */
 #pragma once
 
 #include "state/model.h"
@@ -9,6 +12,7 @@
 enum kept_flows {
 	KEPT_NONE,
 	KEPT_TCP, /* but a repeated SYN is scheduled afresh */
+	KEPT_CONNECTIONS, /* all of TCP */
 	KEPT_ALL,
 };
 
@@ -29,7 +33,21 @@ struct backend_shares {
 	size_t count;
 };
 
-/* Sets `weight` and `kept`. Returns whether the service has too few healthy backends. */
-bool weights_assign(const struct service *service, struct backend_shares *shares);
+/* Why the backends that a change has replaced still serve. */
+enum handover {
+	HANDOVER_OVER, /* they do not, or there are none */
+	HANDOVER_WAITING, /* a newcomer has no verdict yet */
+	HANDOVER_STALLED, /* without them there is a shortage */
+};
+
+/* What holds for the service as a whole. */
+struct weighing {
+	bool shortage; /* it has too few healthy backends */
+	bool undecided; /* too few are healthy, but those that are starting would be enough */
+	enum handover handover;
+};
+
+/* Sets `weight` and `kept`. */
+struct weighing weights_assign(const struct service *service, struct backend_shares *shares);
 /* After that, sets `rank_weight` and `standing`. Returns false if packets are to carry no hops. */
 bool weights_rank_hops(const struct service *service, struct backend_shares *shares);
