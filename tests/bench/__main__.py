@@ -12,7 +12,7 @@ from pathlib import Path
 from chart import bar_chart
 from lab import interrupt_on_termination
 
-from . import checks, control, hops, packets, tables, variants, web
+from . import checks, control, failover, full_lab, hops, packets, tables, variants, web
 from .feeder import BenchError, find_program
 from .rounds import MILLION
 
@@ -129,6 +129,32 @@ def report_checks(_):
         row(f"{count:,}", f"{rate:,.0f}", f"{share:.1%}", f"{median:.1f}", f"{slowest:.1f}")
 
 
+def against(seconds, target_ms):
+    return f"{1000 * seconds:,.0f}" + " (over)" * (1000 * seconds > target_ms)
+
+
+def report_failover(options):
+    count = options.services
+    heading(f"ms from a verdict to the new table, with {count:,} services, "
+            f"{full_lab.backend_count(count):,} backends and {full_lab.probe_count(count)} probes. "
+            f"The targets are {failover.FAILOVER_TARGET_MS} ms, and for reads "
+            f"{failover.LOOP_TARGET_MS} ms of the event loop",
+            "Meanwhile", "Median", "Worst", "Event loop held", "It takes", "By phase")
+    for measured, rounds, held in failover.measure(count, options.meanwhile or failover.ROWS,
+                                                   options.phase or failover.PHASES):
+        times = [each.failover for each in rounds]
+        cells = [against(each, failover.FAILOVER_TARGET_MS)
+                 for each in (statistics.median(times), max(times))]
+        if measured.is_request:
+            cells += [f"{1000 * held:,.0f}",
+                      f"{1000 * statistics.median(each.duration for each in rounds):,.0f}",
+                      ", ".join(f"{each.phase:.0%}: {1000 * each.failover:.0f}"
+                                for each in sorted(rounds, key=lambda each: each.phase))]
+        else:
+            cells += [against(held, failover.LOOP_TARGET_MS), "", ""]
+        row(measured.label, *cells)
+
+
 def report_web(_):
     heading("wrk through the lab", "Balancer",
             *(f"{mode}: {unit}" for mode in web.MODES for unit in ("requests/s", "µs CPU each")))
@@ -152,7 +178,15 @@ def parse_options():
                         help="the peer also serves port 81 on the IPv4 VIP, without tracking")
     parser.add_argument("--peer-builder", metavar="LIBRARY", help="has bench_build_maglev()")
     parser.add_argument("--chart", type=Path, metavar="SVG", help="also draw the packet figures")
+    parser.add_argument("--meanwhile", action="append", choices=failover.ROWS,
+                        help="only this row of failover; may be repeated")
+    parser.add_argument("--phase", action="append", type=float, metavar="0..1",
+                        help="when in a request the verdict of failover falls; may be repeated")
+    parser.add_argument("--services", type=int, default=full_lab.SERVICES_MAX,
+                        help="for failover; by default the limit")
     options = parser.parse_args()
+    if not 2 <= options.services <= full_lab.SERVICES_MAX:
+        parser.error(f"--services must be from 2 to {full_lab.SERVICES_MAX}")
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
     if os.geteuid() != 0:
