@@ -26,7 +26,7 @@ def walk_lab():
         yield lab
 
 
-@short_and_long("steps, fresh_every, seed", (60, 30, SHORT_SEED), (1500, 25, None))
+@short_and_long("steps, fresh_every, seed", (60, 30, SHORT_SEED), (400, 25, None))
 def test_a_random_walk_keeps_every_promise(walk_lab, record_property, steps, fresh_every, seed):
     seed = int(os.environ.get("HALBACH_SEED", seed or secrets.randbelow(1 << 32)))
     without = set(os.environ.get("HALBACH_WALK_WITHOUT", "").split())

@@ -7,16 +7,16 @@ from collections import namedtuple
 # What becomes of an open flow.
 STAYS, MOVES, EITHER = "stays", "moves", "either"
 
-Choice = namedtuple("Choice", "serving shortage")
+Choice = namedtuple("Choice", "serving backups shortage")
 
 
 def _choose(service, backends, healthy):
     willing = {address for address, backend in backends.items() if backend["weight"]}
     primaries = {address for address in willing if not backends[address]["backup"]}
-    for group in (primaries & healthy, willing & healthy):
+    for group, backups in ((primaries & healthy, False), (willing & healthy, True)):
         if len(group) >= service["min_healthy"]:
-            return Choice(group, False)
-    return Choice(willing if service["on_shortage"] == "all" else set(), True)
+            return Choice(group, backups, False)
+    return Choice(willing if service["on_shortage"] == "all" else set(), True, True)
 
 
 def _subsets(items):
@@ -71,7 +71,8 @@ class Serving:
                 protocol == "udp" or self._service["on_down"] == "move"):
             return EITHER if address in self._starting else MOVES
         if protocol == "udp" and backend["backup"] and address not in choice.serving:
-            return EITHER if choice.shortage else MOVES
+            # While other backups serve, the rule for backups and that for drains disagree.
+            return EITHER if choice.backups else MOVES
         return STAYS
 
 
