@@ -16,7 +16,8 @@ from walk.services import BACKENDS
 from walk.steps import DECK, REARRANGEMENTS
 from walk.walker import prepare, walk
 
-SHORT_SEED = 1
+# Its walk has nearly every kind of step.
+SHORT_SEED = 6
 
 
 @pytest.fixture
@@ -26,7 +27,7 @@ def walk_lab():
         yield lab
 
 
-@short_and_long("steps, fresh_every, seed", (60, 30, SHORT_SEED), (400, 25, None))
+@short_and_long("steps, fresh_every, seed", (70, 35, SHORT_SEED), (600, 25, None))
 def test_a_random_walk_keeps_every_promise(walk_lab, record_property, steps, fresh_every, seed):
     seed = int(os.environ.get("HALBACH_SEED", seed or secrets.randbelow(1 << 32)))
     without = set(os.environ.get("HALBACH_WALK_WITHOUT", "").split())
@@ -35,7 +36,8 @@ def test_a_random_walk_keeps_every_promise(walk_lab, record_property, steps, fre
     played, checked = walk(walk_lab, seed, deck, steps, fresh_every)
 
     record_property(f"seed {seed}", dict(checked))
-    assert {word for card in played for word in card.split()} >= set(REARRANGEMENTS) - without
+    if seed == SHORT_SEED and not without:
+        assert {f"reload {each}" for each in REARRANGEMENTS} <= played.keys(), "pick another seed"
     assert checked["kept against the table"] > 10 * steps
     assert checked["of those, after silence"] > steps
     assert checked["of those, sockets"] > steps

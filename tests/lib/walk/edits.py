@@ -35,7 +35,7 @@ def random_backend_change(rng, backend):
 
 
 def random_backends(rng):
-    return {address: random_backend(rng) for address in some(rng, BACKENDS, 2, 4)}
+    return {address: random_backend(rng) for address in some(rng, BACKENDS, 3, 4)}
 
 
 def random_setting(rng, service):
@@ -118,6 +118,9 @@ class Edits:
         if service["ports"] != ANY:
             raise Unspecified
         self._put_part(service, ports=some(self._rng, PORTS, most=2))
+
+    def widen(self):
+        self._any_service()["ports"] = ANY
 
     def reshape(self):
         key = self._rng.choice(SHAPE)

@@ -7,9 +7,10 @@ A few are real sockets. Most are frames given to the program by BPF_PROG_TEST_RU
 import itertools
 import socket
 from collections import Counter
+from contextlib import suppress
 from ipaddress import ip_address
 
-from lab import Connection, Datagrams, family_of
+from lab import Connection, Datagrams, family_of, wait_for
 from packet.frames import ACK, ETH_HLEN, RST, SYN, Flow
 from packet.kernel import Xdp, XdpProgram, attached_program
 
@@ -153,6 +154,10 @@ class Flows:
         if each.released and isinstance(each.flow, SocketFlow) and (
                 each.protocol == "tcp" or not state.must):
             return False
+        if fate == MOVES and each.backend in state.failing:
+            # The API shows the verdict on a draining backend before it is in effect.
+            with suppress(TimeoutError):
+                wait_for(lambda: each.flow.send() != each.backend, "the flow to move")
         went = each.flow.send()
         if not each.released:
             assert went == each.backend, f"{each} broke: {went}"

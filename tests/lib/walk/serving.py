@@ -33,7 +33,7 @@ class Serving:
     def __init__(self, model, name, starting=frozenset()):
         self._service = service = model.running[name]
         self._pool = pool = model.pools[name]
-        self._failing = model.failing
+        self.failing = model.failing
         self._starting = starting
         self._listed = {address: service["backends"][address] for address in model.in_service(name)}
         self._healthy = (self._listed.keys() | pool.outgoing) - model.failing - starting
@@ -67,7 +67,7 @@ class Serving:
 
     def _fate(self, choice, address, backend, protocol):
         health_counts = not choice.shortage or self._service["on_shortage"] == "drop"
-        if address in self._failing and health_counts and (
+        if address in self.failing and health_counts and (
                 protocol == "udp" or self._service["on_down"] == "move"):
             return EITHER if address in self._starting else MOVES
         if protocol == "udp" and backend["backup"] and address not in choice.serving:

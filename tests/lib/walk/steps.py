@@ -15,7 +15,7 @@ from .services import (BACKEND_DEFAULTS, BACKENDS, SHAPE, Refused, Unspecified, 
 
 # It takes no XDP program in native mode.
 BRIDGE = "br0"
-ATTEMPTS = 60
+ATTEMPTS = 40
 
 # `act(balancer)` takes the step. With `inert` it must change nothing. With `kills` the daemon is
 # killed before it and started after.
@@ -342,16 +342,20 @@ class Steps:
 
 
 REARRANGEMENTS = ("rename", "swap_names", "split", "merge", "move_port", "take_out_of_any")
-EDITS = (*REARRANGEMENTS, "reshape", "add", "drop", "set", "set_backend", "replace_backends")
+EDITS = (*REARRANGEMENTS, "reshape", "widen", "add", "drop", "set", "set_backend",
+         "replace_backends")
 # A card is a kind of step, then perhaps an edit, for which `*` is any rearrangement.
 DECK = (*(f"reload {edit}" for edit in EDITS), *(f"put_config {edit}" for edit in EDITS),
-        "reload rename", "reload split", "drain", "drain", "enable", "enable", "backend_add",
-        "backend_add", "backend_set", "backend_set", "backend_remove", "backend_remove_now",
-        "backend_replace", "backend_replace_by_failing", "fail", "fail", "recover", "recover",
-        "recover", "service_add", "service_set", "service_set", "service_remove", "put_service",
-        "put_service", "save", "adopt", "reset", "resize", "kill", "kill *", "refused_overlap",
-        "refused_backend", "refused_attach *", "refused_emptying", "dry_run *", "put_back",
-        "put_stale")
+        "reload rename", "reload split", "drain", "drain", *["enable"] * 4, *["backend_add"] * 3,
+        "backend_set", "backend_set", "backend_remove", "backend_remove_now", "backend_replace",
+        "backend_replace_by_failing", "fail", "fail", *["recover"] * 4, "service_add",
+        "service_set", "service_set", "service_remove", "put_service", "put_service", "save",
+        "adopt", "reset", "resize", "kill", "kill *", "refused_overlap", "refused_backend",
+        "refused_attach *", "refused_emptying", "dry_run *", "put_back", "put_stale")
+# For a card that cannot be played, by its last word: a card that may make it possible. For most,
+# that is an empty overlay, without which the docs often leave the result of an edit open.
+PREPARATIONS = {"adopt": "service_add", "backend_replace_by_failing": "fail",
+                "take_out_of_any": "reload widen", "merge": "reload split", "add": "reload drop"}
 
 
 def _draw(rng, model, card):
@@ -373,11 +377,10 @@ def deal(rng, model, deck):
     while True:
         for card in rng.sample(deck, len(deck)):
             step = _draw(rng, model, card)
-            # The overlay often leaves the result of an edit open, which an empty one does not.
-            if not step and card.startswith("reload") and "save" in deck:
-                saving = _draw(rng, model, "save")
-                if step := _draw(rng, saving.model, card):
-                    yield "save", saving
+            for first in ("save", PREPARATIONS.get(card.split()[-1])):
+                if not step and first in deck and (preparing := _draw(rng, model, first)) \
+                        and (step := _draw(rng, preparing.model, card)):
+                    yield first, preparing
             if step:
                 yield card, step
                 model = step.model

@@ -162,8 +162,6 @@ class Walker:
     def _settle(self):
         self._servers.failing = frozenset(self.model.failing)
         eventually(lambda: assert_backends(self._balancer, self.model, settled=True))
-        # A reason shows a verdict at once. This change is answered when that is forwarding too.
-        self._balancer.api("POST", "/v1/announce")
         self._flows.assert_settled(self.model, self._number)
 
     def finish(self):
