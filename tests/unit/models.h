@@ -18,12 +18,15 @@
 #define TWO_BACKENDS "    backends: [10.0.0.1, 10.0.0.2]\n"
 
 static int64_t now_ms = INT64_C(1700000000000);
+static int64_t wall_step_ms; /* by which the wall clock is ahead of the others */
 
 /* It replaces the C library's for the whole test program. */
 /* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
-int clock_gettime(UNUSED clockid_t id, struct timespec *time)
+int clock_gettime(clockid_t id, struct timespec *time)
 {
-	*time = (struct timespec){ now_ms / 1000, now_ms % 1000 * 1000000 };
+	int64_t ms = now_ms + (id == CLOCK_REALTIME ? wall_step_ms : 0);
+
+	*time = (struct timespec){ ms / 1000, ms % 1000 * 1000000 };
 	return 0;
 }
 

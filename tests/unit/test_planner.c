@@ -107,10 +107,9 @@ static int moved_by(struct model **model, edit_function function, const char *re
 
 	change(model, function, request);
 	after = planned(host_for(*model));
-	moved = table_build_compare(&before->model->running,
-				    array_search(&before->plan.services, "web", text_order),
-				    &after->model->running,
-				    array_search(&after->plan.services, "web", text_order));
+	moved = table_build_compare(
+		&before->model->running, array_search(&before->plan.services, "web", text_order),
+		&after->model->running, array_search(&after->plan.services, "web", text_order));
 	shared_release(before);
 	shared_release(after);
 	return moved < 0 ? -1 : (int)(100 * moved);

@@ -4,6 +4,7 @@
 
 #include "state/serialize.h"
 #include "stores.h"
+#include "util/clock.h"
 
 static const char *const both[] = { "state.json", "spare.json" };
 
@@ -39,7 +40,7 @@ TEST(format_2_is_pinned)
 	model = changed_model();
 	assert_int_equal(STORE_FORMAT, 2);
 	assert_json(serialize_write(model),
-		    "{'withdrawn': false, 'interfaces': ['eth0'],"
+		    "{'withdrawn': false, 'interfaces': ['eth0'], 'globals': {},"
 		    " 'drains': [{'service': 'web', 'backend': '10.0.0.1', 'since': 5000}],"
 		    " 'overlay': {'web': {'backends': {'10.0.0.2': null,"
 		    "   '[2001:db8::1]:80': {'source': 'command', 'weight': 5}}}},"
@@ -267,10 +268,61 @@ TEST(whatever_edits_lead_to_is_loaded_as_it_was_stored)
 	assert_true(handovers > 100 && drains > 100);
 }
 
+TEST(a_step_of_the_wall_clock_ends_no_removal_early)
+{
+	struct test_store test = test_store_new();
+	struct model *model = model_of(UNCHECKED_WEB TWO_BACKENDS);
+	struct clock_origin origin = clock_steady_origin();
+
+	change_web(&model, edit_backends_remove, "'10.0.0.2'");
+	test_store_save(&test, model);
+	shared_release(model);
+	wall_step_ms = 60 * MINUTE;
+	now_ms += 4 * MINUTE;
+	/* As a daemon that starts after the step would have it. */
+	clock_steady_resume(origin.boot, origin.offset_ms + wall_step_ms);
+	model = test_store_load(&test);
+	assert_pool(model, "web", "10.0.0.1 up, 10.0.0.2 removing");
+	assert_int_equal(clock_to_wall_ms(web_backend(model, "10.0.0.2")->since),
+			 clock_wall_ms() - 4 * MINUTE);
+	now_ms += MINUTE;
+	settle(model);
+	assert_pool(model, "web", "10.0.0.1 up");
+	wall_step_ms = 0;
+	shared_release(model);
+	test_store_free(&test);
+}
+
+TEST(a_directory_that_has_lost_anything_is_written_afresh_and_whole)
+{
+	struct test_store test = test_store_new();
+	struct model *model = changed_model();
+
+	test_store_save(&test, model);
+	for (int loss = 0; loss < 3; loss++) {
+		if (loss)
+			assert_false(nftw(test.directory, entry_remove, 4, FTW_DEPTH | FTW_PHYS));
+		else
+			assert_false(unlink(path_in(test.directory, only_copy(&test).text).text));
+		if (loss == 2) {
+			assert_false(mkdir(test.directory, 0700));
+			test_store_save(&test, model);
+		} else {
+			assert_false(store_refresh(test.store, model, &test.err));
+		}
+		assert_null(store_open(test.directory, &test.err));
+		assert_loads_as(&test, model);
+	}
+	shared_release(model);
+	test_store_free(&test);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(format_2_is_pinned),
+		cmocka_unit_test(a_step_of_the_wall_clock_ends_no_removal_early),
+		cmocka_unit_test(a_directory_that_has_lost_anything_is_written_afresh_and_whole),
 		cmocka_unit_test(damaged_entries_are_refused),
 		cmocka_unit_test(a_new_directory_is_empty_and_has_one_user),
 		cmocka_unit_test(either_file_is_restored_from_the_other),

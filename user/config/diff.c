@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "config/lineage.h"
+
 #define REMOVED "the file changes it, but a command has removed it, and that stays"
 
 static char *setting_words(const struct setting *setting, const void *object)
@@ -153,9 +155,13 @@ static bool services_differ(const struct service *old, const struct service *ser
 void diff_describe_hidden(const struct config *old_file, const struct config *file,
 			  const struct config *running, json_t *lines)
 {
+	struct lineage backwards = lineage_find(file, old_file);
+
 	describe_hidden(config_settings, old_file, file, running, "", lines);
 	array_for_each(service, &file->services) {
-		const struct service *old = config_find(old_file, service->name);
+		struct lineage earlier = lineage_from(&backwards, service->name);
+		const struct service *old = config_find(
+			old_file, earlier.count == 1 ? earlier.items->to : service->name);
 		const struct service *in_force = config_find(running, service->name);
 		char *subject;
 
@@ -170,4 +176,5 @@ void diff_describe_hidden(const struct config *old_file, const struct config *fi
 		}
 		free(subject);
 	}
+	free(backwards.items);
 }

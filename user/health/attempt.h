@@ -29,7 +29,8 @@ struct checker {
 	TAILQ_HEAD(, probe) tls_queue;
 	struct event *tls_turn;
 	int64_t stalled_for_ms; /* how long the event loop has been held up, in all */
-	int64_t stalled_until_ms;
+	int64_t seen_ms; /* when that was last brought up to date */
+	struct event *beat;
 	int64_t troubled_ms;
 	struct checker_counts counts;
 	ARRAY(struct spare) spares;

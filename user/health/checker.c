@@ -22,6 +22,7 @@
 /* A timeout that is longer than the interval makes checks overlap. */
 #define OVERLAP_MAX 16
 #define TLS_IN_FLIGHT_MAX 256
+#define BEAT_MS 25
 #define STALL_MIN_MS 50
 /* So that a daemon that is always late still comes to verdicts. */
 #define EXTENSIONS_MAX 8
@@ -174,15 +175,23 @@ void attempt_end_with_errno(struct attempt *attempt, int error)
 	attempt_end_locally(attempt, error);
 }
 
-/* Many timers are late by one stall, which counts once. */
-static void probe_note_lateness(const struct probe *probe, int64_t expected_ms, int64_t now)
+/* While checks are under way the checker runs at every beat, unless the event loop is held up. */
+static void checker_note_time(struct checker *checker, int64_t now)
 {
-	struct checker *checker = probe->checker;
+	int64_t late_ms = now - checker->seen_ms - BEAT_MS;
 
-	if (now - expected_ms <= MAX(STALL_MIN_MS, probe->target.check.timeout_ms / 4))
-		return;
-	checker->stalled_for_ms += now - MAX(expected_ms, checker->stalled_until_ms);
-	checker->stalled_until_ms = now;
+	if (checker->in_flight && late_ms > STALL_MIN_MS)
+		checker->stalled_for_ms += late_ms;
+	checker->seen_ms = now;
+}
+
+static void on_beat(UNUSED int fd, UNUSED short what, void *context)
+{
+	struct checker *checker = context;
+
+	checker_note_time(checker, clock_ms());
+	if (checker->in_flight)
+		timer_set(checker->beat, BEAT_MS);
 }
 
 /* The time for which the event loop could not serve the check is not held against its backend. */
@@ -192,7 +201,7 @@ static bool attempt_extend(struct attempt *attempt)
 	int64_t now = clock_ms();
 	int64_t owed_ms;
 
-	probe_note_lateness(probe, attempt->deadline_ms, now);
+	checker_note_time(probe->checker, now);
 	owed_ms = MIN(probe->checker->stalled_for_ms - attempt->stalled_for_ms,
 		      probe->target.check.timeout_ms);
 	if (!owed_ms || attempt->extensions++ == EXTENSIONS_MAX)
@@ -228,10 +237,14 @@ static void probe_attempt(struct probe *probe)
 {
 	struct checker *checker = probe->checker;
 	struct attempt *attempt = mem_alloc(1, sizeof(*attempt));
+	int64_t now = clock_ms();
 
+	checker_note_time(checker, now);
+	if (!evtimer_pending(checker->beat, NULL))
+		timer_set(checker->beat, BEAT_MS);
 	*attempt = (struct attempt){ .probe = probe,
-				     .began_ms = clock_ms(),
-				     .deadline_ms = clock_ms() + probe->target.check.timeout_ms,
+				     .began_ms = now,
+				     .deadline_ms = now + probe->target.check.timeout_ms,
 				     .stalled_for_ms = checker->stalled_for_ms,
 				     .outcome = OUTCOME_UNSURE,
 				     .id = checker->next_id++,
@@ -285,7 +298,6 @@ static void on_due(UNUSED int fd, UNUSED short what, void *context)
 	struct probe *probe = context;
 	int64_t now = clock_ms();
 
-	probe_note_lateness(probe, probe_bunch_ms(probe), now);
 	probe_schedule(probe, now);
 	if (probe->queued || probe->attempt_count >= OVERLAP_MAX)
 		return;
@@ -411,6 +423,7 @@ struct checker *checker_open(struct event_base *base, const struct checker_hooks
 					     MIN(descriptors.rlim_cur / 2, hooks->steered_max) };
 	TAILQ_INIT(&checker->tls_queue);
 	checker->tls_turn = evtimer_new(base, on_tls_turn, checker);
+	checker->beat = evtimer_new(base, on_beat, checker);
 	check_http_open(checker);
 	check_socket_open(checker);
 	return checker;
@@ -425,5 +438,6 @@ void checker_close(struct checker *checker)
 	check_socket_close(checker);
 	free(checker->spares.items);
 	event_free(checker->tls_turn);
+	event_free(checker->beat);
 	free(checker);
 }

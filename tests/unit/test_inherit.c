@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* What a service takes along when the file renames, splits or merges it. */
+#include "models.h"
+
+#define SERVICE(name, ports, backends) \
+	"  " name ": {vips: 192.0.2.10, ports: [" ports "], backends: [" backends "]}\n"
+#define BOTH "10.0.0.1, 10.0.0.2"
+
+/* Its first backend is drained, and its second is down. */
+static struct model *troubled_web(const char *yaml)
+{
+	struct model *model = model_of(yaml);
+
+	set_health(model, "UD");
+	change_web(&model, edit_backends_drain, "'10.0.0.1'");
+	return model;
+}
+
+static void must_reload(struct model **model, const char *yaml, size_t warnings)
+{
+	struct edit_result result = reload(model, yaml);
+
+	assert_string_equal(result.status ? result.err.text : "", "");
+	assert_int_equal(result.warnings, warnings);
+}
+
+TEST(health_and_drains_follow_the_port_and_not_the_name)
+{
+	struct model *model = troubled_web(SERVICES SERVICE("web", "80", BOTH));
+
+	must_reload(&model, SERVICES SERVICE("www", "80", BOTH) SERVICE("web", "81", BOTH), 0);
+	assert_pool(model, "www", "10.0.0.1 draining, 10.0.0.2 down");
+	assert_pool(model, "web", "10.0.0.1 starting, 10.0.0.2 starting");
+	must_reload(&model, SERVICES SERVICE("www", "81", BOTH) SERVICE("web", "80", BOTH), 0);
+	assert_pool(model, "web", "10.0.0.1 draining, 10.0.0.2 down");
+	assert_pool(model, "www", "10.0.0.1 starting, 10.0.0.2 starting");
+	shared_release(model);
+}
+
+TEST(a_service_that_moves_to_other_ports_goes_by_its_name)
+{
+	struct model *model = troubled_web(SERVICES SERVICE("web", "80", BOTH));
+
+	must_reload(&model, SERVICES SERVICE("web", "81", BOTH), 0);
+	assert_pool(model, "web", "10.0.0.1 draining, 10.0.0.2 down");
+	shared_release(model);
+}
+
+TEST(each_part_of_a_split_lets_go_of_the_backends_that_it_does_not_list)
+{
+	struct model *model = troubled_web(SERVICES SERVICE("web", "any", BOTH));
+
+	must_reload(&model, SERVICES SERVICE("web", "any", BOTH) SERVICE("tls", "443", "10.0.0.1"),
+		    0);
+	assert_pool(model, "web", "10.0.0.1 draining, 10.0.0.2 down");
+	assert_pool(model, "tls", "10.0.0.1 draining, 10.0.0.2 removing");
+	shared_release(model);
+}
+
+TEST(a_merge_keeps_the_drains_and_backends_of_all_parts)
+{
+	struct model *model = troubled_web(SERVICES SERVICE("web", "80", BOTH)
+						   SERVICE("tls", "443", "10.0.0.1, 10.0.0.3"));
+
+	must_reload(&model, SERVICES SERVICE("tls", "80, 443", "10.0.0.1, 10.0.0.3"), 0);
+	assert_pool(model, "tls", "10.0.0.1 draining, 10.0.0.2 removing, 10.0.0.3 starting");
+	shared_release(model);
+}
+
+TEST(a_service_that_a_command_removes_leaves_nothing_to_another)
+{
+	struct model *model = troubled_web(SERVICES SERVICE("web", "80", BOTH)
+						   SERVICE("rest", "any", "10.0.0.1"));
+
+	change(&model, edit_service_remove, "{'service': 'web'}");
+	assert_pool(model, "rest", "10.0.0.1 starting");
+	shared_release(model);
+}
+
+TEST(what_commands_changed_follows_a_rename_and_a_split)
+{
+	struct model *model = model_of(SERVICES SERVICE("web", "80-82", BOTH));
+
+	change_web(&model, edit_backends_add, "{'address': '10.0.0.3', 'weight': 7}");
+	change_web(&model, edit_backends_remove, "'10.0.0.2'");
+	must_reload(&model, SERVICES SERVICE("www", "80-82", BOTH), 0);
+	must_reload(&model,
+		    SERVICES SERVICE("a", "80", BOTH) SERVICE("b", "81", BOTH)
+			    SERVICE("apart", "82", "10.0.0.9"),
+		    0);
+	assert_pool(model, "a", "10.0.0.1 starting, 10.0.0.2 removing, 10.0.0.3 starting");
+	assert_int_equal(backend_in(model, "b", "10.0.0.3")->config.weight, 7);
+	assert_int_equal(config_find(&model->running, "apart")->backends.count, 1);
+	shared_release(model);
+}
+
+TEST(a_rename_does_not_get_past_the_guard_against_emptying)
+{
+	struct model *model = model_of(SERVICES SERVICE("web", "80", BOTH));
+	struct edit_result result = reload(&model, SERVICES SERVICE("www", "80", ""));
+
+	assert_contains(result.err.text, "\"www\" would be left with no backends");
+	shared_release(model);
+}
+
+TEST(a_reload_tells_of_the_changes_that_commands_hide)
+{
+	struct model *model = model_of(SERVICES SERVICE("web", "80", BOTH));
+	const char *changed =
+		SERVICES SERVICE("web", "80", "{address: 10.0.0.1, weight: 5}, 10.0.0.2");
+
+	change_web(&model, edit_backends_set, "{'address': '10.0.0.1', 'weight': 7}");
+	must_reload(&model, SERVICES SERVICE("web", "80", BOTH), 0);
+	must_reload(&model, changed, 2);
+	must_reload(&model, changed, 0);
+	change(&model, edit_service_remove, "{'service': 'web'}");
+	must_reload(&model, SERVICES SERVICE("web", "80", BOTH), 2);
+	shared_release(model);
+}
+
+TEST(a_service_that_the_file_has_named_goes_when_the_file_drops_it)
+{
+	struct model *model = model_of(SERVICES SERVICE("web", "80", BOTH));
+
+	change(&model, edit_service_add,
+	       "{'service': 'api', 'settings': {'vips': '192.0.2.10', 'ports': 81}}");
+	must_reload(&model, SERVICES SERVICE("web", "80", BOTH), 0);
+	assert_non_null(config_find(&model->running, "api"));
+	must_reload(&model, SERVICES SERVICE("web", "80", BOTH) SERVICE("api", "81", ""), 0);
+	must_reload(&model, SERVICES SERVICE("web", "80", BOTH), 0);
+	assert_null(config_find(&model->running, "api"));
+	shared_release(model);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(health_and_drains_follow_the_port_and_not_the_name),
+		cmocka_unit_test(a_service_that_moves_to_other_ports_goes_by_its_name),
+		cmocka_unit_test(
+			each_part_of_a_split_lets_go_of_the_backends_that_it_does_not_list),
+		cmocka_unit_test(a_merge_keeps_the_drains_and_backends_of_all_parts),
+		cmocka_unit_test(a_service_that_a_command_removes_leaves_nothing_to_another),
+		cmocka_unit_test(what_commands_changed_follows_a_rename_and_a_split),
+		cmocka_unit_test(a_rename_does_not_get_past_the_guard_against_emptying),
+		cmocka_unit_test(a_reload_tells_of_the_changes_that_commands_hide),
+		cmocka_unit_test(a_service_that_the_file_has_named_goes_when_the_file_drops_it),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
