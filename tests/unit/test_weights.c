@@ -117,6 +117,9 @@ TEST(outgoing_backends_serve_until_the_verdicts_and_then_only_against_a_shortage
 		{ "min_healthy: 100%", NEW_PAIR ", '10.0.0.5'", "UUDDD",
 		  "1000 1000 0/tcp 0/tcp 0/tcp stalled" },
 		{ "min_healthy: 100%", "'10.0.0.3'", "UDD", "1000 0/tcp 0/tcp stalled" },
+		{ "min_healthy: 3", NEW_PAIR ", '10.0.0.5'", "UUSSS", "1000 1000 0 0 0 waiting" },
+		{ "min_healthy: 3", NEW_PAIR, "UUSD", "1000 1000 0 0/tcp waiting" },
+		{ "min_healthy: 4", NEW_PAIR, "UUSD", "1000 1000 1000 1000 short waiting" },
 		{ "on_shortage: drop", NEW_PAIR, "UDDD", "1000 0/tcp 0/tcp 0/tcp stalled" },
 		{ "slow_start: 1m", NEW_PAIR, "UUUS", "1000 1000 100 0 waiting" },
 	};

@@ -37,6 +37,11 @@ static enum role backend_role(const struct backend_share *share, enum handover h
 	return backend->config.backup ? ROLE_BACKUP : ROLE_PRIMARY;
 }
 
+static size_t tally_healthy(const struct tally *tally)
+{
+	return tally->healthy[ROLE_PRIMARY] + tally->healthy[ROLE_BACKUP];
+}
+
 static size_t healthy_needed(const struct service *service, size_t primaries)
 {
 	uint32_t amount = service->min_healthy & ~QUORUM_PERCENT;
@@ -76,12 +81,11 @@ static struct tally tally_of(const struct service *service, const struct backend
 	}
 	tally.needed = healthy_needed(service,
 				      handover == HANDOVER_OVER ? new_set : MIN(old_set, new_set));
+	/* The same change may have raised min_healthy to what only the newcomers can meet. */
+	if (handover == HANDOVER_WAITING && tally_healthy(&tally) &&
+	    tally_healthy(&tally) + tally.starting >= tally.needed)
+		tally.needed = MIN(tally.needed, tally_healthy(&tally));
 	return tally;
-}
-
-static size_t tally_healthy(const struct tally *tally)
-{
-	return tally->healthy[ROLE_PRIMARY] + tally->healthy[ROLE_BACKUP];
 }
 
 static enum handover handover_judge(const struct service *service,
