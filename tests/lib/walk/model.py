@@ -8,6 +8,12 @@ from .services import Unspecified, owners, predecessors, shape
 from .serving import Serving
 
 
+def _combined(one, other):
+    """A backend of two predecessors. Its UDP flows from where it was no backup must stay."""
+    return {**one, "weight": max(one["weight"], other["weight"]),
+            "backup": one["backup"] and other["backup"]}
+
+
 @dataclass
 class Pool:
     """What a service knows of backends, beyond its configuration."""
@@ -80,7 +86,8 @@ class Model:
                 raise Unspecified
             pool.drained |= old_pool.drained
             pool.outgoing |= old_pool.outgoing | before.in_service(source)
-            pool.removing.update({**old_pool.removing, **old["backends"]})
+            for address, backend in {**old_pool.removing, **old["backends"]}.items():
+                pool.removing[address] = _combined(pool.removing.get(address, backend), backend)
             had |= old["backends"].keys()
             served |= before.in_service(source)
         pool.removing = {address: backend for address, backend in pool.removing.items()
