@@ -32,7 +32,7 @@ or _/run/halbach/control.sock_.
 	Replace all backends at once, from lines of "_ADDRESS_ [_WEIGHT_]", or a YAML or JSON list.
 
 *reload* [*--dry-run* [_FILE_]] [*--allow-empty*]
-	Read the file again, or show what that would change.
+	Read the file again, or show what that would change, and which open flows it would break.
 
 *config show*, *config diff*, *config reset*
 	Print what runs; print what commands have changed; drop that.

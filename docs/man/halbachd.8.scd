@@ -32,13 +32,13 @@ What runs is the file, *halbach.yaml*(5), plus what has been changed with *halba
 	The group that may use the socket, besides root. By default *halbach*, if it exists.
 
 *--state-dir* _DIR_
-	Where changes and the last good file are kept. By default _/var/lib/halbach_.
+	Where changes, events and the last good file are kept. By default _/var/lib/halbach_.
 
 *--help*, *--version*
 
 # SIGNALS
 
-*SIGHUP* reloads the file. *SIGTERM* and *SIGINT* end the daemon.
+*SIGHUP* reloads the file. *SIGTERM* and *SIGINT* end the daemon, once a change that is under way has been answered.
 
 # ENVIRONMENT
 
