@@ -2,6 +2,7 @@
 #include "state/edit.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "config/diff.h"
 #include "config/lineage.h"
@@ -41,6 +42,23 @@ struct model *edit_run(edit_function function, struct edit *edit, const struct m
 	return edit->model;
 }
 
+/* The successor that would have no backends: the one of the same name, or any if all are so. */
+static const char *successor_emptied(const struct lineage *successors, const struct config *after)
+{
+	const char *emptied = NULL;
+	bool served = false;
+
+	array_for_each(descent, successors) {
+		if (config_find(after, descent->to)->backends.count)
+			served = true;
+		else if (!strcmp(descent->from, descent->to))
+			return descent->to;
+		else
+			emptied = descent->to;
+	}
+	return served ? NULL : emptied;
+}
+
 int edit_refuse_emptying(struct edit *edit, const struct config *before, const char *remedy)
 {
 	const struct config *after = &edit->model->running;
@@ -53,16 +71,18 @@ int edit_refuse_emptying(struct edit *edit, const struct config *before, const c
 		return error_set(edit->err, "no service would be left; %s if that is meant",
 				 remedy);
 	lineage = lineage_find(before, after);
-	array_for_each(descent, &lineage) {
-		const struct service *namesake = config_find(before, descent->to);
+	array_for_each(service, &before->services) {
+		struct lineage successors = lineage_from(&lineage, service->name);
+		const char *name =
+			service->backends.count ? successor_emptied(&successors, after) : NULL;
+		const struct service *earlier = name ? config_find(before, name) : NULL;
 
-		if (!result && config_find(before, descent->from)->backends.count &&
-		    !config_find(after, descent->to)->backends.count &&
-		    (!namesake || namesake->backends.count))
+		/* One that has never had any may gain ports. */
+		if (name && !result && (!earlier || earlier->backends.count))
 			result = error_set(edit->err,
 					   "service \"%s\" would be left with no backends; %s if "
 					   "that is meant",
-					   descent->to, remedy);
+					   name, remedy);
 	}
 	free(lineage.items);
 	return result;

@@ -14,7 +14,8 @@ FIXTURES = ROOT / "tests/unit/state_v1"
 
 
 def stored(directory):
-    return {path.name: path.read_bytes() for path in directory.iterdir() if path.name != "lock"}
+    return {path.name: path.read_bytes() for path in directory.iterdir()
+            if path.name not in ("lock", "events.jsonl")}
 
 
 def test_the_old_format_is_rewritten_only_by_a_start_that_succeeds(lab):

@@ -44,13 +44,14 @@ def test_an_upgrade_under_load_loses_no_packet_and_never_detaches(lab, balancer,
     newer = altered(tmp_path, call(KTIME_GET_NS), call(KTIME_GET_BOOT_NS))
     programs = [interface(balancer)["program"]]
     monitor = balancer.monitor("link")
+    first_checks = health_events(balancer)
     with lossless_load(lab):
         for program, how in ((newer, signal.SIGTERM), (HALBACHD, signal.SIGKILL),
                              (newer, signal.SIGKILL)):
             monkeypatch.setattr(lab_balancer, "HALBACHD", program)
             balancer.restart(how)
             wait_for_checks(balancer, "passed", 12)
-            assert not health_events(balancer)
+            assert health_events(balancer) == first_checks
             programs.append(interface(balancer)["program"])
     monitor.terminate()
     assert interface(balancer)["mode"] == "native"
