@@ -257,7 +257,8 @@ def test_the_state_directory_alone_restores_commands_and_drains(lab, old, instal
     assert reached(lab) == names(lab.backends[1:3])
 
 
-def test_the_file_changes_between_the_two_daemons(lab, old, install):
+@pytest.mark.parametrize("name", ["echo", "renamed"])
+def test_the_file_changes_between_the_two_daemons(lab, old, install, name):
     first, second, newcomer = lab.backends
     write_config(old, {"echo": service([first, second])}, **SETTINGS)
     old.start()
@@ -265,7 +266,7 @@ def test_the_file_changes_between_the_two_daemons(lab, old, install):
         old.cli("backend", "drain", "echo", first.address[4])
         # Listed first, so that ids given out in order would differ from those in the maps.
         write_config(old, {"added": service([newcomer, first], ports=[PORTS["later"]]),
-                           "echo": service([newcomer, first, second])}, **SETTINGS)
+                           name: service([newcomer, first, second])}, **SETTINGS)
         with busy(dict(list(flows.items())[::3])):
             upgrade(old, install)
 

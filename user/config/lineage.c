@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "config/lineage.h"
 
+#include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include "util/succession.h"
 
 static void owners_add(struct port_owners *owners, const struct service *service,
 		       struct owned_ports owned)
@@ -16,9 +15,9 @@ static void owners_add(struct port_owners *owners, const struct service *service
 	}
 }
 
-/* An owner is a service's index. */
-static struct port_owners owners_of(const struct config *config)
+struct port_owners lineage_owners(const struct config *config)
 {
+	static const uint8_t numbers[PROTOCOL_COUNT] = { IPPROTO_TCP, IPPROTO_UDP };
 	struct port_owners owners = { 0 };
 
 	for (size_t i = 0; i < config->services.count; i++) {
@@ -27,9 +26,9 @@ static struct port_owners owners_of(const struct config *config)
 		array_for_each(vip, &service->vips)
 			for (uint32_t protocol = 0; protocol < PROTOCOL_COUNT; protocol++)
 				if (service->protocols >> protocol & 1)
-					owners_add(
-						&owners, service,
-						(struct owned_ports){ *vip, protocol, .owner = i });
+					owners_add(&owners, service,
+						   (struct owned_ports){ *vip, numbers[protocol],
+									 .owner = i });
 	}
 	return owners;
 }
@@ -46,7 +45,7 @@ static void lineage_add(struct lineage *lineage, const struct service *from,
 
 struct lineage lineage_find(const struct config *before, const struct config *after)
 {
-	struct port_owners owners[] = { owners_of(before), owners_of(after) };
+	struct port_owners owners[] = { lineage_owners(before), lineage_owners(after) };
 	struct successions successions = successions_find(&owners[0], &owners[1]);
 	bool *succeeds = mem_alloc(after->services.count, sizeof(*succeeds));
 	struct lineage lineage = { 0 };

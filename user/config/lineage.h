@@ -6,6 +6,7 @@
 #pragma once
 
 #include "config/config.h"
+#include "util/succession.h"
 
 struct descent {
 	char from[SERVICE_NAME_SIZE];
@@ -20,7 +21,8 @@ struct lineage {
 	size_t count;
 };
 
-/* The caller frees it. */
+/* An owner is a service's index. The caller frees the results of these two. */
+struct port_owners lineage_owners(const struct config *config);
 struct lineage lineage_find(const struct config *before, const struct config *after);
 /* The part of the lineage that starts from one service. It is not to be freed. */
 struct lineage lineage_from(const struct lineage *lineage, const char *name);

@@ -250,14 +250,25 @@ static void backend_note_change(const struct health_sync *sync, const struct bac
 	change_note(service, before, backend->state, backend_reason(sync, backend) ?: "");
 }
 
+/* Most are where they were, and a search for each would hold up the event loop. */
+static const struct backend_state *pool_find_near(const struct pool *pool, size_t index,
+						  const struct hb_backend_key *key)
+{
+	if (index < pool->backends.count &&
+	    backend_key_equal(&pool->backends.items[index].key, key))
+		return &pool->backends.items[index];
+	return pool_find(pool, key);
+}
+
 static void health_sync_note_changes(const struct health_sync *sync, const struct model *before)
 {
 	array_for_each(service, &sync->applied->services) {
 		const struct pool *pool = model_pool(before, service->name);
 
-		array_for_each(backend, &service->backends) {
+		for (size_t i = 0; pool && i < service->backends.count; i++) {
+			const struct applied_backend *backend = &service->backends.items[i];
 			const struct backend_state *earlier =
-				pool ? pool_find(pool, &backend->key) : NULL;
+				pool_find_near(pool, i, &backend->key);
 
 			/* Only a command makes a backend start again, and that has its own line. */
 			if (earlier && earlier->health != backend->state->health &&

@@ -22,11 +22,29 @@ static void backend_recall(void *context, const char *service,
 						       .mtu = path->mtu + hb_path_overhead(path) });
 }
 
+/* The service map of an earlier layout is not read, but the stored configuration says the same. */
+static void reconciler_recall_owners(struct dataplane *dataplane, const struct config *stored)
+{
+	uint32_t *ids = mem_alloc(stored->services.count, sizeof(*ids));
+
+	for (uint32_t id = 1; id < HB_SERVICE_IDS; id++) {
+		const struct service *service =
+			config_find(stored, dataplane->program->services[id].name);
+
+		if (service)
+			ids[service - stored->services.items] = id;
+	}
+	dataplane->owners = lineage_owners(stored);
+	array_for_each(owned, &dataplane->owners)
+		owned->owner = ids[owned->owner];
+	free(ids);
+}
+
 int reconciler_open(struct reconciler *reconciler, struct store *store, struct model *model,
 		    const struct model *previous, struct pmtus *pmtus, struct error *err)
 {
 	struct links links = { 0 };
-	uint32_t running;
+	uint32_t running = 0;
 
 	*reconciler = (struct reconciler){ .store = store, .verdicts = verdict_queue_open() };
 	if (!interfaces_open(&reconciler->interfaces, err) &&
@@ -41,6 +59,8 @@ int reconciler_open(struct reconciler *reconciler, struct store *store, struct m
 	free(links.items);
 	if (!reconciler->dataplane)
 		return -1;
+	if (previous && running && !reconciler->dataplane->program->has_service_map)
+		reconciler_recall_owners(reconciler->dataplane, &previous->running);
 	inspect_backends(reconciler->dataplane, backend_recall,
 			 &(struct recollection){ model, pmtus });
 	return model_settle(model, err);

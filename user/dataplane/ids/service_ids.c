@@ -110,7 +110,7 @@ struct successions service_ids_assign(const struct program *program,
 	size_t kept = 0;
 
 	array_for_each(each, &successions)
-		if (each->to != NO_OWNER)
+		if (each->from && each->to != NO_OWNER)
 			successions.items[kept++] = *each;
 	successions.count = kept;
 	ids_pass_on(&assignment, &successions);
