@@ -35,7 +35,7 @@ def ask(*request, **headers):
 
 @contextmanager
 def held_reload(balancer):
-    """A reload of the file as it is now, which gets no further than reading it until the block ends.
+    """A reload of the file as it is now, which is stuck reading it until the block ends.
 
     Gives its connection. The file is a pipe meanwhile.
     """

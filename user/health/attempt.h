@@ -90,6 +90,11 @@ int attempt_connect(const struct attempt *attempt);
 int probe_socket_disconnect(int fd);
 void probe_socket_close_spares(struct checker *checker);
 
+void deadline_open(struct checker *checker);
+void deadline_close(struct checker *checker);
+/* Before the attempt counts as in flight. */
+void deadline_start(struct attempt *attempt);
+
 void check_socket_open(struct checker *checker);
 void check_socket_close(struct checker *checker);
 void check_socket_start(struct attempt *attempt);

@@ -22,10 +22,6 @@
 /* A timeout that is longer than the interval makes checks overlap. */
 #define OVERLAP_MAX 16
 #define TLS_IN_FLIGHT_MAX 256
-#define BEAT_MS 25
-#define STALL_MIN_MS 50
-/* So that a daemon that is always late still comes to verdicts. */
-#define EXTENSIONS_MAX 8
 #define TROUBLE_REPEAT_MS 60000
 #define GOLDEN_RATIO 0x9e3779b9U
 
@@ -175,86 +171,21 @@ void attempt_end_with_errno(struct attempt *attempt, int error)
 	attempt_end_locally(attempt, error);
 }
 
-/* While checks are under way the checker runs at every beat, unless the event loop is held up. */
-static void checker_note_time(struct checker *checker, int64_t now)
-{
-	int64_t late_ms = now - checker->seen_ms - BEAT_MS;
-
-	if (checker->in_flight && late_ms > STALL_MIN_MS)
-		checker->stalled_for_ms += late_ms;
-	checker->seen_ms = now;
-}
-
-static void on_beat(UNUSED int fd, UNUSED short what, void *context)
-{
-	struct checker *checker = context;
-
-	checker_note_time(checker, clock_ms());
-	if (checker->in_flight)
-		timer_set(checker->beat, BEAT_MS);
-}
-
-/* The time for which the event loop could not serve the check is not held against its backend. */
-static bool attempt_extend(struct attempt *attempt)
-{
-	const struct probe *probe = attempt->probe;
-	int64_t now = clock_ms();
-	int64_t owed_ms;
-
-	checker_note_time(probe->checker, now);
-	owed_ms = MIN(probe->checker->stalled_for_ms - attempt->stalled_for_ms,
-		      probe->target.check.timeout_ms);
-	if (!owed_ms || attempt->extensions++ == EXTENSIONS_MAX)
-		return false;
-	attempt->stalled_for_ms = probe->checker->stalled_for_ms;
-	attempt->deadline_ms = now + owed_ms;
-	timer_set(attempt->deadline, owed_ms);
-	if (attempt_renew_steering(attempt))
-		attempt_end_locally(attempt, errno);
-	return true;
-}
-
-static void on_deadline(UNUSED int fd, UNUSED short what, void *context)
-{
-	struct attempt *attempt = context;
-	const struct checker_hooks *hooks = &attempt->probe->checker->hooks;
-	struct hb_addr stray = attempt->steered.address.family
-				       ? hooks->stray_source(hooks->context, &attempt->steered)
-				       : (struct hb_addr){ 0 };
-
-	check_http_note_stage(attempt);
-	if (stray.family)
-		attempt_end(
-			attempt, OUTCOME_FAIL,
-			"it answers from the source address %s, and clients accept only the VIP; "
-			"bind the server to the VIP",
-			addr_text(&stray).text);
-	else if (!attempt_extend(attempt))
-		attempt_end(attempt, OUTCOME_FAIL, "timed out %s", attempt->stage);
-}
-
 static void probe_attempt(struct probe *probe)
 {
 	struct checker *checker = probe->checker;
 	struct attempt *attempt = mem_alloc(1, sizeof(*attempt));
-	int64_t now = clock_ms();
 
-	checker_note_time(checker, now);
-	if (!evtimer_pending(checker->beat, NULL))
-		timer_set(checker->beat, BEAT_MS);
 	*attempt = (struct attempt){ .probe = probe,
-				     .began_ms = now,
-				     .deadline_ms = now + probe->target.check.timeout_ms,
-				     .stalled_for_ms = checker->stalled_for_ms,
+				     .began_ms = clock_ms(),
 				     .outcome = OUTCOME_UNSURE,
 				     .id = checker->next_id++,
 				     .fd = -1 };
+	deadline_start(attempt);
 	STAILQ_INSERT_TAIL(&probe->attempts, attempt, link);
 	probe->attempt_count++;
 	checker->in_flight++;
 	checker->tls_in_flight += probe_is_tls(probe);
-	attempt->deadline = evtimer_new(checker->base, on_deadline, attempt);
-	timer_set(attempt->deadline, probe->target.check.timeout_ms);
 	if (probe->target.path_error)
 		attempt_end(attempt, OUTCOME_FAIL, "%s", probe->target.path_error);
 	else if (checker->in_flight > checker->in_flight_max)
@@ -423,7 +354,7 @@ struct checker *checker_open(struct event_base *base, const struct checker_hooks
 					     MIN(descriptors.rlim_cur / 2, hooks->steered_max) };
 	TAILQ_INIT(&checker->tls_queue);
 	checker->tls_turn = evtimer_new(base, on_tls_turn, checker);
-	checker->beat = evtimer_new(base, on_beat, checker);
+	deadline_open(checker);
 	check_http_open(checker);
 	check_socket_open(checker);
 	return checker;
@@ -438,6 +369,6 @@ void checker_close(struct checker *checker)
 	check_socket_close(checker);
 	free(checker->spares.items);
 	event_free(checker->tls_turn);
-	event_free(checker->beat);
+	deadline_close(checker);
 	free(checker);
 }

@@ -3,11 +3,11 @@
 
 #include <stdlib.h>
 
-#include "net/multicast.h"
 #include "reconcile/announce.h"
 #include "reconcile/failover.h"
 #include "reconcile/planner.h"
 #include "reconcile/table_build.h"
+#include "reconcile/upkeep.h"
 #include "reconcile/vip/vip_survey.h"
 #include "util/clock.h"
 #include "util/events.h"
@@ -25,7 +25,6 @@ struct commit {
 	struct lineage lineage; /* from the published services */
 	const struct applied_state *published; /* the last one that has been caught up with */
 	struct failover failover;
-	struct publication publication;
 };
 
 /* Failovers have gone on while the tables were built, and must not be undone by them. */
@@ -37,7 +36,7 @@ static int commit_catch_up(struct commit *commit)
 	struct table_build build = { 0 };
 	int result = 0;
 
-	if (published != commit->published)
+	if (commit->published && published != commit->published)
 		all = verdicts_between(commit->published->model, published->model);
 	shared_release(commit->published);
 	commit->published = published;
@@ -94,8 +93,9 @@ static int commit_approach(struct commit *commit)
 }
 
 /* No failover can run by itself now, so the commit makes room for one between its parts. */
-static void commit_fail_over(struct commit *commit)
+static void commit_fail_over(void *context)
 {
+	struct commit *commit = context;
 	struct failover *failover = &commit->failover;
 
 	if (!verdict_queue_is_empty(commit->reconciler->verdicts) && failover_step(failover))
@@ -174,94 +174,6 @@ static int commit_forwarding(struct commit *commit)
 	return pass->detach ? commit_detach(commit, hands_over) : 0;
 }
 
-static void applied_join_groups(struct applied_state *applied, struct reconciler *reconciler,
-				const struct interface *interface, bool serving)
-{
-	const struct link *link = links_find(&applied->net.links, interface->name);
-	ARRAY(struct hb_addr) vips = { 0 };
-	struct error err;
-
-	if (!link)
-		return;
-	array_for_each(vip, &applied->net.vip_links)
-		if (serving && vip_link_is_answered(vip) && vip->address.family == HB_IPV6 &&
-		    vip->ifindex == link->ifindex)
-			*array_push(&vips) = vip->address;
-	if (multicast_join(reconciler->netlink, &applied->net.addresses, link->ifindex, vips.items,
-			   vips.count, &err))
-		applied_add_problem(
-			applied, true,
-			mem_format("%s: neighbour solicitations for VIPs may not arrive: %s",
-				   interface->name, err.text));
-	free(vips.items);
-}
-
-static void commit_tend_groups(struct commit *commit)
-{
-	const struct applied_state *published = commit->published;
-	struct applied_state *applied = commit->applied;
-
-	for (size_t i = 0; published && i < published->interfaces.count; i++)
-		if (!array_search(&applied->interfaces, published->interfaces.items[i].name,
-				  text_order))
-			applied_join_groups(applied, commit->reconciler,
-					    &published->interfaces.items[i], false);
-	array_for_each(interface, &applied->interfaces)
-		applied_join_groups(applied, commit->reconciler, interface,
-				    interface->state == INTERFACE_ATTACHED);
-}
-
-static void commit_tend_offloads(struct commit *commit)
-{
-	const struct program *program = commit->dataplane->program;
-	struct device_offloads_list stuck;
-
-	commit->pass->offloads = json_array();
-	stuck = interfaces_sync_offloads(&commit->reconciler->interfaces,
-					 &commit->applied->net.links, program,
-					 commit->pass->offloads);
-	applied_note_offloads(commit->applied, program, &stuck);
-	free(stuck.items);
-}
-
-/* Once the program is off every interface, nothing of Halbach's stays on the host. */
-static void commit_tend_links(struct commit *commit)
-{
-	const struct config *config = &commit->pass->model->running;
-	struct probe_plan *probes = &commit->publication.probes;
-	struct reconciler *reconciler = commit->reconciler;
-	struct applied_state *applied = commit->applied;
-	bool attached = applied_is_attached(applied);
-	struct error err;
-
-	applied->egress = egress_close_unused(&reconciler->egress, &applied->net, config, attached);
-	if (!attached)
-		probe_plan_free(probes);
-	if (probe_attach_sync(&reconciler->probe_links, reconciler->netlink, probes, config,
-			      &applied->net, &err)) {
-		/* Without its filters a check would miss the VIP, so health stands as it is. */
-		probe_plan_free(probes);
-		applied_add_problem(applied, true,
-				    mem_format("health checks are suspended: %s", err.text));
-	}
-	commit->publication.probe_prog = reconciler->probe_links.probe_prog;
-}
-
-static void commit_plan_probes(struct commit *commit)
-{
-	struct applied_state *applied = commit->applied;
-
-	applied->services = applied_services_join(applied->model, &applied->plan, &applied->net);
-	commit->publication.probes =
-		probe_plan_make(&applied->services, &applied->model->running, &applied->net);
-	commit->publication.has_probes = true;
-}
-
-static void commit_sort_probes(struct commit *commit)
-{
-	probe_plan_sort(&commit->publication.probes);
-}
-
 static json_t *problems_new(const struct applied_state *before, const struct applied_state *after)
 {
 	json_t *lines = json_array();
@@ -276,19 +188,13 @@ static json_t *problems_new(const struct applied_state *before, const struct app
 
 static void commit_publish(struct commit *commit)
 {
-	static void (*const parts[])(struct commit *) = { commit_plan_probes, commit_sort_probes,
-							  commit_tend_groups, commit_tend_offloads,
-							  commit_tend_links };
 	struct applied_state *applied = commit->applied;
 	struct pass *pass = commit->pass;
+	struct publication publication;
 
 	applied->interfaces = commit->reconciler->interfaces.list;
 	array_unshare(&applied->interfaces);
-	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
-		commit_fail_over(commit);
-		parts[i](commit);
-	}
-	commit_fail_over(commit);
+	publication = upkeep_run(pass, commit_fail_over, commit);
 	announce_sync(commit->reconciler->netlink, applied, pass_previous_config(pass),
 		      commit->published);
 	applied_find_problems(applied);
@@ -303,8 +209,8 @@ static void commit_publish(struct commit *commit)
 			mem_format("a restart would lose what commands have changed: %s",
 				   commit->reconciler->store_error.text));
 	pass->problems = problems_new(commit->published, applied);
-	commit->publication.applied = shared_hold(applied);
-	reconciler_publish(commit->reconciler, commit->publication);
+	publication.applied = shared_hold(applied);
+	reconciler_publish(commit->reconciler, publication);
 }
 
 static int commit_under_lock(struct commit *commit)

@@ -131,7 +131,8 @@ static bool queue_receive(struct verdict_queue *queue)
 		free(queue->taken.verdicts.items);
 		queue->taken = queue->posted;
 		queue->posted = (struct verdict_set){ 0 };
-		queue->has_posted = queue->has_new_loss = false;
+		queue->has_posted = false;
+		queue->has_new_loss = false;
 		queue->has_turns = true;
 	}
 	pthread_mutex_unlock(&queue->lock);

@@ -6,8 +6,9 @@
  */
 #pragma once
 
-#include "dataplane/flow_table.h"
+#include "dataplane/ids/flow_counts.h"
 #include "dataplane/plan.h"
+#include "dataplane/program.h"
 
 /* Before the heirs' services get the ports. */
 int heirs_publish(const struct program *program, const struct plan *plan, struct error *err);

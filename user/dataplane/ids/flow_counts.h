@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The flows of each backend id. */
+#pragma once
+
+#include <stdint.h>
+
+#include "layout.h"
+
+/* One backend's TCP handshakes. */
+struct handshake_counts {
+	uint32_t opening; /* entries of which only SYNs have been seen */
+	uint32_t fresh; /* of those, the ones of the last half minute */
+	uint32_t retried; /* and the ones whose SYN has lately come again */
+	uint32_t active; /* other TCP entries that have lately had a packet */
+	bool completed; /* one has, since the sweep before */
+};
+
+/* What one sweep found, by backend id. */
+struct flow_counts {
+	uint32_t open[HB_BACKEND_IDS];
+	/* Or stray, or never opened. A half-closed one may be in use. */
+	uint32_t closed[HB_BACKEND_IDS];
+	struct handshake_counts handshakes[HB_BACKEND_IDS];
+	uint64_t entries;
+	uint64_t established; /* of those */
+};
