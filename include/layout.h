@@ -69,10 +69,11 @@ HB_INLINE __u32 hb_path_index(__u32 backend, __u32 word)
 struct hb_backend_info {
 	struct hb_backend_key key; /* its family is 0 while the id is free */
 	__s64 since; /* the next daemon takes this up again, with the health */
-	__u16 health;
-	__u16 untracked; /* HB_SERVICE_TRACK_* that its service lacks; such entries are stale */
+	__u8 health;
+	__u8 untracked; /* HB_SERVICE_TRACK_* that its service lacks; such entries are stale */
 	__u16 former; /* its flows have passed to heirs, and it lasts while entries name it */
 	__u16 heir_in; /* the service under which `hb_heirs` has it, or 0 */
+	__u16 estate; /* a number that former ids have in common with their heirs, or 0 */
 };
 
 /*

@@ -73,11 +73,13 @@ def test_silent_flows_keep_a_backend_that_their_new_table_lacks(bench, shapes):
 
 
 def test_silent_flows_count_for_each_part_until_they_show_which_is_theirs(bench):
-    open_on_old(bench, "one")
-    arrange(bench, "by port", ONLY_NEW)
-    assert open_flows(bench) == {"web": len(FLOWS), "tls": len(FLOWS)}
+    open_on_old(bench, "one", x=service(ONLY_OLD, ports=[1, 2]))
+    arrange(bench, "by port", ONLY_NEW, x=service(ONLY_OLD, ports=1), y=service(ONLY_OLD, ports=2))
+    assert open_flows(bench) == {"web": len(FLOWS), "tls": len(FLOWS), "x": 0, "y": 0}
+    [lost] = bench.host.api("DELETE", "/v1/services/tls?dry_run=true")["breaks"]
+    assert lost["at_most"]
     destinations(bench)
-    assert open_flows(bench) == {"web": len(FLOWS) / 2, "tls": len(FLOWS) / 2}
+    assert +open_flows(bench) == {"web": len(FLOWS) / 2, "tls": len(FLOWS) / 2}
 
 
 def test_a_backend_that_one_part_removes_keeps_its_flows_in_the_other(bench):
@@ -119,6 +121,7 @@ def test_a_dry_run_counts_the_flows_that_would_break_and_says_why(bench):
             (web(vips="192.0.2.99"), False, "no service would have its VIPs"),
             (web(ports=80), True, "some of its VIPs, protocols or ports"),
             (web([backend(NEW)]), False, "only for drain_timeout (5m)"),
+            (web(idle={"udp": "1s"}), True, "forgotten sooner"),
             (web(tracking=False), True, "tracking ends"),
             (web([{"address": backend(OLD), "backup": True}, backend(NEW)]), True, "UDP flows")):
         [(flows, bound, said)] = foreseen(bench, content)

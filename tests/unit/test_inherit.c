@@ -132,9 +132,124 @@ TEST(a_service_that_the_file_has_named_goes_when_the_file_drops_it)
 	shared_release(model);
 }
 
+TEST(removing_a_service_ends_no_drain_of_another)
+{
+	struct model *model = model_of(SERVICES SERVICE("api", "443", BOTH) SERVICE(
+		"rest", "any", BOTH) SERVICE("tls", "444", BOTH));
+
+	change(&model, edit_backends_drain, "{'all': true, 'backends': ['10.0.0.1']}");
+	change(&model, edit_service_remove, "{'service': 'api'}");
+	change(&model, edit_service_remove, "{'service': 'tls'}");
+	assert_pool(model, "rest", "10.0.0.1 draining, 10.0.0.2 starting");
+	shared_release(model);
+}
+
+TEST(a_merge_takes_neither_a_removal_nor_ports_from_commands)
+{
+	struct model *model =
+		model_of(SERVICES SERVICE("web", "80", BOTH) SERVICE("tls", "443", BOTH));
+
+	change(&model, edit_service_remove, "{'service': 'tls'}");
+	change(&model, edit_service_set, "{'service': 'web', 'settings': {'ports': [80, 8080]}}");
+	must_reload(&model, SERVICES SERVICE("site", "80, 443", BOTH), 0);
+	assert_int_equal(config_find(&model->running, "site")->ports.items[1].first, 443);
+	shared_release(model);
+}
+
+TEST(a_backend_that_comes_with_one_port_takes_no_new_flows_of_the_others)
+{
+	struct model *model = model_of(SERVICES SERVICE("a", "80, 81", "10.0.0.1")
+					       SERVICE("b", "443", "10.0.0.2"));
+
+	must_reload(&model,
+		    SERVICES SERVICE("a", "80", "10.0.0.1")
+			    SERVICE("b", "81, 443", "10.0.0.2, 10.0.0.3"),
+		    0);
+	assert_pool(model, "b", "10.0.0.1 removing, 10.0.0.2 starting, 10.0.0.3 starting");
+	shared_release(model);
+}
+
+TEST(only_its_own_check_makes_a_backend_the_primary)
+{
+	struct model *model = model_of(UNCHECKED_WEB TWO_BACKENDS);
+
+	change(&model, edit_service_set,
+	       "{'service': 'web', 'settings': {'single_primary': true, 'check': 'http'}}");
+	assert_pool(model, "web", "10.0.0.1 starting, 10.0.0.2 starting");
+	set_health(model, "UD");
+	change(&model, edit_service_set,
+	       "{'service': 'web', 'settings': {'check.interval': '2s'}}");
+	assert_pool(model, "web", "10.0.0.1 up, 10.0.0.2 down");
+	change(&model, edit_service_set,
+	       "{'service': 'web', 'settings': {'check.path': '/other'}}");
+	assert_pool(model, "web", "10.0.0.1 starting, 10.0.0.2 down");
+	shared_release(model);
+}
+
+TEST(many_services_beside_a_large_one_do_not_use_up_the_ids)
+{
+	struct model *model = model_of(SERVICES SERVICE("web", "any", ""));
+	json_t *services = json_object();
+	json_t *backends = json_array();
+	struct edit_result result;
+	size_t total = 0;
+	char *text;
+
+	for (uint32_t i = 0; i < 400; i++) {
+		struct hb_addr backend = address_number(i);
+
+		json_array_append_new(backends, json_string(addr_text(&backend).text));
+	}
+	assert_false(edit_try(&model, edit_backends_add,
+			      json_pack("{ss sO}", "service", "web", "backends", backends), 0)
+			     .status);
+	for (int port = 1; port <= 100; port++) {
+		char name[16];
+
+		snprintf(name, sizeof(name), "s%d", port);
+		json_object_set_new(services, name,
+				    json_pack("{ss si ss}", "vips", "192.0.2.10", "ports", port,
+					      "backends", "10.9.0.1"));
+	}
+	json_object_set_new(services, "web",
+			    json_pack("{ss ss so}", "vips", "192.0.2.10", "ports", "any",
+				      "backends", backends));
+	backends = json_pack("{so}", "services", services);
+	text = json_dumps(backends, 0);
+	result = edit_try(&model, edit_put_config, json_pack("{ss}", "text", text), 0);
+	assert_true(!result.status && result.warnings == 1);
+	array_for_each(pool, &model->pools)
+		total += pool->backends.count;
+	assert_in_range(total, 10000, BACKENDS_MAX - 400);
+	json_decref(backends);
+	free(text);
+	shared_release(model);
+}
+
+TEST(services_that_exchange_only_their_ports_keep_drains_and_commands)
+{
+	struct model *model = model_of(SERVICES SERVICE("web", "80", "10.0.0.1")
+					       SERVICE("next", "81", "10.0.0.2"));
+
+	change_web(&model, edit_backends_drain, "'10.0.0.1'");
+	change_web(&model, edit_backends_add, "'10.0.0.3'");
+	must_reload(&model,
+		    SERVICES SERVICE("web", "81", "10.0.0.1") SERVICE("next", "80", "10.0.0.2"), 0);
+	assert_pool(model, "web", "10.0.0.1 draining, 10.0.0.2 removing*, 10.0.0.3 starting*");
+	assert_pool(model, "next", "10.0.0.1 removing, 10.0.0.2 starting*, 10.0.0.3 removing*");
+	shared_release(model);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(services_that_exchange_only_their_ports_keep_drains_and_commands),
+		cmocka_unit_test(removing_a_service_ends_no_drain_of_another),
+		cmocka_unit_test(a_merge_takes_neither_a_removal_nor_ports_from_commands),
+		cmocka_unit_test(
+			a_backend_that_comes_with_one_port_takes_no_new_flows_of_the_others),
+		cmocka_unit_test(only_its_own_check_makes_a_backend_the_primary),
+		cmocka_unit_test(many_services_beside_a_large_one_do_not_use_up_the_ids),
 		cmocka_unit_test(health_and_drains_follow_the_port_and_not_the_name),
 		cmocka_unit_test(a_service_that_moves_to_other_ports_goes_by_its_name),
 		cmocka_unit_test(

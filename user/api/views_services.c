@@ -87,6 +87,17 @@ static json_t *path_describe(const struct net_snapshot *net, const struct applie
 		planned->path.flags & HB_PATH_LEARNT_MTU, "obstacle", backend->path_error);
 }
 
+static const char *backend_drained_by(const struct applied_backend *backend)
+{
+	const struct backend_state *state = backend->state;
+
+	if (strcmp(applied_backend_state_name(backend), "draining") != 0)
+		return NULL;
+	if (state->config.draining)
+		return "configuration";
+	return state->drained ? "command" : "check";
+}
+
 static json_t *backend_describe(struct view *view, const struct applied_backend *backend)
 {
 	const struct plan_backend *planned = backend->planned;
@@ -96,11 +107,11 @@ static json_t *backend_describe(struct view *view, const struct applied_backend 
 
 	if (inspect_traffic(snapshot->dataplane, planned->id, &traffic, view->err))
 		return NULL;
-	return json_pack("{ss ss ss so sI si sb sf sI sI sI sI sI sI so}", "service",
+	return json_pack("{ss ss ss ss* so sI si sb sf sI sI sI sI sI sI so}", "service",
 			 backend->service->name, "address", backend_key_text(&backend->key).text,
-			 "state", applied_backend_state_name(backend), "reason",
-			 backend_reason(snapshot, backend), "since",
-			 (json_int_t)clock_to_wall_ms(state->since) / 1000, "weight",
+			 "state", applied_backend_state_name(backend), "drained_by",
+			 backend_drained_by(backend), "reason", backend_reason(snapshot, backend),
+			 "since", (json_int_t)clock_to_wall_ms(state->since) / 1000, "weight",
 			 state->config.weight, "backup", state->config.backup, "share",
 			 (double)planned->slots / backend->service->table_size, "flows",
 			 (json_int_t)snapshot_open_flows(snapshot, backend), "half_open",

@@ -212,8 +212,18 @@ static void dataplane_mark_inherited(struct dataplane *dataplane,
 		exceptions_mark_service(exceptions, plan->services.items[each->to].id);
 		dataplane->staging.slots_move = true;
 	}
-	array_for_each(id, &plan->former_ids)
-		exceptions_mark_backend(exceptions, *id);
+	array_for_each(bequest, &plan->bequests)
+		exceptions_mark_backend(exceptions, bequest->former);
+}
+
+int dataplane_try_ids(struct dataplane *dataplane, struct plan *plan, struct error *err)
+{
+	struct successions successions =
+		service_ids_assign(dataplane->program, &dataplane->owners, plan);
+	int result = dataplane_assign_backends(dataplane, &successions, plan, err);
+
+	free(successions.items);
+	return result;
 }
 
 static int dataplane_assign(struct dataplane *dataplane, struct plan *plan, struct error *err)

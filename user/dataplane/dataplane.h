@@ -50,8 +50,10 @@ struct dataplane *dataplane_open(uint32_t program, struct error *err);
 /* What is attached keeps forwarding. */
 void dataplane_close(struct dataplane *dataplane);
 
-/* These two must not be called with `writing` held. */
+/* These three must not be called with `writing` held. */
 int dataplane_sweep(struct dataplane *dataplane, struct flow_counts *counts, struct error *err);
+/* For a dry run: whether there are ids enough. */
+int dataplane_try_ids(struct dataplane *dataplane, struct plan *plan, struct error *err);
 int dataplane_begin(struct dataplane *dataplane, struct plan *plan, struct error *err);
 
 int dataplane_stage(struct dataplane *dataplane, const struct plan_service *service,

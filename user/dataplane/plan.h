@@ -35,8 +35,7 @@ struct plan_backend {
 	struct plan_path path;
 	__u32 health; /* kept for the next daemon, like `since` */
 	__s64 since;
-	__u32 id; /* set by dataplane_begin(), like the next */
-	bool inherits; /* flows of a former id */
+	__u32 id; /* set by dataplane_begin() */
 	__u32 slots; /* set when the table is built */
 	struct hb_path live_path; /* set by dataplane_commit() */
 };
@@ -68,6 +67,13 @@ struct plan_port {
 	__u8 protocol;
 };
 
+/* A backend id whose flows pass to a backend of the plan; see ids/heirs.h. */
+struct plan_bequest {
+	__u32 former;
+	const struct plan_service *service;
+	const struct plan_backend *heir;
+};
+
 struct plan {
 	__u32 flows;
 	ARRAY(struct plan_service) services; /* by name */
@@ -77,5 +83,5 @@ struct plan {
 	ARRAY(__u64) own_macs; /* as in include/own_macs.h, the busiest first */
 	size_t unplaced_macs; /* set by dataplane_retire() */
 	ARRAY(struct hb_ecmp_group) ecmp_groups;
-	ARRAY(__u32) former_ids; /* of backends; set by dataplane_begin() */
+	ARRAY(struct plan_bequest) bequests; /* set by dataplane_begin() */
 };

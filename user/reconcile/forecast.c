@@ -36,14 +36,38 @@ static void breaks_add(const struct forecast *forecast, const char *service, uin
 	json_decref(reason);
 }
 
+static uint32_t backend_flows(const struct forecast *forecast,
+			      const struct applied_backend *backend)
+{
+	return backend->planned->keeps ? forecast->counts->open[backend->planned->id] : 0;
+}
+
 static uint64_t service_flows(const struct forecast *forecast,
 			      const struct applied_service *service)
 {
 	uint64_t flows = 0;
 
 	array_for_each(backend, &service->backends)
-		flows += forecast->counts->open[backend->planned->id];
+		flows += backend_flows(forecast, backend);
 	return flows;
+}
+
+static bool service_shares_flows(const struct forecast *forecast,
+				 const struct applied_service *service)
+{
+	array_for_each(backend, &service->backends)
+		if (forecast->counts->shared[backend->planned->id])
+			return true;
+	return false;
+}
+
+static bool service_forgets_sooner(const struct service *service, const struct service *old)
+{
+	for (uint32_t protocol = 0; protocol < PROTOCOL_COUNT; protocol++)
+		if (old->protocols >> protocol & 1 &&
+		    service->idle_ms[protocol] < old->idle_ms[protocol])
+			return true;
+	return false;
 }
 
 /* The HB_SERVICE_TRACK_* flags of the protocols that it serves. */
@@ -97,8 +121,8 @@ static void transfer_foresee(const struct forecast *forecast, const struct trans
 			forecast->moves,
 			json_pack("{ss sf}", "service", transfer->config->name, "moved", moved));
 	array_for_each(backend, &old->backends) {
-		uint32_t flows = forecast->counts->open[backend->planned->id];
-		bool all = transfer->whole;
+		uint32_t flows = backend_flows(forecast, backend);
+		bool all = transfer->whole && !forecast->counts->shared[backend->planned->id];
 		json_t *reason = flows ? backend_break(forecast, transfer, backend, &all) : NULL;
 
 		if (reason)
@@ -109,6 +133,11 @@ static void transfer_foresee(const struct forecast *forecast, const struct trans
 			forecast, old->name, service_flows(forecast, old), true,
 			json_string("tracking ends, so flows whose slots move or have moved lose "
 				    "their backend"));
+	else if (service_forgets_sooner(transfer->config, old->config))
+		breaks_add(
+			forecast, old->name, service_flows(forecast, old), true,
+			json_string("silent flows are forgotten sooner, and lose their backend if "
+				    "their slots move or have moved"));
 	if (moved > 0 && protocols & ~tracked)
 		json_array_append_new(
 			forecast->breaks,
@@ -135,7 +164,8 @@ static void service_foresee(const struct forecast *forecast, const struct applie
 			transfer_foresee(forecast, &transfer);
 	}
 	if (!kept)
-		breaks_add(forecast, old->name, service_flows(forecast, old), false,
+		breaks_add(forecast, old->name, service_flows(forecast, old),
+			   service_shares_flows(forecast, old),
 			   json_string("no service would have its VIPs and ports"));
 	else if (kept < successors.items->ports_before)
 		breaks_add(

@@ -229,5 +229,5 @@ void planner_free(struct plan *plan)
 	free(plan->links.items);
 	free(plan->own_macs.items);
 	free(plan->ecmp_groups.items);
-	free(plan->former_ids.items);
+	free(plan->bequests.items);
 }

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "config/service_check.h"
 #include "dataplane/inspect.h"
@@ -15,10 +16,10 @@
 #include "reconcile/vip/vip_survey.h"
 #include "util/host_memory.h"
 
-/* A change that needs less is never refused, so that a host that is short can still drain. */
+/* Less is not worth a look at the host's memory. */
 #define SMALL_CHANGE_BYTES (8 << 20)
-/* For the daemon itself, and the rest of the host. */
-#define SPARE_BYTES (64 << 20)
+/* A change must leave a quarter of what it takes, up to this, for the rest of the host. */
+#define SPARE_BYTES_MAX (64 << 20)
 
 static int pass_check(struct pass *pass)
 {
@@ -57,18 +58,19 @@ static int pass_check_memory(struct pass *pass)
 				 : dataplane_flow_bytes(dataplane, plan);
 	/* A program that has been taken over has its tables. */
 	uint64_t tables = published || !dataplane->program ? table_build_bytes(plan, published) : 0;
+	uint64_t spare = published ? MIN((flows + tables) / 4, SPARE_BYTES_MAX) : 0;
 	uint64_t available;
 
 	if (!pass->has_changes || flows + tables < SMALL_CHANGE_BYTES)
 		return 0;
 	available = host_memory_available();
-	if (flows + tables + SPARE_BYTES <= available)
+	if (flows + tables + spare <= available)
 		return 0;
 	return error_set(&pass->err,
 			 "%s would take %" PRIu64 " MiB, and the daemon may have only %" PRIu64
 			 " MiB more memory; lower %s",
 			 flows > tables ? "flows: the flow table" : "the new tables",
-			 (flows + tables + SPARE_BYTES) >> 20, available >> 20,
+			 (flows + tables + spare) >> 20, available >> 20,
 			 flows > tables ? "flows" : "table_size, or change fewer services at once");
 }
 
@@ -171,6 +173,9 @@ static int pass_go(struct pass *pass)
 	if (pass_check_memory(pass))
 		return -1;
 	if (pass->dry_run) {
+		if (dataplane_try_ids(pass->reconciler->dataplane, &pass->applied->plan,
+				      &pass->err))
+			return -1;
 		pass->forecast = forecast_make(pass->reconciler->dataplane, pass->published,
 					       pass->model, &pass->applied->plan, &pass->err);
 		return pass->forecast ? 0 : -1;

@@ -4,19 +4,29 @@
 #include <stdlib.h>
 
 #include "dataplane/inspect.h"
+#include "state/inherit.h"
 
 /* Where what the last daemon left in the maps goes. */
 struct recollection {
 	struct model *model;
 	struct pmtus *pmtus;
+	const struct config *stored; /* or null */
+	struct lineage lineage; /* from that */
 };
 
 static void backend_recall(void *context, const char *service,
 			   const struct hb_backend_info *backend, const struct hb_path *path)
 {
 	const struct recollection *into = context;
+	struct lineage successors = lineage_from(&into->lineage, service);
 
-	model_recall(into->model, service, &backend->key, backend->health, backend->since);
+	if (!into->stored || !config_find(into->stored, service))
+		model_recall(into->model, service, &backend->key, backend->health, backend->since);
+	array_for_each(descent, &successors)
+		if (service_trusts_health(config_find(&into->model->running, descent->to),
+					  config_find(into->stored, service)))
+			model_recall(into->model, descent->to, &backend->key, backend->health,
+				     backend->since);
 	if (path->flags & HB_PATH_LEARNT_MTU)
 		pmtus_note(into->pmtus, (struct pmtu){ backend->key.address,
 						       .mtu = path->mtu + hb_path_overhead(path) });
@@ -43,6 +53,7 @@ static void reconciler_recall_owners(struct dataplane *dataplane, const struct c
 int reconciler_open(struct reconciler *reconciler, struct store *store, struct model *model,
 		    const struct model *previous, struct pmtus *pmtus, struct error *err)
 {
+	struct recollection recollection = { model, pmtus, .stored = NULL };
 	struct links links = { 0 };
 	uint32_t running = 0;
 
@@ -61,8 +72,12 @@ int reconciler_open(struct reconciler *reconciler, struct store *store, struct m
 		return -1;
 	if (previous && running && !reconciler->dataplane->program->has_service_map)
 		reconciler_recall_owners(reconciler->dataplane, &previous->running);
-	inspect_backends(reconciler->dataplane, backend_recall,
-			 &(struct recollection){ model, pmtus });
+	if (previous) {
+		recollection.stored = &previous->running;
+		recollection.lineage = lineage_find(&previous->running, &model->running);
+	}
+	inspect_backends(reconciler->dataplane, backend_recall, &recollection);
+	free(recollection.lineage.items);
 	return model_settle(model, err);
 }
 

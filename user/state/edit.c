@@ -30,7 +30,7 @@ struct model *edit_run(edit_function function, struct edit *edit, const struct m
 	edit->model = model_copy(before);
 	result = function(edit);
 	if (!result)
-		model_inherit(edit->model, &before->running, inherited);
+		model_inherit(edit->model, &before->running, inherited, edit->warnings);
 	if (result || model_settle(edit->model, edit->err)) {
 		shared_release(edit->model);
 		edit->model = NULL;

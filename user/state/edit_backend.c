@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "state/edit.h"
 
+#include <stdlib.h>
+
 #include "config/json.h"
 #include "util/clock.h"
 
@@ -41,53 +43,102 @@ static void edit_note(struct edit *edit, const struct subject *subject, const ch
 					   backend_key_text(&subject->backend->key).text, what));
 }
 
-/* Returns how many of the services have the backend, or -1. */
-static int edit_item(struct edit *edit, struct service *first, size_t count, const json_t *item,
-		     subject_action action)
-{
-	struct config_error error = { .err = edit->err };
+/* An item of the request. */
+struct listed_backend {
 	struct hb_backend_key key;
-	int found = 0;
+	size_t place;
+	bool found;
+};
 
-	if (backend_read_key(item, edit->syntax, &key, &error))
-		return -1;
-	for (size_t i = 0; i < count; i++) {
-		struct subject subject = { &first[i], service_find(&first[i], &key),
-					   pool_find(model_pool(edit->model, first[i].name), &key),
-					   item };
+struct listed_backends {
+	struct listed_backend *items;
+	size_t count;
+};
 
-		if (subject.backend && action(edit, &subject))
-			return error_prefix(edit->err, "service \"%s\": backend %s", first[i].name,
-					    backend_key_text(&key).text);
-		found += subject.backend != NULL;
-	}
-	if (!found && edit_flag(edit, "all"))
-		error_format(edit->err, "no service has the backend %s",
-			     backend_key_text(&key).text);
-	else if (!found)
-		error_format(edit->err, "service \"%s\" has no backend %s",
-			     edit_text(edit, "service"), backend_key_text(&key).text);
-	return found;
+static int listed_order(const void *left, const void *right)
+{
+	const struct listed_backend *a = left;
+	const struct listed_backend *b = right;
+
+	return backend_key_order(&a->key, &b->key) ?: (int)(a->place - b->place);
 }
 
-static int edit_each(struct edit *edit, subject_action action, bool may_be_absent)
+static int listed_read(struct edit *edit, struct listed_backends *listed)
 {
-	struct service *first;
+	struct config_error error = { .err = edit->err };
 	const json_t *item;
-	size_t count;
 	size_t i;
 
-	if (edit_scope(edit, &first, &count))
-		return -1;
 	json_array_foreach(edit_backends(edit), i, item) {
-		int found = edit_item(edit, first, count, item, action);
+		struct listed_backend *backend = array_push(listed);
 
-		if (found < 0 || (!found && !may_be_absent))
+		backend->place = i;
+		if (backend_read_key(item, edit->syntax, &backend->key, &error))
 			return -1;
-		if (!found)
-			json_array_append_new(edit->warnings, json_string(edit->err->text));
+	}
+	array_sort(listed, listed_order);
+	return 0;
+}
+
+/* For each item that names the backend. */
+static int backend_edit(struct edit *edit, struct service *service, struct backend_state *backend,
+			const struct listed_backends *listed, subject_action action)
+{
+	struct listed_backend *each = backend_key_search(listed, key, &backend->key);
+
+	while (each && each > listed->items && backend_key_equal(&each[-1].key, &backend->key))
+		each--;
+	for (; each && each < listed->items + listed->count &&
+	       backend_key_equal(&each->key, &backend->key);
+	     each++) {
+		const struct subject subject = { service, service_find(service, &backend->key),
+						 backend,
+						 json_array_get(edit_backends(edit), each->place) };
+
+		each->found = true;
+		if (action(edit, &subject))
+			return error_prefix(edit->err, "service \"%s\": backend %s", service->name,
+					    backend_key_text(&backend->key).text);
 	}
 	return 0;
+}
+
+static int listed_check_found(struct edit *edit, const struct listed_backends *listed,
+			      bool may_be_absent)
+{
+	array_for_each(each, listed) {
+		if (each->found)
+			continue;
+		if (edit_flag(edit, "all"))
+			error_format(edit->err, "no service has the backend %s",
+				     backend_key_text(&each->key).text);
+		else
+			error_format(edit->err, "service \"%s\" has no backend %s",
+				     edit_text(edit, "service"), backend_key_text(&each->key).text);
+		if (!may_be_absent)
+			return -1;
+		json_array_append_new(edit->warnings, json_string(edit->err->text));
+	}
+	return 0;
+}
+
+/* One walk through the pools, since a request may list all the backends of all services. */
+static int edit_each(struct edit *edit, subject_action action, bool may_be_absent)
+{
+	struct listed_backends listed = { 0 };
+	struct service *first;
+	size_t count = 0;
+	int result = edit_scope(edit, &first, &count) ?: listed_read(edit, &listed);
+
+	for (size_t i = 0; i < count && !result; i++) {
+		const struct pool *pool = model_pool(edit->model, first[i].name);
+
+		array_for_each(backend, &pool->backends)
+			result = result ?: backend_edit(edit, &first[i], backend, &listed, action);
+	}
+	result = result ?: listed_check_found(edit, &listed, may_be_absent);
+	free(listed.items);
+	return result;
 }
 
 /* Among all services, one that is letting the backend go is simply passed over. */
@@ -108,9 +159,11 @@ static int subject_set(struct edit *edit, const struct subject *subject)
 
 static int subject_drain(struct edit *edit, const struct subject *subject)
 {
-	if (model_drain(edit->model, subject->service->name, &subject->backend->key,
-			clock_steady_ms()))
-		edit_note(edit, subject, "drained");
+	if (subject->backend->drained)
+		return 0;
+	subject->backend->drained = true;
+	model_drain(edit->model, subject->service->name, &subject->backend->key, clock_steady_ms());
+	edit_note(edit, subject, "drained");
 	return 0;
 }
 

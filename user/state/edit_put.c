@@ -14,52 +14,51 @@
 static const char *const service_facts[] = { "name",	   "fingerprint", "shortage",
 					     "handshakes", "sources",	  NULL };
 
+static const char *const backend_facts[] = {
+	"service",	"reason",	   "drained_by", "since", "share", "flows", "half_open",
+	"flows_age_ms", "unseen_flows_ms", "packets",	 "bytes", "path",  NULL
+};
+
 static bool member_is(const json_t *object, const char *key, const char *text)
 {
 	return !strcmp(json_string_value(json_object_get(object, key)) ?: "", text);
 }
 
-/* In what GET gives, `state` tells how a backend is, and only a new `draining` is a wish. */
-static json_t *backend_wish(const json_t *item, const struct pool *pool)
+static void facts_drop(json_t *object, const char *const *keys)
 {
-	const char *address = json_string_value(json_object_get(item, "address"));
-	const struct backend_state *present = NULL;
-	bool draining = member_is(item, "state", "draining");
-	json_t *wish = json_pack("{sO?}", "address", json_object_get(item, "address"));
-	struct hb_backend_key key;
-	struct error later;
-
-	if (pool && address && !backend_key_parse(address, BACKEND_PORT_ALLOWED, &key, &later))
-		present = pool_find(pool, &key);
-	if (present && present->status == BACKEND_DRAINING)
-		draining &= present->config.draining;
-	for (const struct setting *setting = backend_settings; setting->key; setting++)
-		json_object_set(wish, setting->key, json_object_get(item, setting->key));
-	json_object_set_new(wish, "state", json_string(draining ? "draining" : "up"));
-	return wish;
+	while (*keys)
+		json_object_del(object, *keys++);
 }
 
-static json_t *backends_wish(json_t *list, const struct pool *pool)
+/* In what GET gives, `state` mostly tells how a backend is, and not how it is configured. */
+static void backend_wish(json_t *item)
 {
-	json_t *wish;
-	json_t *item;
-	size_t i;
+	static const char *const found[] = { "starting", "down", "replica" };
+	bool is_found =
+		member_is(item, "state", "draining") && (member_is(item, "drained_by", "command") ||
+							 member_is(item, "drained_by", "check"));
 
-	if (!json_is_array(list))
-		return json_incref(list);
-	wish = json_array();
-	json_array_foreach(list, i, item) {
-		if (!json_object_get(item, "share"))
-			json_array_append(wish, item);
-		else if (!member_is(item, "state", "removing"))
-			json_array_append_new(wish, backend_wish(item, pool));
+	for (size_t i = 0; i < ARRAY_SIZE(found); i++)
+		is_found |= member_is(item, "state", found[i]);
+	if (is_found)
+		json_object_del(item, "state");
+	facts_drop(item, backend_facts);
+}
+
+static void backends_wish(json_t *list)
+{
+	for (size_t i = json_array_size(list); i-- > 0;) {
+		json_t *item = json_array_get(list, i);
+
+		if (member_is(item, "state", "removing") && json_object_get(item, "share"))
+			json_array_remove(list, i);
+		else
+			backend_wish(item);
 	}
-	return wish;
 }
 
 /* The settings without what GET adds to them. The caller frees the result. */
-static json_t *service_wish(const json_t *body, const struct service *present,
-			    const struct pool *pool)
+static json_t *service_wish(const json_t *body, const struct service *present)
 {
 	json_t *wish = json_deep_copy(body);
 	json_t *check = json_object_get(wish, "check");
@@ -68,19 +67,15 @@ static json_t *service_wish(const json_t *body, const struct service *present,
 	if (present && present->check.type == CHECK_AUTO && json_object_get(wish, "fingerprint") &&
 	    member_is(check, "type", check_type_names[check_resolve(present).type]))
 		json_object_del(check, "type");
-	for (const char *const *key = service_facts; *key; key++)
-		json_object_del(wish, *key);
-	if (json_object_get(wish, "backends"))
-		json_object_set_new(wish, "backends",
-				    backends_wish(json_object_get(wish, "backends"), pool));
+	facts_drop(wish, service_facts);
+	backends_wish(json_object_get(wish, "backends"));
 	return wish;
 }
 
 static int service_put(struct edit *edit, const char *name, const json_t *body)
 {
 	struct config *running = &edit->model->running;
-	json_t *wish =
-		service_wish(body, config_find(running, name), model_pool(edit->model, name));
+	json_t *wish = service_wish(body, config_find(running, name));
 	struct service *service = config_add(running, name, edit->err);
 	int result = -1;
 

@@ -5,31 +5,100 @@
 #include <string.h>
 
 #include "config/lineage.h"
+#include "config/service_check.h"
+#include "util/clock.h"
 
-/* Of two predecessors that have the backend, one that is not letting it go counts. */
-static void pool_inherit(struct model *model, const char *name, const struct pool *old)
+#define COPIES_MIN 256
+
+struct inheritance {
+	struct model *model;
+	const struct config *before;
+	const struct lineage *lineage;
+	uint32_t *predecessors; /* how many each service has */
+	/* For backends that a part of a split or merge does not list. Each takes an id of its own.
+	 */
+	size_t room;
+	size_t left_out;
+};
+
+static struct check check_question(const struct service *service)
 {
-	array_for_each(backend, &old->backends) {
-		struct backend_state *heir = model_add_backend(model, name, &backend->key);
+	struct check check = check_resolve(service);
 
-		if (!heir->since || (heir->removing && !backend->removing))
-			*heir = *backend;
+	check.interval_ms = check.timeout_ms = check.rise = check.fall = 0;
+	return check;
+}
+
+/* A replica passes most checks but the one that is meant for it. */
+bool service_trusts_health(const struct service *service, const struct service *old)
+{
+	struct check asked;
+	struct check asks;
+
+	if (!service->single_primary)
+		return true;
+	asked = check_question(old);
+	asks = check_question(service);
+	return !check_order(&asked, &asks);
+}
+
+/* It never served the other ports of its new service, so it takes no new flows there. */
+static void backend_only_keep_flows(struct backend_state *backend, const struct service *service)
+{
+	if (!backend->removing || backend->handover)
+		backend->remove_at = clock_steady_ms() + service->drain_timeout_ms;
+	backend->removing = true;
+	backend->handover = false;
+}
+
+static void pool_inherit(struct inheritance *inheritance, const struct descent *descent,
+			 const struct pool *old)
+{
+	const struct config *config = &inheritance->model->running;
+	const struct service *service = config_find(config, descent->to);
+	bool trusts =
+		service_trusts_health(service, config_find(inheritance->before, descent->from));
+	bool other = strcmp(descent->from, descent->to) != 0;
+	bool merged = other && inheritance->predecessors[service - config->services.items] > 1;
+	bool split = other && lineage_from(inheritance->lineage, descent->from).count > 1;
+
+	array_for_each(backend, &old->backends) {
+		bool listed = service_find(service, &backend->key);
+		struct backend_state *heir;
+
+		if (!listed && (merged || split) && !inheritance->room) {
+			inheritance->left_out++;
+			continue;
+		}
+		heir = model_add_backend(inheritance->model, service->name, &backend->key);
+		/* Of two predecessors that have it, one that is not letting it go counts. */
+		if (heir->since && (!listed || !heir->removing || backend->removing))
+			continue;
+		*heir = *backend;
+		inheritance->room -= !listed && (merged || split);
+		if (!listed && merged)
+			backend_only_keep_flows(heir, service);
+		if (!trusts && heir->health == HEALTH_UP) {
+			heir->health = HEALTH_STARTING;
+			heir->awaited_ms = heir->health_since = 0;
+		}
 	}
 }
 
-static void pools_inherit(struct model *model, const struct lineage *lineage, json_t *lines)
+static void pools_inherit(struct inheritance *inheritance, json_t *lines)
 {
+	struct model *model = inheritance->model;
 	struct model old = { .pools = model->pools };
 
 	model->pools = (typeof(model->pools)){ 0 };
 	/* A service's own backends come first. */
 	for (int others = 0; others < 2; others++) {
-		array_for_each(descent, lineage) {
+		array_for_each(descent, inheritance->lineage) {
 			const struct pool *pool = model_pool(&old, descent->from);
 
 			if (!pool || (strcmp(descent->from, descent->to) != 0) != others)
 				continue;
-			pool_inherit(model, descent->to, pool);
+			pool_inherit(inheritance, descent, pool);
 			if (others)
 				json_array_append_new(
 					lines,
@@ -42,6 +111,35 @@ static void pools_inherit(struct model *model, const struct lineage *lineage, js
 	free(old.pools.items);
 }
 
+/* Half of what the old backends and the new ones would leave if they had nothing in common. */
+static size_t model_room(const struct model *model)
+{
+	size_t taken = 0;
+
+	array_for_each(pool, &model->pools)
+		taken += pool->backends.count;
+	array_for_each(service, &model->running.services)
+		taken += service->backends.count;
+	return COPIES_MIN + (taken < BACKENDS_MAX ? (BACKENDS_MAX - taken) / 2 : 0);
+}
+
+static bool service_lists(const struct model *model, const char *name, const struct drain *drain)
+{
+	const struct service *service = config_find(&model->running, name);
+
+	return service && service_find(service, &drain->key);
+}
+
+/* As when two services exchange their ports, and each keeps its backends. */
+static bool drain_stays_with_name(const struct model *model, const struct drain *drain,
+				  const struct lineage *successors)
+{
+	array_for_each(descent, successors)
+		if (service_lists(model, descent->to, drain))
+			return false;
+	return service_lists(model, drain->service, drain);
+}
+
 /* Those of a service without a successor wait for its name to come back. */
 static void drains_inherit(struct model *model, const struct lineage *lineage)
 {
@@ -51,7 +149,9 @@ static void drains_inherit(struct model *model, const struct lineage *lineage)
 	array_for_each(drain, &old) {
 		struct lineage successors = lineage_from(lineage, drain->service);
 
-		if (!successors.count)
+		if (drain->ended)
+			continue;
+		if (!successors.count || drain_stays_with_name(model, drain, &successors))
 			*array_push(&model->drains) = *drain;
 		array_for_each(descent, &successors) {
 			struct drain *copy = array_push(&model->drains);
@@ -60,15 +160,29 @@ static void drains_inherit(struct model *model, const struct lineage *lineage)
 			memcpy(copy->service, descent->to, sizeof(copy->service));
 		}
 	}
-	array_sort_unique(&model->drains, drain_order);
 	free(old.items);
 }
 
-void model_inherit(struct model *model, const struct config *before, json_t *lines)
+void model_inherit(struct model *model, const struct config *before, json_t *lines,
+		   json_t *warnings)
 {
-	struct lineage lineage = lineage_find(before, &model->running);
+	const struct config *config = &model->running;
+	struct lineage lineage = lineage_find(before, config);
+	struct inheritance inheritance = { model, before, &lineage,
+					   mem_alloc(config->services.count, sizeof(uint32_t)),
+					   .room = model_room(model) };
 
-	pools_inherit(model, &lineage, lines);
+	array_for_each(descent, &lineage)
+		inheritance
+			.predecessors[config_find(config, descent->to) - config->services.items]++;
+	pools_inherit(&inheritance, lines);
 	drains_inherit(model, &lineage);
+	if (inheritance.left_out)
+		json_array_append_new(
+			warnings,
+			json_sprintf("%zu backends lose their flows on ports that pass to other "
+				     "services, as there are too many to keep; move fewer at once",
+				     inheritance.left_out));
+	free(inheritance.predecessors);
 	free(lineage.items);
 }

@@ -6,6 +6,9 @@
 
 /*
  * For a model whose configuration has been edited since `before`, and that has yet to be settled.
- * `lines`, which may be null, gets one for each service that inherits from another.
+ * `lines` gets one for each service that inherits from another. It and `warnings` may be null.
  */
-void model_inherit(struct model *model, const struct config *before, json_t *lines);
+void model_inherit(struct model *model, const struct config *before, json_t *lines,
+		   json_t *warnings);
+/* Whether a backend that was up in `old` may count as up in `service` until it is checked there. */
+bool service_trusts_health(const struct service *service, const struct service *old);

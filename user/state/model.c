@@ -120,7 +120,7 @@ struct backend_state *model_add_backend(struct model *model, const char *service
 	return pool_add(pool, key);
 }
 
-int drain_order(const void *left, const void *right)
+static int drain_order(const void *left, const void *right)
 {
 	const struct drain *a = left;
 	const struct drain *b = right;
@@ -136,15 +136,10 @@ static struct drain drain_of(const char *service, const struct hb_backend_key *k
 	return drain;
 }
 
-bool model_drain(struct model *model, const char *service, const struct hb_backend_key *key,
+void model_drain(struct model *model, const char *service, const struct hb_backend_key *key,
 		 int64_t since)
 {
-	struct drain drain = drain_of(service, key, since);
-
-	if (array_search(&model->drains, &drain, drain_order))
-		return false;
-	*array_insert(&model->drains, &drain, drain_order) = drain;
-	return true;
+	*array_push(&model->drains) = drain_of(service, key, since);
 }
 
 bool model_undrain(struct model *model, const char *service, const struct hb_backend_key *key)
@@ -170,7 +165,7 @@ void model_forget(struct model *model, const char *service)
 	array_remove(&model->pools, pool);
 }
 
-static void drains_drop_ended(struct model *model)
+static void drains_settle(struct model *model)
 {
 	size_t kept = 0;
 
@@ -178,6 +173,7 @@ static void drains_drop_ended(struct model *model)
 		if (!drain->ended)
 			model->drains.items[kept++] = *drain;
 	model->drains.count = kept;
+	array_sort_unique(&model->drains, drain_order);
 }
 
 static void drains_expire(struct model *model, int64_t now)
@@ -339,7 +335,7 @@ int model_settle(struct model *model, struct error *err)
 	if (config_validate(&model->running, &(struct config_error){ .err = err }))
 		return -1;
 	overlay_settle_sources(&model->file->config, &model->running);
-	drains_drop_ended(model);
+	drains_settle(model);
 	model->next_step_at = 0;
 	array_for_each(service, &model->running.services) {
 		struct pool *old = model_pool(model, service->name);

@@ -69,7 +69,7 @@ struct drain {
 
 struct model {
 	struct config_file *file;
-	ARRAY(struct drain) drains; /* by service, then key */
+	ARRAY(struct drain) drains; /* once settled, by service and then key */
 	int64_t next_step_at; /* of any slow start, or 0 */
 	bool withdrawn; /* by command */
 	struct config running; /* the file with what commands changed */
@@ -113,10 +113,10 @@ struct backend_state *pool_find(const struct pool *pool, const struct hb_backend
 struct backend_state *model_add_backend(struct model *model, const char *service,
 					const struct hb_backend_key *key);
 
-/* These two return whether anything changed. */
-bool model_drain(struct model *model, const char *service, const struct hb_backend_key *key,
+/* For a backend that is not drained. Settle the model before the next function is used. */
+void model_drain(struct model *model, const char *service, const struct hb_backend_key *key,
 		 int64_t since);
+/* Returns whether it was drained. */
 bool model_undrain(struct model *model, const char *service, const struct hb_backend_key *key);
 /* Drops the service's drains and its pool, so that no other service inherits them. */
 void model_forget(struct model *model, const char *service);
-int drain_order(const void *left, const void *right);

@@ -34,6 +34,9 @@ def test_a_failover_neither_waits_for_a_change_nor_is_undone_by_it(lab):
         assert receive(reload).status == 200
         wait_state(balancer, third, "up", "renamed")
         assert reached(lab) == {second.name, third.name}
+        write_config(balancer, {"again": checked(lab.backends, check={**HTTP, "interval": "1h"})})
+        balancer.restart()
+        assert list(backend_field(balancer, "state", "again").values()) == ["down", "up", "up"]
     # Had the change brought the old health back, the backend would have gone down a second time.
     assert [each["service"] for each in health_events(balancer)
             if (each["backend"], each["to"]) == (first.address[4], "down")] == ["echo"]

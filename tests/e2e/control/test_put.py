@@ -30,6 +30,12 @@ def test_a_service_becomes_what_is_put(lab, balancer):
     balancer.cli("backend", "drain", "echo", second)
     put_back(balancer, ECHO)
     shown = ask(balancer, "GET", ECHO)
+    balancer.cli("backend", "enable", "echo", second)
+    assert not balancer.api("PUT", ECHO, shown.body)["changed"]
+    shown.body["backends"][0]["wieght"] = 7
+    assert "weight" in ask(balancer, "PUT", ECHO, shown.body).body["error"]
+    balancer.cli("backend", "drain", "echo", second)
+    shown = ask(balancer, "GET", ECHO)
     shown.body["backends"][0]["weight"] = 7
     assert ask(balancer, "PUT", f"{ECHO}?dry_run=true", shown.body).body["changes"] == [
         f"echo: backend {first} weight 100 -> 7"]

@@ -44,7 +44,7 @@ def test_a_reload_that_fails_to_attach_or_to_be_stored_changes_nothing(lab):
 @pytest.mark.shared_lab
 def test_a_change_beyond_the_memory_of_the_host_is_refused(lab, serving):
     meminfo = serving.directory / "meminfo"
-    meminfo.write_text("MemTotal: 1000000 kB\nMemAvailable: 100000 kB\n")
+    meminfo.write_text("MemTotal: 1000000 kB\nMemAvailable: 60000 kB\n")
     # The daemon has a mount namespace of its own.
     serving.run("nsenter", "--mount", "--target", serving.daemon.pid,
                 "mount", "--bind", meminfo, "/proc/meminfo")

@@ -54,38 +54,53 @@ static struct holders holders_list(const struct program *program)
 	return holders;
 }
 
-/* The same backend can have a former id and a live one. */
-static struct holder *holders_find(const struct holders *holders, uint32_t service,
-				   const struct hb_backend_key *key)
+/* A backend can have former ids beside its live one. They are a part of `holders`. */
+static struct holders holders_of(const struct holders *holders, uint32_t service,
+				 const struct hb_backend_key *key)
 {
 	const struct holder wanted = { *key, .service = service };
-	struct holder *holder = array_search(holders, &wanted, holder_order);
+	struct holders part = { array_search(holders, &wanted, holder_order), 0 };
 
-	while (holder && holder > holders->items && !holder_order(holder - 1, &wanted))
-		holder--;
-	while (holder && holder->former && holder + 1 < holders->items + holders->count &&
-	       !holder_order(holder + 1, &wanted))
-		holder++;
-	return holder;
+	if (!part.items)
+		return part;
+	while (part.items > holders->items && !holder_order(part.items - 1, &wanted))
+		part.items--;
+	while (part.items + part.count < holders->items + holders->count &&
+	       !holder_order(part.items + part.count, &wanted))
+		part.count++;
+	return part;
 }
 
 /* An id becomes a former one if a service with another id takes over some of its flows. */
-static void holders_bequeath(const struct holders *holders, const struct successions *successions,
-			     struct plan *plan)
+static void holders_bequeath(const struct holders *holders, uint32_t from,
+			     const struct plan_service *service, struct plan *plan)
 {
-	array_for_each(each, successions) {
-		struct plan_service *service = &plan->services.items[each->to];
+	array_for_each(backend, &service->backends) {
+		struct holders part = holders_of(holders, from, &backend->key);
 
-		for (size_t i = 0; each->from != service->id && i < service->backends.count; i++) {
-			struct plan_backend *backend = &service->backends.items[i];
-			struct holder *holder = holders_find(holders, each->from, &backend->key);
-
-			if (!holder)
-				continue;
-			backend->inherits = true;
+		array_for_each(holder, &part) {
 			holder->former = true;
+			*array_push(&plan->bequests) =
+				(struct plan_bequest){ holder->id, service, backend };
 		}
 	}
+}
+
+/* Gives the id that it has, or 0. */
+static uint32_t backend_keep_id(const struct holders *holders, const struct plan_service *service,
+				const struct plan_backend *backend, struct plan *plan)
+{
+	struct holders part = holders_of(holders, service->id, &backend->key);
+	uint32_t id = 0;
+
+	array_for_each(holder, &part) {
+		if (holder->former)
+			*array_push(&plan->bequests) =
+				(struct plan_bequest){ holder->id, service, backend };
+		else
+			id = holder->id;
+	}
+	return id;
 }
 
 bool backends_assign(const struct program *program, const struct successions *successions,
@@ -94,23 +109,18 @@ bool backends_assign(const struct program *program, const struct successions *su
 	struct holders holders = holders_list(program);
 	uint32_t unused = 0;
 
-	holders_bequeath(&holders, successions, plan);
+	plan->bequests.count = 0;
+	array_for_each(each, successions)
+		if (each->from != plan->services.items[each->to].id)
+			holders_bequeath(&holders, each->from, &plan->services.items[each->to],
+					 plan);
 	array_for_each(service, &plan->services) {
 		array_for_each(backend, &service->backends) {
-			const struct holder *holder =
-				holders_find(&holders, service->id, &backend->key);
-			bool keeps_id = holder && !holder->former;
-
-			if (!keeps_id)
-				unused = backend_next_free(program, unused);
-			backend->id = keeps_id ? holder->id : unused;
-			backend->inherits |= holder && holder->former;
+			backend->id = backend_keep_id(&holders, service, backend, plan);
+			if (!backend->id)
+				backend->id = unused = backend_next_free(program, unused);
 		}
 	}
-	plan->former_ids.count = 0;
-	array_for_each(holder, &holders)
-		if (holder->former)
-			*array_push(&plan->former_ids) = holder->id;
 	free(holders.items);
 	return unused < HB_BACKEND_IDS;
 }
@@ -166,8 +176,8 @@ bool backends_publish(const struct program *program, struct plan *plan)
 {
 	bool paths_changed = false;
 
-	array_for_each(id, &plan->former_ids)
-		program->globals->backend_info[*id].former = true;
+	array_for_each(bequest, &plan->bequests)
+		program->globals->backend_info[bequest->former].former = true;
 	array_for_each(service, &plan->services)
 		paths_changed |= backends_publish_service(program, service);
 	return paths_changed;

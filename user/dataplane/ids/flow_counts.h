@@ -20,6 +20,7 @@ struct flow_counts {
 	uint32_t open[HB_BACKEND_IDS];
 	/* Or stray, or never opened. A half-closed one may be in use. */
 	uint32_t closed[HB_BACKEND_IDS];
+	bool shared[HB_BACKEND_IDS]; /* some of the open ones may be another heir's */
 	struct handshake_counts handshakes[HB_BACKEND_IDS];
 	uint64_t entries;
 	uint64_t established; /* of those */

@@ -5,36 +5,67 @@
 
 #include "dataplane/bpf_util.h"
 #include "dataplane/ids/backends.h"
-#include "util/backend_key.h"
 
-/* What the former ids of one key have left. */
+/* What the former ids with one number have left. */
 struct estate {
-	struct hb_backend_key key;
 	uint32_t open;
 	uint32_t closed;
 	bool unsettled; /* one of them may still get flows */
 	bool has_heir;
 };
 
-struct estates {
-	struct estate *items;
-	size_t count;
-};
+static uint32_t estate_root(uint16_t *joined, uint32_t number)
+{
+	while (joined[number] && joined[joined[number]])
+		number = joined[number] = joined[joined[number]];
+	return joined[number] ?: number;
+}
+
+/* Gives the id's number, which is an unused one if it had none. There are as many as ids. */
+static uint32_t estate_enter(struct hb_backend_info *info, const bool *used, uint32_t *last)
+{
+	while (!info->estate && ++*last < HB_BACKEND_IDS)
+		info->estate = used[*last] ? 0 : *last;
+	return info->estate;
+}
+
+/* Ids that a bequest connects, directly or through earlier ones, get the same number. */
+static void estates_join(struct hb_backend_info *infos, const struct plan *plan)
+{
+	uint16_t *joined = mem_alloc(HB_BACKEND_IDS, sizeof(*joined));
+	bool *used = mem_alloc(HB_BACKEND_IDS, sizeof(*used));
+	uint32_t last = 0;
+
+	for (uint32_t id = 1; id < HB_BACKEND_IDS; id++)
+		used[infos[id].estate] = true;
+	array_for_each(bequest, &plan->bequests) {
+		uint32_t a =
+			estate_root(joined, estate_enter(&infos[bequest->former], used, &last));
+		uint32_t b =
+			estate_root(joined, estate_enter(&infos[bequest->heir->id], used, &last));
+
+		if (a != b)
+			joined[b] = a;
+	}
+	for (uint32_t id = 1; id < HB_BACKEND_IDS; id++)
+		if (joined[infos[id].estate])
+			infos[id].estate = estate_root(joined, infos[id].estate);
+	free(joined);
+	free(used);
+}
 
 int heirs_publish(const struct program *program, const struct plan *plan, struct error *err)
 {
-	array_for_each(service, &plan->services) {
-		array_for_each(backend, &service->backends) {
-			if (!backend->inherits)
-				continue;
-			program->globals->backend_info[backend->id].heir_in = service->id;
-			if (bpf_map_update_elem(program->maps[MAP_HEIRS],
-						&(struct hb_heir_key){ backend->key, service->id },
-						&backend->id, BPF_ANY))
-				return error_set(err,
-						 "cannot hand flows over to service \"%s\": %m",
-						 service->name);
-		}
+	if (plan->bequests.count)
+		estates_join(program->globals->backend_info, plan);
+	array_for_each(bequest, &plan->bequests) {
+		const struct hb_heir_key key = { bequest->heir->key, bequest->service->id };
+
+		program->globals->backend_info[bequest->heir->id].heir_in = key.service;
+		if (bpf_map_update_elem(program->maps[MAP_HEIRS], &key, &bequest->heir->id,
+					BPF_ANY))
+			return error_set(err, "cannot hand flows over to service \"%s\": %m",
+					 bequest->service->name);
 	}
 	return 0;
 }
@@ -56,36 +87,12 @@ static void heir_end(const struct program *program, uint32_t id)
 	info->heir_in = 0;
 }
 
-static struct estates estates_gather(const struct program *program,
-				     const struct flow_counts *counts)
-{
-	const struct hb_backend_info *infos = program->globals->backend_info;
-	struct estates estates = { 0 };
-
-	for (uint32_t id = 1; id < HB_BACKEND_IDS; id++)
-		if (infos[id].former)
-			array_push(&estates)->key = infos[id].key;
-	array_sort_unique(&estates, backend_key_order_unchecked);
-	for (uint32_t id = 1; id < HB_BACKEND_IDS; id++) {
-		struct estate *estate =
-			infos[id].former ? backend_key_search(&estates, key, &infos[id].key) : NULL;
-
-		if (!estate)
-			continue;
-		estate->open += counts->open[id];
-		estate->closed += counts->closed[id];
-		estate->unsettled |= backend_service(program, id);
-	}
-	return estates;
-}
-
-static void heir_settle(const struct program *program, uint32_t id, const struct estates *estates,
+static void heir_settle(const struct program *program, uint32_t id, struct estate *estate,
 			struct flow_counts *counts)
 {
 	const struct hb_backend_info *info = &program->globals->backend_info[id];
-	struct estate *estate = backend_key_search(estates, key, &info->key);
 
-	if (!estate || !backend_service(program, id) ||
+	if (!backend_service(program, id) ||
 	    !(estate->open || estate->closed || estate->unsettled)) {
 		heir_end(program, id);
 		return;
@@ -95,26 +102,34 @@ static void heir_settle(const struct program *program, uint32_t id, const struct
 		return;
 	counts->open[id] += estate->open;
 	counts->closed[id] += estate->closed;
+	counts->shared[id] = estate->open;
 }
 
 void heirs_settle(const struct program *program, struct flow_counts *counts)
 {
 	struct hb_backend_info *infos = program->globals->backend_info;
-	struct estates estates = estates_gather(program, counts);
+	struct estate *estates = mem_alloc(HB_BACKEND_IDS, sizeof(*estates));
 
+	for (uint32_t id = 1; id < HB_BACKEND_IDS; id++) {
+		if (!infos[id].former)
+			continue;
+		estates[infos[id].estate].open += counts->open[id];
+		estates[infos[id].estate].closed += counts->closed[id];
+		estates[infos[id].estate].unsettled |= backend_service(program, id);
+	}
 	for (uint32_t id = 1; id < HB_BACKEND_IDS; id++)
 		if (infos[id].heir_in)
-			heir_settle(program, id, &estates, counts);
+			heir_settle(program, id, &estates[infos[id].estate], counts);
 	for (uint32_t id = 1; id < HB_BACKEND_IDS; id++) {
-		const struct estate *estate =
-			infos[id].former && !backend_service(program, id)
-				? backend_key_search(&estates, key, &infos[id].key)
-				: NULL;
+		struct hb_backend_info *info = &infos[id];
 
-		if (estate && !(estate->has_heir && (counts->open[id] || counts->closed[id])))
-			infos[id].former = false;
+		if (info->former && !backend_service(program, id) &&
+		    !(estates[info->estate].has_heir && (counts->open[id] || counts->closed[id])))
+			info->former = false;
+		if (info->estate && !info->former && !info->heir_in)
+			info->estate = 0;
 	}
-	free(estates.items);
+	free(estates);
 }
 
 uint64_t heirs_inherit(const struct program *program, uint64_t entry, uint32_t service)
