@@ -133,5 +133,5 @@ def test_a_dry_run_counts_the_flows_that_would_break_and_says_why(bench):
     arrange(bench, "one", BACKENDS)
     assert "no open flow would break" in bench.host.halbach("reload", "--dry-run").stdout
     bench.host.api("PATCH", "/v1/services/web", {"tracking": False})
-    [(flows, _, said)] = foreseen(bench, web(ONLY_NEW))
+    [(flows, _, said)] = foreseen(bench, web([*BACKENDS, backend(13)], check="tcp"))
     assert flows is None and "does not track" in said

@@ -51,7 +51,7 @@ TEST(each_part_of_a_split_lets_go_of_the_backends_that_it_does_not_list)
 	struct model *model = troubled_web(SERVICES SERVICE("web", "any", BOTH));
 
 	must_reload(&model, SERVICES SERVICE("web", "any", BOTH) SERVICE("tls", "443", "10.0.0.1"),
-		    0);
+		    1);
 	assert_pool(model, "web", "10.0.0.1 draining, 10.0.0.2 down");
 	assert_pool(model, "tls", "10.0.0.1 draining, 10.0.0.2 removing");
 	shared_release(model);
@@ -144,15 +144,48 @@ TEST(removing_a_service_ends_no_drain_of_another)
 	shared_release(model);
 }
 
-TEST(a_merge_takes_neither_a_removal_nor_ports_from_commands)
+TEST(a_merge_takes_from_commands_only_what_harms_no_part)
 {
-	struct model *model =
-		model_of(SERVICES SERVICE("web", "80", BOTH) SERVICE("tls", "443", BOTH));
+	static const char *const parts =
+		SERVICES SERVICE("web", "80", BOTH) SERVICE("tls", "443", BOTH);
+	struct model *model = model_of(parts);
+	const struct service *site;
 
 	change(&model, edit_service_remove, "{'service': 'tls'}");
-	change(&model, edit_service_set, "{'service': 'web', 'settings': {'ports': [80, 8080]}}");
-	must_reload(&model, SERVICES SERVICE("site", "80, 443", BOTH), 0);
-	assert_int_equal(config_find(&model->running, "site")->ports.items[1].first, 443);
+	change(&model, edit_service_set, "{'service': 'web', 'settings': {'tunnel_port': 7000}}");
+	change_web(&model, edit_backends_remove, "'10.0.0.2'");
+	change_web(&model, edit_backends_add, "'10.0.0.3'");
+	must_reload(&model, SERVICES SERVICE("site", "80, 443", BOTH), 3);
+	site = config_find(&model->running, "site");
+	assert_int_equal(site->tunnel_port, service_defaults()->tunnel_port);
+	assert_int_equal(site->backends.count, 3);
+	shared_release(model);
+}
+
+TEST(ports_that_a_command_has_set_cannot_take_others_down)
+{
+	struct model *model =
+		model_of(SERVICES SERVICE("web", "80, 81", BOTH) SERVICE("tls", "443", BOTH));
+
+	change(&model, edit_service_set, "{'service': 'web', 'settings': {'ports': '80-82'}}");
+	assert_contains(reload(&model, SERVICES SERVICE("web", "80, 81, 443", BOTH)).err.text,
+			"the file still lists");
+	assert_contains(
+		reload(&model, SERVICES SERVICE("a", "80", BOTH) SERVICE("b", "81", BOTH)).err.text,
+		"clashes");
+	shared_release(model);
+}
+
+TEST(a_merge_of_drains_that_takes_every_backend_is_refused)
+{
+	struct model *model =
+		model_of(SERVICES SERVICE("web", "80, 443", BOTH) SERVICE("q", "81", "10.0.0.1"));
+
+	change_web(&model, edit_backends_drain, "'10.0.0.1'");
+	assert_contains(reload(&model, SERVICES SERVICE("web", "80", BOTH)
+					       SERVICE("q", "81, 443", "10.0.0.1"))
+				.err.text,
+			"\"q\" inherits drains");
 	shared_release(model);
 }
 
@@ -235,7 +268,7 @@ TEST(services_that_exchange_only_their_ports_keep_drains_and_commands)
 	change_web(&model, edit_backends_add, "'10.0.0.3'");
 	must_reload(&model,
 		    SERVICES SERVICE("web", "81", "10.0.0.1") SERVICE("next", "80", "10.0.0.2"), 0);
-	assert_pool(model, "web", "10.0.0.1 draining, 10.0.0.2 removing*, 10.0.0.3 starting*");
+	assert_pool(model, "web", "10.0.0.1 draining*, 10.0.0.2 removing*, 10.0.0.3 starting*");
 	assert_pool(model, "next", "10.0.0.1 removing, 10.0.0.2 starting*, 10.0.0.3 removing*");
 	shared_release(model);
 }
@@ -245,7 +278,9 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(services_that_exchange_only_their_ports_keep_drains_and_commands),
 		cmocka_unit_test(removing_a_service_ends_no_drain_of_another),
-		cmocka_unit_test(a_merge_takes_neither_a_removal_nor_ports_from_commands),
+		cmocka_unit_test(a_merge_takes_from_commands_only_what_harms_no_part),
+		cmocka_unit_test(ports_that_a_command_has_set_cannot_take_others_down),
+		cmocka_unit_test(a_merge_of_drains_that_takes_every_backend_is_refused),
 		cmocka_unit_test(
 			a_backend_that_comes_with_one_port_takes_no_new_flows_of_the_others),
 		cmocka_unit_test(only_its_own_check_makes_a_backend_the_primary),

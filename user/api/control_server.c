@@ -135,11 +135,12 @@ static void on_request(struct evhttp_request *received, void *context)
 	const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(received);
 	struct evbuffer *input = evhttp_request_get_input_buffer(received);
 	char *path = evhttp_uridecode(evhttp_uri_get_path(uri) ?: "", false, NULL);
+	const struct evkeyvalq *headers = evhttp_request_get_input_headers(received);
 	struct control_server *server = context;
 	struct http_request request = {
 		.exchange = exchange_new(server, received),
-		.if_match =
-			evhttp_find_header(evhttp_request_get_input_headers(received), "If-Match"),
+		.if_match = evhttp_find_header(headers, "If-Match"),
+		.if_none_match = evhttp_find_header(headers, "If-None-Match"),
 		.method = method_name(evhttp_request_get_command(received)),
 		.path = path ?: "",
 		.query = query_read(uri),

@@ -26,7 +26,8 @@ struct exchange;
 struct http_request {
 	struct exchange *exchange;
 	uid_t uid; /* of the client, or -1 */
-	const char *if_match; /* or null */
+	const char *if_match; /* or null, like the next */
+	const char *if_none_match;
 	const char *method;
 	const char *path;
 	json_t *query; /* strings by name */

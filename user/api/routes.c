@@ -119,10 +119,14 @@ static int arguments_read(const struct api_route *route, const struct http_reque
 				    json_stringn_nocheck(name, strcspn(name, "/")));
 		json_object_set(arguments, "resource", json_object_get(arguments, "service"));
 	}
-	if (request->if_match && !route->view && !route->has_etag)
-		return error_set(err, "If-Match is for /v1/config and /v1/services/NAME");
+	if ((request->if_match || request->if_none_match) && !route->view && !route->has_etag)
+		return error_set(
+			err, "If-Match and If-None-Match are for /v1/config and /v1/services/NAME");
 	if (request->if_match)
 		json_object_set_new(arguments, "if_match", json_string_nocheck(request->if_match));
+	if (request->if_none_match)
+		json_object_set_new(arguments, "if_none_match",
+				    json_string_nocheck(request->if_none_match));
 	return 0;
 }
 

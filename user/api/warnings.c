@@ -91,10 +91,29 @@ static void warnings_add_handshakes(json_t *lines, const struct snapshot *snapsh
 	}
 }
 
+static bool some_service_rejects(const struct plan *plan)
+{
+	array_for_each(service, &plan->services) {
+		bool rejects = service->head.flags & HB_SERVICE_REJECTS;
+
+		array_for_each(backend, &service->backends)
+			rejects &= !backend->weight;
+		if (rejects)
+			return true;
+	}
+	return false;
+}
+
+static bool drop_goes_on(const struct snapshot *snapshot, enum hb_drop drop)
+{
+	return rose_within(snapshot->rises.drops_ms[drop], DROP_MEMORY_MS) &&
+	       (drop != HB_DROP_REJECTED || some_service_rejects(&snapshot->applied->plan));
+}
+
 static void warnings_add_drops(json_t *lines, const struct snapshot *snapshot)
 {
 	for (size_t i = 0; i < HB_DROP_COUNT; i++)
-		if (drop_remedies[i] && rose_within(snapshot->rises.drops_ms[i], DROP_MEMORY_MS))
+		if (drop_remedies[i] && drop_goes_on(snapshot, (enum hb_drop)i))
 			json_array_append_new(
 				lines,
 				json_sprintf("packets are being dropped as %s: %s; %s",

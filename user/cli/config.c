@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include <stdlib.h>
+#include <string.h>
 
 #include "cli/client.h"
 #include "cli/output.h"
@@ -33,9 +34,15 @@ static void print_dry_run(const json_t *reply)
 	size_t i;
 
 	client_print_changes(reply);
-	json_array_foreach(json_object_get(reply, "moves"), i, move)
-		printf("%s: %.2f%% of the slots would move\n", field_text(move, "service"),
-		       100 * json_number_value(json_object_get(move, "moved")));
+	json_array_foreach(json_object_get(reply, "moves"), i, move) {
+		const char *service = field_text(move, "service");
+		bool inherited = strcmp(service, field_text(move, "from")) != 0;
+
+		printf("%s: %.2f%% of the slots would move%s%s\n", service,
+		       100 * json_number_value(json_object_get(move, "moved")),
+		       inherited ? ", for flows of " : "",
+		       inherited ? field_text(move, "from") : "");
+	}
 	print_breaks(json_object_get(reply, "breaks"));
 	puts("(a dry run: nothing was changed)");
 }

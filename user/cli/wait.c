@@ -6,7 +6,8 @@
 #include <sys/param.h>
 
 #include "cli/output.h"
-#include "util/addr.h"
+#include "cli/wait_scope.h"
+#include "util/text.h"
 #include "util/clock.h"
 
 #define DEFAULT_TIMEOUT "5m"
@@ -14,7 +15,6 @@
 /* After a slow answer the daemon is left alone for this many times as long, up to a limit. */
 #define POLL_REST 9
 #define POLL_MAX_MS 5000
-#define NAMED_ADDRESSES_MAX 100
 #define PROGRESS_MS 1000
 /* Half-closed and untracked flows are not counted as open, but their packets show. */
 #define QUIET_MS 1000
@@ -48,58 +48,6 @@ void wait_pause(const struct wait_limit *limit, int64_t asked_ms)
 
 	rest = MIN(rest, limit->deadline.at_ms - now);
 	clock_sleep_ms(MAX(rest, POLL_MS));
-}
-
-static bool is_listed(const json_t *addresses, const char *text)
-{
-	struct hb_addr address;
-	struct error ignored;
-	const json_t *item;
-	size_t i;
-
-	json_array_foreach(addresses, i, item)
-		if (!addr_parse(field_text(item, "address"), &address, &ignored) &&
-		    !strcmp(addr_text(&address).text, text))
-			return true;
-	return false;
-}
-
-/* For the query, so that the daemon need not describe all the others; null if it would be long. */
-static json_t *addresses_join(const json_t *addresses)
-{
-	char *text = mem_format("%s", "");
-	json_t *joined = NULL;
-
-	for (size_t i = 0; i < json_array_size(addresses) && i < NAMED_ADDRESSES_MAX; i++) {
-		char *before = text;
-
-		text = mem_format("%s%s%s", before, i ? "," : "",
-				  field_text(json_array_get(addresses, i), "address"));
-		free(before);
-	}
-	if (json_array_size(addresses) <= NAMED_ADDRESSES_MAX)
-		joined = json_string(text);
-	free(text);
-	return joined;
-}
-
-static json_t *backends_fetch(struct invocation *call, const char *service, const json_t *addresses,
-			      struct api_deadline *deadline)
-{
-	json_t *all = client_call(
-		call, (struct api_call){ "GET", "backends",
-					 .query = json_pack("{ss* so*}", "service", service,
-							    "address", addresses_join(addresses)),
-					 .deadline = deadline });
-	json_t *chosen = all ? json_array() : NULL;
-	json_t *backend;
-	size_t i;
-
-	json_array_foreach(all, i, backend)
-		if (is_listed(addresses, field_text(backend, "address")))
-			json_array_append(chosen, backend);
-	json_decref(all);
-	return chosen;
 }
 
 static struct wait_progress progress_of(const json_t *backends, enum awaited awaited)
@@ -137,6 +85,7 @@ static struct wait_progress progress_of(const json_t *backends, enum awaited awa
 struct waiting {
 	enum awaited awaited;
 	const struct api_deadline *deadline;
+	struct wait_scope scope;
 	int64_t quiet_since_ms;
 	long long packets; /* -1 before the first look */
 	struct error shown;
@@ -189,33 +138,50 @@ static enum exit_status waiting_unanswered(struct invocation *call, enum awaited
 	return EXIT_TIMED_OUT;
 }
 
+/* The change is stored, so a daemon that has ended may be back in time. */
+static enum exit_status waiting_look(struct invocation *call, struct waiting *waiting,
+				     struct wait_limit *limit, json_t **final)
+{
+	json_t *backends = wait_scope_fetch(call, &waiting->scope, &limit->deadline);
+	struct wait_progress progress = { .text = call->err };
+	enum exit_status status;
+
+	if (limit->deadline.missed || (!backends && clock_ms() >= limit->deadline.at_ms))
+		return waiting_unanswered(call, waiting->awaited, *final);
+	if (!backends) {
+		waiting_show(waiting, &progress, clock_ms());
+		return EXIT_FAILED;
+	}
+	json_decref(*final);
+	*final = backends;
+	progress = progress_of(*final, waiting->awaited);
+	if (waiting->packets < 0 && !flag_given(call, "timeout"))
+		limit->deadline.at_ms += progress.unseen_ms;
+	status = waiting_judge(waiting, &progress);
+	if (status == EXIT_TIMED_OUT)
+		error_format(&call->err, "gave up waiting after %s: %s",
+			     duration_text(limit->timeout_ms).text, progress.text.text);
+	return status;
+}
+
 enum exit_status wait_for_backends(struct invocation *call, enum awaited awaited,
 				   const char *service, const json_t *addresses,
 				   struct wait_limit *limit, json_t **final)
 {
-	struct waiting waiting = { awaited, &limit->deadline, .packets = -1 };
+	struct waiting waiting = { awaited, &limit->deadline,
+				   .scope = { service, addresses,
+					      .follows_drains = awaited == AWAIT_DRAINED },
+				   .packets = -1 };
+	enum exit_status status;
 
 	for (;;) {
 		int64_t asked_ms = clock_ms();
-		json_t *backends = backends_fetch(call, service, addresses, &limit->deadline);
-		struct wait_progress progress;
-		enum exit_status status;
 
-		if (limit->deadline.missed)
-			return waiting_unanswered(call, awaited, *final);
-		json_decref(*final);
-		*final = backends;
-		if (!backends)
-			return EXIT_FAILED;
-		progress = progress_of(*final, awaited);
-		if (waiting.packets < 0 && !flag_given(call, "timeout"))
-			limit->deadline.at_ms += progress.unseen_ms;
-		status = waiting_judge(&waiting, &progress);
-		if (status == EXIT_TIMED_OUT)
-			error_format(&call->err, "gave up waiting after %s: %s",
-				     duration_text(limit->timeout_ms).text, progress.text.text);
+		status = waiting_look(call, &waiting, limit, final);
 		if (status != EXIT_FAILED)
-			return status;
+			break;
 		wait_pause(limit, asked_ms);
 	}
+	json_decref(waiting.scope.first);
+	return status;
 }

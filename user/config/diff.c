@@ -6,7 +6,7 @@
 
 #include "config/lineage.h"
 
-#define REMOVED "the file changes it, but a command has removed it, and that stays"
+#define REMOVED "the file lists it, but a command has removed it, and that stays"
 
 static char *setting_words(const struct setting *setting, const void *object)
 {
@@ -113,14 +113,19 @@ static void describe_hidden(const struct setting *table, const void *old, const 
 		if (setting_equal(setting, filed, running) ||
 		    (old && setting_equal(setting, old, filed)))
 			continue;
+		if (setting->secret) {
+			json_array_append_new(lines,
+					      json_sprintf("%sthe file gives %s, but a command "
+							   "has set another, and that stays",
+							   subject, setting->key));
+			continue;
+		}
 		in_file = setting_words(setting, filed);
 		in_force = setting_words(setting, running);
-		json_array_append_new(
-			lines,
-			json_sprintf("%sthe file now gives %s as %s, but a command has made "
-				     "it %s, and that stays",
-				     subject, setting->key, setting->secret ? "one text" : in_file,
-				     setting->secret ? "another" : in_force));
+		json_array_append_new(lines,
+				      json_sprintf("%sthe file gives %s as %s, but a command "
+						   "has made it %s, and that stays",
+						   subject, setting->key, in_file, in_force));
 		free(in_file);
 		free(in_force);
 	}
@@ -165,7 +170,7 @@ void diff_describe_hidden(const struct config *old_file, const struct config *fi
 		const struct service *in_force = config_find(running, service->name);
 		char *subject;
 
-		if (old && !services_differ(old, service))
+		if (old && !strcmp(old->name, service->name) && !services_differ(old, service))
 			continue;
 		subject = mem_format("%s: ", service->name);
 		if (in_force) {

@@ -2,9 +2,6 @@
 #include "config/overlay.h"
 
 #include <stdlib.h>
-#include <string.h>
-
-#include "config/lineage.h"
 
 void overlay_settle_sources(const struct config *file, struct config *running)
 {
@@ -142,92 +139,4 @@ int overlay_apply_globals(struct config *config, const json_t *globals, struct e
 	return globals ? settings_read(config_settings, config, globals, NULL,
 				       &(struct config_error){ .err = err })
 		       : 0;
-}
-
-static bool services_share_backends(const struct service *a, const struct service *b)
-{
-	array_for_each(backend, &a->backends)
-		if (service_find(b, &backend->key))
-			return true;
-	return !a->backends.count && !b->backends.count;
-}
-
-static bool service_goes_on(const struct lineage *lineage, const char *name)
-{
-	struct lineage successors = lineage_from(lineage, name);
-
-	array_for_each(descent, &successors)
-		if (!strcmp(descent->to, name))
-			return true;
-	return false;
-}
-
-/* Its backends go on under its name, and its ports to services with none of them. */
-static bool service_leaves_ports(const struct lineage *lineage, const struct service *old,
-				 const struct config *file)
-{
-	const struct service *namesake = config_find(file, old->name);
-	struct lineage successors = lineage_from(lineage, old->name);
-
-	array_for_each(descent, &successors)
-		if (services_share_backends(old, config_find(file, descent->to)))
-			return false;
-	return namesake && services_share_backends(old, namesake);
-}
-
-static bool entry_stays(const struct lineage *lineage, const char *name,
-			const struct config *old_file, const struct config *file)
-{
-	const struct service *old = config_find(old_file, name);
-
-	return !old || service_goes_on(lineage, name) || service_leaves_ports(lineage, old, file);
-}
-
-/* What a command said of VIPs and ports holds only for a service that is the same but in name. */
-static void entry_hand_on(json_t *followed, const char *name, const json_t *entry, bool renamed)
-{
-	json_t *copy = json_deep_copy(entry);
-	json_t *present = json_object_get(followed, name);
-
-	if (!renamed) {
-		json_object_del(copy, "vips");
-		json_object_del(copy, "ports");
-		json_object_del(copy, "protocols");
-	}
-	if (json_is_object(present) && json_is_object(copy))
-		json_object_update_recursive(copy, present);
-	if (!present || json_is_object(copy))
-		json_object_set(followed, name, copy);
-	json_decref(copy);
-}
-
-json_t *overlay_follow(const json_t *overlay, const struct config *old_file,
-		       const struct config *file)
-{
-	struct lineage lineage = lineage_find(old_file, file);
-	struct lineage backwards = lineage_find(file, old_file);
-	json_t *followed = json_object();
-	const char *name;
-	json_t *entry;
-
-	json_object_foreach((json_t *)overlay, name, entry)
-		if (entry_stays(&lineage, name, old_file, file))
-			json_object_set(followed, name, entry);
-	array_for_each(descent, &lineage) {
-		bool split = lineage_from(&lineage, descent->from).count > 1;
-		bool renamed = !split && lineage_from(&backwards, descent->to).count == 1;
-		bool akin;
-
-		entry = json_object_get(overlay, descent->from);
-		if (!entry || service_goes_on(&lineage, descent->to) ||
-		    service_leaves_ports(&lineage, config_find(old_file, descent->from), file))
-			continue;
-		akin = services_share_backends(config_find(old_file, descent->from),
-					       config_find(file, descent->to));
-		if (json_is_null(entry) ? renamed && akin : renamed || akin)
-			entry_hand_on(followed, descent->to, entry, renamed);
-	}
-	free(backwards.items);
-	free(lineage.items);
-	return followed;
 }

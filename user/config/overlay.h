@@ -18,12 +18,6 @@ void overlay_settle_sources(const struct config *file, struct config *running);
 /* The sources must be settled. */
 json_t *overlay_between(const struct config *file, const struct config *running);
 int overlay_apply(struct config *config, const json_t *overlay, struct error *err);
-/*
- * For another file: a service that it renames, or splits or merges into new ones with some of
- * the same backends, takes its entry along. The caller frees the result.
- */
-json_t *overlay_follow(const json_t *overlay, const struct config *old_file,
-		       const struct config *file);
 
 /* The global settings are kept apart, as { SETTING: value... }. Null is none. */
 json_t *overlay_globals_between(const struct config *file, const struct config *running);

@@ -31,6 +31,7 @@ struct change_queue {
 	const struct file_options *options;
 	struct queued_changes waiting;
 	struct queued_changes batch; /* those in the running pass */
+	struct queued_change *dry_run; /* whose forecast is being finished, or null */
 	struct reload_status reloads;
 };
 
@@ -155,6 +156,8 @@ struct batch change_queue_take(struct change_queue *queue)
 		if (first && (first->alone || queued->alone))
 			break;
 		next = TAILQ_NEXT(queued, link);
+		if (queued->change.dry_run && queue->dry_run)
+			continue;
 		TAILQ_REMOVE(&queue->waiting, queued, link);
 		if (queued_is_abandoned(queued)) {
 			event_note("change", change_fields(&queued->change),
@@ -211,8 +214,7 @@ struct model *change_queue_edit(struct change_queue *queue, const struct model *
 	return candidate;
 }
 
-void change_queue_answer(struct change_queue *queue, json_t *changes, json_t *warnings,
-			 json_t *forecast)
+void change_queue_answer(struct change_queue *queue, json_t *changes, json_t *warnings)
 {
 	struct queued_change *queued;
 
@@ -221,10 +223,22 @@ void change_queue_answer(struct change_queue *queue, json_t *changes, json_t *wa
 		json_array_extend(queued->changes, changes);
 		json_array_extend(queued->warnings, warnings);
 		if (queued->outcome == CHANGE_DONE)
-			queued_accept(queue, queued, forecast);
+			queued_accept(queue, queued, NULL);
 		else
 			queued_refuse(queue, queued, queued->outcome, &queued->err);
 	}
+}
+
+void change_queue_await_forecast(struct change_queue *queue)
+{
+	queue->dry_run = TAILQ_FIRST(&queue->batch);
+	TAILQ_REMOVE(&queue->batch, queue->dry_run, link);
+}
+
+void change_queue_answer_dry_run(struct change_queue *queue, json_t *forecast)
+{
+	queued_accept(queue, queue->dry_run, forecast);
+	queue->dry_run = NULL;
 }
 
 void change_queue_fail(struct change_queue *queue, const struct error *err)

@@ -37,9 +37,11 @@ struct batch change_queue_take(struct change_queue *queue);
  * only function here that runs on the worker.
  */
 struct model *change_queue_edit(struct change_queue *queue, const struct model *running);
-/* Answers the batch. Each answer gains what the three have; all may be null. */
-void change_queue_answer(struct change_queue *queue, json_t *changes, json_t *warnings,
-			 json_t *forecast);
+/* Answers the batch. Each answer gains the lines of `changes` and `warnings`; both may be null. */
+void change_queue_answer(struct change_queue *queue, json_t *changes, json_t *warnings);
+/* Sets the batch, a dry run, aside. Until it is answered, other changes overtake later dry runs. */
+void change_queue_await_forecast(struct change_queue *queue);
+void change_queue_answer_dry_run(struct change_queue *queue, json_t *forecast);
 /* Refuses a batch of one. Of several any may be the cause, so each is queued again by itself. */
 void change_queue_fail(struct change_queue *queue, const struct error *err);
 /* Refuses all that are waiting, because the daemon is stopping. */

@@ -104,11 +104,12 @@ static void on_pmtu_fell(void *context)
 	scheduler_note_network(((struct daemon *)context)->scheduler);
 }
 
-/* The first pass does without this: forwarding comes first, and a taken port is only reported. */
+/* Only of a new endpoint. Otherwise forwarding comes first, and a taken port is only reported. */
 static int config_check_metrics(const struct config *config, const struct config *previous,
 				struct error *err)
 {
-	return metrics_server_check(config->metrics.items, previous->metrics.items, err);
+	return previous ? metrics_server_check(config->metrics.items, previous->metrics.items, err)
+			: 0;
 }
 
 static void on_applied(void *context, const struct applied_state *applied)
@@ -212,7 +213,8 @@ static int daemon_start(struct daemon *daemon, const struct file_options *option
 	struct startup startup = { .options = options,
 				   .store = daemon->store,
 				   .reconciler = &daemon->reconciler,
-				   .pmtus = &daemon->pmtus };
+				   .pmtus = &daemon->pmtus,
+				   .check = config_check_metrics };
 
 	if (startup_run(&startup, err))
 		return -1;
@@ -225,6 +227,15 @@ static int daemon_start(struct daemon *daemon, const struct file_options *option
 		return -1;
 	store_upgrade(daemon->store, scheduler_applied(daemon->scheduler)->model);
 	return 0;
+}
+
+/* The directory may have been removed since the last look. No pass is running now. */
+static void daemon_leave_state(const struct daemon *daemon)
+{
+	struct error err;
+
+	if (store_refresh(daemon->store, scheduler_applied(daemon->scheduler)->model, &err))
+		log_line("%s", err.text);
 }
 
 /* The workers end first, since their last jobs still use the other parts. */
@@ -261,6 +272,7 @@ int daemon_run(const struct daemon_options *options, struct error *err)
 		log_line("ready");
 		sd_notify(false, "READY=1");
 		event_base_dispatch(base);
+		daemon_leave_state(&daemon);
 		log_line("stopping; what is attached keeps forwarding");
 	}
 	daemon_close(&daemon);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "daemon/failover_lane.h"
+#include "daemon/forecaster.h"
 #include "daemon/worker.h"
 #include "net/monitor.h"
 #include "util/clock.h"
@@ -26,6 +27,7 @@ struct scheduler {
 	struct scheduler_parts parts;
 	struct worker *worker;
 	struct failover_lane *lane;
+	struct forecaster *forecaster;
 	const struct applied_state *applied;
 	struct timing swaps;
 	bool stopping;
@@ -190,16 +192,27 @@ static void pass_done(void *context)
 	if (pass->result && !pass->has_changes)
 		event_note("problem", NULL, "cannot bring the data plane up to date: %s",
 			   pass->err.text);
-	if (pass->result && pass->has_changes)
+	if (pass->result && pass->has_changes) {
 		change_queue_fail(scheduler->parts.changes, &pass->err);
-	else
+	} else if (pass->forecast) {
+		change_queue_await_forecast(scheduler->parts.changes);
+		forecaster_start(scheduler->forecaster, pass->forecast);
+	} else {
 		change_queue_answer(scheduler->parts.changes, detached,
-				    pass->detach ? NULL : pass->problems, pass->forecast);
+				    pass->detach ? NULL : pass->problems);
+	}
 	json_decref(detached);
 	json_decref(pass->offloads);
 	json_decref(pass->problems);
-	json_decref(pass->forecast);
 	shared_release(pass->published);
+	scheduler_dispatch(scheduler);
+}
+
+static void on_forecast(void *context, json_t *forecast)
+{
+	struct scheduler *scheduler = context;
+
+	change_queue_answer_dry_run(scheduler->parts.changes, forecast);
 	scheduler_dispatch(scheduler);
 }
 
@@ -344,6 +357,7 @@ struct scheduler *scheduler_open(struct event_base *base, const struct scheduler
 	scheduler->parts = *parts;
 	scheduler->monitor = monitor_open(err);
 	if (scheduler->monitor < 0 || !(scheduler->worker = worker_open(base, err)) ||
+	    !(scheduler->forecaster = forecaster_open(base, on_forecast, scheduler, err)) ||
 	    !(scheduler->lane = failover_lane_open(base, &lane, err))) {
 		scheduler_close(scheduler);
 		return NULL;
@@ -365,6 +379,7 @@ void scheduler_close(struct scheduler *scheduler)
 		return;
 	scheduler->stopping = true;
 	worker_close(scheduler->worker);
+	forecaster_close(scheduler->forecaster);
 	failover_lane_close(scheduler->lane);
 	change_queue_cancel(scheduler->parts.changes);
 	loop_events_free(&scheduler->events);
@@ -382,12 +397,14 @@ void scheduler_stop(struct scheduler *scheduler)
 
 bool scheduler_is_busy(const struct scheduler *scheduler)
 {
-	return worker_is_busy(scheduler->worker);
+	return worker_is_busy(scheduler->worker) || forecaster_is_busy(scheduler->forecaster);
 }
 
 void scheduler_start(struct scheduler *scheduler)
 {
 	scheduler_adopt(scheduler);
+	scheduler->sweep_due = true;
+	scheduler_dispatch(scheduler);
 	loop_add_reader(&scheduler->events, vip_guard_fd(scheduler->parts.reconciler->vip_guard),
 			on_verdict);
 }
@@ -416,7 +433,9 @@ bool scheduler_refresh_flow_counts(struct scheduler *scheduler)
 
 	if (scheduler->stopping || !flow_sweep_is_rested(sweep, true))
 		return false;
-	scheduler->sweep_awaited = !worker_is_busy(scheduler->worker) && flow_sweep_is_cheap(sweep);
+	/* Before the first sweep there are no counts at all. */
+	scheduler->sweep_awaited = !sweep->ended_ms || (!worker_is_busy(scheduler->worker) &&
+							flow_sweep_is_cheap(sweep));
 	scheduler->sweep_due = true;
 	scheduler_dispatch(scheduler);
 	return scheduler->sweep_awaited;

@@ -45,6 +45,7 @@ static int startup_try(struct startup *startup, const struct model *stored, bool
 			     .model = model,
 			     .previous = stored,
 			     .has_changes = true,
+			     .check = startup->check,
 			     .store = !store_has_old_format(startup->store),
 			     .result = -1 };
 

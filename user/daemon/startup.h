@@ -9,6 +9,8 @@ struct startup {
 	struct store *store;
 	struct reconciler *reconciler; /* zeroed; close it after a failure too */
 	struct pmtus *pmtus; /* gains those that the running program knows */
+	/* As in struct pass. */
+	int (*check)(const struct config *config, const struct config *previous, struct error *err);
 
 	struct error file_error; /* if not "", the file was refused, and the last good one runs */
 };

@@ -9,6 +9,7 @@
 
 struct forecast {
 	const struct applied_state *published;
+	const struct applied_state *planned; /* it has no more than a model and a plan */
 	const struct model *model;
 	const struct plan *plan;
 	struct flow_counts *counts;
@@ -95,6 +96,11 @@ static json_t *backend_break(const struct forecast *forecast, const struct trans
 		return json_sprintf("backend %s is removed at once", name.text);
 	if (old->planned->path.forward && !planned->path.forward)
 		return json_sprintf("backend %s could no longer be reached", name.text);
+	if (lost && transfer->config->single_primary) {
+		*all = false;
+		return json_sprintf("backend %s keeps its flows only if it is the primary",
+				    name.text);
+	}
 	if (lost == protocols)
 		return json_sprintf("backend %s would no longer keep its flows", name.text);
 	if (state->removing && !old->state->removing)
@@ -117,9 +123,9 @@ static void transfer_foresee(const struct forecast *forecast, const struct trans
 					   &forecast->model->running, transfer->planned);
 
 	if (moved >= 0)
-		json_array_append_new(
-			forecast->moves,
-			json_pack("{ss sf}", "service", transfer->config->name, "moved", moved));
+		json_array_append_new(forecast->moves,
+				      json_pack("{ss ss sf}", "service", transfer->config->name,
+						"from", old->name, "moved", moved));
 	array_for_each(backend, &old->backends) {
 		uint32_t flows = backend_flows(forecast, backend);
 		bool all = transfer->whole && !forecast->counts->shared[backend->planned->id];
@@ -193,24 +199,51 @@ static void interfaces_foresee(const struct forecast *forecast)
 	}
 }
 
-json_t *forecast_make(struct dataplane *dataplane, const struct applied_state *published,
-		      const struct model *model, const struct plan *plan, struct error *err)
+void forecast_assume_health(struct model *model)
 {
-	struct forecast forecast = { published, model, plan,
-				     .counts = mem_alloc(1, sizeof(*forecast.counts)) };
-	struct lineage lineage;
+	array_for_each(service, &model->running.services) {
+		array_for_each(backend, &model_pool(model, service->name)->backends) {
+			if (backend->health != HEALTH_STARTING)
+				continue;
+			model_set_health(model, service, backend, HEALTH_UP);
+			backend->ramp = RAMP_STEPS;
+		}
+	}
+}
 
-	if (dataplane_sweep(dataplane, forecast.counts, err)) {
-		free(forecast.counts);
+struct forecast *forecast_begin(struct dataplane *dataplane, const struct applied_state *published,
+				const struct applied_state *planned, struct error *err)
+{
+	struct flow_counts *counts = mem_alloc(1, sizeof(*counts));
+	struct forecast *forecast;
+
+	if (dataplane_sweep(dataplane, counts, err)) {
+		free(counts);
 		return NULL;
 	}
-	forecast.moves = json_array();
-	forecast.breaks = json_array();
-	lineage = lineage_find(&published->model->running, &model->running);
+	forecast = mem_alloc(1, sizeof(*forecast));
+	*forecast = (struct forecast){ shared_hold(published), shared_hold(planned), planned->model,
+				       &planned->plan, .counts = counts };
+	return forecast;
+}
+
+json_t *forecast_finish(struct forecast *forecast)
+{
+	const struct applied_state *published = forecast->published;
+	struct lineage lineage =
+		lineage_find(&published->model->running, &forecast->model->running);
+	json_t *result;
+
+	forecast->moves = json_array();
+	forecast->breaks = json_array();
 	array_for_each(service, &published->services)
-		service_foresee(&forecast, service, lineage_from(&lineage, service->name));
-	interfaces_foresee(&forecast);
+		service_foresee(forecast, service, lineage_from(&lineage, service->name));
+	interfaces_foresee(forecast);
+	result = json_pack("{so so}", "moves", forecast->moves, "breaks", forecast->breaks);
 	free(lineage.items);
-	free(forecast.counts);
-	return json_pack("{so so}", "moves", forecast.moves, "breaks", forecast.breaks);
+	free(forecast->counts);
+	shared_release(forecast->planned);
+	shared_release(published);
+	free(forecast);
+	return result;
 }

@@ -5,9 +5,15 @@
 #include "dataplane/dataplane.h"
 #include "reconcile/applied_state.h"
 
+struct forecast;
+
+/* Before planning: the forecast is of the time when the backends that are starting have passed. */
+void forecast_assume_health(struct model *model);
+/* It sweeps the flow table, and holds both states. `planned` has a model and a plan. */
+struct forecast *forecast_begin(struct dataplane *dataplane, const struct applied_state *published,
+				const struct applied_state *planned, struct error *err);
 /*
- * {"moves": [{"service", "moved"}], "breaks": [{"service", "flows", "at_most", "reason"}]}, or
- * null. It sweeps the flow table.
+ * Builds the tables, which takes long but can be done on any thread, and frees the forecast. Gives
+ * {"moves": [{"service", "from", "moved"}], "breaks": [{"service", "flows", "at_most", "reason"}]}.
  */
-json_t *forecast_make(struct dataplane *dataplane, const struct applied_state *published,
-		      const struct model *model, const struct plan *plan, struct error *err);
+json_t *forecast_finish(struct forecast *forecast);

@@ -22,10 +22,10 @@ struct pass {
 
 	int result;
 	struct error err;
-	/* The caller frees these three, which may be null. */
+	/* The caller frees these two, which may be null. */
 	json_t *offloads; /* lines about those that it has changed */
 	json_t *problems; /* lines about new ones */
-	json_t *forecast; /* of a dry run */
+	struct forecast *forecast; /* of a dry run; the caller finishes it */
 	bool swapped; /* some table */
 	bool swap_failed;
 	bool failed_over; /* health changed during it */

@@ -169,6 +169,8 @@ static int pass_go(struct pass *pass)
 {
 	if (pass_check(pass))
 		return -1;
+	if (pass->dry_run)
+		forecast_assume_health(pass->model);
 	planner_make(&pass->applied->plan, pass->model, &pass->applied->net);
 	if (pass_check_memory(pass))
 		return -1;
@@ -176,8 +178,8 @@ static int pass_go(struct pass *pass)
 		if (dataplane_try_ids(pass->reconciler->dataplane, &pass->applied->plan,
 				      &pass->err))
 			return -1;
-		pass->forecast = forecast_make(pass->reconciler->dataplane, pass->published,
-					       pass->model, &pass->applied->plan, &pass->err);
+		pass->forecast = forecast_begin(pass->reconciler->dataplane, pass->published,
+						pass->applied, &pass->err);
 		return pass->forecast ? 0 : -1;
 	}
 	if (pass_open_links(pass) || pass_plan_answers(pass) || pass_build(pass))

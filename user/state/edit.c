@@ -11,12 +11,19 @@
 
 static int edit_check_precondition(struct edit *edit, const struct config *before)
 {
+	const char *resource = edit_text(edit, "resource");
 	const char *wanted = edit_text(edit, "if_match");
+	const char *unwanted = edit_text(edit, "if_none_match");
 
-	edit->is_stale = wanted && !etag_matches(wanted, before, edit_text(edit, "resource"));
-	return edit->is_stale ? error_set(edit->err, "If-Match: it has been changed since it was "
-						     "read, or is not there; read it again")
-			      : 0;
+	edit->is_stale = true;
+	if (wanted && !etag_matches(wanted, before, resource))
+		return error_set(edit->err,
+				 "If-Match: it has been changed since it was read, or is "
+				 "not there; read it again");
+	if (unwanted && etag_matches(unwanted, before, resource))
+		return error_set(edit->err, "If-None-Match: it is there already");
+	edit->is_stale = false;
+	return 0;
 }
 
 struct model *edit_run(edit_function function, struct edit *edit, const struct model *before)
@@ -31,7 +38,8 @@ struct model *edit_run(edit_function function, struct edit *edit, const struct m
 	result = function(edit);
 	if (!result)
 		model_inherit(edit->model, &before->running, inherited, edit->warnings);
-	if (result || model_settle(edit->model, edit->err)) {
+	if (result || model_settle(edit->model, edit->err) ||
+	    model_check_inherited_drains(edit->model, before, edit->warnings, edit->err)) {
 		shared_release(edit->model);
 		edit->model = NULL;
 	} else if (edit->changes) {

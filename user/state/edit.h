@@ -12,7 +12,7 @@ struct edit {
 	json_t *changes; /* lines for what the configuration does not show, such as drains */
 	json_t *warnings;
 	struct error *err;
-	bool is_stale; /* why it failed: the request's "if_match" does not match */
+	bool is_stale; /* why it failed: the request's "if_match" or "if_none_match" */
 };
 
 typedef int (*edit_function)(struct edit *edit);

@@ -1,8 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "state/edit.h"
 
+#include <stdlib.h>
+
 #include "config/diff.h"
+#include "config/lineage.h"
 #include "config/overlay.h"
+#include "config/overlay_follow.h"
 #include "config/validate.h"
 
 #define HIDDEN_LINES_MAX 20
@@ -22,16 +26,52 @@ static struct config_file *edit_read_file(struct edit *edit)
 				 edit->options->interfaces, edit->err);
 }
 
-/* Runs `file` with what commands had changed of the one before. */
-static int model_rebase_overlay(struct model *model, struct config_file *file, struct error *err)
+static uint64_t ports_lost(const struct port_owners *before, const struct port_owners *after)
 {
+	struct successions successions = successions_find(before, after);
+	uint64_t lost = 0;
+
+	array_for_each(each, &successions)
+		lost += each->to == NO_OWNER ? each->ports : 0;
+	free(successions.items);
+	return lost;
+}
+
+/* As when the file moves a port to a service whose ports a command has set. */
+static int model_refuse_hidden_ports(const struct model *model, const struct config *before,
+				     struct error *err)
+{
+	struct port_owners served = lineage_owners(before);
+	struct port_owners filed = lineage_owners(&model->file->config);
+	struct port_owners running = lineage_owners(&model->running);
+	uint64_t lost = ports_lost(&served, &running);
+	bool hidden;
+
+	array_for_each(owned, &filed)
+		*array_push(&running) = *owned;
+	hidden = lost && ports_lost(&served, &running) < lost;
+	free(served.items);
+	free(filed.items);
+	free(running.items);
+	return hidden ? error_set(err, "no service would have some ports that are served now and "
+				       "that the file still lists")
+		      : 0;
+}
+
+/* Runs `file` with what commands had changed of the one before. */
+static int edit_rebase_overlay(struct edit *edit, struct config_file *file,
+			       const struct config *before)
+{
+	struct model *model = edit->model;
 	const struct config *old_file = &model->file->config;
-	json_t *globals = overlay_globals_between(old_file, &model->running);
-	json_t *overlay = overlay_between(old_file, &model->running);
-	json_t *followed = overlay_follow(overlay, old_file, &file->config);
+	json_t *globals = overlay_globals_between(old_file, before);
+	json_t *overlay = overlay_between(old_file, before);
+	json_t *followed = overlay_follow(overlay, old_file, &file->config, edit->warnings);
+	struct error *err = edit->err;
 	int result = model_rebase(model, file, followed, err) ||
 		     overlay_apply_globals(&model->running, globals, err) ||
-		     config_validate(&model->running, &(struct config_error){ .err = err });
+		     config_validate(&model->running, &(struct config_error){ .err = err }) ||
+		     model_refuse_hidden_ports(model, before, err);
 
 	json_decref(followed);
 	json_decref(overlay);
@@ -72,7 +112,7 @@ static int edit_rebase(struct edit *edit, struct config_file *file)
 		return -1;
 	old_file = shared_hold(edit->model->file);
 	config_copy(&before, &edit->model->running);
-	result = model_rebase_overlay(edit->model, file, edit->err);
+	result = edit_rebase_overlay(edit, file, &before);
 	if (!result && edit_refuse_emptying(edit, &before, "reload with --allow-empty"))
 		result = error_prefix(edit->err, "%s", file->path);
 	if (!result)

@@ -186,3 +186,53 @@ void model_inherit(struct model *model, const struct config *before, json_t *lin
 	free(inheritance.predecessors);
 	free(lineage.items);
 }
+
+static bool pool_is_all_drained(const struct pool *pool)
+{
+	bool drained = false;
+
+	array_for_each(backend, &pool->backends) {
+		if (!backend->held_back)
+			return false;
+		drained |= backend->drained && !backend->removing;
+	}
+	return drained;
+}
+
+static int successor_check_drains(const struct pool *pool, const struct model *before,
+				  struct lineage predecessors, json_t *warnings, struct error *err)
+{
+	bool inherits = false;
+	bool served = false;
+
+	array_for_each(descent, &predecessors) {
+		inherits |= strcmp(descent->to, pool->name) != 0;
+		served |= !pool_is_all_drained(model_pool(before, descent->to));
+	}
+	if (!inherits || !served)
+		return 0;
+	error_format(err,
+		     "service \"%s\" inherits drains that leave none of its backends to take "
+		     "new flows; enable one",
+		     pool->name);
+	if (predecessors.count > 1)
+		return -1;
+	json_array_append_new(warnings, json_string(err->text));
+	return 0;
+}
+
+int model_check_inherited_drains(const struct model *model, const struct model *before,
+				 json_t *warnings, struct error *err)
+{
+	struct lineage backwards = { 0 };
+	int result = 0;
+
+	if (model->drains.count)
+		backwards = lineage_find(&model->running, &before->running);
+	array_for_each(pool, &model->pools)
+		if (!result && pool_is_all_drained(pool))
+			result = successor_check_drains(
+				pool, before, lineage_from(&backwards, pool->name), warnings, err);
+	free(backwards.items);
+	return result;
+}

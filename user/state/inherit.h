@@ -10,5 +10,11 @@
  */
 void model_inherit(struct model *model, const struct config *before, json_t *lines,
 		   json_t *warnings);
+/*
+ * Once it is settled: refuses a merge whose parts' drains together take all its backends. Of any
+ * other successor that is left so, it warns.
+ */
+int model_check_inherited_drains(const struct model *model, const struct model *before,
+				 json_t *warnings, struct error *err);
 /* Whether a backend that was up in `old` may count as up in `service` until it is checked there. */
 bool service_trusts_health(const struct service *service, const struct service *old);

@@ -10,8 +10,9 @@ import pytest
 from checking import (CHECK_PORT, checked, health_events, http_answer, read_request, respond,
                       server, wait_all, wait_state)
 from control import ask, held_reload, receive, send
-from lab import VIP4, wait_for
-from scenario import addresses, backend_field, names, reached, service, write_config
+from lab import ECHO_PORT, HALBACH, VIP4, wait_for
+from scenario import (addresses, assert_unmoved, backend_field, held_flows, names, reached, service,
+                      write_config)
 
 pytestmark = pytest.mark.shared_lab
 
@@ -119,3 +120,21 @@ def test_a_table_can_be_read_during_any_change(lab, balancer):
             done.set()
     assert {200} <= set.union(*(each.result() for each in readers)) <= {200, 404}
     assert set(backend_field(balancer, "state").values()) == {"up"}
+
+
+def test_a_waiting_drain_follows_a_split_and_outlasts_a_restart(lab):
+    balancer, drained = lab.balancer, lab.backends[0]
+    write_config(balancer, {"echo": service([drained], ports=[1, ECHO_PORT])})
+    balancer.start()
+    with held_flows(lab, 2) as flows:
+        waiting = balancer.spawn(HALBACH, "--socket", balancer.control_socket, "backend", "drain",
+                                 "echo", drained.address[4], "--wait", log="wait.log")
+        log = balancer.directory / "wait.log"
+        wait_for(lambda: "2 open flows" in log.read_text(), "the wait to begin")
+        write_config(balancer, {"echo": service(lab.backends, ports=1),
+                                "other": service(lab.backends)})
+        balancer.restart(signal.SIGKILL)
+        assert_unmoved(flows)
+        next(iter(flows)).close()
+        wait_for(lambda: "1 open flow left" in log.read_text(), "the wait to go on")
+    assert waiting.wait(timeout=30) == 0

@@ -24,6 +24,7 @@ def test_a_service_becomes_what_is_put(lab, balancer):
     assert ask(balancer, "PUT", ECHO, service([first]), If_Match="*").status == 412
     wanted = checked([first, second, {"address": third, "state": "draining"}], idle={"udp": "8s"})
     assert [balancer.api("PUT", ECHO, wanted)["changed"] for _ in range(2)] == [True, False]
+    assert ask(balancer, "PUT", ECHO, service([first]), If_None_Match="*").status == 412
     assert "other settings" in refusal(balancer, "service", "add", "echo", "--vip", "192.0.2.9",
                                        "--port", 1)
 

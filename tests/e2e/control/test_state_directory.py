@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from lab import wait_for
-from scenario import backend_field
+from scenario import backend_field, service, write_config
 
 pytestmark = pytest.mark.shared_lab
 
@@ -31,3 +31,9 @@ def test_settings_and_events_outlast_a_removed_directory_and_a_kill(lab, serving
     assert after[:len(before)] == before and any("service added" in e["text"] for e in before)
     assert [each["id"] for each in after] == sorted({each["id"] for each in after})
     assert f"{drained} drained (uid {os.getuid()})" in serving.halbach("events").stdout
+
+    shutil.rmtree(serving.state_directory)
+    write_config(serving, {"other": service(ports=1)}, metrics="192.0.2.99:9465")
+    serving.restart()
+    assert "cannot listen" in serving.api("GET", "/v1/status")["config"]["error"]
+    assert list(serving.api("GET", "/v1/config")["services"]) == ["echo"]

@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "cli/wait_scope.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/output.h"
+#include "util/addr.h"
+
+#define NAMED_ADDRESSES_MAX 100
+
+static bool is_listed(const json_t *addresses, const char *text)
+{
+	struct hb_addr address;
+	struct error ignored;
+	const json_t *item;
+	size_t i;
+
+	json_array_foreach(addresses, i, item)
+		if (!addr_parse(field_text(item, "address"), &address, &ignored) &&
+		    !strcmp(addr_text(&address).text, text))
+			return true;
+	return false;
+}
+
+/* For the query, so that the daemon need not describe all the others; null if it would be long. */
+static json_t *addresses_join(const json_t *addresses)
+{
+	char *text = mem_format("%s", "");
+	json_t *joined = NULL;
+
+	for (size_t i = 0; i < json_array_size(addresses) && i < NAMED_ADDRESSES_MAX; i++) {
+		char *before = text;
+
+		text = mem_format("%s%s%s", before, i ? "," : "",
+				  field_text(json_array_get(addresses, i), "address"));
+		free(before);
+	}
+	if (json_array_size(addresses) <= NAMED_ADDRESSES_MAX)
+		joined = json_string(text);
+	free(text);
+	return joined;
+}
+
+static json_t *scope_first(const struct wait_scope *scope, const char *service,
+			   const json_t *backend)
+{
+	char *key = mem_format("%s %s", service, field_text(backend, "address"));
+	json_t *first = json_object_get(scope->first, key);
+
+	free(key);
+	return first;
+}
+
+static void scope_note_first(struct wait_scope *scope, const json_t *backends)
+{
+	json_t *backend;
+	size_t i;
+
+	scope->first = json_object();
+	json_array_foreach(backends, i, backend) {
+		char *key = mem_format("%s %s", field_text(backend, "service"),
+				       field_text(backend, "address"));
+
+		json_object_set(scope->first, key, backend);
+		free(key);
+	}
+}
+
+static bool has_state(const json_t *backend, const char *state)
+{
+	return !strcmp(field_text(backend, "state"), state);
+}
+
+/* It has appeared on its way out, or has got a drain that began when the awaited one did. */
+static bool backend_inherits(const struct wait_scope *scope, const json_t *backend)
+{
+	const json_t *first = scope_first(scope, field_text(backend, "service"), backend);
+	const json_t *awaited = scope_first(scope, scope->service, backend);
+
+	if (!first)
+		return has_state(backend, "draining") || has_state(backend, "removing");
+	return has_state(backend, "draining") && !has_state(first, "draining") &&
+	       field_number(backend, "since") == field_number(awaited, "since");
+}
+
+static bool scope_has(const struct wait_scope *scope, const json_t *backend)
+{
+	if (!is_listed(scope->addresses, field_text(backend, "address")))
+		return false;
+	return !scope->service || !strcmp(field_text(backend, "service"), scope->service) ||
+	       (scope->follows_drains && backend_inherits(scope, backend));
+}
+
+json_t *wait_scope_fetch(struct invocation *call, struct wait_scope *scope,
+			 struct api_deadline *deadline)
+{
+	json_t *query = json_pack("{so*}", "address", addresses_join(scope->addresses));
+	json_t *all = client_call(
+		call, (struct api_call){ "GET", "backends", .query = query, .deadline = deadline });
+	json_t *chosen = all ? json_array() : NULL;
+	json_t *backend;
+	size_t i;
+
+	if (all && !scope->first)
+		scope_note_first(scope, all);
+	json_array_foreach(all, i, backend)
+		if (scope_has(scope, backend))
+			json_array_append(chosen, backend);
+	json_decref(all);
+	return chosen;
+}

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The backends that a wait is for. Services may be renamed or split while it lasts. */
+#pragma once
+
+#include "cli/client.h"
+
+struct wait_scope {
+	const char *service; /* null for all */
+	const json_t *addresses; /* [{"address"}] */
+	bool follows_drains; /* into the services that inherit them */
+	json_t *first; /* "SERVICE ADDRESS": the backend at the first look; the caller frees it */
+};
+
+/* A list of the backends as they are now, or null. */
+json_t *wait_scope_fetch(struct invocation *call, struct wait_scope *scope,
+			 struct api_deadline *deadline);
