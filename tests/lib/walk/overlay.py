@@ -40,10 +40,10 @@ def rebase(old_file, running, new_file):
         if len(sources[name]) > 1 or _changes_targets(base, changed) and (
                 successors > 1 or shape(service) != shape(base)):
             raise Unspecified
-        # A part of a split that has none of the backends may be a new service instead.
-        if successors > 1 and not service["backends"].keys() & base["backends"].keys():
-            raise Unspecified
-        if changed:
+        if successors > 1 and name != touched[0] \
+                and not service["backends"].keys() & base["backends"].keys():
+            result[name] = copy.deepcopy(service)
+        elif changed:
             result[name] = _with_changes(service, base, changed)
     for name in sorted(running.keys() - old_file.keys()):
         if sources.get(name):
