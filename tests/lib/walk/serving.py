@@ -42,14 +42,17 @@ class Serving:
         self._choices = [plain]
         if starting or plain.shortage:
             self._choices = [self._with(each) for each in _subsets(pool.outgoing)]
+        if starting and pool.outgoing:
+            # A handover that waits makes do with the healthy ones, if newcomers can meet the rest.
+            self._choices += [self._with(each, min_healthy=1) for each in _subsets(pool.outgoing)]
         self.must = set.intersection(*(each.serving for each in self._choices))
         self.may = set.union(*(each.serving for each in self._choices))
         if len(self._choices) > 1:
             self._allow_for_handover()
 
-    def _with(self, outgoing):
+    def _with(self, outgoing, **settings):
         backends = {**self._listed, **{each: self._pool.removing[each] for each in outgoing}}
-        return _choose(self._service, backends, self._healthy)
+        return _choose({**self._service, **settings}, backends, self._healthy)
 
     def _allow_for_handover(self):
         pool = self._pool
