@@ -273,9 +273,26 @@ TEST(services_that_exchange_only_their_ports_keep_drains_and_commands)
 	shared_release(model);
 }
 
+TEST(saving_what_runs_over_the_file_changes_nothing)
+{
+	struct model *model = model_of(SERVICES SERVICE("web", "80, 81", BOTH));
+	struct edit_result result;
+
+	change(&model, edit_service_set, "{'service': 'web', 'settings': {'ports': 80}}");
+	change(&model, edit_service_add,
+	       "{'service': 'b', 'settings': {'vips': '192.0.2.10', 'ports': 81, 'backends': "
+	       "'10.0.0.1'}}");
+	change_web(&model, edit_backends_add, "'10.0.0.3'");
+	result = reload(&model, SERVICES SERVICE("web", "80", BOTH ", 10.0.0.3")
+					SERVICE("b", "81", "10.0.0.1"));
+	assert_true(!result.status && !result.changes && !result.warnings);
+	shared_release(model);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(saving_what_runs_over_the_file_changes_nothing),
 		cmocka_unit_test(services_that_exchange_only_their_ports_keep_drains_and_commands),
 		cmocka_unit_test(removing_a_service_ends_no_drain_of_another),
 		cmocka_unit_test(a_merge_takes_from_commands_only_what_harms_no_part),

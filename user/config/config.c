@@ -121,6 +121,21 @@ void config_remove(struct config *config, struct service *service)
 	array_remove(&config->services, service);
 }
 
+bool service_equal(const struct service *a, const struct service *b)
+{
+	for (const struct setting *setting = service_settings; setting->key; setting++)
+		if (!setting_equal(setting, a, b))
+			return false;
+	for (size_t i = 0; i < a->backends.count && i < b->backends.count; i++) {
+		struct backend_config backend = a->backends.items[i];
+
+		backend.source = b->backends.items[i].source;
+		if (memcmp(&backend, &b->backends.items[i], sizeof(backend)) != 0)
+			return false;
+	}
+	return a->backends.count == b->backends.count;
+}
+
 bool service_has_vip(const struct service *service, const struct hb_addr *address)
 {
 	array_for_each(vip, &service->vips)

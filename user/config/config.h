@@ -127,6 +127,8 @@ void config_remove(struct config *config, struct service *service);
 const struct service *service_defaults(void);
 const struct backend_config *backend_defaults(void);
 
+/* In their settings and backends, whatever their names and the backends' sources. */
+bool service_equal(const struct service *a, const struct service *b);
 bool service_has_vip(const struct service *service, const struct hb_addr *address);
 struct backend_config *service_find(const struct service *service,
 				    const struct hb_backend_key *key);

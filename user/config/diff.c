@@ -149,14 +149,6 @@ static void describe_hidden_backends(const struct service *old, const struct ser
 	}
 }
 
-static bool services_differ(const struct service *old, const struct service *service)
-{
-	for (const struct setting *setting = service_settings; setting->key; setting++)
-		if (!setting_equal(setting, old, service))
-			return true;
-	return !array_equal(&old->backends, &service->backends);
-}
-
 void diff_describe_hidden(const struct config *old_file, const struct config *file,
 			  const struct config *running, json_t *lines)
 {
@@ -170,7 +162,7 @@ void diff_describe_hidden(const struct config *old_file, const struct config *fi
 		const struct service *in_force = config_find(running, service->name);
 		char *subject;
 
-		if (old && !strcmp(old->name, service->name) && !services_differ(old, service))
+		if (old && !strcmp(old->name, service->name) && service_equal(old, service))
 			continue;
 		subject = mem_format("%s: ", service->name);
 		if (in_force) {

@@ -2,6 +2,7 @@
 #include "state/edit.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "config/diff.h"
 #include "config/lineage.h"
@@ -37,9 +38,17 @@ static uint64_t ports_lost(const struct port_owners *before, const struct port_o
 	return lost;
 }
 
+static bool service_keeps_ports(const struct service *service, const struct config *old_file)
+{
+	const struct service *old = config_find(old_file, service->name);
+
+	return old && old->protocols == service->protocols &&
+	       array_equal(&old->vips, &service->vips) && array_equal(&old->ports, &service->ports);
+}
+
 /* As when the file moves a port to a service whose ports a command has set. */
-static int model_refuse_hidden_ports(const struct model *model, const struct config *before,
-				     struct error *err)
+static int model_refuse_hidden_ports(const struct model *model, const struct config *old_file,
+				     const struct config *before, struct error *err)
 {
 	struct port_owners served = lineage_owners(before);
 	struct port_owners filed = lineage_owners(&model->file->config);
@@ -48,7 +57,9 @@ static int model_refuse_hidden_ports(const struct model *model, const struct con
 	bool hidden;
 
 	array_for_each(owned, &filed)
-		*array_push(&running) = *owned;
+		if (!service_keeps_ports(&model->file->config.services.items[owned->owner],
+					 old_file))
+			*array_push(&running) = *owned;
 	hidden = lost && ports_lost(&served, &running) < lost;
 	free(served.items);
 	free(filed.items);
@@ -58,7 +69,7 @@ static int model_refuse_hidden_ports(const struct model *model, const struct con
 		      : 0;
 }
 
-/* Runs `file` with what commands had changed of the one before. */
+/* Runs `file` with what commands had changed of the one before, which the caller holds. */
 static int edit_rebase_overlay(struct edit *edit, struct config_file *file,
 			       const struct config *before)
 {
@@ -68,10 +79,17 @@ static int edit_rebase_overlay(struct edit *edit, struct config_file *file,
 	json_t *overlay = overlay_between(old_file, before);
 	json_t *followed = overlay_follow(overlay, old_file, &file->config, edit->warnings);
 	struct error *err = edit->err;
-	int result = model_rebase(model, file, followed, err) ||
-		     overlay_apply_globals(&model->running, globals, err) ||
-		     config_validate(&model->running, &(struct config_error){ .err = err }) ||
-		     model_refuse_hidden_ports(model, before, err);
+	int result;
+
+	/* As when what runs has been saved over the file, with the names that commands gave. */
+	array_for_each(service, &file->config.services)
+		if (config_find(before, service->name) &&
+		    service_equal(service, config_find(before, service->name)))
+			json_object_del(followed, service->name);
+	result = model_rebase(model, file, followed, err) ||
+		 overlay_apply_globals(&model->running, globals, err) ||
+		 config_validate(&model->running, &(struct config_error){ .err = err }) ||
+		 model_refuse_hidden_ports(model, old_file, before, err);
 
 	json_decref(followed);
 	json_decref(overlay);

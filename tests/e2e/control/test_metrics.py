@@ -101,7 +101,11 @@ def test_the_listener_follows_the_file_and_a_taken_port_stops_no_start(lab, expo
     assert "cannot listen" in refusal(exporting, "reload") and scrape(exporting)
     configure(metrics="127.0.0.1:9466")
     assert "cannot listen on 127.0.0.1:9466" in refusal(exporting, "reload")
-    exporting.restart()
+    configure(metrics="127.0.0.1:9467")
+    exporting.cli("reload")
+    exporting.stop()
+    start_echo(exporting, [9467])
+    exporting.start()
     assert "cannot listen" in exporting.cli("status")["warnings"][0]
     configure()
     assert not exporting.cli("reload")["warnings"]

@@ -14,7 +14,7 @@ from lab import HALBACH, run
 DRAIN = ["backend", "drain", "web", "10.0.1.11"]
 ENABLE = ["backend", "enable", "web", "10.0.1.11"]
 CHANGED = {"changes": ["done"]}
-STARTING = [{"address": "10.0.1.11", "state": "starting"}]
+STARTING = [{"service": "web", "address": "10.0.1.11", "state": "starting"}]
 
 # The command; the answers before the silence, or None for a full queue; what it must say.
 CASES = [

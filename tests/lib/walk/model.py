@@ -4,7 +4,7 @@
 import copy
 from dataclasses import dataclass, field
 
-from .services import Unspecified, owners, predecessors, shape
+from .services import Refused, Unspecified, predecessors, shape
 from .serving import Serving
 
 
@@ -73,6 +73,19 @@ class Model:
         self.running, self.pools = services, {}
         for name in services:
             self._inherit(name, before, sources[name])
+        for name in before.running.keys() & services.keys():
+            elsewhere = {address for other in services if name in sources[other]
+                         for address in services[other]["backends"]}
+            self.pools[name].drained |= (
+                before.pools[name].drained & services[name]["backends"].keys()) - elsewhere
+        for name in services:
+            if len(sources[name]) > 1 and self._is_all_drained(name) \
+                    and not all(map(before._is_all_drained, sources[name])):
+                raise Refused(f"{name} would have only drained backends")
+
+    def _is_all_drained(self, name):
+        return not self.in_service(name) and bool(
+            self.pools[name].drained & self.running[name]["backends"].keys())
 
     def _inherit(self, name, before, sources):
         pool = self.pools[name] = Pool()
@@ -85,7 +98,8 @@ class Model:
                     for address, backend in old["backends"].items()):
                 raise Unspecified
             pool.drained |= old_pool.drained
-            pool.outgoing |= old_pool.outgoing | before.in_service(source)
+            if len(sources) == 1 or source == name:
+                pool.outgoing |= old_pool.outgoing | before.in_service(source)
             for address, backend in {**old_pool.removing, **old["backends"]}.items():
                 pool.removing[address] = _combined(pool.removing.get(address, backend), backend)
             had |= old["backends"].keys()
@@ -121,11 +135,6 @@ class Model:
         pool.replaced.discard(address)
 
     def remove_service(self, name):
-        """What a service on `any` does not take over goes at once, with its drains."""
-        rest = {other: each for other, each in self.running.items() if other != name}
-        if owners(rest).keys() & {target for target, owner in owners(self.running).items()
-                                  if owner == name}:
-            # One rule ends its drains and its flows, and another hands them to the successor.
-            raise Unspecified
-        self.pools[name].drained.clear()
-        self.run(rest)
+        """It goes at once, with its drains, even if a service on `any` gets its targets."""
+        del self.running[name], self.pools[name]
+        self.run(dict(self.running))

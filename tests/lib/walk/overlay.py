@@ -32,7 +32,7 @@ def rebase(old_file, running, new_file):
     result = {}
     for name, service in new_file.items():
         touched = [each for each in sources[name] if running.get(each) != old_file[each]]
-        if not touched:
+        if not touched or running.get(name) == service:
             result[name] = copy.deepcopy(service)
             continue
         base, changed = old_file[touched[0]], running.get(touched[0])
@@ -46,7 +46,7 @@ def rebase(old_file, running, new_file):
         elif changed:
             result[name] = _with_changes(service, base, changed)
     for name in sorted(running.keys() - old_file.keys()):
-        if sources.get(name):
+        if sources.get(name) and running[name] != new_file[name]:
             raise Unspecified
         result[name] = _with_changes(new_file.get(name, new_service()), DEFAULTS, running[name])
     return result
