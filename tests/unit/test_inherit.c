@@ -5,6 +5,7 @@
 #define SERVICE(name, ports, backends) \
 	"  " name ": {vips: 192.0.2.10, ports: [" ports "], backends: [" backends "]}\n"
 #define BOTH "10.0.0.1, 10.0.0.2"
+#define SPARE(address) "{address: " address ", backup: true}"
 
 /* Its first backend is drained, and its second is down. */
 static struct model *troubled_web(const char *yaml)
@@ -144,6 +145,17 @@ TEST(removing_a_service_ends_no_drain_of_another)
 	shared_release(model);
 }
 
+TEST(a_service_can_be_removed_from_above_one_that_is_all_drained)
+{
+	struct model *model =
+		model_of(SERVICES SERVICE("web", "any", "10.0.0.1") SERVICE("api", "443", BOTH));
+
+	change_web(&model, edit_backends_drain, "'10.0.0.1'");
+	change(&model, edit_service_remove, "{'service': 'api'}");
+	assert_pool(model, "web", "10.0.0.1 draining");
+	shared_release(model);
+}
+
 TEST(a_merge_takes_from_commands_only_what_harms_no_part)
 {
 	static const char *const parts =
@@ -199,6 +211,18 @@ TEST(a_backend_that_comes_with_one_port_takes_no_new_flows_of_the_others)
 			    SERVICE("b", "81, 443", "10.0.0.2, 10.0.0.3"),
 		    0);
 	assert_pool(model, "b", "10.0.0.1 removing, 10.0.0.2 starting, 10.0.0.3 starting");
+	shared_release(model);
+}
+
+TEST(a_backend_that_a_merge_lets_go_is_a_backup_only_if_it_was_in_every_part)
+{
+	struct model *model = model_of(
+		SERVICES SERVICE("a", "80", "10.0.0.1, " SPARE("10.0.0.2") ", " SPARE("10.0.0.3"))
+			SERVICE("b", "81", BOTH ", " SPARE("10.0.0.3")));
+
+	must_reload(&model, SERVICES SERVICE("a", "80, 81", "10.0.0.1"), 0);
+	assert_false(backend_in(model, "a", "10.0.0.2")->config.backup);
+	assert_true(backend_in(model, "a", "10.0.0.3")->config.backup);
 	shared_release(model);
 }
 
@@ -309,6 +333,9 @@ int main(void)
 		cmocka_unit_test(a_merge_keeps_the_drains_and_backends_of_all_parts),
 		cmocka_unit_test(a_service_that_a_command_removes_leaves_nothing_to_another),
 		cmocka_unit_test(what_commands_changed_follows_a_rename_and_a_split),
+		cmocka_unit_test(a_service_can_be_removed_from_above_one_that_is_all_drained),
+		cmocka_unit_test(
+			a_backend_that_a_merge_lets_go_is_a_backup_only_if_it_was_in_every_part),
 		cmocka_unit_test(a_rename_does_not_get_past_the_guard_against_emptying),
 		cmocka_unit_test(a_reload_tells_of_the_changes_that_commands_hide),
 		cmocka_unit_test(a_service_that_the_file_has_named_goes_when_the_file_drops_it),

@@ -39,7 +39,8 @@ struct model *edit_run(edit_function function, struct edit *edit, const struct m
 	if (!result)
 		model_inherit(edit->model, &before->running, inherited, edit->warnings);
 	if (result || model_settle(edit->model, edit->err) ||
-	    model_check_inherited_drains(edit->model, before, edit->warnings, edit->err)) {
+	    (json_array_size(inherited) &&
+	     model_check_inherited_drains(edit->model, before, edit->warnings, edit->err))) {
 		shared_release(edit->model);
 		edit->model = NULL;
 	} else if (edit->changes) {

@@ -71,6 +71,8 @@ static void pool_inherit(struct inheritance *inheritance, const struct descent *
 			continue;
 		}
 		heir = model_add_backend(inheritance->model, service->name, &backend->key);
+		/* The UDP flows that it has as a primary of either part are not to fail back. */
+		heir->config.backup &= backend->config.backup;
 		/* Of two predecessors that have it, one that is not letting it go counts. */
 		if (heir->since && (!listed || !heir->removing || backend->removing))
 			continue;

@@ -37,6 +37,7 @@ class Serving:
         self._starting = starting
         self._listed = {address: service["backends"][address] for address in model.in_service(name)}
         self._healthy = (self._listed.keys() | pool.outgoing) - model.failing - starting
+        self._some_listed_pass = bool(self._healthy & self._listed.keys())
         plain = self._with(())
         self.is_short = plain.shortage
         self._choices = [plain]
@@ -73,6 +74,10 @@ class Serving:
         if address in self.failing and health_counts and (
                 protocol == "udp" or self._service["on_down"] == "move"):
             return EITHER if address in self._starting else MOVES
+        if address in self.failing & self._pool.outgoing and self._some_listed_pass and (
+                protocol == "udp" or self._service["on_down"] == "move"):
+            # In a handover its health counts in a shortage too, once a listed backend passes.
+            return EITHER
         if protocol == "udp" and backend["backup"] and address not in choice.serving:
             # While other backups serve, the rule for backups and that for drains disagree.
             return EITHER if choice.backups else MOVES
