@@ -18,7 +18,7 @@ struct change_answer {
 	const char *etag; /* of what the change has made, or "" */
 };
 
-#define NO_UID ((uid_t)-1)
+#define NO_UID ((uid_t)UINT32_MAX)
 
 struct change {
 	edit_function edit; /* null changes nothing in the model */

@@ -62,10 +62,11 @@ static int client_reach(struct invocation *call, struct exchange *exchange, bool
 	int fd;
 
 	for (; (fd = socket_connect(call->socket)) < 0; clock_sleep_ms(RETRY_MS)) {
-		if (errno == EAGAIN && clock_ms() >= exchange->until_ms)
-			return exchange_miss(call, exchange);
-		if (errno == EAGAIN)
+		if (errno == EAGAIN) {
+			if (clock_ms() >= exchange->until_ms)
+				return exchange_miss(call, exchange);
 			continue;
+		}
 		if (errno != ENOENT && errno != ECONNREFUSED)
 			return error_set(&call->err, "cannot open %s: %m%s", call->socket,
 					 errno == EACCES

@@ -169,8 +169,7 @@ static const char *setting_key_in(const struct setting *setting, const char *gro
 		       : NULL;
 }
 
-/* Inside { }, a comma ends a value. `cut` is the setting that the key may be a piece of, or null.
- */
+/* Inside { }, a comma ends a value. `cut` is the setting that the key may be from, or null. */
 static int settings_refuse_key(const struct setting *table, const char *group, const char *key,
 			       const struct setting *cut, const char *const *others,
 			       struct error *err)

@@ -17,7 +17,6 @@ struct checker *checker_open(struct event_base *base, const struct checker_hooks
 void checker_close(struct checker *checker);
 /* For any thread. */
 void checker_sort(struct probe_spec **specs, size_t count);
-/* They are sorted. From now on exactly these run; those that already do keep their state and pace.
- */
+/* Sorted. From now on exactly these run; those that already do keep their state and pace. */
 void checker_sync(struct checker *checker, struct probe_spec *const *specs, size_t count);
 struct checker_counts checker_count(const struct checker *checker);

@@ -21,8 +21,7 @@ bool verdict_queue_is_empty(struct verdict_queue *queue);
 /* Whether a backend has failed since the last verdict_queue_take(). */
 bool verdict_queue_has_new_loss(struct verdict_queue *queue);
 
-/* The rest are for one thread at a time. This takes over the lineage to the next pass's services.
- */
+/* The rest are for one thread at a time. This takes the lineage to the next pass's services. */
 uint64_t verdict_queue_advance(struct verdict_queue *queue, struct lineage lineage);
 /* The next service's, which last until the next call; or none. */
 struct health_verdicts verdict_queue_take(struct verdict_queue *queue, bool only_losses,
