@@ -117,6 +117,17 @@ static void queued_refuse(struct change_queue *queue, struct queued_change *queu
 	queued_answer(queued, outcome, json_pack("{ss}", "error", err->text));
 }
 
+void warnings_note(const json_t *warnings)
+{
+	size_t count = json_array_size(warnings);
+
+	for (size_t i = 0; i < count && i < LOGGED_LINES_MAX; i++)
+		event_note("change", NULL, "warning: %s",
+			   json_string_value(json_array_get(warnings, i)));
+	if (count > LOGGED_LINES_MAX)
+		event_note("change", NULL, "and %zu more warnings", count - LOGGED_LINES_MAX);
+}
+
 static void queued_accept(struct change_queue *queue, struct queued_change *queued,
 			  json_t *forecast)
 {
@@ -136,6 +147,8 @@ static void queued_accept(struct change_queue *queue, struct queued_change *queu
 	if (made > LOGGED_LINES_MAX)
 		event_note("change", change_fields(change), "and %zu more changes",
 			   made - LOGGED_LINES_MAX);
+	if (!change->done)
+		warnings_note(queued->warnings);
 	json_object_update(reply, forecast);
 	queued_answer(queued, CHANGE_DONE, reply);
 }

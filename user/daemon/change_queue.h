@@ -50,3 +50,6 @@ void change_queue_cancel(struct change_queue *queue);
 struct reload_status change_queue_reloads(const struct change_queue *queue);
 /* For a file that was refused at start. It stands until a reload. */
 void change_queue_set_file_error(struct change_queue *queue, const struct error *err);
+
+/* Makes events of a change's warnings, where there is no client to tell. */
+void warnings_note(const json_t *warnings);

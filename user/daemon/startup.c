@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include "daemon/change_queue.h"
 #include "state/edit.h"
 
 static struct model *model_first(const struct file_options *options, bool has_file,
@@ -19,9 +20,9 @@ static struct model *model_first(const struct file_options *options, bool has_fi
 
 /* The stored model, on top of the file as it is now or of the last good one; or null. */
 static struct model *model_at_start(const struct file_options *options, const struct model *stored,
-				    bool read_file, struct error *err)
+				    bool read_file, json_t *warnings, struct error *err)
 {
-	struct edit edit = { .options = options, .err = err };
+	struct edit edit = { .options = options, .warnings = warnings, .err = err };
 
 	if (stored)
 		return edit_run(read_file ? edit_reload : edit_resume, &edit, stored);
@@ -36,7 +37,8 @@ static struct model *model_at_start(const struct file_options *options, const st
 static int startup_try(struct startup *startup, const struct model *stored, bool read_file,
 		       struct error *err)
 {
-	struct model *model = model_at_start(startup->options, stored, read_file, err);
+	json_t *warnings = json_array();
+	struct model *model = model_at_start(startup->options, stored, read_file, warnings, err);
 	/*
 	 * An earlier release's directory is left as it is until the whole start has succeeded, so
 	 * that the release can still read it after a failure.
@@ -56,6 +58,9 @@ static int startup_try(struct startup *startup, const struct model *stored, bool
 		reconcile_run(&pass);
 		*err = pass.err;
 	}
+	if (!pass.result)
+		warnings_note(warnings);
+	json_decref(warnings);
 	shared_release(model);
 	json_decref(pass.offloads);
 	json_decref(pass.problems);

@@ -66,6 +66,22 @@ def test_sighup_with_a_bad_file_is_reported_and_changes_nothing(lab, from_file):
     assert reached(lab) == names(lab.backends[:2])
 
 
+def test_warnings_that_no_client_hears_are_events(lab, from_file):
+    def warned_of(weight):
+        return [each for each in from_file.api("GET", "/v1/events")
+                if each["text"].startswith("warning:") and str(weight) in each["text"]]
+
+    first, second = addresses(lab.backends[:2])
+    from_file.cli("backend", "set", "echo", first, "--weight", 7)
+    write_config(from_file, {"echo": service([{"address": first, "weight": 555}, second])})
+    from_file.daemon.send_signal(signal.SIGHUP)
+    wait_for(lambda: warned_of(555), "the warning of the reload")
+
+    write_config(from_file, {"echo": service([{"address": first, "weight": 666}, second])})
+    from_file.restart()
+    assert len(warned_of(666)) == 1
+
+
 def test_a_reordered_file_changes_nothing(lab, from_file):
     table = fingerprint(from_file)
     write_config(from_file, {"echo": service(lab.backends[1::-1])})
