@@ -107,10 +107,12 @@ static json_t *backend_describe(struct view *view, const struct applied_backend 
 
 	if (inspect_traffic(snapshot->dataplane, planned->id, &traffic, view->err))
 		return NULL;
-	return json_pack("{ss ss ss ss* so sI si sb sf sI sI sI sI sI sI so}", "service",
+	return json_pack("{ss ss ss ss* so so* sI si sb sf sI sI sI sI sI sI so}", "service",
 			 backend->service->name, "address", backend_key_text(&backend->key).text,
 			 "state", applied_backend_state_name(backend), "drained_by",
 			 backend_drained_by(backend), "reason", backend_reason(snapshot, backend),
+			 "inherited",
+			 state->inherited_ms ? json_real((double)state->inherited_ms / 1000) : NULL,
 			 "since", (json_int_t)clock_to_wall_ms(state->since) / 1000, "weight",
 			 state->config.weight, "backup", state->config.backup, "share",
 			 (double)planned->slots / backend->service->table_size, "flows",

@@ -37,6 +37,7 @@ int wait_begin(struct invocation *call, struct wait_limit *limit)
 	if (duration_parse(flag_text(call, "timeout") ?: DEFAULT_TIMEOUT, &limit->timeout_ms,
 			   &call->err))
 		return error_prefix(&call->err, "--timeout");
+	limit->began_ms = clock_wall_ms();
 	limit->deadline = (struct api_deadline){ .at_ms = clock_ms() + limit->timeout_ms };
 	return 0;
 }
@@ -169,7 +170,7 @@ enum exit_status wait_for_backends(struct invocation *call, enum awaited awaited
 				   struct wait_limit *limit, json_t **final)
 {
 	struct waiting waiting = { awaited, &limit->deadline,
-				   .scope = { service, addresses,
+				   .scope = { service, addresses, limit->began_ms,
 					      .follows_drains = awaited == AWAIT_DRAINED },
 				   .packets = -1 };
 	enum exit_status status;
@@ -182,6 +183,6 @@ enum exit_status wait_for_backends(struct invocation *call, enum awaited awaited
 			break;
 		wait_pause(limit, asked_ms);
 	}
-	json_decref(waiting.scope.first);
+	json_decref(waiting.scope.unrelated);
 	return status;
 }

@@ -15,6 +15,7 @@ enum awaited {
 };
 
 struct wait_limit {
+	int64_t began_ms; /* by the wall clock */
 	uint32_t timeout_ms;
 	struct api_deadline deadline; /* for all of the command's calls */
 };
@@ -23,8 +24,7 @@ struct wait_limit {
 int wait_begin(struct invocation *call, struct wait_limit *limit);
 /* Sleeps between two looks, of which the last was asked for at `asked_ms`. */
 void wait_pause(const struct wait_limit *limit, int64_t asked_ms);
-/* After a change. `service` may be null for all. `*final` gets the backends as last seen, if any.
- */
+/* After a change. A null `service` is all. `*final` gets the backends as last seen, if any. */
 enum exit_status wait_for_backends(struct invocation *call, enum awaited awaited,
 				   const char *service, const json_t *addresses,
 				   struct wait_limit *limit, json_t **final);

@@ -42,14 +42,9 @@ static json_t *addresses_join(const json_t *addresses)
 	return joined;
 }
 
-static json_t *scope_first(const struct wait_scope *scope, const char *service,
-			   const json_t *backend)
+static char *backend_name(const json_t *backend)
 {
-	char *key = mem_format("%s %s", service, field_text(backend, "address"));
-	json_t *first = json_object_get(scope->first, key);
-
-	free(key);
-	return first;
+	return mem_format("%s %s", field_text(backend, "service"), field_text(backend, "address"));
 }
 
 static void scope_note_first(struct wait_scope *scope, const json_t *backends)
@@ -57,14 +52,18 @@ static void scope_note_first(struct wait_scope *scope, const json_t *backends)
 	json_t *backend;
 	size_t i;
 
-	scope->first = json_object();
+	scope->unrelated = json_object();
 	json_array_foreach(backends, i, backend) {
-		char *key = mem_format("%s %s", field_text(backend, "service"),
-				       field_text(backend, "address"));
+		char *name = backend_name(backend);
 
-		json_object_set(scope->first, key, backend);
-		free(key);
+		json_object_set(scope->unrelated, name, backend);
+		free(name);
 	}
+}
+
+static double inherited_at(const json_t *backend)
+{
+	return json_number_value(json_object_get(backend, "inherited"));
 }
 
 static bool has_state(const json_t *backend, const char *state)
@@ -72,19 +71,23 @@ static bool has_state(const json_t *backend, const char *state)
 	return !strcmp(field_text(backend, "state"), state);
 }
 
-/* It has appeared on its way out, or has got a drain that began when the awaited one did. */
-static bool backend_inherits(const struct wait_scope *scope, const json_t *backend)
+/* It is on its way out, and has appeared or taken over flows since the command began. */
+static bool backend_inherits(struct wait_scope *scope, const json_t *backend)
 {
-	const json_t *first = scope_first(scope, field_text(backend, "service"), backend);
-	const json_t *awaited = scope_first(scope, scope->service, backend);
+	char *name = backend_name(backend);
+	double at = inherited_at(backend);
+	bool related;
 
-	if (!first)
-		return has_state(backend, "draining") || has_state(backend, "removing");
-	return has_state(backend, "draining") && !has_state(first, "draining") &&
-	       field_number(backend, "since") == field_number(awaited, "since");
+	/* The daemon forgets that time when it restarts, and the wall clock may step back. */
+	if (at > (double)scope->began_ms / 1000 ||
+	    (at && at != inherited_at(json_object_get(scope->unrelated, name))))
+		json_object_del(scope->unrelated, name);
+	related = !json_object_get(scope->unrelated, name);
+	free(name);
+	return related && (has_state(backend, "draining") || has_state(backend, "removing"));
 }
 
-static bool scope_has(const struct wait_scope *scope, const json_t *backend)
+static bool scope_has(struct wait_scope *scope, const json_t *backend)
 {
 	if (!is_listed(scope->addresses, field_text(backend, "address")))
 		return false;
@@ -102,7 +105,7 @@ json_t *wait_scope_fetch(struct invocation *call, struct wait_scope *scope,
 	json_t *backend;
 	size_t i;
 
-	if (all && !scope->first)
+	if (all && !scope->unrelated)
 		scope_note_first(scope, all);
 	json_array_foreach(all, i, backend)
 		if (scope_has(scope, backend))

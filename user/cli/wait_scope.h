@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* The backends that a wait is for. Services may be renamed or split while it lasts. */
+/* The backends that a wait is for. Services may be renamed, split or merged while it lasts. */
 #pragma once
 
 #include "cli/client.h"
@@ -7,8 +7,10 @@
 struct wait_scope {
 	const char *service; /* null for all */
 	const json_t *addresses; /* [{"address"}] */
+	int64_t began_ms; /* of the command, by the wall clock */
 	bool follows_drains; /* into the services that inherit them */
-	json_t *first; /* "SERVICE ADDRESS": the backend at the first look; the caller frees it */
+	/* "SERVICE ADDRESS": those of the first look that have inherited nothing since. */
+	json_t *unrelated; /* the caller frees it */
 };
 
 /* A list of the backends as they are now, or null. */

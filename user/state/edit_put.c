@@ -15,8 +15,8 @@ static const char *const service_facts[] = { "name",	   "fingerprint", "shortage
 					     "handshakes", "sources",	  NULL };
 
 static const char *const backend_facts[] = {
-	"service",	"reason",	   "drained_by", "since", "share", "flows", "half_open",
-	"flows_age_ms", "unseen_flows_ms", "packets",	 "bytes", "path",  NULL
+	"service",	"reason",	   "drained_by", "since", "share", "flows",	"half_open",
+	"flows_age_ms", "unseen_flows_ms", "packets",	 "bytes", "path",  "inherited", NULL
 };
 
 static bool member_is(const json_t *object, const char *key, const char *text)
@@ -33,16 +33,16 @@ static void facts_drop(json_t *object, const char *const *keys)
 /* In what GET gives, `state` mostly tells how a backend is, and not how it is configured. */
 static void backend_wish(json_t *item)
 {
-	static const char *const found[] = { "starting", "down", "replica" };
+	size_t members = json_object_size(item);
 	bool is_found =
 		member_is(item, "state", "draining") && (member_is(item, "drained_by", "command") ||
 							 member_is(item, "drained_by", "check"));
 
-	for (size_t i = 0; i < ARRAY_SIZE(found); i++)
-		is_found |= member_is(item, "state", found[i]);
-	if (is_found)
-		json_object_del(item, "state");
 	facts_drop(item, backend_facts);
+	/* With no figures beside it, `down` may be a wish to take it out, and is refused. */
+	is_found |= member_is(item, "state", "down") && json_object_size(item) < members;
+	if (is_found || member_is(item, "state", "starting") || member_is(item, "state", "replica"))
+		json_object_del(item, "state");
 }
 
 static void backends_wish(json_t *list)

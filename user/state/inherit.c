@@ -15,8 +15,7 @@ struct inheritance {
 	const struct config *before;
 	const struct lineage *lineage;
 	uint32_t *predecessors; /* how many each service has */
-	/* For backends that a part of a split or merge does not list. Each takes an id of its own.
-	 */
+	/* For backends that a part of a split or merge does not list. Each takes an id. */
 	size_t room;
 	size_t left_out;
 };
@@ -51,6 +50,14 @@ static void backend_only_keep_flows(struct backend_state *backend, const struct 
 	backend->handover = false;
 }
 
+static void backend_check_afresh(struct backend_state *backend)
+{
+	if (backend->health != HEALTH_UP)
+		return;
+	backend->health = HEALTH_STARTING;
+	backend->awaited_ms = backend->health_since = 0;
+}
+
 static void pool_inherit(struct inheritance *inheritance, const struct descent *descent,
 			 const struct pool *old)
 {
@@ -74,16 +81,16 @@ static void pool_inherit(struct inheritance *inheritance, const struct descent *
 		/* The UDP flows that it has as a primary of either part are not to fail back. */
 		heir->config.backup &= backend->config.backup;
 		/* Of two predecessors that have it, one that is not letting it go counts. */
-		if (heir->since && (!listed || !heir->removing || backend->removing))
-			continue;
-		*heir = *backend;
-		inheritance->room -= !listed && (merged || split);
-		if (!listed && merged)
-			backend_only_keep_flows(heir, service);
-		if (!trusts && heir->health == HEALTH_UP) {
-			heir->health = HEALTH_STARTING;
-			heir->awaited_ms = heir->health_since = 0;
+		if (!heir->since || (listed && heir->removing && !backend->removing)) {
+			*heir = *backend;
+			inheritance->room -= !listed && (merged || split);
+			if (!listed && merged)
+				backend_only_keep_flows(heir, service);
+			if (!trusts)
+				backend_check_afresh(heir);
 		}
+		if (other)
+			heir->inherited_ms = clock_wall_ms();
 	}
 }
 

@@ -44,6 +44,7 @@ struct backend_state {
 	enum health health;
 	int64_t health_since;
 	int64_t awaited_ms; /* while starting, only a check that began after this counts */
+	int64_t inherited_ms; /* the wall time when it last took over another service's flows */
 	uint32_t health_changes; /* since the daemon started */
 	uint32_t ramp; /* from 1 to RAMP_STEPS */
 };

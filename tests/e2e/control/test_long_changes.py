@@ -138,3 +138,39 @@ def test_a_waiting_drain_follows_a_split_and_outlasts_a_restart(lab):
         next(iter(flows)).close()
         wait_for(lambda: "1 open flow left" in log.read_text(), "the wait to go on")
     assert waiting.wait(timeout=30) == 0
+
+
+@pytest.mark.parametrize("listed", [True, False], ids=["drained-there-too", "dropped"])
+def test_a_waiting_drain_follows_its_flows_into_a_service_that_existed(lab, listed):
+    balancer, (drained, kept, _) = lab.balancer, lab.backends
+    write_config(balancer, {"echo": service([drained]), "site": service([drained, kept], ports=1)})
+    balancer.start()
+    with held_flows(lab, 2) as flows:
+        balancer.halbach("backend", "drain", "site", drained.address[4])
+        waiting = balancer.spawn(HALBACH, "--socket", balancer.control_socket, "backend", "drain",
+                                 "echo", drained.address[4], "--wait", log="wait.log")
+        log = balancer.directory / "wait.log"
+        wait_for(lambda: "2 open flows" in log.read_text(), "the wait to begin")
+        write_config(balancer, {"site": service([drained, kept] if listed else [kept],
+                                                ports=[1, ECHO_PORT])})
+        balancer.halbach("reload")
+        assert_unmoved(flows)
+        next(iter(flows)).close()
+        wait_for(lambda: "1 open flow left" in log.read_text(), "the wait to go on")
+    assert waiting.wait(timeout=30) == 0
+
+
+def test_a_waiting_drain_ignores_what_another_service_inherited_before(lab):
+    balancer, (drained, kept, _) = lab.balancer, lab.backends
+    write_config(balancer, {"echo": service([drained], ports=[1, ECHO_PORT])})
+    balancer.start()
+    with held_flows(lab, 2) as flows:
+        write_config(balancer, {"echo": service([drained, kept], ports=1),
+                                "other": service([kept])})
+        balancer.halbach("reload")
+        # Until their next packet, they count in both parts.
+        assert_unmoved(flows)
+        balancer.halbach("backend", "drain", "echo", drained.address[4], "--wait",
+                         "--timeout", "20s")
+        [left] = balancer.api("GET", f"/v1/backends?service=other&address={drained.address[4]}")
+        assert (left["state"], left["flows"]) == ("removing", 2)

@@ -44,6 +44,11 @@ def test_a_service_becomes_what_is_put(lab, balancer):
     for method in ("PUT", "PATCH", "DELETE"):
         assert ask(balancer, method, ECHO, {}, If_Match=shown.etag).status == 412
 
+    by_hand = service([{"address": first, "state": "down"}, second, third])
+    assert "state" in ask(balancer, "PUT", ECHO, by_hand).body["error"]
+    by_hand["backends"][0]["flows"] = 0
+    assert ask(balancer, "PUT", f"{ECHO}?dry_run=true", by_hand).status == 200
+
     bare = {key: value for key, value in service().items() if key != "backends"}
     balancer.api("PUT", ECHO, bare)
     assert balancer.api("GET", ECHO)["idle"]["udp"] == "2m"
@@ -73,6 +78,7 @@ def test_the_configuration_becomes_what_is_put_and_stays_so(lab):
 
     with held_flows(lab) as flows:
         assert ask(balancer, "PUT", "/v1/config", wanted, If_Match=before.etag).body["changed"]
+        put_back(balancer, "/v1/services/www")
         assert ask(balancer, "PUT", "/v1/config", wanted, If_Match=before.etag).status == 412
         after = ask(balancer, "GET", "/v1/config")
         assert "hash_key" not in after.body and list(after.body["services"]) == ["www"]
