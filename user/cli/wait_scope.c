@@ -61,9 +61,9 @@ static void scope_note_first(struct wait_scope *scope, const json_t *backends)
 	}
 }
 
-static double inherited_at(const json_t *backend)
+static int64_t inherited_at(const json_t *backend)
 {
-	return json_number_value(json_object_get(backend, "inherited"));
+	return field_number(backend, "inherited_at_ms");
 }
 
 static bool has_state(const json_t *backend, const char *state)
@@ -75,11 +75,11 @@ static bool has_state(const json_t *backend, const char *state)
 static bool backend_inherits(struct wait_scope *scope, const json_t *backend)
 {
 	char *name = backend_name(backend);
-	double at = inherited_at(backend);
+	int64_t at = inherited_at(backend);
 	bool related;
 
 	/* The daemon forgets that time when it restarts, and the wall clock may step back. */
-	if (at > (double)scope->began_ms / 1000 ||
+	if (at > scope->began_ms ||
 	    (at && at != inherited_at(json_object_get(scope->unrelated, name))))
 		json_object_del(scope->unrelated, name);
 	related = !json_object_get(scope->unrelated, name);
