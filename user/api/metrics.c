@@ -92,7 +92,7 @@ static int backend_read(const struct snapshot *snapshot, const struct applied_ba
 		backend_key_text(&planned->key),
 		{ [PACKETS] = (double)traffic.packets,
 		  [BYTES] = (double)traffic.bytes,
-		  [FLOWS] = snapshot_open_flows(snapshot, backend),
+		  [FLOWS] = applied_backend_open_flows(backend, snapshot->flow_counts),
 		  [HALF_OPEN] = snapshot->flow_counts->handshakes[planned->id].opening,
 		  [SHARE] = (double)planned->slots / service->table_size,
 		  [HEALTHY] = backend->state->health == HEALTH_UP,

@@ -73,10 +73,3 @@ static inline void timing_add(struct timing *timing, int64_t ms)
 	timing->count++;
 	timing->ms += ms;
 }
-
-/* A backend that keeps no flows has none, though the entries of silent ones still name it. */
-static inline uint32_t snapshot_open_flows(const struct snapshot *snapshot,
-					   const struct applied_backend *backend)
-{
-	return backend->planned->keeps ? snapshot->flow_counts->open[backend->planned->id] : 0;
-}

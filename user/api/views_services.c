@@ -107,21 +107,21 @@ static json_t *backend_describe(struct view *view, const struct applied_backend 
 
 	if (inspect_traffic(snapshot->dataplane, planned->id, &traffic, view->err))
 		return NULL;
-	return json_pack("{ss ss ss ss* so so* sI si sb sf sI sI sI sI sI sI so}", "service",
-			 backend->service->name, "address", backend_key_text(&backend->key).text,
-			 "state", applied_backend_state_name(backend), "drained_by",
-			 backend_drained_by(backend), "reason", backend_reason(snapshot, backend),
-			 "inherited_at_ms",
-			 state->inherited_ms ? json_integer(state->inherited_ms) : NULL, "since",
-			 (json_int_t)clock_to_wall_ms(state->since) / 1000, "weight",
-			 state->config.weight, "backup", state->config.backup, "share",
-			 (double)planned->slots / backend->service->table_size, "flows",
-			 (json_int_t)snapshot_open_flows(snapshot, backend), "half_open",
-			 (json_int_t)snapshot->flow_counts->handshakes[planned->id].opening,
-			 "flows_age_ms", (json_int_t)(clock_ms() - snapshot->flow_counts_ms),
-			 "unseen_flows_ms", unseen_flows_ms(backend->service, state), "packets",
-			 (json_int_t)traffic.packets, "bytes", (json_int_t)traffic.bytes, "path",
-			 path_describe(&snapshot->applied->net, backend));
+	return json_pack(
+		"{ss ss ss ss* so so* sI si sb sf sI sI sI sI sI sI so}", "service",
+		backend->service->name, "address", backend_key_text(&backend->key).text, "state",
+		applied_backend_state_name(backend), "drained_by", backend_drained_by(backend),
+		"reason", backend_reason(snapshot, backend), "inherited_at_ms",
+		state->inherited_ms ? json_integer(state->inherited_ms) : NULL, "since",
+		(json_int_t)clock_to_wall_ms(state->since) / 1000, "weight", state->config.weight,
+		"backup", state->config.backup, "share",
+		(double)planned->slots / backend->service->table_size, "flows",
+		(json_int_t)applied_backend_open_flows(backend, snapshot->flow_counts), "half_open",
+		(json_int_t)snapshot->flow_counts->handshakes[planned->id].opening, "flows_age_ms",
+		(json_int_t)(clock_ms() - snapshot->flow_counts_ms), "unseen_flows_ms",
+		unseen_flows_ms(backend->service, state), "packets", (json_int_t)traffic.packets,
+		"bytes", (json_int_t)traffic.bytes, "path",
+		path_describe(&snapshot->applied->net, backend));
 }
 
 /* `address` has those that are wanted, with commas between them; without it, all are. */

@@ -83,14 +83,5 @@ struct lineage lineage_find(const struct config *before, const struct config *af
 
 struct lineage lineage_from(const struct lineage *lineage, const char *name)
 {
-	struct lineage part = { array_search(lineage, name, text_order), 0 };
-
-	if (!part.items)
-		return part;
-	while (part.items > lineage->items && !strcmp(part.items[-1].from, name))
-		part.items--;
-	while (part.items + part.count < lineage->items + lineage->count &&
-	       !strcmp(part.items[part.count].from, name))
-		part.count++;
-	return part;
+	return array_search_all(lineage, name, text_order);
 }

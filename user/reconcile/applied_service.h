@@ -2,6 +2,7 @@
 /* A service and its backends, with the configuration, the state and the plan of each joined. */
 #pragma once
 
+#include "dataplane/ids/flow_counts.h"
 #include "dataplane/plan.h"
 #include "reconcile/net_snapshot.h"
 
@@ -45,3 +46,10 @@ int applied_backend_order(const struct applied_backend *left, const struct appli
 const char *applied_backend_state_name(const struct applied_backend *backend);
 /* Why the data plane drops the backend's packets, or null if it does not. */
 const char *applied_backend_drop_reason(const struct applied_backend *backend);
+
+/* A backend that keeps no flows has none, though the entries of silent ones still name it. */
+static inline uint32_t applied_backend_open_flows(const struct applied_backend *backend,
+						  const struct flow_counts *counts)
+{
+	return backend->planned->keeps ? counts->open[backend->planned->id] : 0;
+}

@@ -37,19 +37,13 @@ static void breaks_add(const struct forecast *forecast, const char *service, uin
 	json_decref(reason);
 }
 
-static uint32_t backend_flows(const struct forecast *forecast,
-			      const struct applied_backend *backend)
-{
-	return backend->planned->keeps ? forecast->counts->open[backend->planned->id] : 0;
-}
-
 static uint64_t service_flows(const struct forecast *forecast,
 			      const struct applied_service *service)
 {
 	uint64_t flows = 0;
 
 	array_for_each(backend, &service->backends)
-		flows += backend_flows(forecast, backend);
+		flows += applied_backend_open_flows(backend, forecast->counts);
 	return flows;
 }
 
@@ -127,7 +121,7 @@ static void transfer_foresee(const struct forecast *forecast, const struct trans
 				      json_pack("{ss ss sf}", "service", transfer->config->name,
 						"from", old->name, "moved", moved));
 	array_for_each(backend, &old->backends) {
-		uint32_t flows = backend_flows(forecast, backend);
+		uint32_t flows = applied_backend_open_flows(backend, forecast->counts);
 		bool all = transfer->whole && !forecast->counts->shared[backend->planned->id];
 		json_t *reason = flows ? backend_break(forecast, transfer, backend, &all) : NULL;
 

@@ -84,13 +84,9 @@ static int listed_read(struct edit *edit, struct listed_backends *listed)
 static int backend_edit(struct edit *edit, struct service *service, struct backend_state *backend,
 			const struct listed_backends *listed, subject_action action)
 {
-	struct listed_backend *each = backend_key_search(listed, key, &backend->key);
+	struct listed_backends naming = backend_key_search_all(listed, key, &backend->key);
 
-	while (each && each > listed->items && backend_key_equal(&each[-1].key, &backend->key))
-		each--;
-	for (; each && each < listed->items + listed->count &&
-	       backend_key_equal(&each->key, &backend->key);
-	     each++) {
+	array_for_each(each, &naming) {
 		const struct subject subject = { service, service_find(service, &backend->key),
 						 backend,
 						 json_array_get(edit_backends(edit), each->place) };

@@ -26,6 +26,10 @@ bool backend_key_equal(const struct hb_backend_key *left, const struct hb_backen
 #define backend_key_search(a, field, wanted)                \
 	(array_assert_key(a, field, struct hb_backend_key), \
 	 array_search(a, pointer_to(struct hb_backend_key, wanted), backend_key_order_unchecked))
+#define backend_key_search_all(a, field, wanted)                        \
+	(array_assert_key(a, field, struct hb_backend_key),             \
+	 array_search_all(a, pointer_to(struct hb_backend_key, wanted), \
+			  backend_key_order_unchecked))
 #define backend_key_insert(a, field, wanted)                \
 	(array_assert_key(a, field, struct hb_backend_key), \
 	 array_insert(a, pointer_to(struct hb_backend_key, wanted), backend_key_order_unchecked))

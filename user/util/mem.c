@@ -82,6 +82,24 @@ void *mem_search(const void *key, const void *items, size_t count, size_t size,
 	return count ? bsearch(key, items, count, size, order) : NULL;
 }
 
+void *mem_search_all(const void *key, const void *items, size_t *count, size_t size,
+		     int (*order)(const void *, const void *))
+{
+	char *first = mem_search(key, items, *count, size, order);
+	size_t left;
+
+	if (!first) {
+		*count = 0;
+		return NULL;
+	}
+	while (first > (const char *)items && !order(key, first - size))
+		first -= size;
+	left = *count - (first - (const char *)items) / size;
+	for (*count = 1; *count < left && !order(key, first + *count * size);)
+		++*count;
+	return first;
+}
+
 void *mem_insert(const void *key, void *items, size_t count, size_t size,
 		 int (*order)(const void *, const void *))
 {

@@ -27,6 +27,8 @@ size_t mem_sort_unique(void *items, size_t count, size_t size,
 void *mem_search(const void *key, const void *items, size_t count, size_t size,
 		 int (*order)(const void *, const void *));
 /* Inserts a zeroed item where `key` belongs, in an array that mem_grow() has made room in. */
+void *mem_search_all(const void *key, const void *items, size_t *count, size_t size,
+		     int (*order)(const void *, const void *));
 void *mem_insert(const void *key, void *items, size_t count, size_t size,
 		 int (*order)(const void *, const void *)) RETURNS_NONNULL;
 void mem_remove(void *item, const void *end, size_t size);
@@ -51,6 +53,14 @@ size_t mem_index(const void *key, const void *items, size_t count, size_t size);
 	((a)->count = mem_sort_unique((a)->items, (a)->count, sizeof(*(a)->items), order))
 #define array_search(a, key, order) \
 	((typeof((a)->items))mem_search(key, (a)->items, (a)->count, sizeof(*(a)->items), order))
+/* The part of a sorted array whose items all match. It is not to be freed. */
+#define array_search_all(a, key, order)                                                       \
+	({                                                                                    \
+		size_t count_ = (a)->count;                                                   \
+		void *first_ =                                                                \
+			mem_search_all(key, (a)->items, &count_, sizeof(*(a)->items), order); \
+		(typeof(*(a))){ first_, count_ };                                             \
+	})
 /* For a sorted array. The caller puts the key into the new item. */
 #define array_insert(a, key, order)                                                           \
 	((void)array_push(a), (typeof((a)->items))mem_insert(key, (a)->items, (a)->count - 1, \

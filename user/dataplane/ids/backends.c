@@ -59,16 +59,8 @@ static struct holders holders_of(const struct holders *holders, uint32_t service
 				 const struct hb_backend_key *key)
 {
 	const struct holder wanted = { *key, .service = service };
-	struct holders part = { array_search(holders, &wanted, holder_order), 0 };
 
-	if (!part.items)
-		return part;
-	while (part.items > holders->items && !holder_order(part.items - 1, &wanted))
-		part.items--;
-	while (part.items + part.count < holders->items + holders->count &&
-	       !holder_order(part.items + part.count, &wanted))
-		part.count++;
-	return part;
+	return array_search_all(holders, &wanted, holder_order);
 }
 
 /* An id becomes a former one if a service with another id takes over some of its flows. */
