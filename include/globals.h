@@ -8,6 +8,7 @@
 
 #include "device_notes.h"
 #include "exception_map.h"
+#include "nat.h"
 #include "own_macs.h"
 #include "service_cache.h"
 
@@ -26,5 +27,6 @@ struct hb_globals {
 	struct hb_backend_info backend_info[HB_BACKEND_IDS];
 	struct hb_exceptions exceptions;
 	__u8 handshake_completed[HB_BACKEND_IDS]; /* since the last sweep */
+	struct hb_nat nat;
 	struct hb_device_note devices[HB_DEVICE_NOTES];
 };

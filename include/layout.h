@@ -25,6 +25,14 @@
  */
 #define HB_CONFIG_SECTION ".rodata.hb_root"
 
+/* The two maps of nat.h, which have a few more elements than this so that no search wraps. */
+struct hb_nat_table {
+	__u32 slots; /* 0 if there is no such table */
+	__u32 lines;
+	__u32 sessions_id;
+	__u32 requests_id;
+};
+
 struct hb_config {
 	__u64 magic;
 	__u32 layout;
@@ -37,6 +45,8 @@ struct hb_config {
 	struct hb_key secret;
 	__u32 old_flows_id;
 	__u32 serial; /* random; the same in programs that have the same maps and settings */
+	struct hb_nat_table nat; /* only while a service uses NAT */
+	struct hb_nat_table old_nat; /* the one that sessions are leaving after a resize */
 };
 
 enum hb_backend_flag {
@@ -71,7 +81,8 @@ struct hb_backend_info {
 	__s64 since; /* the next daemon takes this up again, with the health */
 	__u8 health;
 	__u8 untracked; /* HB_SERVICE_TRACK_* that its service lacks; such entries are stale */
-	__u16 former; /* its flows have passed to heirs, and it lasts while entries name it */
+	__u8 nat; /* its flows are sessions, and not entries of the flow table */
+	__u8 former; /* its flows have passed to heirs, and it lasts while entries name it */
 	__u16 heir_in; /* the service under which `hb_heirs` has it, or 0 */
 	__u16 estate; /* a number that former ids have in common with their heirs, or 0 */
 };
@@ -109,6 +120,7 @@ enum hb_service_flag {
 	HB_SERVICE_REJECTS = 16, /* a packet that has no backend is answered */
 	/* A first check may yet show where its connections are, so those are not reset. */
 	HB_SERVICE_UNDECIDED = 32,
+	HB_SERVICE_NAT = 64,
 };
 
 /* The head of a service's table. */

@@ -8,12 +8,16 @@
 	X(NO_ROUTE, no_route, "the backend's next hop is unknown")                             \
 	X(TOO_BIG, too_big, "too big for the path, and no reply could say so")                 \
 	X(SLOW_PATH_FULL, slow_path_full, "the slow path was at its limit, or could not send") \
-	X(TTL_EXCEEDED, ttl_exceeded, "the TTL ran out under l2 forwarding")                   \
+	X(TTL_EXCEEDED, ttl_exceeded, "the TTL ran out under l2 or NAT forwarding")            \
 	X(MALFORMED, malformed, "a header is cut short, or a length is wrong")                 \
 	X(FRAGMENT, fragment, "its datagram's first fragment did not come in time")            \
 	X(HEADER_CHAIN, header_chain, "more than eight IPv6 extension headers")                \
 	X(NO_HEADROOM, no_headroom, "the driver left no room for a header")                    \
-	X(REJECTED, rejected, "no backend takes new flows, and the sender was told so")
+	X(REJECTED, rejected, "no backend takes new flows, and the sender was told so")        \
+	X(NO_SESSION, no_session, "it opens no connection, and belongs to no NAT session")     \
+	X(NAT_PORTS_FULL, nat_ports_full, "no source port towards the backend was free")       \
+	X(NAT_SESSIONS_FULL, nat_sessions_full, "the table of NAT sessions had no room")       \
+	X(UNTRANSLATABLE, untranslatable, "NAT has no form for it on the other side")
 
 #define HB_EVENTS(X)                                                                            \
 	X(FLOWS_REFUSED, flows_refused, "times that the flow table had no room for a flow")     \
@@ -25,7 +29,9 @@
 	X(FRAGMENTS_HELD, fragments_held, "fragments that came before their first, and waited") \
 	X(PACKETS_SPLIT, packets_split, "packets cut into fragments to fit the path")           \
 	X(OTHER_MAC, other_mac, "frames for a VIP that were sent to another MAC address")       \
-	X(HOPS_CUT, hops_cut, "packets with fewer hops, for lack of headroom")
+	X(HOPS_CUT, hops_cut, "packets with fewer hops, for lack of headroom")                  \
+	X(SESSIONS_OPENED, sessions_opened, "new NAT sessions")                                 \
+	X(SESSIONS_RECLAIMED, sessions_reclaimed, "half-open or finished sessions that gave way")
 
 #define HB_DROP_ENUMERATOR(constant, name, meaning) HB_DROP_##constant,
 #define HB_EVENT_ENUMERATOR(constant, name, meaning) HB_EVENT_##constant,

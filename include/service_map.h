@@ -19,6 +19,7 @@ enum hb_listed {
 	HB_LISTED_ID = 0xffff,
 	HB_LISTED_TRACKED = 1 << 16,
 	HB_LISTED_HOPS = 1 << 17, /* its packets carry hops */
+	HB_LISTED_NAT = 1 << 18,
 };
 
 /* Any other flag asks for something that only the pipeline does. */

@@ -6,6 +6,7 @@
 
 #include "config/check.h"
 #include "config/value.h"
+#include "path.h"
 #include "table/table.h"
 #include "util/backend_key.h"
 
@@ -45,6 +46,12 @@ enum on_shortage {
 	ON_SHORTAGE_REJECT,
 };
 
+enum proxy_protocol {
+	PROXY_OFF,
+	PROXY_V1,
+	PROXY_V2,
+};
+
 enum answer_arp {
 	ARP_OFF,
 	ARP_AUTO,
@@ -72,6 +79,8 @@ struct service {
 	uint32_t protocols; /* a bit for each enum protocol */
 	uint32_t forward; /* enum hb_forward */
 	uint32_t tunnel_port;
+	uint32_t backend_port; /* 0 for the port that the client used */
+	uint32_t proxy_protocol; /* enum proxy_protocol */
 	struct table_method method;
 	uint32_t table_size;
 	uint32_t hash; /* enum hash_input */
@@ -99,6 +108,8 @@ struct config {
 	uint32_t flows;
 	ARRAY(char) hash_key;
 	ARRAY(struct hb_addr) sources;
+	ARRAY(struct hb_addr) nat_sources;
+	uint32_t nat_sessions;
 	ARRAY(char) metrics; /* where to listen */
 	uint32_t answer_arp; /* enum answer_arp */
 	uint32_t announce_table; /* 0 for none */
@@ -136,6 +147,13 @@ struct backend_config *service_find(const struct service *service,
 struct backend_config *service_add(struct service *service, const struct hb_backend_key *key,
 				   enum backend_source source, struct error *err);
 void service_remove(struct service *service, struct backend_config *backend);
+
+/* Where the backend listens; 0 for the port that the client used. */
+static inline uint16_t service_backend_port(const struct service *service,
+					    const struct hb_backend_key *key)
+{
+	return key->port ?: service->backend_port;
+}
 
 /* As the state directory spells it. */
 const char *backend_source_name(enum backend_source source);

@@ -17,7 +17,9 @@
 #define BACKEND(member) .offset = offsetof(struct backend_config, member)
 
 const char *const protocol_names[] = { "tcp", "udp", NULL };
-const char *const forward_names[] = { "", "gue", "ipip", "l2", "gre", "fou", NULL };
+const char *const forward_names[] = {
+	"", "gue", "ipip", "l2", "gre", "fou", "", "nat", "dnat", NULL
+};
 
 /* clang-format off */
 const struct setting config_settings[] = {
@@ -28,6 +30,8 @@ const struct setting config_settings[] = {
 	{ "flows", .type = &value_number, GLOBAL(flows), "2000000", 16, 100000000 },
 	{ "hash_key", .type = &value_text, GLOBAL(hash_key), "halbach", 1, 1024, .secret = true },
 	{ "source", .type = &value_addresses, GLOBAL(sources), .max = 2 },
+	{ "nat.source", .type = &value_addresses, GLOBAL(nat_sources), .max = 2 * HB_PATH_SOURCES },
+	{ "nat.sessions", .type = &value_number, GLOBAL(nat_sessions), "1000000", 16, 30000000 },
 	{ "metrics", .type = &value_endpoint, GLOBAL(metrics) },
 	{ "announce.arp", .type = &value_choice, GLOBAL(answer_arp), "auto",
 	  CHOICES("off", "auto", "on") },
@@ -47,6 +51,10 @@ const struct setting service_settings[] = {
 	  .choices = forward_names, .help = "how packets reach a backend" },
 	{ "tunnel_port", "tunnel-port", &value_number, SERVICE(tunnel_port), "6080", 1, UINT16_MAX,
 	  .help = "the backends' UDP port for gue and fou" },
+	{ "backend_port", "backend-port", &value_number, SERVICE(backend_port), "0", 0, UINT16_MAX,
+	  .help = "under NAT, the port of backends that give none; 0 is the client's" },
+	{ "proxy_protocol", "proxy-protocol", &value_choice, SERVICE(proxy_protocol), "off",
+	  CHOICES("off", "v1", "v2"), .help = "under NAT, tell backends the client's address" },
 	{ "algorithm", "algorithm", &value_choice, SERVICE(method.algorithm), "maglev",
 	  CHOICES("maglev", "rendezvous", "ring"), .help = "how the table is filled" },
 	{ "ring_points", "ring-points", &value_number, SERVICE(method.ring_points), "160", 1, 10000,

@@ -35,7 +35,7 @@ struct v2_backend {
 } __attribute__((aligned(64)));
 
 _Static_assert(sizeof(struct v2_backend) == 192, "as released");
-_Static_assert(sizeof(struct hb_config) == 120 && sizeof(struct hb_service_record) == 72 &&
+_Static_assert(offsetof(struct hb_config, nat) == 120 && sizeof(struct hb_service_record) == 72 &&
 		       sizeof(struct hb_ecmp_group) == 576 && HB_BACKEND_IDS == 32768 &&
 		       HB_SERVICE_IDS == 8193 && HB_ECMP_GROUPS == 256,
 	       "layout 2 is read through these too, so a change needs a copy of the old form here");
@@ -166,7 +166,7 @@ static struct program *program_load_beside(int program_fd, struct error *err)
 	struct program *old = program_new();
 	struct program *program = NULL;
 	struct program_sizes sizes;
-	/* The settings have the same fields in both layouts. */
+	/* Layout 3 only adds settings, which read as zero. */
 	int result =
 		program_read_config(program_fd, &old->config, err) ?: program_open_flows(old, err);
 

@@ -4,7 +4,7 @@
 
 #include <linux/if_ether.h>
 
-#include "layout.h"
+#include "nat.h"
 #include "service_map.h"
 #include "table/hop_lists.h"
 #include "util/mem.h"
@@ -18,11 +18,11 @@ struct plan_path {
 	__u8 ecmp_group_id; /* set by dataplane_begin() */
 	__u8 flags; /* enum hb_path_flag, but for the family */
 	__u32 mtu; /* of the outer packet */
-	__u16 port;
+	__u16 port; /* of the tunnel; under NAT the backend's, or 0 for the client's */
 	bool resolved; /* without `next_mac`, the last one known stays in use */
 	__u8 own_mac[ETH_ALEN];
 	__u8 next_mac[ETH_ALEN];
-	struct hb_addr source;
+	struct hb_addr source; /* under NAT, family 0 for the plan's `nat.shared` */
 };
 
 struct plan_backend {
@@ -74,8 +74,17 @@ struct plan_bequest {
 	const struct plan_backend *heir;
 };
 
+struct plan_nat {
+	__u32 sessions; /* 0 if no service uses NAT */
+	__u32 client_mtu;
+	ARRAY(struct hb_nat_source) sources; /* all that paths use; the first `shared` are listed */
+	size_t shared;
+	__u8 source_ids[HB_NAT_SOURCES]; /* of those; set by dataplane_begin() */
+};
+
 struct plan {
 	__u32 flows;
+	struct plan_nat nat;
 	ARRAY(struct plan_service) services; /* by name */
 	ARRAY(struct plan_vip) vips; /* by address */
 	ARRAY(struct plan_port) ports;

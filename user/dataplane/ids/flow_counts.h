@@ -24,4 +24,6 @@ struct flow_counts {
 	struct handshake_counts handshakes[HB_BACKEND_IDS];
 	uint64_t entries;
 	uint64_t established; /* of those */
+	uint32_t sessions; /* of NAT, in any state */
+	uint32_t backend_sessions[HB_BACKEND_IDS]; /* of those, the ones that hold a source port */
 };
