@@ -15,6 +15,7 @@
 #define SERVICES "interfaces: [eth0]\nservices:\n"
 #define WEB SERVICES "  web:\n    vips: [192.0.2.10]\n    ports: [80]\n"
 #define UNCHECKED_WEB WEB "    check: none\n"
+#define NAT_WEB UNCHECKED_WEB "    forward: nat\n"
 #define TWO_BACKENDS "    backends: [10.0.0.1, 10.0.0.2]\n"
 
 static int64_t now_ms = INT64_C(1700000000000);
@@ -86,13 +87,12 @@ struct edit_result {
 
 /* As the daemon does it: the model is replaced if the edit succeeds. It frees the request. */
 static inline struct edit_result edit_try(struct model **model, edit_function function,
-					  json_t *request, enum backend_syntax syntax)
+					  json_t *request)
 {
 	const struct file_options options = { .path = "/no/such/halbach.yaml" };
 	struct edit_result result = { 0 };
 	struct edit edit = { .options = &options,
 			     .request = request,
-			     .syntax = syntax,
 			     .changes = json_array(),
 			     .warnings = json_array(),
 			     .err = &result.err };
@@ -113,8 +113,7 @@ static inline struct edit_result edit_try(struct model **model, edit_function fu
 static inline struct edit_result change(struct model **model, edit_function function,
 					const char *request)
 {
-	struct edit_result result =
-		edit_try(model, function, json_of(request), BACKEND_PORT_ALLOWED);
+	struct edit_result result = edit_try(model, function, json_of(request));
 
 	if (result.status)
 		fail_msg("%s: %s", request, result.err.text);
@@ -128,8 +127,7 @@ static inline struct edit_result change(struct model **model, edit_function func
 static inline struct edit_result reload(struct model **model, const char *yaml)
 {
 	return edit_try(model, edit_reload,
-			json_pack("{ss ss}", "name", "/no/such/halbach.yaml", "text", yaml),
-			BACKEND_ADDRESS_ONLY);
+			json_pack("{ss ss}", "name", "/no/such/halbach.yaml", "text", yaml));
 }
 
 static inline struct backend_state *backend_in(const struct model *model, const char *service,

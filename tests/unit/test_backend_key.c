@@ -24,22 +24,19 @@ TEST(bad_keys_are_refused)
 {
 	static const struct {
 		const char *text;
-		enum backend_syntax syntax;
 		const char *message;
 	} cases[] = {
-		{ "10.0.0.1:80", BACKEND_ADDRESS_ONLY, "leave out the port" },
-		{ "[2001:db8::1]:80", BACKEND_ADDRESS_ONLY, "leave out the port" },
-		{ "10.0.0.1:0", BACKEND_PORT_ALLOWED, "cannot be 0" },
-		{ "10.0.0.1:65536", BACKEND_PORT_ALLOWED, "port" },
-		{ "127.0.0.1:80", BACKEND_PORT_ALLOWED, "loopback" },
-		{ "[2001:db8::1]", BACKEND_PORT_ALLOWED, "is not like" },
+		{ "10.0.0.1:0", "cannot be 0" },
+		{ "10.0.0.1:65536", "port" },
+		{ "127.0.0.1:80", "loopback" },
+		{ "[2001:db8::1]", "is not like" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		struct hb_backend_key key;
 		struct error err;
 
-		assert_int_equal(backend_key_parse(cases[i].text, cases[i].syntax, &key, &err), -1);
+		assert_int_equal(backend_key_parse(cases[i].text, &key, &err), -1);
 		assert_contains(err.text, cases[i].message);
 	}
 }

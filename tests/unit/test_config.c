@@ -75,7 +75,7 @@ TEST(bad_input_gets_file_line_and_cause)
 		{ WEB "    table_size: 65536\n", "f.yaml:5:17: service \"web\": table_size: 65536 "
 						 "is not prime (the next prime is 65537)" },
 		{ WEB "    table_size: 1048583\n", "to 1048573" },
-		{ WEB "    forward: nat\n", "\"nat\" is not one of gue|ipip|l2" },
+		{ WEB "    forward: snat\n", "\"snat\" is not one of gue|ipip|l2" },
 		{ WEB "    drain_timeout: 30\n", "is not a duration" },
 		{ WEB "    idle: {tcp: 13h}\n", "outside the limits of 1s to 12h" },
 		{ WEB "    protocols: []\n", "the list is empty" },

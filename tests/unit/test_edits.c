@@ -28,7 +28,7 @@ TEST(bad_requests_are_refused_with_their_cause)
 		{ edit_backends_add, "{'service': 'web', 'backends': ['10.0.0.4:80']}",
 		  "leave out the port" },
 		{ edit_backends_drain, "{'service': 'web', 'backends': ['10.0.0.1:80']}",
-		  "leave out the port" },
+		  "has no backend 10.0.0.1:80" },
 		{ edit_backends_drain, "{'service': 'web', 'backends': ['10.0.0.9']}",
 		  "service \"web\" has no backend 10.0.0.9" },
 		{ edit_backends_drain, "{'all': true, 'backends': ['10.0.0.9']}",
@@ -43,7 +43,9 @@ TEST(bad_requests_are_refused_with_their_cause)
 		{ edit_service_add,
 		  "{'service': 'new', 'settings': {'vips': '192.0.2.10', 'ports': 80}}",
 		  "clashes with" },
-		{ edit_service_add, "{'service': 'new', 'settings': {'backends': '10.0.0.1:80'}}",
+		{ edit_service_add,
+		  "{'service': 'new', 'settings': {'vips': '192.0.2.11', 'ports': 80, "
+		  "'backends': '10.0.0.1:80'}}",
 		  "leave out the port" },
 		{ edit_service_set, "{'service': 'web', 'settings': {'backends': []}}",
 		  "/v1/backends/add" },
@@ -54,8 +56,8 @@ TEST(bad_requests_are_refused_with_their_cause)
 
 	change_web(&model, edit_backends_remove, "'10.0.0.2'");
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		struct edit_result result = edit_try(
-			&model, cases[i].function, json_of(cases[i].request), BACKEND_ADDRESS_ONLY);
+		struct edit_result result =
+			edit_try(&model, cases[i].function, json_of(cases[i].request));
 
 		assert_int_equal(result.status, -1);
 		assert_contains(result.err.text, cases[i].message);
@@ -133,7 +135,7 @@ TEST(enabling_overrides_a_drain_in_the_file)
 
 TEST(backends_on_one_address_are_edited_apart)
 {
-	struct model *model = model_of(UNCHECKED_WEB "    backends: [10.0.0.1]\n");
+	struct model *model = model_of(NAT_WEB "    backends: [10.0.0.1]\n");
 
 	change_web(&model, edit_backends_add, "'10.0.0.1:82', '10.0.0.1:80', '10.0.0.1:81'");
 	change_web(&model, edit_backends_drain, "'10.0.0.1:80', '10.0.0.1:82'");
@@ -144,8 +146,9 @@ TEST(backends_on_one_address_are_edited_apart)
 		    "10.0.0.1 up, 10.0.0.1:80 draining, 10.0.0.1:81 removing, 10.0.0.1:82 up");
 	change(&model, edit_backends_finish, "[['web', '10.0.0.1:81']]");
 	assert_pool(model, "web", "10.0.0.1 up, 10.0.0.1:80 draining, 10.0.0.1:82 up");
-	assert_json(backends_write(web(model)),
-		    "['10.0.0.1', '10.0.0.1:80', {'address': '10.0.0.1:82', 'weight': 5}]");
+	assert_json(
+		backends_write(web(model)),
+		"['10.0.0.1', '10.0.0.1:80', {'address': '10.0.0.1', 'port': 82, 'weight': 5}]");
 	shared_release(model);
 }
 

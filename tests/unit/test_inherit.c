@@ -258,7 +258,7 @@ TEST(many_services_beside_a_large_one_do_not_use_up_the_ids)
 		json_array_append_new(backends, json_string(addr_text(&backend).text));
 	}
 	assert_false(edit_try(&model, edit_backends_add,
-			      json_pack("{ss sO}", "service", "web", "backends", backends), 0)
+			      json_pack("{ss sO}", "service", "web", "backends", backends))
 			     .status);
 	for (int port = 1; port <= 100; port++) {
 		char name[16];
@@ -273,7 +273,7 @@ TEST(many_services_beside_a_large_one_do_not_use_up_the_ids)
 				      "backends", backends));
 	backends = json_pack("{so}", "services", services);
 	text = json_dumps(backends, 0);
-	result = edit_try(&model, edit_put_config, json_pack("{ss}", "text", text), 0);
+	result = edit_try(&model, edit_put_config, json_pack("{ss}", "text", text));
 	assert_true(!result.status && result.warnings == 1);
 	array_for_each(pool, &model->pools)
 		total += pool->backends.count;

@@ -94,8 +94,8 @@ TEST(each_spec_carries_its_own_backends_key_health_and_path)
 	const struct probe_spec *specs;
 	struct probe_plan plan;
 
-	change_web(&model, edit_backends_add, "'10.0.0.1:80'");
-	set_health(model, "USD");
+	change_web(&model, edit_backends_add, "'10.0.0.3'");
+	set_health(model, "UDS");
 	applied = host_for(model);
 	nexthop_to(&applied->net.backends, "10.0.0.2")->error = ENETUNREACH;
 	plan = probes_of(applied);
@@ -107,10 +107,9 @@ TEST(each_spec_carries_its_own_backends_key_health_and_path)
 	assert_true(specs[0].target.stream);
 	assert_int_equal(specs[0].target.mtu, 1500 - hb_tunnel_size(HB_FORWARD_GUE, false));
 	assert_null(specs[0].target.path_error);
-	assert_ptr_equal(specs[1].target.owner, applied_web(applied, "10.0.0.1:80"));
-	assert_int_equal(specs[1].target.backend.port, 80);
-	assert_int_equal(specs[1].awaited_ms, now_ms);
-	assert_string_equal(specs[2].target.path_error, "this host has no route to it");
+	assert_ptr_equal(specs[2].target.owner, applied_web(applied, "10.0.0.3"));
+	assert_int_equal(specs[2].awaited_ms, now_ms);
+	assert_string_equal(specs[1].target.path_error, "this host has no route to it");
 	probe_plan_free(&plan);
 	shared_release(applied);
 	shared_release(model);

@@ -10,7 +10,7 @@ static const char *const both[] = { "state.json", "spare.json" };
 
 static struct model *changed_model(void)
 {
-	struct model *model = model_of(UNCHECKED_WEB TWO_BACKENDS);
+	struct model *model = model_of(NAT_WEB TWO_BACKENDS);
 
 	change_web(&model, edit_backends_drain, "'10.0.0.1'");
 	change_web(&model, edit_backends_replace,
@@ -147,8 +147,7 @@ TEST(a_damaged_copy_is_restored_only_from_an_unchanged_file)
 	assert_int_equal(
 		edit_try(&model, edit_reload,
 			 json_pack("{ss ss}", "name", path_in(test.directory, "halbach.yaml").text,
-				   "text", text),
-			 BACKEND_ADDRESS_ONLY)
+				   "text", text))
 			.status,
 		0);
 	test_store_save(&test, model);
@@ -215,9 +214,9 @@ static json_t *random_backends(uint64_t *seed)
 static bool random_change(struct model **model, uint64_t *seed)
 {
 	static const char *const files[] = {
-		UNCHECKED_WEB TWO_BACKENDS,
-		UNCHECKED_WEB "    backends: [{address: 10.0.0.2, weight: 9}, 10.0.0.3]\n",
-		UNCHECKED_WEB TWO_BACKENDS
+		NAT_WEB TWO_BACKENDS,
+		NAT_WEB "    backends: [{address: 10.0.0.2, weight: 9}, 10.0.0.3]\n",
+		NAT_WEB TWO_BACKENDS
 		"  dns: {vips: 192.0.2.10, ports: 53, check: none, backends: 10.0.0.3}\n",
 	};
 	static const edit_function edits[] = {
@@ -238,7 +237,7 @@ static bool random_change(struct model **model, uint64_t *seed)
 	json_object_set_new(request, "now", json_boolean(!random_below(seed, 4)));
 	json_object_set_new(request, "name", json_string("/no/such/halbach.yaml"));
 	json_object_set_new(request, "text", json_string(PICK(seed, files)));
-	return !edit_try(model, PICK(seed, edits), request, BACKEND_PORT_ALLOWED).status;
+	return !edit_try(model, PICK(seed, edits), request).status;
 }
 
 TEST(whatever_edits_lead_to_is_loaded_as_it_was_stored)
@@ -248,7 +247,7 @@ TEST(whatever_edits_lead_to_is_loaded_as_it_was_stored)
 	uint64_t seed = 12;
 
 	for (int round = 0; round < 30; round++) {
-		struct model *model = model_of(UNCHECKED_WEB TWO_BACKENDS);
+		struct model *model = model_of(NAT_WEB TWO_BACKENDS);
 		struct test_store test = test_store_new();
 
 		for (int step = 0; step < 40; step++) {
@@ -271,7 +270,7 @@ TEST(whatever_edits_lead_to_is_loaded_as_it_was_stored)
 TEST(a_step_of_the_wall_clock_ends_no_removal_early)
 {
 	struct test_store test = test_store_new();
-	struct model *model = model_of(UNCHECKED_WEB TWO_BACKENDS);
+	struct model *model = model_of(NAT_WEB TWO_BACKENDS);
 	struct clock_origin origin = clock_steady_origin();
 
 	change_web(&model, edit_backends_remove, "'10.0.0.2'");

@@ -260,8 +260,7 @@ TEST(what_contradicts_a_single_primary_is_refused)
 	assert_int_equal(reload(&model, WEB "    check: http\n" THREE).status, 0);
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		char *request = mem_format("{'service': 'web', 'settings': {%s}}", cases[i][0]);
-		struct edit_result result =
-			edit_try(&model, edit_service_set, json_of(request), BACKEND_PORT_ALLOWED);
+		struct edit_result result = edit_try(&model, edit_service_set, json_of(request));
 
 		assert_int_equal(result.status, -1);
 		assert_contains(result.err.text, "single_primary: ");
@@ -295,7 +294,7 @@ static enum handover assert_like_a_fresh_one(const struct model *model, const ch
 	bool shortage;
 	size_t at = 0;
 
-	assert_int_equal(edit_try(&fresh, edit_backends_add, list, BACKEND_PORT_ALLOWED).status, 0);
+	assert_int_equal(edit_try(&fresh, edit_backends_add, list).status, 0);
 	array_for_each(backend, &model_pool(fresh, "web")->backends)
 		backend->health = pool_find(model_pool(model, "web"), &backend->key)->health;
 	expected = shares_of(fresh, "");
@@ -329,10 +328,9 @@ TEST(after_any_replacements_the_same_list_gives_the_same_weights_or_a_shortage)
 		for (int step = 0; step < 8; step++) {
 			json_t *list = random_list(&seed);
 
-			assert_int_equal(edit_try(&model, edit_backends_replace, json_incref(list),
-						  BACKEND_PORT_ALLOWED)
-						 .status,
-					 0);
+			assert_int_equal(
+				edit_try(&model, edit_backends_replace, json_incref(list)).status,
+				0);
 			array_for_each(backend, &model_pool(model, "web")->backends)
 				backend->health = random_below(&seed, 2)
 							  ? HEALTH_UP

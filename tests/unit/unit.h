@@ -47,7 +47,7 @@ static inline struct hb_backend_key backend_key(const char *text)
 	struct hb_backend_key parsed;
 	struct error err;
 
-	assert_int_equal(backend_key_parse(text, BACKEND_PORT_ALLOWED, &parsed, &err), 0);
+	assert_int_equal(backend_key_parse(text, &parsed, &err), 0);
 	return parsed;
 }
 

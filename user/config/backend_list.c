@@ -24,7 +24,7 @@ static int entry_parse(struct service *service, char *entry, struct error *err)
 	if (!address)
 		return 0;
 	weight = strtok_r(NULL, BLANK, &rest);
-	if (backend_key_parse(address, BACKEND_ADDRESS_ONLY, &parsed, err))
+	if (backend_key_parse(address, &parsed, err))
 		return -1;
 	if (strtok_r(NULL, BLANK, &rest))
 		return error_set(err, "expected one address on a line, and perhaps its weight");
@@ -32,7 +32,7 @@ static int entry_parse(struct service *service, char *entry, struct error *err)
 		return error_set(err, "backend %s is listed twice", address);
 	item = json_pack("{ss so*}", "address", address, "weight",
 			 weight ? json_string_nocheck(weight) : NULL);
-	result = backends_read(service, item, BACKEND_FROM_COMMAND, BACKEND_ADDRESS_ONLY, &error);
+	result = backends_read(service, item, BACKEND_FROM_COMMAND, &error);
 	json_decref(item);
 	return result;
 }
@@ -78,11 +78,18 @@ static int yaml_parse(struct service *service, const char *name, const struct bu
 	struct document document;
 	int result = document_parse(&document, name, text, err);
 
-	if (!result && backends_read(service, document.root, BACKEND_FROM_COMMAND,
-				     BACKEND_ADDRESS_ONLY, &error))
+	if (!result && backends_read(service, document.root, BACKEND_FROM_COMMAND, &error))
 		result = document_locate(&document, &error);
 	document_free(&document);
 	return result;
+}
+
+/* "[2001:db8::1]:80" is no list. */
+static bool begins_yaml(const char *text)
+{
+	if (*text != '[')
+		return *text == '-';
+	return strncmp(text + 1 + strcspn(text + 1, "[]\"'," BLANK NEWLINE), "]:", 2) != 0;
 }
 
 int backend_list_parse(struct service *service, const char *name, const struct buffer *text,
@@ -97,6 +104,6 @@ int backend_list_parse(struct service *service, const char *name, const struct b
 		first += strcspn(first, NEWLINE);
 		first += strspn(first, BLANK NEWLINE);
 	}
-	return *first == '-' || *first == '[' ? yaml_parse(service, name, text, err)
-					      : lines_parse(service, name, start, err);
+	return begins_yaml(first) ? yaml_parse(service, name, text, err)
+				  : lines_parse(service, name, start, err);
 }

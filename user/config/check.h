@@ -33,7 +33,7 @@ enum health {
 
 struct check {
 	uint32_t type; /* enum check_type */
-	uint32_t port; /* 0 for the service's first */
+	uint32_t port; /* 0 for the backend's, or the service's first */
 	uint32_t via; /* enum check_via */
 	uint32_t interval_ms;
 	uint32_t timeout_ms;

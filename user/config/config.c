@@ -144,6 +144,14 @@ bool service_has_vip(const struct service *service, const struct hb_addr *addres
 	return false;
 }
 
+bool service_has_host(const struct service *service, const struct hb_addr *address)
+{
+	array_for_each(backend, &service->backends)
+		if (addr_equal(&backend->key.address, address))
+			return true;
+	return false;
+}
+
 struct backend_config *service_find(const struct service *service, const struct hb_backend_key *key)
 {
 	return backend_key_search(&service->backends, key, key);

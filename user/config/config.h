@@ -141,6 +141,8 @@ const struct backend_config *backend_defaults(void);
 /* In their settings and backends, whatever their names and the backends' sources. */
 bool service_equal(const struct service *a, const struct service *b);
 bool service_has_vip(const struct service *service, const struct hb_addr *address);
+/* Whether some backend has that address, on any port. */
+bool service_has_host(const struct service *service, const struct hb_addr *address);
 struct backend_config *service_find(const struct service *service,
 				    const struct hb_backend_key *key);
 /* Finds the backend, or adds it with that source and default settings. */

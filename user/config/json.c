@@ -17,10 +17,30 @@ static bool is_nothing(const json_t *value)
 	       (text && (!*text || !strcmp(text, "~") || !strcasecmp(text, "null")));
 }
 
-int backend_read_key(const json_t *item, enum backend_syntax syntax, struct hb_backend_key *key,
-		     struct config_error *error)
+static int backend_read_port(const json_t *value, struct hb_backend_key *key,
+			     struct config_error *error)
+{
+	static const struct setting port_setting[] = {
+		{ "port", .type = &value_number, .min = 1, .max = UINT16_MAX },
+		{ 0 },
+	};
+	json_t *values = json_pack("{sO}", "port", value);
+	uint32_t port = 0;
+	int result = settings_read(port_setting, &port, values, NULL, error);
+
+	json_decref(values);
+	if (!result && key->port && key->port != port)
+		return config_error_set(error, value,
+					"backend %s is also given the port %u; give only one",
+					backend_key_text(key).text, port);
+	key->port = port;
+	return result;
+}
+
+int backend_read_key(const json_t *item, struct hb_backend_key *key, struct config_error *error)
 {
 	const json_t *text = json_is_object(item) ? json_object_get(item, "address") : item;
+	const json_t *port = json_object_get(item, "port");
 	struct backend_config scratch = *backend_defaults();
 
 	/* A misspelt "address" is better reported as that. */
@@ -30,25 +50,26 @@ int backend_read_key(const json_t *item, enum backend_syntax syntax, struct hb_b
 		return config_error_set(error, text ?: item,
 					"a backend is an address, or {address: ..., weight: ...}");
 	config_error_at_value(error, text);
-	return backend_key_parse(json_string_value(text), syntax, key, error->err);
+	if (backend_key_parse(json_string_value(text), key, error->err))
+		return -1;
+	return is_nothing(port) ? 0 : backend_read_port(port, key, error);
 }
 
 int backend_read(struct backend_config *backend, const json_t *item, struct config_error *error)
 {
-	static const char *const others[] = { "address", NULL };
+	static const char *const others[] = { "address", "port", NULL };
 
 	return json_is_object(item) ? settings_read(backend_settings, backend, item, others, error)
 				    : 0;
 }
 
 static int backends_read_item(struct service *service, const json_t *item,
-			      enum backend_source source, enum backend_syntax syntax, json_t *seen,
-			      struct config_error *error)
+			      enum backend_source source, json_t *seen, struct config_error *error)
 {
 	struct backend_config *backend;
 	struct hb_backend_key key;
 
-	if (backend_read_key(item, syntax, &key, error))
+	if (backend_read_key(item, &key, error))
 		return -1;
 	if (json_object_get(seen, backend_key_text(&key).text))
 		return error_set(error->err, "backend %s is listed twice",
@@ -60,20 +81,19 @@ static int backends_read_item(struct service *service, const json_t *item,
 
 /* A text may list several addresses, with commas between them. */
 static int backends_read_items(struct service *service, const json_t *item,
-			       enum backend_source source, enum backend_syntax syntax, json_t *seen,
-			       struct config_error *error)
+			       enum backend_source source, json_t *seen, struct config_error *error)
 {
 	char *copy;
 	char *rest;
 	int result = 0;
 
 	if (!json_is_string(item))
-		return backends_read_item(service, item, source, syntax, seen, error);
+		return backends_read_item(service, item, source, seen, error);
 	rest = copy = mem_format("%s", json_string_value(item));
 	for (const char *text; !result && (text = text_next_item(&rest));) {
 		json_t *address = json_string_nocheck(text);
 
-		result = backends_read_item(service, address, source, syntax, seen, error);
+		result = backends_read_item(service, address, source, seen, error);
 		json_decref(address);
 	}
 	config_error_at_value(error, item);
@@ -82,7 +102,7 @@ static int backends_read_items(struct service *service, const json_t *item,
 }
 
 int backends_read(struct service *service, const json_t *list, enum backend_source source,
-		  enum backend_syntax syntax, struct config_error *error)
+		  struct config_error *error)
 {
 	size_t count = json_is_array(list) ? json_array_size(list) : !is_nothing(list);
 	json_t *seen = json_object();
@@ -91,7 +111,7 @@ int backends_read(struct service *service, const json_t *list, enum backend_sour
 	for (size_t i = 0; i < count && !result; i++)
 		result = backends_read_items(service,
 					     json_is_array(list) ? json_array_get(list, i) : list,
-					     source, syntax, seen, error);
+					     source, seen, error);
 	json_decref(seen);
 	return result;
 }
@@ -102,8 +122,7 @@ int service_read(struct service *service, const json_t *values, enum backend_sou
 	static const char *const others[] = { "backends", NULL };
 
 	if (settings_read(service_settings, service, values, others, error) ||
-	    backends_read(service, json_object_get(values, "backends"), source,
-			  BACKEND_ADDRESS_ONLY, error))
+	    backends_read(service, json_object_get(values, "backends"), source, error))
 		return error_prefix(error->err, "service \"%s\"", service->name);
 	if (service->second_chance && service->method.algorithm == TABLE_MAGLEV &&
 	    !json_object_get(values, "algorithm"))
@@ -239,18 +258,26 @@ int config_use_interfaces(struct config *config, const char *path, const json_t 
 			      "configuration file");
 }
 
+static json_t *backend_write(const struct backend_config *backend)
+{
+	const struct hb_backend_key *key = &backend->key;
+	json_t *item = json_pack("{ss so*}", "address", addr_text(&key->address).text, "port",
+				 key->port ? json_integer(key->port) : NULL);
+	size_t key_size = json_object_size(item);
+
+	settings_write(backend_settings, backend, backend_defaults(), item);
+	if (json_object_size(item) > key_size)
+		return item;
+	json_decref(item);
+	return json_string(backend_key_text(key).text);
+}
+
 json_t *backends_write(const struct service *service)
 {
 	json_t *list = json_array();
 
-	array_for_each(backend, &service->backends) {
-		json_t *item = json_pack("{ss}", "address", backend_key_text(&backend->key).text);
-
-		settings_write(backend_settings, backend, backend_defaults(), item);
-		json_array_append(
-			list, json_object_size(item) > 1 ? item : json_object_get(item, "address"));
-		json_decref(item);
-	}
+	array_for_each(backend, &service->backends)
+		json_array_append_new(list, backend_write(backend));
 	return list;
 }
 

@@ -22,13 +22,12 @@ json_t *service_write(const struct service *service);
 int service_read(struct service *service, const json_t *values, enum backend_source source,
 		 struct config_error *error);
 
-/* An item of a list of backends: an address, or an address with settings. */
-int backend_read_key(const json_t *item, enum backend_syntax syntax, struct hb_backend_key *key,
-		     struct config_error *error);
+/* An item of a list of backends: an address, perhaps with a port and settings. */
+int backend_read_key(const json_t *item, struct hb_backend_key *key, struct config_error *error);
 int backend_read(struct backend_config *backend, const json_t *item, struct config_error *error);
 /* Adds or updates each. One item may stand for a list; the same backend twice is an error. */
 int backends_read(struct service *service, const json_t *list, enum backend_source source,
-		  enum backend_syntax syntax, struct config_error *error);
+		  struct config_error *error);
 json_t *backends_write(const struct service *service);
 
 /* For the body of a request. */

@@ -76,7 +76,7 @@ static int backend_apply(struct service *service, const char *text, const json_t
 	enum backend_source source;
 	struct hb_backend_key key;
 
-	if (backend_key_parse(text, BACKEND_PORT_ALLOWED, &key, error->err) ||
+	if (backend_key_parse(text, &key, error->err) ||
 	    (added_by &&
 	     backend_source_parse(json_string_value(added_by) ?: "", &source, error->err)))
 		return -1;

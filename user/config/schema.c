@@ -90,7 +90,7 @@ const struct setting service_settings[] = {
 	{ "check.type", "check", &value_choice, SERVICE(check.type), "auto",
 	  .choices = check_type_names, .shorthand = true, .help = "the health check" },
 	{ "check.port", "check-port", &value_number, SERVICE(check.port), "0", 0, UINT16_MAX,
-	  .help = "the port to check; 0 is the first listed" },
+	  .help = "the port to check; 0 is the backend's, or the first listed" },
 	{ "check.via", "check-via", &value_choice, SERVICE(check.via), "vip",
 	  CHOICES("vip", "direct"), .help = "check the VIP, or the backend's own address" },
 	{ "check.interval", "check-interval", &value_duration, SERVICE(check.interval_ms), "1s",

@@ -26,20 +26,37 @@ static const struct {
 	{ "check.query", TYPE(DNS), "dns" },
 };
 
-struct check check_resolve(const struct service *service)
+static bool service_may_speak_dns(const struct service *service)
+{
+	return service->check.type == CHECK_AUTO && service->protocols & 1U << PROTOCOL_UDP &&
+	       !service->check.send.count && !service->check.expect.count;
+}
+
+/* Or 0, if it lists none. */
+static uint16_t service_port_to_check(const struct service *service)
+{
+	array_for_each(range, &service->ports)
+		if (range->first == DNS_PORT && service_may_speak_dns(service))
+			return DNS_PORT;
+	array_for_each(range, &service->ports)
+		if (range->first)
+			return range->first;
+	return 0;
+}
+
+struct check check_resolve_for(const struct service *service, const struct hb_backend_key *backend)
 {
 	struct check check = service->check;
-	bool speaks_dns =
-		service->protocols & 1U << PROTOCOL_UDP && !check.send.count && !check.expect.count;
+	bool is_nat = hb_forward_is_nat(service->forward);
+	uint16_t served = check.port ?: service_port_to_check(service);
 
-	array_for_each(range, &service->ports)
-		if (!check.port && check.type == CHECK_AUTO && speaks_dns &&
-		    range->first == DNS_PORT)
-			check.port = DNS_PORT;
-	for (size_t i = 0; i < service->ports.count && !check.port; i++)
-		check.port = service->ports.items[i].first;
+	if (is_nat) {
+		check.port = check.port ?: service_backend_port(service, backend);
+		check.via = VIA_DIRECT;
+	}
+	check.port = check.port ?: served;
 	/* The kernel completes a handshake for a server that is frozen. */
-	if (check.type == CHECK_AUTO && speaks_dns && check.port == DNS_PORT)
+	if (service_may_speak_dns(service) && served == DNS_PORT)
 		check.type = CHECK_DNS;
 	if (check.type == CHECK_AUTO && service->protocols & 1U << PROTOCOL_TCP)
 		check.type = check.port ? CHECK_TCP : CHECK_PING;
@@ -47,6 +64,17 @@ struct check check_resolve(const struct service *service)
 		check.port = 0;
 	check.seeks_primary = service->single_primary;
 	return check;
+}
+
+struct check check_resolve(const struct service *service)
+{
+	static const struct hb_backend_key no_backend;
+
+	array_for_each(backend, &service->backends)
+		if (!backend->key.port)
+			return check_resolve_for(service, &backend->key);
+	return check_resolve_for(service, service->backends.count ? &service->backends.items->key
+								  : &no_backend);
 }
 
 /* A check that is switched off keeps its keys, for when it is switched on again. */
@@ -69,7 +97,9 @@ int check_validate(const struct service *service, struct error *err)
 			return error_set(err, "check: \"%s\" needs the type %s, but the type is %s",
 					 strchr(uses[i].key, '.') + 1, uses[i].names,
 					 check_type_names[check.type]);
-	if (!check.port && check.type != CHECK_NONE && check.type != CHECK_PING)
+	/* Under NAT, backends that are yet to be added may bring their ports. */
+	if (!check.port && check.type != CHECK_NONE && check.type != CHECK_PING &&
+	    (service->backends.count || !hb_forward_is_nat(service->forward)))
 		return error_set(err, "check: \"port\" is required, since the service lists none");
 	if (check.type == CHECK_UDP && !check.send.count)
 		return error_set(err, "check: the type udp needs \"send\", something that "

@@ -5,6 +5,8 @@
 #include "config/config.h"
 
 /* With its type and port filled in. It borrows the service's texts. */
+struct check check_resolve_for(const struct service *service, const struct hb_backend_key *backend);
+/* For the service as a whole: that of a backend without a port, or else of the first. */
 struct check check_resolve(const struct service *service);
 int check_validate(const struct service *service, struct error *err);
 /* Restores the defaults of the keys that the check's type has no use for. */

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "config/nat_rules.h"
 #include "config/service_check.h"
 #include "config/single_primary.h"
 #include "path.h"
@@ -19,9 +20,14 @@ struct port_claim {
 	const struct service *service;
 };
 
+struct port_claims {
+	struct port_claim *items;
+	size_t count;
+};
+
 struct validation {
 	const struct config *config;
-	ARRAY(struct port_claim) claims;
+	struct port_claims claims;
 	uint64_t combinations;
 	size_t backends;
 	struct config_error *error;
@@ -55,7 +61,7 @@ static int validate_globals(struct validation *check)
 	    config->sources.items[0].family == config->sources.items[1].family)
 		return refuse(check, NULL, "source",
 			      "source: give at most one address of each family");
-	return 0;
+	return nat_validate_sources(config, check->error);
 }
 
 int config_validate_ring(const struct table_method *method, uint64_t weight, struct error *err)
@@ -128,7 +134,7 @@ static int validate_service(struct validation *check, const struct service *serv
 	if (!service->vips.count || !service->ports.count)
 		return refuse(check, service, "", "\"%s\" is required",
 			      service->vips.count ? "ports" : "vips");
-	if (validate_size(check, service))
+	if (validate_size(check, service) || nat_validate_service(service, check->error))
 		return -1;
 	if (service->single_primary && single_primary_objection(service))
 		return refuse(check, service, "single_primary", "single_primary: %s",
@@ -218,21 +224,75 @@ static int validate_ranges(struct validation *check)
 	return 0;
 }
 
-static int validate_against_vips(struct validation *check)
+static struct port_claims claims_on(const struct validation *check, const struct hb_addr *vip)
 {
-	array_for_each(service, &check->config->services)
-		array_for_each(backend, &service->backends)
-			if (addr_search(&check->claims, vip, &backend->key.address))
-				return refuse(check, service, "backends",
-					      "backend %s is also a VIP, so packets would loop; "
-					      "give the backend's own address",
-					      backend_key_text(&backend->key).text);
-	array_for_each(source, &check->config->sources)
-		if (addr_search(&check->claims, vip, source))
+	return array_search_all(&check->claims, vip, addr_order_unchecked);
+}
+
+static bool claim_has_any_of(const struct port_claim *claim, struct port_range ports)
+{
+	return !claim->ports.first || !ports.first ||
+	       (ports.first <= claim->ports.last && claim->ports.first <= ports.last);
+}
+
+/* Whether what the NAT service sends to that backend falls under the claim. */
+static bool claim_takes_backend(const struct port_claim *claim, const struct service *service,
+				const struct hb_backend_key *backend)
+{
+	uint16_t port = service_backend_port(service, backend);
+
+	if (!(service->protocols >> claim->protocol & 1))
+		return false;
+	if (port)
+		return claim_has_any_of(claim, (struct port_range){ port, port });
+	array_for_each(ports, &service->ports)
+		if (claim_has_any_of(claim, *ports))
+			return true;
+	return false;
+}
+
+static int validate_backend_against_vips(struct validation *check, const struct service *service,
+					 const struct hb_backend_key *backend)
+{
+	struct port_claims claims = claims_on(check, &backend->address);
+
+	if (claims.count && !hb_forward_is_nat(service->forward))
+		return refuse(check, service, "backends",
+			      "backend %s is also a VIP, so packets would loop; "
+			      "give the backend's own address",
+			      backend_key_text(backend).text);
+	array_for_each(claim, &claims)
+		if (claim_takes_backend(claim, service, backend))
+			return refuse(check, service, "backends",
+				      "backend %s is also a VIP, on which service \"%s\" has that "
+				      "port, so packets would loop; give the backend another port "
+				      "or address",
+				      backend_key_text(backend).text, claim->service->name);
+	return 0;
+}
+
+static int validate_source_against_vips(struct validation *check, const struct hb_addr *source)
+{
+	struct port_claims claims = claims_on(check, source);
+
+	array_for_each(claim, &claims)
+		if (!hb_forward_is_nat(claim->service->forward))
 			return refuse(check, NULL, "source",
 				      "source: %s is also a VIP; backends own the VIP, and would "
 				      "drop packets that come from it",
 				      addr_text(source).text);
+	return 0;
+}
+
+static int validate_against_vips(struct validation *check)
+{
+	array_for_each(service, &check->config->services)
+		array_for_each(backend, &service->backends)
+			if (validate_backend_against_vips(check, service, &backend->key))
+				return -1;
+	array_for_each(source, &check->config->sources)
+		if (validate_source_against_vips(check, source))
+			return -1;
 	return 0;
 }
 

@@ -46,7 +46,7 @@ static struct probe_spec direct_spec(const struct applied_backend *backend,
 				     const struct net_snapshot *net)
 {
 	const struct nexthop *nexthop = nexthops_find(&net->backends, &backend->key.address);
-	struct check check = check_resolve(backend->service);
+	struct check check = check_resolve_for(backend->service, &backend->key);
 	bool has_udp = backend->service->protocols & 1U << PROTOCOL_UDP;
 	enum health health = backend->state->health;
 

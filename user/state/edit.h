@@ -8,7 +8,6 @@ struct edit {
 	struct model *model;
 	const struct file_options *options;
 	const json_t *request;
-	enum backend_syntax syntax; /* of the request's backends; by default without a port */
 	json_t *changes; /* lines for what the configuration does not show, such as drains */
 	json_t *warnings;
 	struct error *err;

@@ -12,6 +12,7 @@ struct subject {
 	struct backend_config *config;
 	struct backend_state *backend;
 	const json_t *item;
+	bool named_by_host; /* the item has no port */
 };
 
 typedef int (*subject_action)(struct edit *edit, const struct subject *subject);
@@ -73,30 +74,43 @@ static int listed_read(struct edit *edit, struct listed_backends *listed)
 		struct listed_backend *backend = array_push(listed);
 
 		backend->place = i;
-		if (backend_read_key(item, edit->syntax, &backend->key, &error))
+		if (backend_read_key(item, &backend->key, &error))
 			return -1;
 	}
 	array_sort(listed, listed_order);
 	return 0;
 }
 
-/* For each item that names the backend. */
+static int subject_edit(struct edit *edit, struct subject subject, struct listed_backends naming,
+			subject_action action)
+{
+	const struct hb_backend_key *key = &subject.backend->key;
+
+	array_for_each(each, &naming) {
+		subject.config = service_find(subject.service, key);
+		subject.item = json_array_get(edit_backends(edit), each->place);
+		subject.named_by_host = !each->key.port;
+		each->found = true;
+		if (action(edit, &subject))
+			return error_prefix(edit->err, "service \"%s\": backend %s",
+					    subject.service->name, backend_key_text(key).text);
+	}
+	return 0;
+}
+
+/* For each item that names the backend. One with its port has the last word. */
 static int backend_edit(struct edit *edit, struct service *service, struct backend_state *backend,
 			const struct listed_backends *listed, subject_action action)
 {
-	struct listed_backends naming = backend_key_search_all(listed, key, &backend->key);
+	const struct subject subject = { service, .backend = backend };
+	const struct hb_backend_key host = { .address = backend->key.address };
 
-	array_for_each(each, &naming) {
-		const struct subject subject = { service, service_find(service, &backend->key),
-						 backend,
-						 json_array_get(edit_backends(edit), each->place) };
-
-		each->found = true;
-		if (action(edit, &subject))
-			return error_prefix(edit->err, "service \"%s\": backend %s", service->name,
-					    backend_key_text(&backend->key).text);
-	}
-	return 0;
+	if (subject_edit(edit, subject, backend_key_search_all(listed, key, &host), action))
+		return -1;
+	if (!backend->key.port)
+		return 0;
+	return subject_edit(edit, subject, backend_key_search_all(listed, key, &backend->key),
+			    action);
 }
 
 static int listed_check_found(struct edit *edit, const struct listed_backends *listed,
@@ -137,12 +151,14 @@ static int edit_each(struct edit *edit, subject_action action, bool may_be_absen
 	return result;
 }
 
-/* Among all services, one that is letting the backend go is simply passed over. */
-static int subject_is_leaving(struct edit *edit)
+/* Among all services, or all ports of a host, a backend that is being let go is passed over. */
+static int subject_is_leaving(struct edit *edit, const struct subject *subject)
 {
-	return edit_flag(edit, "all")
-		       ? 0
-		       : error_set(edit->err, "it is being removed; add it again first");
+	if (edit_flag(edit, "all") ||
+	    (subject->named_by_host &&
+	     service_has_host(subject->service, &subject->backend->key.address)))
+		return 0;
+	return error_set(edit->err, "it is being removed; add it again first");
 }
 
 static int subject_set(struct edit *edit, const struct subject *subject)
@@ -150,7 +166,7 @@ static int subject_set(struct edit *edit, const struct subject *subject)
 	struct config_error error = { .err = edit->err };
 
 	return subject->config ? backend_read(subject->config, subject->item, &error)
-			       : subject_is_leaving(edit);
+			       : subject_is_leaving(edit, subject);
 }
 
 static int subject_drain(struct edit *edit, const struct subject *subject)
@@ -166,7 +182,7 @@ static int subject_drain(struct edit *edit, const struct subject *subject)
 static int subject_enable(struct edit *edit, const struct subject *subject)
 {
 	if (!subject->config)
-		return subject_is_leaving(edit);
+		return subject_is_leaving(edit, subject);
 	if (model_undrain(edit->model, subject->service->name, &subject->backend->key))
 		edit_note(edit, subject, "enabled");
 	subject->config->draining = false;
@@ -230,8 +246,7 @@ static int edit_backends_put(struct edit *edit, bool replace)
 
 		if (replace)
 			service->backends.count = 0;
-		if (backends_read(service, edit_backends(edit), BACKEND_FROM_COMMAND, edit->syntax,
-				  &error))
+		if (backends_read(service, edit_backends(edit), BACKEND_FROM_COMMAND, &error))
 			return error_prefix(edit->err, "service \"%s\"", service->name);
 		if (had_some && !service->backends.count && !edit_flag(edit, "allow_empty"))
 			return error_set(edit->err,
@@ -262,8 +277,7 @@ int edit_backends_finish(struct edit *edit)
 		struct subject subject = { .service = config_find(&edit->model->running, name) };
 		struct hb_backend_key key;
 
-		if (backend_key_parse(json_string_value(json_array_get(pair, 1)),
-				      BACKEND_PORT_ALLOWED, &key, edit->err))
+		if (backend_key_parse(json_string_value(json_array_get(pair, 1)), &key, edit->err))
 			return -1;
 		subject.backend =
 			subject.service ? pool_find(model_pool(edit->model, name), &key) : NULL;

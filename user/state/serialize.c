@@ -20,7 +20,7 @@ static int entry_read(json_t *item, struct stored_entry *entry, struct error *er
 			"since", &entry->since) ||
 	    strlen(entry->service) >= SERVICE_NAME_SIZE)
 		return error_set(err, "a backend's entry is damaged");
-	return backend_key_parse(backend, BACKEND_PORT_ALLOWED, &entry->key, err);
+	return backend_key_parse(backend, &entry->key, err);
 }
 
 static int drains_read(struct model *model, const json_t *list, struct error *err)

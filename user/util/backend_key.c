@@ -11,11 +11,10 @@ static bool text_has_port(const char *text)
 	return colon && (*text == '[' || colon == strrchr(text, ':'));
 }
 
-int backend_key_parse(const char *text, enum backend_syntax syntax, struct hb_backend_key *key,
-		      struct error *err)
+int backend_key_parse(const char *text, struct hb_backend_key *key, struct error *err)
 {
 	*key = (struct hb_backend_key){ 0 };
-	if (syntax == BACKEND_ADDRESS_ONLY || !text_has_port(text))
+	if (!text_has_port(text))
 		return addr_parse_unicast(text, &key->address, err);
 	if (addr_parse_endpoint(text, &key->address, &key->port, err))
 		return -1;
@@ -37,6 +36,12 @@ int backend_key_order(const struct hb_backend_key *left, const struct hb_backend
 bool backend_key_equal(const struct hb_backend_key *left, const struct hb_backend_key *right)
 {
 	return !backend_key_order(left, right);
+}
+
+bool backend_key_names(const struct hb_backend_key *name, const struct hb_backend_key *key)
+{
+	return addr_equal(&name->address, &key->address) &&
+	       (!name->port || name->port == key->port);
 }
 
 int backend_key_order_unchecked(const void *left, const void *right)

@@ -4,20 +4,15 @@
 
 #include "util/addr.h"
 
-/* No forwarding mode can change a packet's port, so what users type is BACKEND_ADDRESS_ONLY. */
-enum backend_syntax {
-	BACKEND_ADDRESS_ONLY,
-	BACKEND_PORT_ALLOWED, /* also "192.0.2.1:80" and "[2001:db8::1]:80" */
-};
-
-/* The address must be a unicast one. */
-int backend_key_parse(const char *text, enum backend_syntax syntax, struct hb_backend_key *key,
-		      struct error *err);
+/* A unicast address, "192.0.2.1:80" or "[2001:db8::1]:80". */
+int backend_key_parse(const char *text, struct hb_backend_key *key, struct error *err);
 /* The address alone if there is no port. */
 struct short_text backend_key_text(const struct hb_backend_key *key);
 /* By address, then by port. */
 int backend_key_order(const struct hb_backend_key *left, const struct hb_backend_key *right);
 bool backend_key_equal(const struct hb_backend_key *left, const struct hb_backend_key *right);
+/* In a command, a bare address stands for all its ports. */
+bool backend_key_names(const struct hb_backend_key *name, const struct hb_backend_key *key);
 
 /* For arrays of structures that begin with a backend's key, as the member `field`. */
 #define backend_key_sort(a, field)                          \

@@ -17,28 +17,29 @@ void cluster_add(struct cluster *cluster, struct hb_backend_key key, uint32_t be
 	cluster->serving += before > 0;
 }
 
-/* Where the weight after the change is, or null. */
-static uint32_t *cluster_find(struct cluster *cluster, const struct hb_backend_key *key)
+static bool cluster_has(const struct cluster *cluster, const struct hb_backend_key *key)
 {
 	for (size_t i = 0; i < cluster->backends.count; i++)
 		if (backend_key_equal(&cluster->backends.items[i].key, key))
-			return &cluster->weights_after.items[i];
-	return NULL;
+			return true;
+	return false;
 }
 
 static int cluster_reweight(struct cluster *cluster, const char *text, uint32_t weight,
 			    struct error *err)
 {
-	struct hb_backend_key key = { 0 };
-	uint32_t *after;
+	struct hb_backend_key name;
+	bool found = false;
 
-	if (addr_parse(text, &key.address, err))
+	if (backend_key_parse(text, &name, err))
 		return -1;
-	after = cluster_find(cluster, &key);
-	if (!after)
-		return error_set(err, "there is no backend %s", text);
-	*after = weight * TABLE_WEIGHT_SCALE;
-	return 0;
+	for (size_t i = 0; i < cluster->backends.count; i++) {
+		if (!backend_key_names(&name, &cluster->backends.items[i].key))
+			continue;
+		cluster->weights_after.items[i] = weight * TABLE_WEIGHT_SCALE;
+		found = true;
+	}
+	return found ? 0 : error_set(err, "there is no backend %s", text);
 }
 
 int cluster_change_add(struct cluster *cluster, const char *text, struct error *err)
@@ -46,14 +47,13 @@ int cluster_change_add(struct cluster *cluster, const char *text, struct error *
 	struct hb_backend_key key = { .address.family = HB_IPV4 };
 	uint32_t count = 1;
 
-	if (strpbrk(text, ".:") ? backend_key_parse(text, BACKEND_ADDRESS_ONLY, &key, err)
+	if (strpbrk(text, ".:") ? backend_key_parse(text, &key, err)
 				: number_parse(text, 1, SERVICE_BACKENDS_MAX, &count, err))
 		return -1;
-	if (cluster_find(cluster, &key))
+	if (cluster_has(cluster, &key))
 		return error_set(err, "%s is a backend already", text);
 	for (uint32_t next = FIRST_ADDED_ADDRESS; count--;) {
-		while (!strpbrk(text, ".:") &&
-		       (!key.address.word[0] || cluster_find(cluster, &key)))
+		while (!strpbrk(text, ".:") && (!key.address.word[0] || cluster_has(cluster, &key)))
 			key.address.word[0] = htonl(next++);
 		cluster_add(cluster, key, 0, backend_defaults()->weight);
 	}
