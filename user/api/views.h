@@ -30,6 +30,8 @@ json_t *view_which(struct view *view);
 /* The service that the request names, or null. */
 const struct applied_service *view_find_service(struct view *view);
 json_t *view_fingerprint(uint64_t fingerprint);
+/* Gives the object the backend's `address` and `port`, each null if it has none, and returns it. */
+json_t *view_add_backend(json_t *object, const struct hb_backend_key *key);
 
 static inline const char *view_argument(const struct view *view, const char *key)
 {

@@ -124,11 +124,13 @@ static json_t *question_answer(struct view *view, const struct question *questio
 		reason = "table";
 	else
 		reason = service->head.flags & HB_SERVICE_REJECTS ? "rejected" : "no_backend";
-	return json_pack("{ss so ss si so so}", "service", service->name, "backend",
-			 backend_json(&choice.backend), "reason", reason, "slot", choice.slot,
-			 "table_backend", backend_json(&choice.by_table), "explanation",
-			 explain_choice(view->snapshot->applied, service->name,
-					question->protocol == IPPROTO_TCP, &choice));
+	return view_add_backend(
+		json_pack("{ss so ss si so so}", "service", service->name, "backend",
+			  backend_json(&choice.backend), "reason", reason, "slot", choice.slot,
+			  "table_backend", backend_json(&choice.by_table), "explanation",
+			  explain_choice(view->snapshot->applied, service->name,
+					 question->protocol == IPPROTO_TCP, &choice)),
+		&choice.backend);
 }
 
 json_t *view_which(struct view *view)
@@ -154,6 +156,6 @@ json_t *view_which(struct view *view)
 	else if (vip->local)
 		explanation = "no service has that protocol and port, and the VIP is also this "
 			      "host's address";
-	return json_pack("{sn sn ss s[s]}", "service", "backend", "reason",
+	return json_pack("{sn sn sn sn ss s[s]}", "service", "backend", "address", "port", "reason",
 			 vip && !vip->local ? "no_service" : "host", "explanation", explanation);
 }

@@ -13,8 +13,8 @@
 #include "state/weights.h"
 #include "util/clock.h"
 
-struct wanted_addresses {
-	struct hb_addr *items;
+struct wanted_backends {
+	struct hb_backend_key *items;
 	size_t count;
 };
 
@@ -32,6 +32,15 @@ const struct applied_service *view_find_service(struct view *view)
 json_t *view_fingerprint(uint64_t fingerprint)
 {
 	return json_sprintf("%016" PRIx64, fingerprint);
+}
+
+json_t *view_add_backend(json_t *object, const struct hb_backend_key *key)
+{
+	json_object_set_new(object, "address",
+			    key->address.family ? json_string(addr_text(&key->address).text)
+						: json_null());
+	json_object_set_new(object, "port", key->port ? json_integer(key->port) : json_null());
+	return object;
 }
 
 static const char *backend_standing(const struct applied_backend *applied)
@@ -104,51 +113,67 @@ static json_t *backend_describe(struct view *view, const struct applied_backend 
 	const struct backend_state *state = backend->state;
 	const struct snapshot *snapshot = view->snapshot;
 	struct hb_traffic traffic;
+	json_t *object;
 
 	if (inspect_traffic(snapshot->dataplane, planned->id, &traffic, view->err))
 		return NULL;
-	return json_pack(
-		"{ss ss ss ss* so so* sI si sb sf sI sI sI sI sI sI so}", "service",
-		backend->service->name, "address", backend_key_text(&backend->key).text, "state",
-		applied_backend_state_name(backend), "drained_by", backend_drained_by(backend),
-		"reason", backend_reason(snapshot, backend), "inherited_at_ms",
-		state->inherited_ms ? json_integer(state->inherited_ms) : NULL, "since",
-		(json_int_t)clock_to_wall_ms(state->since) / 1000, "weight", state->config.weight,
-		"backup", state->config.backup, "share",
-		(double)planned->slots / backend->service->table_size, "flows",
-		(json_int_t)applied_backend_open_flows(backend, snapshot->flow_counts), "half_open",
-		(json_int_t)snapshot->flow_counts->handshakes[planned->id].opening, "flows_age_ms",
-		(json_int_t)(clock_ms() - snapshot->flow_counts_ms), "unseen_flows_ms",
-		unseen_flows_ms(backend->service, state), "packets", (json_int_t)traffic.packets,
-		"bytes", (json_int_t)traffic.bytes, "path",
-		path_describe(&snapshot->applied->net, backend));
+	object = view_add_backend(json_pack("{ss}", "service", backend->service->name),
+				  &backend->key);
+	json_object_update_new(
+		object,
+		json_pack("{ss ss* so so* sI si sb sf sI sI sI sI sI sI so}", "state",
+			  applied_backend_state_name(backend), "drained_by",
+			  backend_drained_by(backend), "reason", backend_reason(snapshot, backend),
+			  "inherited_at_ms",
+			  state->inherited_ms ? json_integer(state->inherited_ms) : NULL, "since",
+			  (json_int_t)clock_to_wall_ms(state->since) / 1000, "weight",
+			  state->config.weight, "backup", state->config.backup, "share",
+			  (double)planned->slots / backend->service->table_size, "flows",
+			  (json_int_t)applied_backend_open_flows(backend, snapshot->flow_counts),
+			  "half_open",
+			  (json_int_t)snapshot->flow_counts->handshakes[planned->id].opening,
+			  "flows_age_ms", (json_int_t)(clock_ms() - snapshot->flow_counts_ms),
+			  "unseen_flows_ms", unseen_flows_ms(backend->service, state), "packets",
+			  (json_int_t)traffic.packets, "bytes", (json_int_t)traffic.bytes, "path",
+			  path_describe(&snapshot->applied->net, backend)));
+	return object;
 }
 
 /* `address` has those that are wanted, with commas between them; without it, all are. */
-static int wanted_addresses_read(struct view *view, struct wanted_addresses *wanted)
+static int wanted_backends_read(struct view *view, struct wanted_backends *wanted)
 {
 	char *list = mem_format("%s", view_argument(view, "address") ?: "");
 	int result = 0;
 
 	for (char *rest = list; view_argument(view, "address") && rest && !result;)
-		result = addr_parse_unicast(strsep(&rest, ","), array_push(wanted), view->err);
-	addrs_sort_unique(wanted);
+		result = backend_key_parse(strsep(&rest, ","), array_push(wanted), view->err);
+	array_sort(wanted, backend_key_order_unchecked);
 	free(list);
 	return result;
+}
+
+/* A bare address stands for all its ports. */
+static bool backend_is_wanted(const struct wanted_backends *wanted,
+			      const struct hb_backend_key *key)
+{
+	const struct hb_backend_key bare = { .address = key->address };
+
+	return !wanted->count || array_search(wanted, key, backend_key_order_unchecked) ||
+	       array_search(wanted, &bare, backend_key_order_unchecked);
 }
 
 /* Of `count` services in a row. */
 static json_t *backends_describe(struct view *view, const struct applied_service *services,
 				 size_t count)
 {
-	struct wanted_addresses wanted = { 0 };
-	json_t *list = wanted_addresses_read(view, &wanted) ? NULL : json_array();
+	struct wanted_backends wanted = { 0 };
+	json_t *list = wanted_backends_read(view, &wanted) ? NULL : json_array();
 
 	if (!list)
 		view->status = STATUS_BAD_REQUEST;
 	for (size_t i = 0; list && i < count; i++) {
 		array_for_each(backend, &services[i].backends) {
-			if (wanted.count && !addrs_search(&wanted, &backend->key.address))
+			if (!backend_is_wanted(&wanted, &backend->key))
 				continue;
 			if (json_array_append_new(list, backend_describe(view, backend))) {
 				json_decref(list);

@@ -101,7 +101,7 @@ static void print_stats(const json_t *stats)
 
 	json_array_foreach(json_object_get(stats, "backends"), i, backend) {
 		grid_cell(&grid, "%s", field_text(backend, "service"));
-		grid_cell(&grid, "%s", field_text(backend, "address"));
+		grid_cell(&grid, "%s", field_backend(backend).text);
 		grid_cell(&grid, "%lld", field_number(backend, "packets"));
 		grid_cell(&grid, "%lld", field_number(backend, "bytes"));
 		grid_cell(&grid, "%lld", field_number(backend, "flows"));

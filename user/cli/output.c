@@ -8,6 +8,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "util/backend_key.h"
+
 #define BOLD "\033[1m"
 #define RED "\033[31m"
 #define GREEN "\033[32m"
@@ -120,6 +122,16 @@ const char *field_text(const json_t *object, const char *key)
 long long field_number(const json_t *object, const char *key)
 {
 	return json_integer_value(json_object_get(object, key));
+}
+
+struct short_text field_backend(const json_t *backend)
+{
+	struct hb_backend_key key = { .port = (uint16_t)field_number(backend, "port") };
+	struct error ignored;
+
+	return addr_parse(field_text(backend, "address"), &key.address, &ignored)
+		       ? (struct short_text){ "" }
+		       : backend_key_text(&key);
 }
 
 char *field_list(const json_t *object, const char *key)

@@ -26,5 +26,7 @@ void output_json(const json_t *value);
 /* A member of an object; "" or 0 if it is absent. */
 const char *field_text(const json_t *object, const char *key);
 long long field_number(const json_t *object, const char *key);
+/* A backend's `address`, with its `port` if it has one. */
+struct short_text field_backend(const json_t *backend);
 /* A member that is a list of words and numbers, joined by ", ". The caller frees it. */
 char *field_list(const json_t *object, const char *key);

@@ -30,7 +30,7 @@ void print_backends(const json_t *backends, const char *indent, bool with_servic
 	json_array_foreach(backends, i, backend) {
 		if (with_service)
 			grid_cell(&grid, "%s", field_text(backend, "service"));
-		grid_cell(&grid, "%s", field_text(backend, "address"));
+		grid_cell(&grid, "%s", field_backend(backend).text);
 		grid_cell(&grid, "%s", field_text(backend, "state"));
 		grid_cell(&grid, "%s", age_text(field_number(backend, "since")).text);
 		grid_cell(&grid, "%s%lld",

@@ -43,8 +43,8 @@ static void rate_update(struct screen *screen, json_t *counters, const char *nam
 
 static char *rate_name(const json_t *backend, const char *counter)
 {
-	return mem_format("%s %s %s", field_text(backend, "service"),
-			  field_text(backend, "address"), counter);
+	return mem_format("%s %s %s", field_text(backend, "service"), field_backend(backend).text,
+			  counter);
 }
 
 static void screen_sample(struct screen *screen, struct invocation *call)
@@ -139,7 +139,7 @@ static struct totals totals_of(const struct screen *screen, const json_t *backen
 		totals.most_packets = MAX(totals.most_packets, packets);
 		totals.name_width =
 			MAX(totals.name_width, (int)(strlen(field_text(backend, "service")) + 1 +
-						     strlen(field_text(backend, "address"))));
+						     strlen(field_backend(backend).text)));
 	}
 	return totals;
 }
@@ -181,7 +181,7 @@ static void draw_backend(const struct screen *screen, const json_t *backend,
 	int room = MIN(COLS - totals->name_width - FIGURES_WIDTH, BAR_MAX);
 
 	put(A_NORMAL, "%s/%-*s  ", service, totals->name_width - 1 - (int)strlen(service),
-	    field_text(backend, "address"));
+	    field_backend(backend).text);
 	put(state_colour(state), "%-8s", state);
 	put(A_NORMAL, " %5.1f%% %9s %8s %7s  ",
 	    100 * json_number_value(json_object_get(backend, "share")), amount_text(packets).text,

@@ -228,9 +228,11 @@ static void change_note(const struct service *service, const struct backend_stat
 
 	lasted -= lasted > 1000 ? lasted % 1000 : 0;
 	event_note("health",
-		   json_pack("{ss ss ss ss ss}", "service", service->name, "backend", address.text,
-			     "from", health_names[before->health], "to",
-			     health_names[after->health], "reason", reason),
+		   json_pack("{ss ss ss so? ss ss ss}", "service", service->name, "backend",
+			     address.text, "address", addr_text(&after->key.address).text, "port",
+			     after->key.port ? json_integer(after->key.port) : NULL, "from",
+			     health_names[before->health], "to", health_names[after->health],
+			     "reason", reason),
 		   "%s: backend %s: %s -> %s after %s: %s", service->name, address.text,
 		   health_names[before->health], health_names[after->health],
 		   duration_text(lasted > 0 ? lasted : 0).text, reason);
