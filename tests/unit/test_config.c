@@ -8,11 +8,6 @@
 
 #define WEB "services:\n  web:\n    vips: 192.0.2.10\n    ports: 80\n"
 
-static struct buffer buffer_of(const char *text)
-{
-	return (struct buffer){ (char *)text, strlen(text) };
-}
-
 static void parse(struct config *config, const char *text)
 {
 	struct buffer buffer = buffer_of(text);

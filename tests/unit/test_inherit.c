@@ -274,6 +274,11 @@ TEST(many_services_beside_a_large_one_do_not_use_up_the_ids)
 	backends = json_pack("{so}", "services", services);
 	text = json_dumps(backends, 0);
 	result = edit_try(&model, edit_put_config, json_pack("{ss}", "text", text));
+	assert_int_equal(result.status, -1);
+	assert_contains(result.err.text,
+			"too many to keep; move fewer ports at once, or break them");
+	result = edit_try(&model, edit_put_config,
+			  json_pack("{ss sb}", "text", text, "force", true));
 	assert_true(!result.status && result.warnings == 1);
 	array_for_each(pool, &model->pools)
 		total += pool->backends.count;

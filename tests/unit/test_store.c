@@ -175,7 +175,7 @@ TEST(an_undone_save_leaves_what_was_there)
 	test_store_save(&test, model);
 	assert_int_equal(store_save(test.store, other, &test.err), 0);
 	store_undo(test.store);
-	assert_file(test.directory, only_copy(&test).text, UNCHECKED_WEB TWO_BACKENDS);
+	assert_file(test.directory, only_copy(&test).text, NAT_WEB TWO_BACKENDS);
 	assert_loads_as(&test, model);
 	/* A directory in the place of its temporary file makes the second write fail. */
 	assert_int_equal(mkdir(path_in(test.directory, "state.json.new").text, 0700), 0);

@@ -12,6 +12,7 @@
 #include <cmocka.h>
 
 #include "util/backend_key.h"
+#include "util/file.h"
 
 #define TEST(name) static void name(UNUSED void **state)
 
@@ -40,6 +41,11 @@ static inline struct hb_addr address(const char *text)
 
 	assert_int_equal(addr_parse(text, &parsed, &err), 0);
 	return parsed;
+}
+
+static inline struct buffer buffer_of(const char *text)
+{
+	return (struct buffer){ (char *)text, strlen(text) };
 }
 
 static inline struct hb_backend_key backend_key(const char *text)

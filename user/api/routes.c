@@ -30,6 +30,7 @@ struct api_route {
 };
 
 #define DRY_RUN .parameters = " dry_run "
+#define MOVES_PORTS .parameters = " dry_run force "
 #define BACKENDS .body = BODY_BACKENDS, DRY_RUN
 
 static const struct api_route routes[] = {
@@ -41,10 +42,10 @@ static const struct api_route routes[] = {
 	{ "GET", "/v1/services/*", .view = view_service, .shows_backends = true, .has_etag = true },
 	{ "GET", "/v1/services/*/table", .view = view_table },
 	{ "PUT", "/v1/services/*", .edit = edit_put_service, .body = BODY_SETTINGS,
-	  .parameters = " allow_empty dry_run ", .has_etag = true },
-	{ "POST", "/v1/services/*", .edit = edit_service_add, .body = BODY_SETTINGS, DRY_RUN,
+	  .parameters = " allow_empty dry_run force ", .has_etag = true },
+	{ "POST", "/v1/services/*", .edit = edit_service_add, .body = BODY_SETTINGS, MOVES_PORTS,
 	  .has_etag = true },
-	{ "PATCH", "/v1/services/*", .edit = edit_service_set, .body = BODY_SETTINGS, DRY_RUN,
+	{ "PATCH", "/v1/services/*", .edit = edit_service_set, .body = BODY_SETTINGS, MOVES_PORTS,
 	  .has_etag = true },
 	{ "DELETE", "/v1/services/*", .edit = edit_service_remove, DRY_RUN, .has_etag = true },
 	{ "GET", "/v1/backends", .view = view_backends, .shows_backends = true,
@@ -57,11 +58,11 @@ static const struct api_route routes[] = {
 	{ "POST", "/v1/backends/replace", .edit = edit_backends_replace, BACKENDS },
 	{ "GET", "/v1/config", .view = view_config, .has_etag = true },
 	{ "PUT", "/v1/config", .edit = edit_put_config, .body = BODY_CONFIG,
-	  .parameters = " allow_empty dry_run ", .has_etag = true },
+	  .parameters = " allow_empty dry_run force ", .has_etag = true },
 	{ "GET", "/v1/config/diff", .view = view_overlay },
-	{ "POST", "/v1/config/reset", .edit = edit_reset, DRY_RUN },
+	{ "POST", "/v1/config/reset", .edit = edit_reset, MOVES_PORTS },
 	{ "POST", "/v1/reload", .edit = edit_reload, .body = BODY_FILE,
-	  .parameters = " allow_empty dry_run name " },
+	  .parameters = " allow_empty dry_run force name " },
 	{ "GET", "/v1/ready", .view = view_ready },
 	{ "POST", "/v1/withdraw", .edit = edit_withdraw },
 	{ "POST", "/v1/announce", .edit = edit_announce },
@@ -190,7 +191,8 @@ static int body_read(const struct api_route *route, const struct http_request *r
 		     json_t *arguments, struct error *err)
 {
 	if (argument_read_switch(arguments, "allow_empty", err) ||
-	    argument_read_switch(arguments, "dry_run", err))
+	    argument_read_switch(arguments, "dry_run", err) ||
+	    argument_read_switch(arguments, "force", err))
 		return -1;
 	switch (route->body) {
 	case BODY_NONE:

@@ -173,7 +173,7 @@ static enum exit_status backend_list_run(struct invocation *call)
 }
 
 #define ALL_FLAG "all", .help = "every service, in place of SERVICE"
-#define TARGETS "SERVICE ADDRESS..."
+#define TARGETS "SERVICE ADDRESS[:PORT]..."
 
 static const struct flag setting_flags[] = {
 	{ "weight", "N", .help = "0 to 65535; a new backend gets 100" },
@@ -200,7 +200,8 @@ static const struct flag remove_flags[] = {
 	{ 0 },
 };
 static const struct flag replace_flags[] = {
-	{ "file", "FILE", "\"ADDRESS [WEIGHT]\" lines, or a YAML or JSON list; - is standard input",
+	{ "file", "FILE",
+	  "\"ADDRESS[:PORT] [WEIGHT]\" lines, or a YAML or JSON list; - is standard input",
 	  .required = true },
 	{ "allow-empty", .help = "accept a list with no backends" },
 	{ 0 },

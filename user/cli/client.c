@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "cli/output.h"
+#include "config/json.h"
 #include "util/clock.h"
 #include "util/text.h"
 
@@ -229,4 +230,18 @@ void client_print_changes(const json_t *reply)
 	fflush(stdout);
 	json_array_foreach(json_object_get(reply, "warnings"), i, line)
 		fprintf(stderr, "warning: %s\n", json_string_value(line));
+}
+
+json_t *client_force_query(const struct invocation *call)
+{
+	return json_pack("{ss*}", "force", flag_given(call, "force") ? "true" : NULL);
+}
+
+struct hb_backend_key client_backend_key(const json_t *backend)
+{
+	struct hb_backend_key key = { 0 };
+	struct error ignored;
+
+	(void)backend_read_key(backend, &key, &(struct config_error){ .err = &ignored });
+	return key;
 }

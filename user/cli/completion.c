@@ -54,6 +54,14 @@ static void line_take(struct line *line, const char *word, struct invocation *ca
 	}
 }
 
+static void offer_instance(const struct line *line, const json_t *backend)
+{
+	struct hb_backend_key key = client_backend_key(backend);
+	struct short_text name = backend_key_text(&key);
+
+	offer(line, "", name.text, strlen(name.text));
+}
+
 static void offer_from_daemon(const struct line *line, struct invocation *call, bool backends)
 {
 	const char *service = backends && !line->all ? line->service : NULL;
@@ -69,6 +77,8 @@ static void offer_from_daemon(const struct line *line, struct invocation *call, 
 		const char *word = field_text(item, backends ? "address" : "name");
 
 		offer(line, "", word, strlen(word));
+		if (field_number(item, "port"))
+			offer_instance(line, item);
 	}
 	json_decref(list);
 }

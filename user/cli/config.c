@@ -64,6 +64,7 @@ static enum exit_status reload_run(struct invocation *call)
 		return EXIT_FAILED;
 	query = json_pack("{ss* ss* ss*}", "dry_run", dry_run ? "true" : NULL, "allow_empty",
 			  flag_given(call, "allow-empty") ? "true" : NULL, "name", path);
+	json_object_update_new(query, client_force_query(call));
 	reply = client_call(call,
 			    (struct api_call){ "POST", "reload", .query = query, .raw = &text });
 	free(text.data);
@@ -93,9 +94,11 @@ static enum exit_status config_diff_run(struct invocation *call)
 
 static enum exit_status config_reset_run(struct invocation *call)
 {
-	return client_show(call,
-			   client_call(call, (struct api_call){ "POST", .path = "config/reset" }),
-			   client_print_changes);
+	return client_show(
+		call,
+		client_call(call, (struct api_call){ "POST", .path = "config/reset",
+						     .query = client_force_query(call) }),
+		client_print_changes);
 }
 
 static void print_summary(const json_t *summary)
@@ -130,6 +133,12 @@ static enum exit_status config_check_run(struct invocation *call)
 static const struct flag reload_flags[] = {
 	{ "dry-run", .help = "only show what would change, with FILE if one is given" },
 	{ "allow-empty", .help = "accept a file that takes all of a service's backends" },
+	{ FORCE_FLAG },
+	{ 0 },
+};
+
+static const struct flag reset_flags[] = {
+	{ FORCE_FLAG },
 	{ 0 },
 };
 
@@ -146,7 +155,7 @@ const struct command config_commands[] = {
 	  .run = config_show_run },
 	{ "config diff", "", "Print what commands have changed from the file",
 	  .run = config_diff_run },
-	{ "config reset", "", "Drop what commands have changed; drains stay",
+	{ "config reset", "", "Drop what commands have changed; drains stay", .flags = reset_flags,
 	  .run = config_reset_run },
 	{ "config check", "FILE", "Validate a file; needs no daemon or privilege", 1, 1,
 	  check_flags, .run = config_check_run },

@@ -42,7 +42,7 @@ static enum exit_status service_change(struct invocation *call, const char *meth
 	return client_show(
 		call,
 		client_call(call, (struct api_call){ method, "services/*", call->operands.items[0],
-						     .body = settings }),
+						     client_force_query(call), .body = settings }),
 		client_print_changes);
 }
 
@@ -115,14 +115,20 @@ static enum exit_status service_list_run(struct invocation *call)
 }
 
 static const struct flag add_flags[] = {
-	{ "backend", "ADDRESS", "backends to begin with", .list = true },
+	{ "backend", "ADDRESS[:PORT]", "backends to begin with", .list = true },
+	{ FORCE_FLAG },
+	{ 0 },
+};
+
+static const struct flag set_flags[] = {
+	{ FORCE_FLAG },
 	{ 0 },
 };
 
 const struct command service_commands[] = {
 	{ "service add", "NAME --vip ADDRESS... --port PORT...", "Add a service", 1, 1, add_flags,
 	  .takes_settings = true, .run = service_add_run },
-	{ "service set", "NAME --SETTING VALUE...", "Change a service's settings", 1, 1,
+	{ "service set", "NAME --SETTING VALUE...", "Change a service's settings", 1, 1, set_flags,
 	  .takes_settings = true, .run = service_set_run },
 	{ "service remove", "NAME", "Remove a service at once, with its connections", 1, 1,
 	  .run = service_remove_run },

@@ -5,21 +5,21 @@
 #include <string.h>
 
 #include "cli/output.h"
-#include "util/addr.h"
 
 #define NAMED_ADDRESSES_MAX 100
 
-static bool is_listed(const json_t *addresses, const char *text)
+static bool is_listed(const json_t *names, const json_t *backend)
 {
-	struct hb_addr address;
-	struct error ignored;
+	struct hb_backend_key key = client_backend_key(backend);
 	const json_t *item;
 	size_t i;
 
-	json_array_foreach(addresses, i, item)
-		if (!addr_parse(field_text(item, "address"), &address, &ignored) &&
-		    !strcmp(addr_text(&address).text, text))
+	json_array_foreach(names, i, item) {
+		struct hb_backend_key name = client_backend_key(item);
+
+		if (backend_key_names(&name, &key))
 			return true;
+	}
 	return false;
 }
 
@@ -30,10 +30,10 @@ static json_t *addresses_join(const json_t *addresses)
 	json_t *joined = NULL;
 
 	for (size_t i = 0; i < json_array_size(addresses) && i < NAMED_ADDRESSES_MAX; i++) {
+		struct hb_backend_key key = client_backend_key(json_array_get(addresses, i));
 		char *before = text;
 
-		text = mem_format("%s%s%s", before, i ? "," : "",
-				  field_text(json_array_get(addresses, i), "address"));
+		text = mem_format("%s%s%s", before, i ? "," : "", addr_text(&key.address).text);
 		free(before);
 	}
 	if (json_array_size(addresses) <= NAMED_ADDRESSES_MAX)
@@ -44,7 +44,9 @@ static json_t *addresses_join(const json_t *addresses)
 
 static char *backend_name(const json_t *backend)
 {
-	return mem_format("%s %s", field_text(backend, "service"), field_text(backend, "address"));
+	struct hb_backend_key key = client_backend_key(backend);
+
+	return mem_format("%s %s", field_text(backend, "service"), backend_key_text(&key).text);
 }
 
 static void scope_note_first(struct wait_scope *scope, const json_t *backends)
@@ -89,7 +91,7 @@ static bool backend_inherits(struct wait_scope *scope, const json_t *backend)
 
 static bool scope_has(struct wait_scope *scope, const json_t *backend)
 {
-	if (!is_listed(scope->addresses, field_text(backend, "address")))
+	if (!is_listed(scope->addresses, backend))
 		return false;
 	return !scope->service || !strcmp(field_text(backend, "service"), scope->service) ||
 	       (scope->follows_drains && backend_inherits(scope, backend));

@@ -6,10 +6,10 @@
 
 struct wait_scope {
 	const char *service; /* null for all */
-	const json_t *addresses; /* [{"address"}] */
+	const json_t *addresses; /* [{"address"}], as typed: perhaps with ports */
 	int64_t began_ms; /* of the command, by the wall clock */
 	bool follows_drains; /* into the services that inherit them */
-	/* "SERVICE ADDRESS": those of the first look that have inherited nothing since. */
+	/* "SERVICE BACKEND": those of the first look that have inherited nothing since. */
 	json_t *unrelated; /* the caller frees it */
 };
 

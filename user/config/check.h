@@ -18,6 +18,12 @@ enum check_type {
 	CHECK_PING,
 };
 
+enum proxy_protocol {
+	PROXY_OFF,
+	PROXY_V1,
+	PROXY_V2,
+};
+
 enum check_via {
 	VIA_VIP,
 	VIA_DIRECT,
@@ -40,6 +46,8 @@ struct check {
 	uint32_t rise;
 	uint32_t fall;
 	uint32_t verify;
+	uint32_t proxy_protocol;
+	uint32_t header; /* enum proxy_protocol; no setting, but what check_resolve() finds */
 	ARRAY(struct port_range) status;
 	ARRAY(struct port_range) drain_status;
 	ARRAY(char) path;

@@ -46,12 +46,6 @@ enum on_shortage {
 	ON_SHORTAGE_REJECT,
 };
 
-enum proxy_protocol {
-	PROXY_OFF,
-	PROXY_V1,
-	PROXY_V2,
-};
-
 enum answer_arp {
 	ARP_OFF,
 	ARP_AUTO,
@@ -155,6 +149,12 @@ static inline uint16_t service_backend_port(const struct service *service,
 					    const struct hb_backend_key *key)
 {
 	return key->port ?: service->backend_port;
+}
+
+/* Whether one uses NAT and the other direct return, so that no flow can pass between them. */
+static inline bool services_differ_in_nat(const struct service *a, const struct service *b)
+{
+	return hb_forward_is_nat(a->forward) != hb_forward_is_nat(b->forward);
 }
 
 /* As the state directory spells it. */

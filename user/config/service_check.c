@@ -44,6 +44,13 @@ static uint16_t service_port_to_check(const struct service *service)
 	return 0;
 }
 
+bool check_uses_tcp(const struct service *service, enum check_type type)
+{
+	if (type == CHECK_DNS)
+		return !(service->protocols & 1U << PROTOCOL_UDP);
+	return (TYPE(TCP) | WEB) >> type & 1;
+}
+
 struct check check_resolve_for(const struct service *service, const struct hb_backend_key *backend)
 {
 	struct check check = service->check;
@@ -62,6 +69,8 @@ struct check check_resolve_for(const struct service *service, const struct hb_ba
 		check.type = check.port ? CHECK_TCP : CHECK_PING;
 	if (check.type == CHECK_PING)
 		check.port = 0;
+	if (check.proxy_protocol && check_uses_tcp(service, check.type))
+		check.header = service->proxy_protocol;
 	check.seeks_primary = service->single_primary;
 	return check;
 }

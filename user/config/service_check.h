@@ -8,6 +8,7 @@
 struct check check_resolve_for(const struct service *service, const struct hb_backend_key *backend);
 /* For the service as a whole: that of a backend without a port, or else of the first. */
 struct check check_resolve(const struct service *service);
+bool check_uses_tcp(const struct service *service, enum check_type type);
 int check_validate(const struct service *service, struct error *err);
 /* Restores the defaults of the keys that the check's type has no use for. */
 void check_forget_unused(struct service *service);

@@ -15,6 +15,7 @@
 struct queued_change {
 	struct change change;
 	bool alone; /* it has a pass to itself */
+	bool force;
 	int64_t submitted_ms;
 	/* Set by editing. */
 	enum change_outcome outcome;
@@ -56,6 +57,9 @@ static struct queued_change *queued_new(const struct change *change)
 
 	queued->change = *change;
 	queued->alone = change->dry_run || change->detach;
+	/* To remove a service is to give up its flows, even if another then has its ports. */
+	queued->force = json_is_true(json_object_get(change->request, "force")) ||
+			change->edit == edit_service_remove;
 	queued->submitted_ms = clock_ms();
 	return queued;
 }
@@ -166,7 +170,7 @@ struct batch change_queue_take(struct change_queue *queue)
 	for (size_t count = 0; next && count < BATCH_MAX; count += first != NULL) {
 		struct queued_change *queued = next;
 
-		if (first && (first->alone || queued->alone))
+		if (first && (first->alone || queued->alone || first->force != queued->force))
 			break;
 		next = TAILQ_NEXT(queued, link);
 		if (queued->change.dry_run && queue->dry_run)
@@ -186,7 +190,8 @@ struct batch change_queue_take(struct change_queue *queue)
 	return (struct batch){ .has_changes = true,
 			       .store = first->change.edit,
 			       .dry_run = first->change.dry_run,
-			       .detach = first->change.detach };
+			       .detach = first->change.detach,
+			       .force = first->force };
 }
 
 /* Gives the edited copy, or null if the change is refused. */

@@ -15,6 +15,7 @@ struct batch {
 	bool store;
 	bool dry_run;
 	bool detach;
+	bool force;
 };
 
 struct reload_status {
@@ -30,7 +31,10 @@ void change_queue_close(struct change_queue *queue);
 void change_queue_append(struct change_queue *queue, const struct change *change);
 void change_queue_prepend(struct change_queue *queue, const struct change *change);
 
-/* Takes the next batch. A dry run or a detach is always alone in its own. */
+/*
+ * Takes the next batch. A dry run or a detach is always alone in its own, and forced
+ * changes are apart from others.
+ */
 struct batch change_queue_take(struct change_queue *queue);
 /*
  * Gives a copy of `running` with the batch's changes made, or null if all are invalid. It is the

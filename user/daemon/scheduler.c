@@ -229,6 +229,7 @@ static void pass_start(struct scheduler *scheduler, struct batch batch)
 		.store = batch.store,
 		.dry_run = batch.dry_run,
 		.detach = batch.detach,
+		.force = batch.force,
 		.resync = scheduler->resync_due,
 		.same_routes = !scheduler->routes_changed,
 		.check = scheduler->parts.check,

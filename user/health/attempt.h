@@ -70,6 +70,11 @@ struct attempt {
 	struct matcher *matcher;
 };
 
+static inline bool probe_is_http(const struct probe *probe)
+{
+	return probe->target.check.type == CHECK_HTTP || probe->target.check.type == CHECK_HTTPS;
+}
+
 /* These end the attempt, which must not be used afterwards. */
 void attempt_end(struct attempt *attempt, enum outcome outcome, const char *format, ...)
 	PRINTF(3, 4);
@@ -85,6 +90,8 @@ int attempt_renew_steering(struct attempt *attempt);
 void attempt_close_socket(struct attempt *attempt);
 const struct hb_addr *attempt_peer(const struct attempt *attempt);
 int attempt_connect(const struct attempt *attempt);
+/* Once it is connected. A failure sets errno. */
+int attempt_send_proxy_header(const struct attempt *attempt);
 
 /* Resets a TCP connection, and keeps the socket. */
 int probe_socket_disconnect(int fd);
@@ -102,6 +109,7 @@ void check_socket_cancel(struct attempt *attempt);
 
 void check_http_open(struct checker *checker);
 void check_http_close(struct checker *checker);
+/* If the attempt has a socket, that is connected already. */
 void check_http_start(struct attempt *attempt);
 void check_http_cancel(struct attempt *attempt);
 /* Brings `stage` up to date. */

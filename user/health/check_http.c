@@ -147,13 +147,31 @@ static int multi_watch(UNUSED CURL *curl, curl_socket_t fd, int what, void *cont
 	return 0;
 }
 
+static bool transfer_holds_socket(const struct attempt *attempt)
+{
+	const struct checker *checker = attempt->probe->checker;
+
+	return attempt->fd >= 0 && (size_t)attempt->fd < checker->transfers.count &&
+	       checker->transfers.items[attempt->fd] == attempt;
+}
+
+static int transfer_skip_connecting(UNUSED void *context, UNUSED curl_socket_t fd,
+				    UNUSED curlsocktype purpose)
+{
+	return CURL_SOCKOPT_ALREADY_CONNECTED;
+}
+
 static curl_socket_t transfer_open_socket(void *context, UNUSED curlsocktype purpose,
 					  UNUSED struct curl_sockaddr *address)
 {
 	struct attempt *attempt = context;
 	struct checker *checker = attempt->probe->checker;
 
-	if (attempt_open_socket(attempt, SOCK_STREAM, IPPROTO_TCP) < 0) {
+	if (attempt->probe->target.check.header) {
+		/* A second connection would lack the header. */
+		if (attempt->fd < 0 || transfer_holds_socket(attempt))
+			return CURL_SOCKET_BAD;
+	} else if (attempt_open_socket(attempt, SOCK_STREAM, IPPROTO_TCP) < 0) {
 		attempt->socket_error = errno;
 		attempt_close_socket(attempt);
 		return CURL_SOCKET_BAD;
@@ -262,6 +280,8 @@ void check_http_start(struct attempt *attempt)
 	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, attempt->message);
 	curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, transfer_open_socket);
 	curl_easy_setopt(curl, CURLOPT_OPENSOCKETDATA, attempt);
+	if (attempt->fd >= 0)
+		curl_easy_setopt(curl, CURLOPT_SOCKOPTFUNCTION, transfer_skip_connecting);
 	curl_easy_setopt(curl, CURLOPT_CLOSESOCKETFUNCTION, transfer_close_socket);
 	curl_easy_setopt(curl, CURLOPT_CLOSESOCKETDATA, attempt->probe->checker);
 	curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, transfer_take_header);
@@ -277,7 +297,7 @@ void check_http_cancel(struct attempt *attempt)
 	if (attempt->curl) {
 		curl_multi_remove_handle(attempt->probe->checker->multi, attempt->curl);
 		curl_easy_cleanup(attempt->curl);
-		if (attempt->fd >= 0)
+		if (transfer_holds_socket(attempt))
 			transfer_abandon_socket(attempt);
 	}
 	curl_slist_free_all(attempt->connect_to);

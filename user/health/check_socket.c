@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* The checks that send at most one message and read one answer: tcp, udp, dns and ping. */
+/*
+ * The checks that send at most one message and read one answer: tcp, udp, dns and ping. It also
+ * connects the HTTP checks that begin with a PROXY header.
+ */
 #include "health/attempt.h"
 
 #include <errno.h>
@@ -21,7 +24,7 @@ static const struct check *attempt_check(const struct attempt *attempt)
 
 static bool attempt_is_stream(const struct attempt *attempt)
 {
-	return attempt_check(attempt)->type == CHECK_TCP || attempt->probe->target.stream;
+	return attempt->probe->target.stream;
 }
 
 static void attempt_wait(struct attempt *attempt, short what, event_callback_fn callback,
@@ -112,11 +115,21 @@ static void check_socket_ask(struct attempt *attempt)
 		return;
 	}
 	/* The kernel gathers the part of a DNS answer that decides. */
-	if (attempt->probe->target.stream)
+	if (check->type == CHECK_DNS && attempt_is_stream(attempt))
 		setsockopt(attempt->fd, SOL_SOCKET, SO_RCVLOWAT,
 			   &(int){ DNS_LENGTH_SIZE + DNS_HEADER_SIZE }, sizeof(int));
 	attempt->matcher = matcher_new(check->expect.items);
 	attempt_wait(attempt, EV_READ | EV_PERSIST, on_readable, "waiting for an answer");
+}
+
+static void attempt_use_connection(struct attempt *attempt)
+{
+	if (attempt_check(attempt)->header && attempt_send_proxy_header(attempt))
+		attempt_end_with_errno(attempt, errno);
+	else if (probe_is_http(attempt->probe))
+		check_http_start(attempt);
+	else
+		check_socket_ask(attempt);
 }
 
 static void on_connected(int fd, UNUSED short what, void *context)
@@ -131,7 +144,7 @@ static void on_connected(int fd, UNUSED short what, void *context)
 	else if (error)
 		attempt_end_with_errno(context, error);
 	else
-		check_socket_ask(context);
+		attempt_use_connection(context);
 }
 
 void check_socket_cancel(struct attempt *attempt)
@@ -158,7 +171,7 @@ static void on_look(UNUSED int fd, UNUSED short what, void *context)
 	poll(sockets.items, sockets.count, 0);
 	for (size_t i = 0; i < attempts.count; i++) {
 		if (sockets.items[i].revents == POLLOUT)
-			check_socket_ask(attempts.items[i]);
+			attempt_use_connection(attempts.items[i]);
 		else
 			attempt_wait(attempts.items[i], EV_WRITE, on_connected,
 				     attempts.items[i]->stage);

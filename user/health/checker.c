@@ -190,7 +190,7 @@ static void probe_attempt(struct probe *probe)
 		attempt_end(attempt, OUTCOME_FAIL, "%s", probe->target.path_error);
 	else if (checker->in_flight > checker->in_flight_max)
 		attempt_end_locally(attempt, EMFILE);
-	else if (probe_is_tls(probe) || probe->target.check.type == CHECK_HTTP)
+	else if (probe_is_http(probe) && !probe->target.check.header)
 		check_http_start(attempt);
 	else
 		check_socket_start(attempt);

@@ -17,7 +17,7 @@ struct probe_target {
 	struct hb_addr vip; /* family 0 to go straight to the backend */
 	uint32_t forward;
 	uint32_t tunnel_port;
-	uint32_t stream; /* DNS goes over TCP */
+	uint32_t stream; /* it goes over TCP */
 	/* Its texts must last until the next checker_sync() has returned. */
 	struct check check;
 

@@ -9,6 +9,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "health/proxy_header.h"
 #include "util/addr.h"
 
 /* It is to outlast the check, however late the event loop runs. */
@@ -47,6 +48,26 @@ int attempt_connect(const struct attempt *attempt)
 		socket_address(attempt_peer(attempt), attempt->probe->target.check.port);
 
 	return connect(attempt->fd, &peer.any, sizeof(peer)) && errno != EINPROGRESS ? -1 : 0;
+}
+
+int attempt_send_proxy_header(const struct attempt *attempt)
+{
+	const struct check *check = &attempt->probe->target.check;
+	struct proxy_ends ends = { .destination = *attempt_peer(attempt),
+				   .destination_port = check->port };
+	union socket_address local = { 0 };
+	struct check_bytes header;
+
+	if (getsockname(attempt->fd, &local.any, &(socklen_t){ sizeof(local) }))
+		return -1;
+	ends.source = local.any.sa_family == AF_INET6
+			      ? addr_from_bytes(AF_INET6, &local.ipv6.sin6_addr)
+			      : addr_from_bytes(AF_INET, &local.ipv4.sin_addr);
+	ends.source_port = ntohs(local.ipv4.sin_port);
+	proxy_header_build(&header, check->header, &ends);
+	/* Or the request would wait for the header's ACK, and might be cut off by the reset. */
+	setsockopt(attempt->fd, IPPROTO_TCP, TCP_NODELAY, &(int){ true }, sizeof(int));
+	return send(attempt->fd, header.data, header.size, MSG_NOSIGNAL) < 0 ? -1 : 0;
 }
 
 /* Binds to the source and to `*port`. If that is 0 it takes a free one, and notes it there. */
@@ -122,7 +143,7 @@ int attempt_open_socket(struct attempt *attempt, int type, int protocol)
 	struct probe_socket local = { target->source, .protocol = protocol };
 	bool steered = target->vip.family;
 	bool only_connects = target->check.type == CHECK_TCP && !target->check.send.count &&
-			     !target->check.expect.count;
+			     !target->check.expect.count && !target->check.header;
 
 	/* The host may have no address to send from, and `source` then has no family. */
 	local.address.family = target->vip.family;

@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "reconcile/forecast.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "config/lineage.h"
+#include "dataplane/ids/backends.h"
 #include "reconcile/table_build.h"
+#include "state/edit.h"
 
 struct forecast {
 	const struct applied_state *published;
@@ -35,6 +38,14 @@ static void breaks_add(const struct forecast *forecast, const char *service, uin
 						(json_int_t)flows, "at_most", at_most, "reason",
 						reason));
 	json_decref(reason);
+}
+
+static void breaks_add_untracked(const struct forecast *forecast, const char *service,
+				 json_t *reason)
+{
+	json_array_append_new(forecast->breaks,
+			      json_pack("{ss sn sb so}", "service", service, "flows", "at_most",
+					false, "reason", reason));
 }
 
 static uint64_t service_flows(const struct forecast *forecast,
@@ -139,12 +150,32 @@ static void transfer_foresee(const struct forecast *forecast, const struct trans
 			json_string("silent flows are forgotten sooner, and lose their backend if "
 				    "their slots move or have moved"));
 	if (moved > 0 && protocols & ~tracked)
-		json_array_append_new(
-			forecast->breaks,
-			json_pack("{ss sn sb so}", "service", old->name, "flows", "at_most", false,
-				  "reason",
-				  json_sprintf("%.2f%% of those that it does not track would move",
-					       100 * moved)));
+		breaks_add_untracked(
+			forecast, old->name,
+			json_sprintf("%.2f%% of those that it does not track would move",
+				     100 * moved));
+}
+
+/* Whether flows that no count shows may be among those that pass from `old` to `service`. */
+static bool service_passes_untracked(const struct service *old, const struct service *service)
+{
+	return old->tracking == TRACKING_OFF ||
+	       (old->tracking == TRACKING_TCP &&
+		old->protocols & service->protocols & 1U << PROTOCOL_UDP);
+}
+
+static void nat_switch_foresee(const struct forecast *forecast, const struct transfer *transfer)
+{
+	const struct applied_service *old = transfer->old;
+	json_t *reason =
+		json_sprintf("forward changes from %s to %s", forward_names[old->config->forward],
+			     forward_names[transfer->config->forward]);
+
+	if (service_passes_untracked(old->config, transfer->config))
+		breaks_add_untracked(forecast, old->name, reason);
+	else
+		breaks_add(forecast, old->name, service_flows(forecast, old),
+			   !transfer->whole || service_shares_flows(forecast, old), reason);
 }
 
 static void service_foresee(const struct forecast *forecast, const struct applied_service *old,
@@ -160,7 +191,9 @@ static void service_foresee(const struct forecast *forecast, const struct applie
 		};
 
 		kept += descent->ports;
-		if (descent->ports)
+		if (descent->ports && services_differ_in_nat(old->config, transfer.config))
+			nat_switch_foresee(forecast, &transfer);
+		else if (descent->ports)
 			transfer_foresee(forecast, &transfer);
 	}
 	if (!kept)
@@ -239,5 +272,89 @@ json_t *forecast_finish(struct forecast *forecast)
 	shared_release(forecast->planned);
 	shared_release(published);
 	free(forecast);
+	return result;
+}
+
+/*
+ * The open flows of each service of `config`, or null. The maps tell whose they are, since at start
+ * nothing has been published.
+ */
+static uint64_t *services_count_flows(struct dataplane *dataplane, const struct config *config,
+				      struct error *err)
+{
+	const struct program *program = dataplane->program;
+	struct flow_counts *counts = mem_alloc(1, sizeof(*counts));
+	uint64_t *flows = dataplane_sweep(dataplane, counts, err)
+				  ? NULL
+				  : mem_alloc(config->services.count, sizeof(*flows));
+
+	for (uint32_t id = 1; flows && id < HB_BACKEND_IDS; id++) {
+		const struct service *service;
+
+		if (!counts->open[id] || program->globals->backend_info[id].former ||
+		    !(program->globals->backends[id].word &
+		      (HB_BACKEND_KEEPS_TCP | HB_BACKEND_KEEPS_UDP)))
+			continue;
+		service = config_find(config, program->services[backend_service(program, id)].name);
+		if (service)
+			flows[service - config->services.items] += counts->open[id];
+	}
+	free(counts);
+	return flows;
+}
+
+static int nat_switch_refuse(const struct service *old, const struct service *service,
+			     uint64_t flows, struct error *err)
+{
+	bool untracked = service_passes_untracked(old, service);
+	char successor[SERVICE_NAME_SIZE + 16] = "";
+	struct short_text has = { "may have flows that it does not track" };
+
+	if (!flows && !untracked)
+		return 0;
+	if (strcmp(old->name, service->name) != 0)
+		snprintf(successor, sizeof(successor), " in service \"%s\"", service->name);
+	if (flows)
+		snprintf(has.text, sizeof(has.text), "has %" PRIu64 " open flow%s", flows,
+			 flows == 1 ? "" : "s");
+	return error_set(err,
+			 "service \"%s\" %s, and flows cannot pass from forward: %s to forward: "
+			 "%s%s; %s" FORCE_REMEDY,
+			 old->name, has.text, forward_names[old->forward],
+			 forward_names[service->forward], successor,
+			 untracked ? "" : "drain its backends first, or ");
+}
+
+static bool config_has_nat(const struct config *config)
+{
+	array_for_each(service, &config->services)
+		if (hb_forward_is_nat(service->forward))
+			return true;
+	return false;
+}
+
+int forecast_refuse_nat_switch(struct dataplane *dataplane, const struct config *before,
+			       const struct config *after, struct error *err)
+{
+	struct lineage lineage = { 0 };
+	uint64_t *flows = NULL;
+	int result = 0;
+
+	/* Without a program, as after a reboot, no flow is open. */
+	if (dataplane->program && (config_has_nat(before) || config_has_nat(after)))
+		lineage = lineage_find(before, after);
+	array_for_each(descent, &lineage) {
+		const struct service *old = config_find(before, descent->from);
+		const struct service *service = config_find(after, descent->to);
+
+		if (result || !descent->ports || !services_differ_in_nat(old, service))
+			continue;
+		flows = flows ?: services_count_flows(dataplane, before, err);
+		result = flows ? nat_switch_refuse(old, service,
+						   flows[old - before->services.items], err)
+			       : -1;
+	}
+	free(flows);
+	free(lineage.items);
 	return result;
 }

@@ -17,3 +17,7 @@ struct forecast *forecast_begin(struct dataplane *dataplane, const struct applie
  * {"moves": [{"service", "from", "moved"}], "breaks": [{"service", "flows", "at_most", "reason"}]}.
  */
 json_t *forecast_finish(struct forecast *forecast);
+
+/* Refuses to move ports between direct return and NAT while their service has open flows. */
+int forecast_refuse_nat_switch(struct dataplane *dataplane, const struct config *before,
+			       const struct config *after, struct error *err);

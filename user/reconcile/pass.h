@@ -15,6 +15,7 @@ struct pass {
 	bool store; /* health is not stored, so a full disk cannot hold up a failover */
 	bool dry_run;
 	bool detach;
+	bool force; /* flows may break as ports pass between direct return and NAT */
 	bool resync; /* it also confirms neighbours, and looks after the state directory */
 	bool same_routes; /* as in `published` */
 	/* The caller's own test of a configuration, before anything changes. It may be null. */

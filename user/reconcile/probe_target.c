@@ -47,12 +47,11 @@ static struct probe_spec direct_spec(const struct applied_backend *backend,
 {
 	const struct nexthop *nexthop = nexthops_find(&net->backends, &backend->key.address);
 	struct check check = check_resolve_for(backend->service, &backend->key);
-	bool has_udp = backend->service->protocols & 1U << PROTOCOL_UDP;
 	enum health health = backend->state->health;
 
 	return (struct probe_spec){
 		.target = { .backend = backend->key,
-			    .stream = check.type == CHECK_DNS && !has_udp,
+			    .stream = check_uses_tcp(backend->service, check.type),
 			    .check = check,
 			    .source = nexthop->by_source ? nexthop->source
 							 : (struct hb_addr){ .family = 0 },

@@ -47,6 +47,14 @@ static int pass_check(struct pass *pass)
 	return pass->check ? pass->check(config, previous, &pass->err) : 0;
 }
 
+static int pass_check_flows(struct pass *pass)
+{
+	if (!pass->has_changes || pass->force || !pass->previous)
+		return 0;
+	return forecast_refuse_nat_switch(pass->reconciler->dataplane, &pass->previous->running,
+					  &pass->model->running, &pass->err);
+}
+
 /* The kernel would rather kill the daemon than refuse it a map. */
 static int pass_check_memory(struct pass *pass)
 {
@@ -167,7 +175,7 @@ static int pass_store_and_commit(struct pass *pass)
 
 static int pass_go(struct pass *pass)
 {
-	if (pass_check(pass))
+	if (pass_check(pass) || pass_check_flows(pass))
 		return -1;
 	if (pass->dry_run)
 		forecast_assume_health(pass->model);

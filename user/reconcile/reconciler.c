@@ -24,7 +24,7 @@ static void backend_recall(void *context, const char *service,
 		model_recall(into->model, service, &backend->key, backend->health, backend->since);
 	array_for_each(descent, &successors)
 		if (service_trusts_health(config_find(&into->model->running, descent->to),
-					  config_find(into->stored, service)))
+					  config_find(into->stored, service), &backend->key))
 			model_recall(into->model, descent->to, &backend->key, backend->health,
 				     backend->since);
 	if (path->flags & HB_PATH_LEARNT_MTU)

@@ -26,6 +26,25 @@ static int edit_check_precondition(struct edit *edit, const struct config *befor
 	return 0;
 }
 
+static int edit_inherit(struct edit *edit, const struct config *before, json_t *lines)
+{
+	size_t left_out = model_inherit(edit->model, before, lines);
+
+	if (!left_out)
+		return 0;
+	if (!edit_flag(edit, "force"))
+		return error_set(edit->err,
+				 "%zu backends would lose their flows on ports that pass to other "
+				 "services, as there are too many to keep; move fewer ports at "
+				 "once, or " FORCE_REMEDY,
+				 left_out);
+	json_array_append_new(edit->warnings,
+			      json_sprintf("%zu backends lose their flows on ports that pass to "
+					   "other services, as there are too many to keep",
+					   left_out));
+	return 0;
+}
+
 struct model *edit_run(edit_function function, struct edit *edit, const struct model *before)
 {
 	json_t *inherited;
@@ -35,9 +54,7 @@ struct model *edit_run(edit_function function, struct edit *edit, const struct m
 		return NULL;
 	inherited = json_array();
 	edit->model = model_copy(before);
-	result = function(edit);
-	if (!result)
-		model_inherit(edit->model, &before->running, inherited, edit->warnings);
+	result = function(edit) ?: edit_inherit(edit, &before->running, inherited);
 	if (result || model_settle(edit->model, edit->err) ||
 	    (json_array_size(inherited) &&
 	     model_check_inherited_drains(edit->model, before, edit->warnings, edit->err))) {

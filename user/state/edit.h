@@ -4,6 +4,9 @@
 
 #include "state/model.h"
 
+/* For a change that is refused unless its request has "force". */
+#define FORCE_REMEDY "break them with --force (?force=true in the API)"
+
 struct edit {
 	struct model *model;
 	const struct file_options *options;

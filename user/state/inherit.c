@@ -20,24 +20,25 @@ struct inheritance {
 	size_t left_out;
 };
 
-static struct check check_question(const struct service *service)
+static struct check check_question(const struct service *service, const struct hb_backend_key *key)
 {
-	struct check check = check_resolve(service);
+	struct check check = check_resolve_for(service, key);
 
 	check.interval_ms = check.timeout_ms = check.rise = check.fall = 0;
 	return check;
 }
 
 /* A replica passes most checks but the one that is meant for it. */
-bool service_trusts_health(const struct service *service, const struct service *old)
+bool service_trusts_health(const struct service *service, const struct service *old,
+			   const struct hb_backend_key *key)
 {
 	struct check asked;
 	struct check asks;
 
 	if (!service->single_primary)
 		return true;
-	asked = check_question(old);
-	asks = check_question(service);
+	asked = check_question(old, key);
+	asks = check_question(service, key);
 	return !check_order(&asked, &asks);
 }
 
@@ -63,8 +64,7 @@ static void pool_inherit(struct inheritance *inheritance, const struct descent *
 {
 	const struct config *config = &inheritance->model->running;
 	const struct service *service = config_find(config, descent->to);
-	bool trusts =
-		service_trusts_health(service, config_find(inheritance->before, descent->from));
+	const struct service *predecessor = config_find(inheritance->before, descent->from);
 	bool other = strcmp(descent->from, descent->to) != 0;
 	bool merged = other && inheritance->predecessors[service - config->services.items] > 1;
 	bool split = other && lineage_from(inheritance->lineage, descent->from).count > 1;
@@ -73,6 +73,9 @@ static void pool_inherit(struct inheritance *inheritance, const struct descent *
 		bool listed = service_find(service, &backend->key);
 		struct backend_state *heir;
 
+		/* It has no flows to keep, and may not suit the new way of forwarding. */
+		if (!listed && services_differ_in_nat(service, predecessor))
+			continue;
 		if (!listed && (merged || split) && !inheritance->room) {
 			inheritance->left_out++;
 			continue;
@@ -86,7 +89,7 @@ static void pool_inherit(struct inheritance *inheritance, const struct descent *
 			inheritance->room -= !listed && (merged || split);
 			if (!listed && merged)
 				backend_only_keep_flows(heir, service);
-			if (!trusts)
+			if (!service_trusts_health(service, predecessor, &backend->key))
 				backend_check_afresh(heir);
 		}
 		if (other)
@@ -172,8 +175,7 @@ static void drains_inherit(struct model *model, const struct lineage *lineage)
 	free(old.items);
 }
 
-void model_inherit(struct model *model, const struct config *before, json_t *lines,
-		   json_t *warnings)
+size_t model_inherit(struct model *model, const struct config *before, json_t *lines)
 {
 	const struct config *config = &model->running;
 	struct lineage lineage = lineage_find(before, config);
@@ -186,14 +188,9 @@ void model_inherit(struct model *model, const struct config *before, json_t *lin
 			.predecessors[config_find(config, descent->to) - config->services.items]++;
 	pools_inherit(&inheritance, lines);
 	drains_inherit(model, &lineage);
-	if (inheritance.left_out)
-		json_array_append_new(
-			warnings,
-			json_sprintf("%zu backends lose their flows on ports that pass to other "
-				     "services, as there are too many to keep; move fewer at once",
-				     inheritance.left_out));
 	free(inheritance.predecessors);
 	free(lineage.items);
+	return inheritance.left_out;
 }
 
 static bool pool_is_all_drained(const struct pool *pool)

@@ -6,10 +6,10 @@
 
 /*
  * For a model whose configuration has been edited since `before`, and that has yet to be settled.
- * `lines` gets one for each service that inherits from another. It and `warnings` may be null.
+ * `lines` gets one for each service that inherits from another. It may be null.
+ * Returns how many backends lose their flows, because there is no room for more copies.
  */
-void model_inherit(struct model *model, const struct config *before, json_t *lines,
-		   json_t *warnings);
+size_t model_inherit(struct model *model, const struct config *before, json_t *lines);
 /*
  * Once it is settled: refuses a merge whose parts' drains together take all its backends. Of any
  * other successor that is left so, it warns.
@@ -17,4 +17,5 @@ void model_inherit(struct model *model, const struct config *before, json_t *lin
 int model_check_inherited_drains(const struct model *model, const struct model *before,
 				 json_t *warnings, struct error *err);
 /* Whether a backend that was up in `old` may count as up in `service` until it is checked there. */
-bool service_trusts_health(const struct service *service, const struct service *old);
+bool service_trusts_health(const struct service *service, const struct service *old,
+			   const struct hb_backend_key *key);
