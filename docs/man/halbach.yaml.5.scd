@@ -38,6 +38,10 @@ services:
 *source*
 	The outer source address for each family, in place of the route's.
 
+*nat.source*, *nat.sessions* [1000000]
+	The addresses that forward: nat sends from in place of the route's, up to 16 of each family; and how
+	many sessions there can be.
+
 *metrics*
 	The address and port on which to serve Prometheus.
 
@@ -54,7 +58,12 @@ services:
 	Addresses; ports, ranges or any; tcp and udp.
 
 *forward* [gue], *tunnel_port* [6080]
-	gue, fou, gre, ipip or l2; and the backends' UDP port for the first two.
+	gue, fou, gre, ipip or l2; and the backends' UDP port for the first two. Or nat, which translates
+	both addresses, or dnat, which keeps the client's.
+
+*backend_port* [0], *proxy_protocol* [off]
+	Under nat and dnat: the port of backends that give none, with 0 for the client's; and v1 or v2 to begin
+	each TCP connection with a PROXY header.
 
 *algorithm* [maglev], *table_size* [65537], *ring_points* [160], *max_load* [off]
 	maglev, rendezvous or ring; a prime; a ring's points for weight 100; a cap on a backend's share, as a
@@ -85,6 +94,7 @@ services:
 
 *backends*
 	Addresses, or mappings of *address*, *weight* [100], *state* (up or draining) and *backup* [false].
+	Under nat and dnat each may have a *port*, also written as 10.0.1.11:8443 or "[2001:db8::11]:8443".
 
 # HEALTH CHECKS
 
@@ -93,7 +103,11 @@ services:
 	service without TCP must choose.
 
 *check.port*, *check.via* [vip]
-	By default the first port, at the VIP and through the tunnel; or direct.
+	By default the first port, at the VIP and through the tunnel; or direct. Under nat and dnat it is always
+	direct, and by default to the backend's port.
+
+*check.proxy_protocol* [true]
+	Whether a check over TCP begins with the service's PROXY header, if it has one.
 
 *check.interval* [1s], *check.timeout* [1s], *check.rise* [2], *check.fall* [3]
 	The pace, and how many results in a row change a backend's health.

@@ -3,13 +3,14 @@
  * Addresses, prefixes, endpoints and durations. Each must print as text that reads back the same.
  */
 #include "fuzz.h"
-#include "util/addr.h"
+#include "util/backend_key.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	char *text = fuzz_text(data, size).data;
 	struct hb_addr address;
 	struct hb_addr again;
+	struct hb_backend_key keys[2];
 	struct error err;
 	uint32_t numbers[2];
 	uint16_t ports[2];
@@ -27,7 +28,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (!duration_parse(text, &numbers[0], &err))
 		assert(!duration_parse(duration_text(numbers[0]).text, &numbers[1], &err) &&
 		       numbers[0] == numbers[1]);
-	addr_parse_unicast(text, &address, &err);
+	if (!backend_key_parse(text, &keys[0], &err))
+		assert(!backend_key_parse(backend_key_text(&keys[0]).text, &keys[1], &err) &&
+		       backend_key_equal(&keys[0], &keys[1]));
 	free(text);
 	return 0;
 }

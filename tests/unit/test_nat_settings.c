@@ -131,20 +131,20 @@ TEST(a_check_goes_straight_to_the_backends_port)
 		uint32_t port;
 		enum proxy_protocol header;
 	} cases[] = {
-		{ NAT("ports: [80, 443]"), "10.0.0.1", CHECK_TCP, 80 },
-		{ NAT("ports: 80, backend_port: 81"), "10.0.0.1", CHECK_TCP, 81 },
-		{ NAT("ports: 80, backend_port: 81"), "10.0.0.1:82", CHECK_TCP, 82 },
-		{ NAT("ports: 80, check: {port: 83}"), "10.0.0.1:82", CHECK_TCP, 83 },
-		{ NAT("ports: any"), "10.0.0.1", CHECK_PING, 0 },
-		{ NAT("ports: any"), "10.0.0.1:82", CHECK_TCP, 82 },
-		{ NAT("ports: 53, protocols: udp"), "10.0.0.1:5353", CHECK_DNS, 5353 },
+		{ NAT("ports: [80, 443]"), "10.0.0.1", CHECK_TCP, 80, PROXY_OFF },
+		{ NAT("ports: 80, backend_port: 81"), "10.0.0.1", CHECK_TCP, 81, PROXY_OFF },
+		{ NAT("ports: 80, backend_port: 81"), "10.0.0.1:82", CHECK_TCP, 82, PROXY_OFF },
+		{ NAT("ports: 80, check: {port: 83}"), "10.0.0.1:82", CHECK_TCP, 83, PROXY_OFF },
+		{ NAT("ports: any"), "10.0.0.1", CHECK_PING, 0, PROXY_OFF },
+		{ NAT("ports: any"), "10.0.0.1:82", CHECK_TCP, 82, PROXY_OFF },
+		{ NAT("ports: 53, protocols: udp"), "10.0.0.1:5353", CHECK_DNS, 5353, PROXY_OFF },
 		{ NAT("ports: 80, proxy_protocol: v1"), "10.0.0.1", CHECK_TCP, 80, PROXY_V1 },
 		{ NAT("ports: 53, proxy_protocol: v2, check: dns"), "10.0.0.1", CHECK_DNS, 53,
 		  PROXY_V2 },
 		{ NAT("ports: 53, protocols: [tcp, udp], proxy_protocol: v2"), "10.0.0.1",
-		  CHECK_DNS, 53 },
+		  CHECK_DNS, 53, PROXY_OFF },
 		{ NAT("ports: 80, proxy_protocol: v1, check: {proxy_protocol: false}"), "10.0.0.1",
-		  CHECK_TCP, 80 },
+		  CHECK_TCP, 80, PROXY_OFF },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {

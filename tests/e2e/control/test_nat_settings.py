@@ -5,7 +5,7 @@ import pytest
 
 from checking import CHECK_PORT, QUICK, http_answer, server
 from control import ask
-from lab import ECHO_PORT, VIP4, wait_for
+from lab import ECHO_PORT, HALBACH, VIP4, wait_for
 from lab.addresses import endpoint
 from scenario import (add_service, assert_unmoved, backend_field, held_flows, refusal, service,
                       write_config)
@@ -40,8 +40,9 @@ def test_backends_with_ports_go_through_commands_files_and_the_api(lab, balancer
         (four, None): "up", (four, 81): "up", (four, 82): "up", (six, 81): "draining"}
     assert not balancer.api("PUT", ECHO, before)["changed"]
     assert not balancer.api("PUT", "/v1/config", balancer.api("GET", "/v1/config"))["changed"]
-    assert balancer.halbach("--complete", "backend", "drain", "echo", four).stdout.split() == [
-        four, f"{four}:81", f"{four}:82"]
+    offered = balancer.run(HALBACH, "--complete", "--socket", balancer.control_socket,
+                           "backend", "drain", "echo", four)
+    assert offered.stdout.split() == [four, f"{four}:81", f"{four}:82"]
     balancer.config_file.write_text(balancer.halbach("config", "show").stdout)
     balancer.restart()
     assert not balancer.cli("config", "diff")["changes"]
