@@ -18,9 +18,11 @@ or _/run/halbach/control.sock_.
 
 *service add* _NAME_ *--vip* _ADDRESS_ *--port* _PORT_ [*--backend* _ADDRESS_]..., *service set* _NAME_, *service remove* _NAME_
 	Each setting of *halbach.yaml*(5) is an option, such as *--forward l2* or *--check-path /up*.
+	Here and in *reload* and *config reset*, *--force* lets open flows break, as between direct return and NAT.
 
 *backend add*, *backend set* _SERVICE_ _ADDRESS_... [*--weight* _N_] [*--backup* | *--primary*]
-	In these and the next two, *--all* may replace _SERVICE_.
+	In these and the next two, *--all* may replace _SERVICE_. Under NAT an _ADDRESS_ may have a port; except in
+	*backend add*, a bare one stands for all its ports.
 
 *backend drain*, *backend enable* _SERVICE_ _ADDRESS_... [*--wait* [*--timeout* _TIME_]]
 	Stop and resume new flows. *--wait* returns once its flows have ended, or it is up.

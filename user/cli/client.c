@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #include "cli/output.h"
-#include "config/json.h"
 #include "util/clock.h"
 #include "util/text.h"
 
@@ -235,13 +234,4 @@ void client_print_changes(const json_t *reply)
 json_t *client_force_query(const struct invocation *call)
 {
 	return json_pack("{ss*}", "force", flag_given(call, "force") ? "true" : NULL);
-}
-
-struct hb_backend_key client_backend_key(const json_t *backend)
-{
-	struct hb_backend_key key = { 0 };
-	struct error ignored;
-
-	(void)backend_read_key(backend, &key, &(struct config_error){ .err = &ignored });
-	return key;
 }

@@ -5,7 +5,6 @@
 #include <stdint.h>
 
 #include "cli/command.h"
-#include "util/backend_key.h"
 #include "util/file.h"
 
 /* The time that a call has, and what became of it if the daemon did not answer in that time. */
@@ -36,8 +35,6 @@ struct api_call {
 json_t *client_call(struct invocation *call, struct api_call api);
 /* The query of a command that has FORCE_FLAG. */
 json_t *client_force_query(const struct invocation *call);
-/* Of a backend in a request or a reply. */
-struct hb_backend_key client_backend_key(const json_t *backend);
 
 /* Prints the reply as JSON or with `print`, and frees it. A null reply is a failure. */
 enum exit_status client_show(struct invocation *call, json_t *reply,

@@ -54,14 +54,6 @@ static void line_take(struct line *line, const char *word, struct invocation *ca
 	}
 }
 
-static void offer_instance(const struct line *line, const json_t *backend)
-{
-	struct hb_backend_key key = client_backend_key(backend);
-	struct short_text name = backend_key_text(&key);
-
-	offer(line, "", name.text, strlen(name.text));
-}
-
 static void offer_from_daemon(const struct line *line, struct invocation *call, bool backends)
 {
 	const char *service = backends && !line->all ? line->service : NULL;
@@ -75,10 +67,11 @@ static void offer_from_daemon(const struct line *line, struct invocation *call, 
 
 	json_array_foreach(list, i, item) {
 		const char *word = field_text(item, backends ? "address" : "name");
+		struct short_text with_port = field_backend(item);
 
 		offer(line, "", word, strlen(word));
-		if (field_number(item, "port"))
-			offer_instance(line, item);
+		if (backends)
+			offer(line, "", with_port.text, strlen(with_port.text));
 	}
 	json_decref(list);
 }

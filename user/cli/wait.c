@@ -58,7 +58,6 @@ static struct wait_progress progress_of(const json_t *backends, enum awaited awa
 	size_t i;
 
 	json_array_foreach(backends, i, backend) {
-		struct hb_backend_key key = client_backend_key(backend);
 		const char *state = field_text(backend, "state");
 		const char *reason = field_text(backend, "reason");
 
@@ -69,7 +68,7 @@ static struct wait_progress progress_of(const json_t *backends, enum awaited awa
 			MAX(progress.unseen_ms, field_number(backend, "unseen_flows_ms"));
 		if (strcmp(state, "up") != 0 && strcmp(state, "replica") != 0 &&
 		    strcmp(state, "removing") != 0 && !progress.not_up++)
-			error_format(&progress.text, "%s is %s%s%s", backend_key_text(&key).text,
+			error_format(&progress.text, "%s is %s%s%s", field_backend(backend).text,
 				     state, *reason ? ": " : "", reason);
 	}
 	progress.not_up += !json_array_size(backends);

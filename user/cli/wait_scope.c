@@ -5,17 +5,28 @@
 #include <string.h>
 
 #include "cli/output.h"
+#include "config/json.h"
 
 #define NAMED_ADDRESSES_MAX 100
 
+/* The daemon has accepted or written the item, so it is well formed. */
+static struct hb_backend_key item_key(const json_t *item)
+{
+	struct hb_backend_key key = { 0 };
+	struct error ignored;
+
+	(void)backend_read_key(item, &key, &(struct config_error){ .err = &ignored });
+	return key;
+}
+
 static bool is_listed(const json_t *names, const json_t *backend)
 {
-	struct hb_backend_key key = client_backend_key(backend);
+	struct hb_backend_key key = item_key(backend);
 	const json_t *item;
 	size_t i;
 
 	json_array_foreach(names, i, item) {
-		struct hb_backend_key name = client_backend_key(item);
+		struct hb_backend_key name = item_key(item);
 
 		if (backend_key_names(&name, &key))
 			return true;
@@ -30,10 +41,10 @@ static json_t *addresses_join(const json_t *addresses)
 	json_t *joined = NULL;
 
 	for (size_t i = 0; i < json_array_size(addresses) && i < NAMED_ADDRESSES_MAX; i++) {
-		struct hb_backend_key key = client_backend_key(json_array_get(addresses, i));
 		char *before = text;
 
-		text = mem_format("%s%s%s", before, i ? "," : "", addr_text(&key.address).text);
+		text = mem_format("%s%s%s", before, i ? "," : "",
+				  field_text(json_array_get(addresses, i), "address"));
 		free(before);
 	}
 	if (json_array_size(addresses) <= NAMED_ADDRESSES_MAX)
@@ -44,9 +55,7 @@ static json_t *addresses_join(const json_t *addresses)
 
 static char *backend_name(const json_t *backend)
 {
-	struct hb_backend_key key = client_backend_key(backend);
-
-	return mem_format("%s %s", field_text(backend, "service"), backend_key_text(&key).text);
+	return mem_format("%s %s", field_text(backend, "service"), field_backend(backend).text);
 }
 
 static void scope_note_first(struct wait_scope *scope, const json_t *backends)
