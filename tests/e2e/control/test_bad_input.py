@@ -43,7 +43,7 @@ BAD_FILES = {
     "weight-past-limit": (VALID + "    backends: [{address: 10.0.1.12, weight: 65536}]\n", [8],
                           ["65535"]),
     "backends-past-limit": (VALID + f"    backends: [{TOO_MANY_BACKENDS}]\n", [4, 5, 8], ["4096"]),
-    "unknown-mode": (VALID + "    forward: nat\n", [8], ["nat", "gue"]),
+    "unknown-mode": (VALID + "    forward: snat\n", [8], ["snat", "gue"]),
     "tab": (VALID + "\tforward: l2\n", [8], ["tab"]),
     "no-break-space": (VALID + "    forward:\u00a0l2\n    hash: source\n", [8, 9], ["no-break"]),
     "alias-cycle": (VALID + "    backends: &loop [*loop]\n", [8], []),
