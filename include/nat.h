@@ -17,7 +17,6 @@
 #define HB_NAT_TIME_SHIFT 10
 #define HB_NAT_SECOND ((1 << HB_NAT_TIME_SHIFT) * 1000 / HB_TICK_MS)
 
-/* The last four are for TCP until the backend has acknowledged the PROXY header. */
 enum hb_session_flag {
 	HB_SESSION_UDP = 1,
 	HB_SESSION_ANSWERED = 2, /* by a SYN-ACK, or by a datagram */
@@ -27,13 +26,12 @@ enum hb_session_flag {
 	HB_SESSION_BACKEND_FIN = 32,
 	HB_SESSION_TIME_WAIT = 64, /* the backend closed first, and so remembers the ports */
 	HB_SESSION_RESET = 128,
-	HB_SESSION_PROXY_V1 = 256,
-	HB_SESSION_PROXY_V2 = 512,
-	HB_SESSION_PROXY_SENT = 1024, /* and nothing shows that it was lost */
-	HB_SESSION_PROXY_PASSED = 2048, /* a segment has followed it that lacks the header */
+	HB_SESSION_PROXY_DUE = 256, /* the backend has not acknowledged the PROXY header */
+	HB_SESSION_PROXY_SENT = 512, /* and nothing shows that it was lost */
+	HB_SESSION_PROXY_PASSED = 1024, /* a segment has followed it that lacks the header */
 };
 
-#define HB_SESSION_PROXY (HB_SESSION_PROXY_V1 | HB_SESSION_PROXY_V2)
+#define HB_SESSION_PROXY (HB_SESSION_PROXY_DUE | HB_SESSION_PROXY_SENT | HB_SESSION_PROXY_PASSED)
 #define HB_SESSION_FINS (HB_SESSION_CLIENT_FIN | HB_SESSION_BACKEND_FIN)
 /* The flags of a slot that is being filled. It has no backend. */
 #define HB_SESSION_BUSY 0x8000
@@ -42,6 +40,8 @@ enum hb_session_trait {
 	HB_SESSION_CLIENT_IPV6 = 1,
 	HB_SESSION_BACKEND_IPV6 = 2,
 	HB_SESSION_BY_DETOUR = 4, /* the client's device is reached that way (detour.h) */
+	HB_SESSION_TO_HOST = 8, /* the backend is this host */
+	HB_SESSION_PROXY_V2 = 16,
 };
 
 /* Ports are the four bytes of a request's TCP or UDP header. */
@@ -60,8 +60,8 @@ struct hb_session {
 	__u8 macs[12]; /* its sender's, then the one that it was sent to */
 	__u32 ifindex;
 	__u32 tags; /* as in struct hb_path */
-	/* What follows the backend's SYN; once established, the SYN of HB_SESSION_SYN_AGAIN. */
-	__u32 backend_seq;
+	/* What follows the backend's SYN; once established, the client's last SYN or FIN. */
+	__u32 awaited_seq;
 	__be32 client[4];
 	__be32 vip[4];
 };
@@ -162,6 +162,9 @@ HB_INLINE __u8 hb_request_source(__u64 value)
 {
 	return value >> 9;
 }
+
+/* The bits that tell which session an entry is for. */
+#define HB_REQUEST_SESSION 0xffffffff0001fe00
 
 #define HB_NAT_SOURCES 256
 #define HB_NAT_PORT_MIN 1024

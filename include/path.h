@@ -81,7 +81,7 @@ struct hb_path {
 	__u8 forward; /* enum hb_forward */
 	__u8 ecmp_group; /* an index into `hb_ecmp_groups`, or 0 if there is one next hop */
 	__u8 nat_sources; /* how many */
-	__u8 nat_express; /* the fast path can do all that is needed */
+	__u8 nat_express; /* the backend's family, if the fast path can do all that is needed */
 };
 
 #define HB_ECMP_GROUPS 256

@@ -89,10 +89,12 @@ __noinline int capture_begin(struct xdp_md *ctx, __u64 tags, __u32 service)
 }
 
 static __always_inline bool capture_has_client(const struct hb_capture *capture,
-					       struct hb_captured *copy)
+					       const struct packet_ctx *pkt, struct hb_captured *copy)
 {
 	__be16 *type = (void *)copy->frame + MACS_SIZE;
 
+	if (pkt->is_reply)
+		return capture_has_source(capture, pkt->client.word, pkt->client.family == HB_IPV6);
 	for (int tags = 0; tags < 2 && vlan_is_type(*type); tags++)
 		type += VLAN_HLEN / sizeof(*type);
 	if (*type == ip_ethertype(true))
@@ -127,7 +129,7 @@ __noinline int capture_end(const struct packet_ctx *pkt, int step)
 	copy->fate = capture_fate(pkt, step);
 	if ((capture->drops_only && !step_drops(step)) ||
 	    (capture->service && capture->service != copy->service) ||
-	    (capture->client.family && !capture_has_client(capture, copy)))
+	    (capture->client.family && !capture_has_client(capture, pkt, copy)))
 		return 0;
 	ahead = CAPTURE_BURST * capture->interval_ns;
 	next = READ_ONCE(capture->next_ns);

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "balancer/fastpath/hops.h"
+#include "balancer/fastpath/nat.h"
 #include "balancer/pipeline.h"
 
 static __always_inline bool ip_is_plain(const void *ip, bool ipv6)
@@ -88,7 +89,31 @@ static __always_inline int fastpath_extras(struct xdp_md *ctx, __u64 tags, __u32
 	if (segment->tuple.protocol == IPPROTO_TCP &&
 	    (service & HB_LISTED_EXTRAS) == HB_LISTED_HOPS)
 		action = fastpath_hops(ctx, service, segment, extent);
+	else if (nat_is_on() && (service & HB_LISTED_EXTRAS) == HB_LISTED_NAT)
+		action = fastpath_nat_request(
+			ctx, express_kind(segment->tuple.protocol, segment->tuple.ipv6), service);
 	return action == FASTPATH_DECLINED ? pipeline_run(ctx, tags, service) : action;
+}
+
+/* For a plain packet that may be a NAT session's reply. */
+static __always_inline int fastpath_reply(struct xdp_md *ctx, __u64 tags, __u32 protocol, bool ipv6)
+{
+	int action = fastpath_nat_reply(ctx, express_kind(protocol, ipv6));
+
+	return unlikely(action == FASTPATH_DECLINED) ? pipeline_run(ctx, tags, 0) : action;
+}
+
+/* For a packet that is to no VIP. */
+static __always_inline int fastpath_other(struct xdp_md *ctx, __u64 tags, void *ip, bool ipv6)
+{
+	__u8 protocol = ip_protocol(ip, ipv6);
+
+	if (!nat_may_concern(ip, ipv6))
+		return fastpath_pass(ctx, tags);
+	if (likely(protocol_is_served(protocol) && mac_is_usual(ctx, ip - ETH_HLEN) &&
+		   ip_is_plain(ip, ipv6)))
+		return fastpath_reply(ctx, tags, protocol, ipv6);
+	return pipeline_run(ctx, tags, 0);
 }
 
 /* `protocol` is a constant, like `ipv6`. `vip_hash` is from hb_cache_hash(). */
@@ -113,6 +138,9 @@ static __always_inline int fastpath_transport(struct xdp_md *ctx, __u64 tags, __
 		extent = segment.length;
 	}
 	if (unlikely(!service)) {
+		/* NAT may send from a VIP. */
+		if (nat_may_concern(ip, ipv6))
+			return fastpath_reply(ctx, tags, protocol, ipv6);
 		if (!vip_lookup(&match, segment.tuple.destination, ipv6))
 			return fastpath_pass(ctx, tags);
 		service = hb_service_find(&match, protocol, segment.tuple.ports >> 16);
@@ -140,7 +168,7 @@ static __always_inline int fastpath_ip(struct xdp_md *ctx, __u64 tags, void *ip,
 	vip_hash = hb_cache_hash(ip_destination(ip, ipv6), ipv6);
 	/* A neighbour solicitation for a VIP goes to a group. */
 	if (!vip_is_possible(vip_hash) && !(ipv6 && ip_protocol(ip, ipv6) == IPPROTO_ICMPV6))
-		return fastpath_pass(ctx, tags);
+		return fastpath_other(ctx, tags, ip, ipv6);
 	if (likely(mac_is_usual(ctx, ip - ETH_HLEN) && ip_is_plain(ip, ipv6))) {
 		if (likely(ip_protocol(ip, ipv6) == IPPROTO_TCP))
 			return fastpath_transport(ctx, tags, vip_hash, ip, end, IPPROTO_TCP, ipv6);

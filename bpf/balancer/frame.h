@@ -51,6 +51,32 @@ static __always_inline bool frame_read(struct xdp_md *ctx, __u16 offset, void *t
 	return true;
 }
 
+/* `size`, which is not 0, or the constant `room` if that is less; as the verifier can follow it. */
+static __always_inline __u64 size_within(__u32 size, __u32 room)
+{
+	__u64 last = size - 1;
+
+	/* The bounds must be on the very register that is passed. */
+	opaque(last);
+	if (last >= room)
+		last = room - 1;
+	opaque(last);
+	return last + 1;
+}
+
+/* These two copy as much of `size` as there is room for, from or to any buffer of the frame. */
+static __always_inline bool frame_load(struct xdp_md *ctx, __u32 offset, void *to, __u32 size,
+				       __u32 room)
+{
+	return !bpf_xdp_load_bytes(ctx, offset, to, size_within(size, room));
+}
+
+static __always_inline bool frame_store(struct xdp_md *ctx, __u32 offset, void *from, __u32 size,
+					__u32 room)
+{
+	return !bpf_xdp_store_bytes(ctx, offset, from, size_within(size, room));
+}
+
 /* Whether an IP packet of that length is all there. Only jumbo frames pay for the call. */
 static __always_inline bool frame_has_packet(struct xdp_md *ctx, __u32 length)
 {

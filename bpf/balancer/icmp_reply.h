@@ -3,13 +3,12 @@
 #pragma once
 
 #include "balancer/counters.h"
-#include "balancer/frame.h"
+#include "balancer/frame_sum.h"
 #include "balancer/rate.h"
 #include "lib/icmp.h"
 
 /* Enough for a sender to find its socket, or its QUIC connection. */
 #define QUOTE_SIZE 256
-#define QUOTE_PIECE 32
 
 /* Errors a second (RFC 1812, 4.3.2.8). One sender cannot use up what the others need. */
 #define ERRORS_PER_SENDER 1000
@@ -49,28 +48,6 @@ static __always_inline bool error_is_within_rate(const __be32 *source, bool ipv6
 	return rate_allows(array_at(&error_rates, group % ERROR_SENDER_GROUPS), second,
 			   ERRORS_PER_SENDER) &&
 	       rate_allows(array_at(&error_rates, ERROR_SENDER_GROUPS), second, ERRORS_IN_ALL);
-}
-
-/* Of the packet's first `size` bytes, which need not be in the first buffer. */
-__noinline int quote_sum(struct xdp_md *ctx, __u32 size)
-{
-	__u32 sum = 0;
-
-#pragma nounroll
-	for (__u32 done = 0; done < QUOTE_SIZE; done += QUOTE_PIECE) {
-		__u16 piece[QUOTE_PIECE / 2] __attribute__((aligned(8))) = { 0 };
-		__u64 last = size - done - 1;
-
-		/* The verifier must see the bounds on the very register that is passed. */
-		opaque(size);
-		if (done >= size)
-			break;
-		last = last < QUOTE_PIECE ? last : QUOTE_PIECE - 1;
-		opaque(last);
-		if (!bpf_xdp_load_bytes(ctx, ETH_HLEN + done, piece, last % QUOTE_PIECE + 1))
-			sum += checksum_sum(piece, sizeof(piece));
-	}
-	return sum;
 }
 
 /* Writes the headers of a reply to the packet at `asked`, which may be the same place. */
@@ -157,7 +134,7 @@ static __always_inline enum hb_drop reply_with_error(struct xdp_md *ctx, struct 
 	    !error_is_within_rate(ip_source(eth + 1, ipv6), ipv6))
 		return otherwise;
 	quoted = ip_length(eth + 1, ipv6) < QUOTE_SIZE ? ip_length(eth + 1, ipv6) : QUOTE_SIZE;
-	sum = quote_sum(ctx, quoted);
+	sum = frame_sum_block(ctx, ETH_HLEN, quoted);
 	if (bpf_xdp_adjust_head(ctx, -push))
 		return headroom_lacks(ctx);
 	eth = frame_resize(ctx, push + ETH_HLEN + quoted) ? NULL

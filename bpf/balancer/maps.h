@@ -128,3 +128,8 @@ static __always_inline const struct hb_path *path_get(__u32 id, __u32 word)
 	opaque(path);
 	return path;
 }
+
+static __always_inline const struct hb_path *path_get_live(__u32 id)
+{
+	return path_get(id, READ_ONCE(backend_get(id)->word));
+}

@@ -17,6 +17,7 @@ enum step {
 	STEP_SLOW_PATH, /* the daemon has a copy, and takes over */
 	STEP_OVERSIZE, /* it is longer than `mtu` */
 	STEP_PULL, /* the next stage needs the headers in the first buffer */
+	STEP_SESSION, /* it belongs to a NAT session, and is to be translated */
 	STEP_TX,
 	STEP_REDIRECT,
 };
@@ -42,11 +43,17 @@ struct packet_ctx {
 	__u32 ports;
 	__u8 protocol; /* of the flow */
 	__u8 type; /* enum packet_type */
-	__u8 local; /* its VIP is an address of this host */
+	__u8 to_vip;
+	__u8 local; /* its VIP is an address of this host, or it is to no VIP */
 	__u8 icmp_error;
+	__u16 icmp_start; /* in such a packet */
+	__u16 quote_length; /* that the quoted packet claims */
 	/* Set by finding its service and backend. */
 	__u8 needs_tracking;
 	__u8 has_hops;
+	__u8 is_reply; /* of a NAT session, whose client is `client` */
+	__u8 lacks_session;
+	struct hb_addr client;
 	__u32 service; /* an id with HB_LISTED_* flags */
 	__u64 hash; /* of the flow, under the host's secret */
 	struct hb_hop_list hops;
@@ -56,6 +63,8 @@ struct packet_ctx {
 	__u32 egress_tags; /* as in struct hb_path */
 	__u32 ecmp_group;
 	__u32 mtu;
+	__u8 by_detour;
+	__u8 to_host;
 
 	__u32 drop; /* enum hb_drop */
 	__u32 slot; /* enum packet_slot */

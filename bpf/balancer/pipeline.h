@@ -7,6 +7,7 @@
 #pragma once
 
 #include "balancer/capture.h"
+#include "balancer/nat/stages.h"
 #include "balancer/stages/fragment.h"
 #include "balancer/stages/icmp.h"
 #include "balancer/stages/neighbour.h"
@@ -41,22 +42,48 @@ static __always_inline int pipeline_run_type(struct xdp_md *ctx, struct packet_c
 	}
 }
 
-static __always_inline int pipeline_run_stages(struct xdp_md *ctx, struct packet_ctx *pkt)
+/* Finds the packet's service; or its session, if it is a reply under NAT. */
+static __always_inline int pipeline_classify(struct xdp_md *ctx, struct packet_ctx *pkt)
 {
 	int step = stage_parse(ctx, pkt);
 
 	step = step ?: pipeline_run_type(ctx, pkt);
+	if (!step && nat_is_on())
+		step = stage_nat_reply(ctx, pkt);
 	if (!step && !pkt->service)
 		step = stage_service(pkt);
 	/* What no service claims is the host's, if it has the address. */
-	if (step == STEP_DROP && pkt->local)
-		return STEP_PASS;
-	step = step ?: stage_select(pkt);
+	return step == STEP_DROP && pkt->local ? STEP_PASS : step;
+}
+
+static __always_inline int pipeline_forward_direct(struct xdp_md *ctx, struct packet_ctx *pkt)
+{
+	int step = stage_select(pkt);
+
 	if (!step && pkt->needs_tracking)
 		step = stage_track(pkt);
 	step = step ?: stage_rewrite(ctx, pkt);
-	if (unlikely(step == STEP_PULL))
-		step = stage_pull(ctx, pkt) ?: stage_rewrite(ctx, pkt);
+	return unlikely(step == STEP_PULL) ? stage_pull(ctx, pkt) ?: stage_rewrite(ctx, pkt) : step;
+}
+
+static __always_inline int pipeline_forward_nat(struct xdp_md *ctx, struct packet_ctx *pkt)
+{
+	int step = pkt->is_reply ? STEP_SESSION : stage_nat_request(ctx, pkt);
+
+	step = step ?: stage_select(pkt) ?: nat_run_open(pkt);
+	if (step != STEP_SESSION)
+		return step;
+	return (pkt->to_pull ? stage_pull(ctx, pkt) : STEP_NEXT) ?: nat_run_session(ctx, pkt);
+}
+
+static __always_inline int pipeline_run_stages(struct xdp_md *ctx, struct packet_ctx *pkt)
+{
+	int step = pipeline_classify(ctx, pkt);
+
+	if (nat_is_on() && (step == STEP_SESSION || (!step && pkt->service & HB_LISTED_NAT)))
+		step = pipeline_forward_nat(ctx, pkt);
+	else if (!step)
+		step = pipeline_forward_direct(ctx, pkt);
 	step = step ?: stage_transmit(ctx, pkt);
 	return step == STEP_OVERSIZE ? stage_oversize(ctx, pkt) : step;
 }

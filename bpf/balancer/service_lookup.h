@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "balancer/maps.h"
+#include "balancer/nat/maps.h"
 
 static __always_inline const struct hb_service_map *service_map_get(void)
 {
@@ -39,6 +39,7 @@ static __always_inline __u32 service_find_cached(__u64 hash, const struct hb_tup
 enum frame_class {
 	FRAME_OTHER, /* none of the balancer's business */
 	FRAME_TO_VIP,
+	FRAME_FOR_NAT, /* not to a VIP, but it may concern a session */
 	FRAME_ARP,
 	FRAME_ICMP6, /* not to a VIP, but a neighbour solicitation for one goes to a group */
 };
@@ -51,6 +52,8 @@ static __always_inline enum frame_class frame_classify_ip(struct hb_vip_match *m
 		return FRAME_OTHER;
 	if (vip_lookup(match, ip_destination(ip, ipv6), ipv6))
 		return FRAME_TO_VIP;
+	if (nat_may_concern(ip, ipv6))
+		return FRAME_FOR_NAT;
 	return ipv6 && unlikely(ip_protocol(ip, ipv6) == IPPROTO_ICMPV6) ? FRAME_ICMP6
 									 : FRAME_OTHER;
 }

@@ -44,8 +44,10 @@ static __always_inline enum hb_drop icmp_follow_quote(struct xdp_md *ctx, struct
 		return HB_DROP_MALFORMED;
 	ip->source = ip->destination;
 	ip->destination = vip;
+	pkt->icmp_start = start - packet_start(pkt) - sizeof(struct icmp_header);
+	pkt->quote_length = ip->length;
 	ip->length = length;
-	packet_follow(pkt, ports << 16 | ports >> 16, ip->protocol);
+	packet_follow(pkt, hb_ports_swap(ports), ip->protocol);
 	pkt->icmp_error = true;
 	return HB_DROP_NONE;
 }

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * Reads a packet for a VIP as far as its ports, and passes what is none of the balancer's business.
+ * Reads a packet for a VIP or for NAT as far as its ports, and passes what is none of the
+ * balancer's business.
  */
 #pragma once
 
 #include "balancer/counters.h"
 #include "balancer/ipv6_extensions.h"
+#include "balancer/nat/marks.h"
 #include "balancer/own_mac.h"
 #include "balancer/packet_ctx.h"
 #include "balancer/service_lookup.h"
@@ -79,9 +81,11 @@ static __always_inline enum frame_class parse_link(const struct xdp_md *ctx, str
 
 	if (class == FRAME_OTHER)
 		return class;
-	if (class == FRAME_TO_VIP)
-		pkt->local = match.vip->local;
-	if (mac_is_addressed(ctx, *(const __u64 *)frame, class == FRAME_TO_VIP))
+	pkt->to_vip = class == FRAME_TO_VIP;
+	pkt->local = class == FRAME_TO_VIP ? match.vip->local : class == FRAME_FOR_NAT;
+	/* What comes by the detour, also to be replayed, has been found to be the host's. */
+	if (detour_brought(ctx) || (nat_is_on() && pkt->slot == PACKET_SLOT_REPLAYED) ||
+	    mac_is_addressed(ctx, *(const __u64 *)frame, class == FRAME_TO_VIP))
 		return class;
 	if (class == FRAME_TO_VIP)
 		count_event(HB_EVENT_OTHER_MAC);
@@ -98,7 +102,8 @@ __noinline int stage_parse(struct xdp_md *ctx, struct packet_ctx *pkt)
 	class = pkt->service || pkt->to_pull ? FRAME_TO_VIP : parse_link(ctx, pkt);
 	if (class == FRAME_OTHER)
 		return STEP_PASS;
-	if (class != FRAME_TO_VIP) {
+	pkt->to_vip |= is_nonzero(pkt->service);
+	if (class != FRAME_TO_VIP && class != FRAME_FOR_NAT) {
 		pkt->type = class == FRAME_ARP ? PACKET_ARP : PACKET_ICMP6_OTHER;
 		return STEP_NEXT;
 	}

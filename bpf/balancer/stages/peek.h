@@ -98,6 +98,7 @@ __noinline int stage_peek(struct xdp_md *ctx, struct packet_ctx *pkt)
 {
 	struct network_start net = { 0 };
 	const struct hb_vip *vip = NULL;
+	bool for_nat;
 	bool question;
 	bool ipv6;
 	int more;
@@ -109,9 +110,12 @@ __noinline int stage_peek(struct xdp_md *ctx, struct packet_ctx *pkt)
 		vip = peek_find_vip(ctx, net.offset + offsetof(struct iphdr, daddr), false);
 	else if (ipv6)
 		vip = peek_find_vip(ctx, net.offset + offsetof(struct ipv6hdr, daddr), true);
-	pkt->local = vip && vip->local;
+	for_nat = !vip && net.type != bpf_htons(ETH_P_ARP) &&
+		  (ipv6 ? nat_may_concern(&net.header, true) : nat_may_concern(&net.header, false));
+	pkt->to_vip = vip != NULL;
+	pkt->local = vip ? vip->local : for_nat;
 	question = peek_asks_for_vip(ctx, &net);
-	if (!vip && !question)
+	if (!vip && !question && !for_nat)
 		return STEP_PASS;
 	if (!mac_is_addressed(ctx, net.first, vip)) {
 		if (vip)

@@ -23,17 +23,11 @@ __noinline int frame_pull(struct xdp_md *ctx, __u32 more, __u32 length)
 	if (!chunk || bpf_xdp_adjust_head(ctx, -more))
 		return false;
 	for (__u32 done = 0; done < PULL_CHUNKS * PULL_CHUNK; done += PULL_CHUNK) {
-		__u64 last = length - done - 1;
-
-		/* The verifier must see the bounds on the very register that is passed. */
 		opaque(length);
 		if (done >= length)
 			break;
-		last = last < PULL_CHUNK ? last : PULL_CHUNK - 1;
-		opaque(last);
-		last %= PULL_CHUNK;
-		bpf_xdp_load_bytes(ctx, more + done, chunk, last + 1);
-		bpf_xdp_store_bytes(ctx, done, chunk, last + 1);
+		frame_load(ctx, more + done, chunk, length - done, PULL_CHUNK);
+		frame_store(ctx, done, chunk, length - done, PULL_CHUNK);
 	}
 	return true;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* A packet that has no backend: it is dropped, and its service may have its sender told so. */
+/* A packet that has no backend, or no NAT session: it is dropped, and its sender may be told so. */
 #pragma once
 
 #include "balancer/flows/table.h"
@@ -79,9 +79,10 @@ static __always_inline bool reject_applies(const struct packet_ctx *pkt)
 	__u32 flags = table_flags(pkt->service & HB_LISTED_ID);
 
 	/* Nothing answers an error or a later fragment (RFC 1122, 3.2.2), or a replayed piece. */
-	if (!(flags & HB_SERVICE_REJECTS) || pkt->icmp_error || pkt->ip.offset ||
-	    pkt->slot == PACKET_SLOT_REPLAYED)
+	if (pkt->icmp_error || pkt->ip.offset || pkt->slot == PACKET_SLOT_REPLAYED)
 		return false;
+	if (pkt->lacks_session || !(flags & HB_SERVICE_REJECTS))
+		return pkt->lacks_session;
 	return !(flags & HB_SERVICE_UNDECIDED) || pkt->event & (HB_PACKET_SYN | HB_PACKET_UDP);
 }
 
@@ -93,7 +94,7 @@ __noinline int stage_reject(struct xdp_md *ctx, struct packet_ctx *pkt)
 	if (!pkt)
 		return STEP_PASS;
 	if (!reject_applies(pkt))
-		return packet_drop(pkt, HB_DROP_NO_BACKEND);
+		return packet_drop(pkt, pkt->lacks_session ? HB_DROP_NO_SESSION : HB_DROP_NO_BACKEND);
 	if (pkt->to_pull)
 		return STEP_PULL;
 	if (!(pkt->event & (HB_PACKET_SYN | HB_PACKET_UDP | HB_PACKET_FOLLOWER)))
@@ -101,6 +102,8 @@ __noinline int stage_reject(struct xdp_md *ctx, struct packet_ctx *pkt)
 	ipv6 = ip_is_ipv6(&pkt->ip);
 	drop = pkt->protocol == IPPROTO_TCP ? reject_tcp(ctx, pkt->ip.header_size, ipv6)
 					    : reject_udp(ctx, ipv6);
-	pkt->drop = HB_DROP_REJECTED;
+	pkt->drop = pkt->lacks_session ? HB_DROP_NO_SESSION : HB_DROP_REJECTED;
+	if (pkt->lacks_session)
+		return drop == HB_DROP_NONE ? STEP_REJECT : STEP_DROP;
 	return packet_drop_or(pkt, drop, STEP_REJECT);
 }

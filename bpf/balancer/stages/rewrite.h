@@ -86,6 +86,9 @@ __noinline int stage_rewrite(struct xdp_md *ctx, struct packet_ctx *pkt)
 		return STEP_NO_BACKEND;
 	word = READ_ONCE(backend_get(pkt->backend)->word);
 	path = path_get(pkt->backend, word);
+	/* For a moment, while its service changes to NAT. */
+	if (hb_forward_is_nat(path->forward))
+		return packet_drop(pkt, HB_DROP_NO_ROUTE);
 	local = path->flags & HB_PATH_PEERS
 			? rewrite_find_local(ctx, word >> HB_BACKEND_SERVICE_SHIFT)
 			: 0;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "balancer/counters.h"
+#include "balancer/nat/marks.h"
 #include "balancer/packet_ctx.h"
 
 static __always_inline void transmit_choose_nexthop(const struct xdp_md *ctx,
@@ -18,6 +19,25 @@ static __always_inline void transmit_choose_nexthop(const struct xdp_md *ctx,
 	header_copy(frame, nexthop->macs, sizeof(nexthop->macs));
 	pkt->ifindex = nexthop->ifindex;
 	pkt->egress_tags = nexthop->tags;
+}
+
+/*
+ * What has come by the detour leaves by it too, since its device may not take frames from XDP. A
+ * replayed frame has no other way to this host's stack.
+ */
+static __always_inline enum step transmit_choose_detour(const struct xdp_md *ctx,
+							struct packet_ctx *pkt)
+{
+	const bool replayed = pkt->slot == PACKET_SLOT_REPLAYED;
+	struct ethhdr *eth = frame_holding(ctx, ETH_HLEN);
+
+	if (pkt->to_host && !replayed)
+		return STEP_PASS;
+	if (!eth || !(replayed ? pkt->to_host : pkt->by_detour || detour_brought(ctx)))
+		return STEP_NEXT;
+	mark_write(replayed ? eth->h_dest : eth->h_source, pkt->ifindex);
+	pkt->ifindex = READ_ONCE(globals.nat.loop_ifindex);
+	return pkt->ifindex ? STEP_NEXT : packet_drop(pkt, HB_DROP_NO_ROUTE);
 }
 
 static __always_inline enum step transmit_frame(struct xdp_md *ctx, struct packet_ctx *pkt)
@@ -48,10 +68,14 @@ __noinline int stage_transmit(struct xdp_md *ctx, struct packet_ctx *pkt)
 		return STEP_PASS;
 	if (pkt->ecmp_group)
 		transmit_choose_nexthop(ctx, pkt);
-	step = transmit_frame(ctx, pkt);
+	step = nat_is_on() ? transmit_choose_detour(ctx, pkt) : STEP_NEXT;
+	step = step ?: transmit_frame(ctx, pkt);
 	if (step == STEP_DROP)
 		return step;
-	count_traffic(pkt->backend, pkt->ip.length);
+	if (pkt->is_reply)
+		count_reply(pkt->backend, pkt->ip.length);
+	else
+		count_traffic(pkt->backend, pkt->ip.length);
 	if (pkt->icmp_error)
 		count_event(HB_EVENT_ICMP_STEERED);
 	return step;

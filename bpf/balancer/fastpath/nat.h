@@ -1,0 +1,231 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * The fast path's NAT: plain packets of established sessions that keep their family. Each function
+ * gives the XDP action, or FASTPATH_DECLINED with the frame unchanged.
+ */
+#pragma once
+
+#include "balancer/capture.h"
+#include "balancer/fastpath/hops.h"
+#include "balancer/nat/sessions.h"
+
+/* Nearly all entries are within so many lines of their home. */
+#define EXPRESS_LINES 2
+
+/* What changing one word adds to a checksum's complement. */
+static __always_inline __u64 word_replace(__be32 *word, __be32 after)
+{
+	__u32 before = *word;
+
+	*word = after;
+	return (__u64)after + (__u32)~before;
+}
+
+static __always_inline __sum16 checksum_adjust(__sum16 checksum, __u64 change)
+{
+	change += (__u16)~checksum;
+	return checksum_finish((change & 0xffff) + (change >> 16));
+}
+
+/* The frame gets the addresses and ports of `to`, whose family and protocol are constants. */
+static __always_inline void express_translate(struct ethhdr *eth, const __u8 *macs,
+					      struct hb_tuple to)
+{
+	void *ip = eth + 1;
+	void *header = ip + ip_header_size(to.ipv6);
+	__u64 change = 0;
+
+	for (int i = 0; i < (to.ipv6 ? 4 : 1); i++)
+		change += word_replace(&ip_source(ip, to.ipv6)[i], to.source[i]) +
+			  word_replace(&ip_destination(ip, to.ipv6)[i], to.destination[i]);
+	if (to.ipv6) {
+		((struct ipv6hdr *)ip)->hop_limit--;
+	} else {
+		struct iphdr *v4 = ip;
+
+		v4->ttl--;
+		v4->check = checksum_adjust(v4->check, change + (__u16)~bpf_htons(0x100));
+	}
+	change += word_replace(header, to.ports);
+	if (to.protocol == IPPROTO_TCP) {
+		struct tcphdr *tcp = header;
+
+		tcp->check = checksum_adjust(tcp->check, change);
+	} else {
+		struct udphdr *udp = header;
+
+		if (udp->check)
+			udp->check = checksum_adjust(udp->check, change) ?: 0xffff;
+	}
+	header_copy(eth, macs, MACS_SIZE);
+}
+
+/* Whether the fast path may send it by a device with that MTU. */
+static __always_inline bool express_takes(struct xdp_md *ctx, const struct ethhdr *eth,
+					  const struct segment *segment, __u32 mtu)
+{
+	const bool ipv6 = segment->tuple.ipv6;
+	const __u8 ttl = ipv6 ? ((const struct ipv6hdr *)(eth + 1))->hop_limit
+			      : ((const struct iphdr *)(eth + 1))->ttl;
+
+	return likely(transport_is_plain(segment->tuple.protocol, segment->header) && ttl > 1 &&
+		      segment->length <= mtu &&
+		      (__u64)(frame_end(ctx) - frame_start(ctx)) <= ETH_HLEN + mtu);
+}
+
+/* The value of the entry with that hash, or 0. */
+static __always_inline __u64 express_find_request(__u64 hash)
+{
+	const __u32 home = hb_hash_reduce(hash, config.nat.lines);
+
+	for (int step = 0; step < EXPRESS_LINES; step++) {
+		const struct hb_request_line *line = array_at(&hb_requests, home + step);
+
+		for (int i = 0; likely(line) && i < HB_LINE_REQUESTS; i++) {
+			const volatile struct hb_request *request = &line->requests[i];
+			__u64 value;
+
+			if (request->hash != hash)
+				continue;
+			value = request->value;
+			/* It may have been given to another flow in between. */
+			return likely(request->hash == hash) ? value : 0;
+		}
+	}
+	return 0;
+}
+
+static __always_inline int express_request(struct xdp_md *ctx, __u32 service, __u32 protocol,
+					   bool ipv6)
+{
+	struct ethhdr *eth = frame_holding(ctx, ETH_HLEN + ip_header_size(ipv6) +
+							transport_header_size(protocol));
+	const struct hb_path *path;
+	struct segment segment;
+	__u32 backend;
+	__u64 value;
+	__u32 word;
+	__u8 source;
+
+	if (unlikely(!eth))
+		return FASTPATH_DECLINED;
+	segment = segment_read(eth + 1, protocol, ipv6);
+	value = express_find_request(segment_hash(&segment) | 1);
+	if (unlikely((value & HB_REQUEST_STAMP) != request_stamp(ctx, eth)))
+		return FASTPATH_DECLINED;
+	backend = hb_request_backend(value);
+	word = READ_ONCE(backend_get(backend)->word);
+	path = path_get(backend, word);
+	if (unlikely(!hb_backend_keeps(word, service & HB_LISTED_ID, protocol == IPPROTO_UDP) ||
+		     path->nat_express != (ipv6 ? HB_IPV6 : HB_IPV4) ||
+		     !express_takes(ctx, eth, &segment, path->mtu)))
+		return FASTPATH_DECLINED;
+	source = hb_request_source(value);
+	if (likely(source))
+		express_translate(eth, path->macs,
+				  (struct hb_tuple){ globals.nat.sources[source].address.word,
+						     path->nat.backend, value >> 32, protocol, ipv6 });
+	else
+		express_translate(eth, path->macs,
+				  (struct hb_tuple){ segment.tuple.source, path->nat.backend,
+						     value >> 32, protocol, ipv6 });
+	count_traffic(backend, segment.length);
+	return path_action(ctx, path);
+}
+
+/* Whether the session is established, and such a packet is its reply and needs nothing special. */
+static __always_inline bool express_is_reply(const struct hb_session *session, __u64 word,
+					     const struct hb_tuple *tuple)
+{
+	const __u32 flags = HB_SESSION_UDP | HB_SESSION_ANSWERED | HB_SESSION_ESTABLISHED |
+			    HB_SESSION_RESET | HB_SESSION_PROXY_DUE;
+	const __u32 traits = tuple->ipv6 ? HB_SESSION_CLIENT_IPV6 | HB_SESSION_BACKEND_IPV6 : 0;
+
+	return (word & flags) == (HB_SESSION_ANSWERED | HB_SESSION_ESTABLISHED |
+				  (tuple->protocol == IPPROTO_UDP ? HB_SESSION_UDP : 0)) &&
+	       (session->traits & ~HB_SESSION_PROXY_V2) == traits && !session->tags &&
+	       address_equal(backend_address(hb_session_backend(word))->word, tuple->source,
+			     tuple->ipv6) &&
+	       address_equal(hb_session_source(session, &globals.nat), tuple->destination,
+			     tuple->ipv6);
+}
+
+/* The first session that has the reply's ports, or null. */
+static __always_inline struct hb_session *express_find_session(const struct segment *segment)
+{
+	const __u32 home = hb_hash_reduce(segment_hash(segment), config.nat.slots);
+
+	for (int step = 0; step < HB_SESSION_REACH; step++) {
+		struct hb_session *session = array_at(&hb_sessions, home + step);
+
+		if (unlikely(!session) ||
+		    likely(session->inner_ports == hb_ports_swap(segment->tuple.ports)))
+			return session;
+	}
+	return NULL;
+}
+
+static __always_inline int express_reply(struct xdp_md *ctx, __u32 protocol, bool ipv6)
+{
+	const __u32 size = ip_header_size(ipv6) + transport_header_size(protocol);
+	struct ethhdr *eth = frame_holding(ctx, ETH_HLEN + size);
+	struct hb_session *session;
+	struct segment segment;
+	__u64 word;
+	__u32 now;
+
+	if (unlikely(!eth))
+		return FASTPATH_DECLINED;
+	segment = segment_read(eth + 1, protocol, ipv6);
+	if (unlikely(segment.length < size || !frame_has_packet(ctx, segment.length) ||
+		     !express_takes(ctx, eth, &segment, globals.nat.client_mtu)))
+		return FASTPATH_DECLINED;
+	session = express_find_session(&segment);
+	if (unlikely(!session))
+		return FASTPATH_DECLINED;
+	word = READ_ONCE(session->word);
+	if (unlikely(!express_is_reply(session, word, &segment.tuple)))
+		return FASTPATH_DECLINED;
+	if (protocol == IPPROTO_TCP && likely(segment.header[TCP_FLAGS_OFFSET] & TCP_ACK))
+		session->client_seq = bpf_ntohl(((const struct tcphdr *)segment.header)->ack_seq);
+	now = nat_now();
+	if (unlikely(hb_session_age(word, now) >= HB_NAT_SECOND))
+		__sync_bool_compare_and_swap(&session->word, word, (__u64)now << 32 | (__u32)word);
+	express_translate(eth, session->macs,
+			  (struct hb_tuple){ session->vip, session->client,
+					     hb_ports_swap(session->ports), protocol, ipv6 });
+	count_reply(hb_session_backend(word), segment.length);
+	return likely(session->ifindex == ctx->ingress_ifindex) ? XDP_TX
+								: bpf_redirect(session->ifindex, 0);
+}
+
+static __always_inline __u32 express_kind(__u32 protocol, bool ipv6)
+{
+	return (protocol == IPPROTO_UDP) << 1 | ipv6;
+}
+
+/* These two are global, so that they take no registers from other services' packets. */
+__noinline int fastpath_nat_request(struct xdp_md *ctx, __u32 kind, __u32 service)
+{
+	if (!nat_is_on())
+		return FASTPATH_DECLINED;
+	if (likely(kind == express_kind(IPPROTO_TCP, false)))
+		return express_request(ctx, service, IPPROTO_TCP, false);
+	if (kind == express_kind(IPPROTO_TCP, true))
+		return express_request(ctx, service, IPPROTO_TCP, true);
+	return kind == express_kind(IPPROTO_UDP, true)
+		       ? express_request(ctx, service, IPPROTO_UDP, true)
+		       : express_request(ctx, service, IPPROTO_UDP, false);
+}
+
+__noinline int fastpath_nat_reply(struct xdp_md *ctx, __u32 kind)
+{
+	if (!nat_is_on() || capture_is_on())
+		return FASTPATH_DECLINED;
+	if (likely(kind == express_kind(IPPROTO_TCP, false)))
+		return express_reply(ctx, IPPROTO_TCP, false);
+	if (kind == express_kind(IPPROTO_TCP, true))
+		return express_reply(ctx, IPPROTO_TCP, true);
+	return kind == express_kind(IPPROTO_UDP, true) ? express_reply(ctx, IPPROTO_UDP, true)
+						       : express_reply(ctx, IPPROTO_UDP, false);
+}

@@ -1,0 +1,226 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The stages that find a packet's session: as a reply, or as a request. */
+#pragma once
+
+#include "balancer/flows/heir.h"
+#include "balancer/nat/marks.h"
+#include "balancer/nat/sessions.h"
+#include "balancer/nat/tcp.h"
+#include "lib/icmp.h"
+
+/* An error need quote no more than eight bytes of it. */
+static __always_inline __u32 transport_size_wanted(const struct packet_ctx *pkt, __u32 room)
+{
+	if (pkt->ip.offset)
+		return 0;
+	if (pkt->protocol == IPPROTO_UDP || (pkt->icmp_error && room < sizeof(struct tcphdr)))
+		return sizeof(struct udphdr);
+	return room < sizeof(union transport_header) ? sizeof(struct tcphdr)
+						     : sizeof(union transport_header);
+}
+
+/* Returns whether the packet's transport header is sound. */
+__noinline int nat_begin(struct xdp_md *ctx, const struct packet_ctx *pkt, struct nat_ctx *nat)
+{
+	__u32 start;
+	__u64 size;
+
+	if (!pkt || !nat || !nat_is_on())
+		return false;
+	start = pkt->ip.header_size +
+		(pkt->icmp_error ? pkt->icmp_start + sizeof(struct icmp_header) : 0);
+	size = transport_size_wanted(pkt, pkt->ip.length - start);
+	nat_flow_set(&nat->flow, packet_tuple(pkt));
+	nat->place = nat->request_place = 0;
+	nat->opened = false;
+	nat->edit = DATA_KEPT;
+	nat->now = nat_now();
+	nat->tracked = !pkt->icmp_error && !pkt->ip.offset && pkt->slot == PACKET_SLOT_RECEIVED;
+	nat->transport_size = size;
+	__builtin_memset(&nat->transport, 0, sizeof(nat->transport));
+	opaque(size);
+	if (size && (size > sizeof(nat->transport) || start + size > pkt->ip.length ||
+		     !frame_load(ctx, packet_start(pkt) + start, &nat->transport, size,
+				 sizeof(nat->transport))))
+		return false;
+	return !nat->tracked || !nat_is_tcp(nat) ||
+	       (nat->transport.tcp.doff >= sizeof(struct tcphdr) / 4 &&
+		nat_data_size(pkt, nat) >= 0);
+}
+
+/* Copies the session that has the replies in `nat->reply`. Returns whether there is one. */
+__noinline int nat_take_session(struct nat_ctx *nat)
+{
+	const struct hb_session *session;
+	__u32 place;
+
+	if (!nat || !nat_is_on())
+		return false;
+	place = session_find_reply(&nat->reply);
+	session = place ? session_at(place) : NULL;
+	if (!session)
+		return false;
+	header_copy(&nat->session, session, sizeof(*session));
+	/* Another CPU may have given the slot to a new session meanwhile. */
+	asm volatile("" : : : "memory");
+	if (!hb_session_backend(nat->session.word) || READ_ONCE(session->word) == HB_SESSION_BUSY ||
+	    !nat_flow_is(&nat->reply, session_reply(&nat->session, nat->session.word)))
+		return false;
+	nat->place = place;
+	return true;
+}
+
+/* What is sent from this host comes by the detour. From anywhere else it is forged. */
+static __always_inline bool reply_has_right_way(const struct xdp_md *ctx,
+						const struct packet_ctx *pkt,
+						const struct nat_ctx *nat)
+{
+	return !(nat->session.traits & HB_SESSION_TO_HOST) || detour_brought(ctx) ||
+	       pkt->slot == PACKET_SLOT_REPLAYED;
+}
+
+static __always_inline bool reply_find(struct xdp_md *ctx, const struct packet_ctx *pkt,
+				       struct nat_ctx *nat)
+{
+	nat->reply = nat->flow;
+	if (!nat_take_session(nat) || !reply_has_right_way(ctx, pkt, nat))
+		return false;
+	if (!nat->tracked || !nat_is_tcp(nat) || tcp_reply_belongs(pkt, nat))
+		return true;
+	/* The client has used its port again, to connect straight to the backend. */
+	if (!nat->session.source && nat->session.word & (HB_SESSION_ESTABLISHED | HB_SESSION_RESET))
+		session_end(nat->place, &nat->session);
+	return false;
+}
+
+/* The backend's answer to a datagram sent straight to it must not be taken for a session's. */
+static __always_inline void session_yield_to_datagram(struct nat_ctx *nat)
+{
+	const struct nat_flow *flow = &nat->flow;
+
+	nat_flow_set(&nat->reply,
+		     (struct hb_tuple){ flow->destination, flow->source, hb_ports_swap(flow->ports),
+					IPPROTO_UDP, flow->ipv6 });
+	if (nat_take_session(nat) && !nat->session.source)
+		session_end(nat->place, &nat->session);
+}
+
+__noinline int stage_nat_reply(struct xdp_md *ctx, struct packet_ctx *pkt)
+{
+	struct nat_ctx *nat = nat_ctx_get(pkt);
+	int otherwise;
+
+	if (!nat)
+		return STEP_NEXT;
+	otherwise = pkt->to_vip ? STEP_NEXT : STEP_PASS;
+	if ((pkt->to_vip && !nat_may_reply(pkt->ip.source.word, ip_is_ipv6(&pkt->ip))) ||
+	    detour_will_take(ctx) || !nat_begin(ctx, pkt, nat))
+		return otherwise;
+	if (!reply_find(ctx, pkt, nat)) {
+		if (!pkt->to_vip && nat->tracked && !nat_is_tcp(nat))
+			session_yield_to_datagram(nat);
+		return otherwise;
+	}
+	pkt->is_reply = true;
+	pkt->backend = hb_session_backend(nat->session.word);
+	pkt->service = backend_get(pkt->backend)->word >> HB_BACKEND_SERVICE_SHIFT;
+	header_copy(pkt->client.word, nat->session.client, sizeof(pkt->client.word));
+	pkt->client.family = nat->session.traits & HB_SESSION_CLIENT_IPV6 ? HB_IPV6 : HB_IPV4;
+	return STEP_SESSION;
+}
+
+/* Finds the session of the packet as a request, by its exact key. Returns whether there is one. */
+__noinline int nat_follow_request(struct nat_ctx *nat)
+{
+	const struct hb_request *request;
+	const struct hb_addr *backend;
+	struct hb_tuple tuple;
+	__u8 source;
+
+	if (!nat || !nat_is_on())
+		return false;
+	tuple = nat_flow_tuple(&nat->flow);
+	nat->hash = hb_request_hash(&config.secret, &tuple);
+	nat->request_place = request_find(nat->hash, 0, 0);
+	request = nat->request_place ? request_at(nat->request_place) : NULL;
+	if (!request)
+		return false;
+	nat->request_value = READ_ONCE(request->value);
+	backend = backend_address(hb_request_backend(nat->request_value));
+	source = hb_request_source(nat->request_value);
+	nat_flow_set(&nat->reply,
+		     (struct hb_tuple){ backend->word,
+					source ? globals.nat.sources[source].address.word
+					       : nat->flow.source,
+					hb_ports_swap(nat->request_value >> 32), nat->flow.protocol,
+					backend->family == HB_IPV6 });
+	return true;
+}
+
+static __always_inline bool request_find_session(struct nat_ctx *nat)
+{
+	if (!nat_follow_request(nat))
+		return false;
+	if (nat_take_session(nat) &&
+	    nat_flow_is(&nat->flow, hb_session_request(&nat->session, nat->session.word)))
+		return true;
+	request_remove(nat->request_place, nat->hash);
+	nat->place = 0;
+	return false;
+}
+
+/* The session's backend in the packet's service, if that keeps the flow; or else 0. */
+static __always_inline __u32 request_keeper(const struct packet_ctx *pkt, struct nat_ctx *nat)
+{
+	const __u32 service = pkt->service & HB_LISTED_ID;
+	__u32 id = hb_session_backend(nat->session.word);
+	__u32 word;
+
+	if (backend_get(id)->word >> HB_BACKEND_SERVICE_SHIFT != service) {
+		id = (__u32)backend_find_heir(id, service) % HB_BACKEND_IDS;
+		session_change(nat->place, &nat->session, hb_session_pack(0, id, 0),
+			       hb_session_pack(0, HB_BACKEND_IDS - 1, 0));
+	}
+	word = READ_ONCE(backend_get(id)->word);
+	if (nat_is_syn(nat) && !(word & HB_BACKEND_KEEPS_SYN))
+		return 0;
+	return hb_backend_keeps(word, service, nat_is_tcp(nat) ? HB_PACKET_TCP : HB_PACKET_UDP) ? id
+												: 0;
+}
+
+/* Parsing has not asked, if the fast path found the service. */
+__noinline int vip_is_local(const struct nat_flow *flow)
+{
+	struct hb_vip_match match;
+
+	return flow && nat_is_on() && vip_lookup(&match, flow->destination, flow->ipv6) &&
+	       match.vip->local;
+}
+
+/* STEP_NEXT if the packet is to open a session. That follows the one at `nat->place`, if any. */
+__noinline int stage_nat_request(struct xdp_md *ctx, struct packet_ctx *pkt)
+{
+	struct nat_ctx *nat = nat_ctx_get(pkt);
+	bool found;
+
+	if (!nat)
+		return STEP_NO_BACKEND;
+	if (detour_will_take(ctx))
+		return STEP_PASS;
+	if (!nat_begin(ctx, pkt, nat))
+		return packet_drop(pkt, HB_DROP_MALFORMED);
+	found = request_find_session(nat);
+	pkt->hash = nat->hash;
+	if (found && !(nat_is_syn(nat) && tcp_syn_is_new(nat)) &&
+	    (pkt->backend = request_keeper(pkt, nat)))
+		return STEP_SESSION;
+	if (nat_is_syn(nat) || (nat->tracked && !nat_is_tcp(nat)))
+		return STEP_NEXT;
+	if (found && nat->tracked)
+		session_change(nat->place, &nat->session, HB_SESSION_RESET, 0);
+	/* The host may have a connection of its own on that port. */
+	if (!found && vip_is_local(&nat->flow))
+		return STEP_PASS;
+	pkt->lacks_session = true;
+	return STEP_NO_BACKEND;
+}

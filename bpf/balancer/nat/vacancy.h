@@ -1,0 +1,129 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Looks for a source port whose replies lead to a free slot, or else for a session to displace. */
+#pragma once
+
+#include "balancer/nat/nat_ctx.h"
+#include "balancer/nat/sessions.h"
+
+#define VACANCY_TRIES 192
+/* So many tries take only the first slot of the reach, which replies find soonest. */
+#define VACANCY_CHOOSY_TRIES 24
+/* Among so many sessions that may give way, the oldest does. */
+#define VACANCY_CHOICE 4
+#define PORTS_FROM_MIN (65536 - HB_NAT_PORT_MIN)
+
+/* After this much silence. An answer that came later would reach another client. */
+#define RECLAIM_CLOSED (4 * HB_NAT_SECOND)
+#define RECLAIM_ANSWERED (2 * HB_NAT_SECOND)
+#define RECLAIM_UNANSWERED (4 * HB_NAT_SECOND)
+
+/* Never an established one, and never one whose ports the backend has in TIME-WAIT. */
+static __always_inline bool session_may_give_way(__u64 word, __u32 now, bool to_udp)
+{
+	__s32 age = hb_session_age(word, now);
+
+	if (word & HB_SESSION_UDP)
+		return to_udp && !(word & HB_SESSION_ESTABLISHED) &&
+		       age >= (word & HB_SESSION_ANSWERED ? RECLAIM_ANSWERED : RECLAIM_UNANSWERED);
+	if (!(word & HB_SESSION_ESTABLISHED))
+		return true;
+	return hb_session_is_closed(word) && age >= RECLAIM_CLOSED &&
+	       (word & (HB_SESSION_TIME_WAIT | HB_SESSION_RESET)) != HB_SESSION_TIME_WAIT;
+}
+
+/* Notes the place if it is the best so far. Returns whether it is free. */
+__noinline int vacancy_consider(struct nat_ctx *nat, __u32 place)
+{
+	const struct hb_session *session = array_at(&hb_sessions, place - 1);
+	struct vacancy *vacancy;
+	__u64 word;
+
+	if (!nat || !session || !nat_is_on())
+		return false;
+	vacancy = &nat->vacancy;
+	word = READ_ONCE(session->word);
+	if (word == HB_SESSION_BUSY)
+		return false;
+	/* A client that uses its own port again knows not to confuse the backend. */
+	vacancy->free = !word || place == nat->place ||
+			hb_session_expired(word, backend_get(hb_session_backend(word)), nat->now);
+	if (!vacancy->free &&
+	    (!session_may_give_way(word, nat->now, !nat_is_tcp(nat)) ||
+	     (vacancy->seen++ && hb_session_age(word, vacancy->word >> 32) <= 0)))
+		return false;
+	vacancy->word = word;
+	vacancy->place = place;
+	vacancy->inner_ports = nat->session.inner_ports;
+	vacancy->source = nat->session.source;
+	return vacancy->free;
+}
+
+/* Tries that source and port for `nat->session`. Returns whether to look no further. */
+__noinline int vacancy_try(struct nat_ctx *nat, __u32 source, __u32 port, __u32 reach)
+{
+	__u32 place;
+
+	if (!nat || !nat_is_on())
+		return true;
+	nat->session.source = source;
+	nat->session.inner_ports = (nat->session.inner_ports & 0xffff0000) | (__be16)port;
+	nat_flow_set(&nat->reply, session_reply(&nat->session, nat->session.word));
+	place = session_find_reply(&nat->reply);
+	if (place) {
+		nat->vacancy.ports_taken++;
+		reach = !(place & PLACE_OLD);
+	} else {
+		place = session_home(&nat->reply, config.nat.slots);
+	}
+	for (__u32 step = 0; step < HB_SESSION_REACH && step < reach; step++)
+		if (vacancy_consider(nat, place + step))
+			return true;
+	return nat->vacancy.seen >= VACANCY_CHOICE;
+}
+
+/* For try number `try`: a source above a port as on the wire. `start` is random. */
+__noinline int vacancy_pick(const struct hb_path *path, __u32 try, __u32 start)
+{
+	const struct hb_nat_source *source;
+	__u32 random = bpf_get_prandom_u32();
+	__u32 count;
+	__u32 port;
+	__u8 id;
+
+	if (!path || !nat_is_on())
+		return 0;
+	count = path->nat_sources;
+	if (!count)
+		return bpf_htons(HB_NAT_PORT_MIN + random % PORTS_FROM_MIN);
+	id = path->nat.sources[(start + try) % count % HB_PATH_SOURCES];
+	source = &globals.nat.sources[id];
+	/* At random, some of a few ports would be missed. */
+	if (source->port_count * count <= VACANCY_TRIES)
+		random = (start + try) / count;
+	port = source->first_port - HB_NAT_PORT_MIN + random % source->port_count;
+	return id << 16 | bpf_htons(HB_NAT_PORT_MIN + port % PORTS_FROM_MIN);
+}
+
+/*
+ * Fills `nat->vacancy`, and returns whether there is one. `wish`, unless it is 0, is tried first; it
+ * is as from vacancy_pick().
+ */
+static __always_inline bool vacancy_find(struct nat_ctx *nat, const struct hb_path *path,
+					 __u32 wish)
+{
+	const __u32 start = bpf_get_prandom_u32() >> 1;
+
+	nat->vacancy = (struct vacancy){ 0 };
+	if (wish && vacancy_try(nat, wish >> 16, wish, HB_SESSION_REACH))
+		return true;
+#pragma nounroll
+	for (__u32 try = 0; try < VACANCY_TRIES; try++) {
+		__u32 pick = vacancy_pick(path, try, start);
+
+		if (vacancy_try(nat, pick >> 16, pick,
+				try < VACANCY_CHOOSY_TRIES ? 1 : HB_SESSION_REACH))
+			return true;
+	}
+	/* So few half-open sessions are no flood, and may yet complete. */
+	return nat->vacancy.seen && hb_session_age(nat->vacancy.word, nat->now) >= HB_NAT_SECOND;
+}
