@@ -17,7 +17,7 @@
 	X(NO_SESSION, no_session, "it opens no connection, and belongs to no NAT session")     \
 	X(NAT_PORTS_FULL, nat_ports_full, "no source port towards the backend was free")       \
 	X(NAT_SESSIONS_FULL, nat_sessions_full, "the table of NAT sessions had no room")       \
-	X(UNTRANSLATABLE, untranslatable, "NAT has no form for it on the other side") \
+	X(UNTRANSLATABLE, untranslatable, "NAT has no form for it on the other side")          \
 	X(PROXY_OVERTAKEN, proxy_overtaken, "a reset for data that came before its PROXY header")
 
 #define HB_EVENTS(X)                                                                            \

@@ -89,7 +89,8 @@ __noinline int capture_begin(struct xdp_md *ctx, __u64 tags, __u32 service)
 }
 
 static __always_inline bool capture_has_client(const struct hb_capture *capture,
-					       const struct packet_ctx *pkt, struct hb_captured *copy)
+					       const struct packet_ctx *pkt,
+					       struct hb_captured *copy)
 {
 	__be16 *type = (void *)copy->frame + MACS_SIZE;
 

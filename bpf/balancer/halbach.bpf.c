@@ -15,11 +15,14 @@ int halbach_frags(struct xdp_md *ctx)
 	return fastpath_run(ctx);
 }
 
-/* The daemon runs this to read the flow table's clock; user space cannot see jiffies. */
+/*
+ * The daemon runs this to read the flow table's clock, or with a mark the sessions'. User space
+ * cannot see jiffies.
+ */
 SEC("socket")
-int halbach_clock(void)
+int halbach_clock(const struct __sk_buff *skb)
 {
-	return clock_ticks();
+	return skb->mark ? nat_now() : clock_ticks();
 }
 
 /* The daemon runs this to apply the log of the CPU whose number is the packet's mark. */

@@ -144,6 +144,14 @@ struct backend_config *service_add(struct service *service, const struct hb_back
 				   enum backend_source source, struct error *err);
 void service_remove(struct service *service, struct backend_config *backend);
 
+static inline bool config_uses_nat(const struct config *config)
+{
+	array_for_each(service, &config->services)
+		if (hb_forward_is_nat(service->forward))
+			return true;
+	return false;
+}
+
 /* Where the backend listens; 0 for the port that the client used. */
 static inline uint16_t service_backend_port(const struct service *service,
 					    const struct hb_backend_key *key)

@@ -13,6 +13,7 @@
 #include "dataplane/ids/heirs.h"
 #include "dataplane/ids/service_ids.h"
 #include "dataplane/migrate_v2.h"
+#include "dataplane/nat/sources.h"
 #include "dataplane/own_mac_table.h"
 #include "dataplane/service_map_build.h"
 #include "util/text.h"
@@ -140,6 +141,19 @@ bool dataplane_defers_resize(const struct dataplane *dataplane, const struct pla
 	       dataplane->program->config.buckets != plan_buckets(plan);
 }
 
+bool dataplane_defers_session_resize(const struct dataplane *dataplane, const struct plan *plan)
+{
+	return dataplane->program && program_sizes(dataplane->program).sessions !=
+					     session_table_round(plan->nat.sessions);
+}
+
+uint64_t dataplane_session_bytes(const struct dataplane *dataplane, const struct plan *plan)
+{
+	return dataplane->program && !dataplane_defers_session_resize(dataplane, plan)
+		       ? 0
+		       : session_table_bytes(plan->nat.sessions);
+}
+
 uint64_t dataplane_flow_bytes(const struct dataplane *dataplane, const struct plan *plan)
 {
 	if (dataplane->program && dataplane->program->config.buckets == plan_buckets(plan))
@@ -156,11 +170,16 @@ static int dataplane_fit_program(struct dataplane *dataplane, const struct plan 
 		.service_map_slots = MAX(service_map_slots_needed(plan),
 					 now ? program_sizes(now).service_map_slots : 0),
 		.keep_old_flows = now && !flow_table_is_empty(&now->old_flows),
+		.sessions = session_table_round(plan->nat.sessions),
+		.keep_old_sessions =
+			now && plan->nat.sessions && !session_table_is_empty(&now->old_sessions),
 	};
 
 	/* There is room for one old table, so a second resize waits until the first has ended. */
 	if (sizes.keep_old_flows)
 		sizes.buckets = now->config.buckets;
+	if (sizes.keep_old_sessions)
+		sizes.sessions = program_sizes(now).sessions;
 	if (now && program_has_sizes(now, &sizes))
 		return 0;
 	dataplane->spare = program_load(now, &sizes, err);
@@ -233,7 +252,9 @@ static int dataplane_assign(struct dataplane *dataplane, struct plan *plan, stru
 	int result;
 
 	ecmp_groups_assign(program, plan);
-	result = dataplane_assign_backends(dataplane, &successions, plan, err);
+	/* In this order, since a sweep frees the sources that no published path names. */
+	result = dataplane_assign_backends(dataplane, &successions, plan, err)
+			 ?: nat_sources_assign(program, plan, err);
 	if (!result)
 		dataplane_mark_inherited(dataplane, &successions, plan);
 	free(successions.items);
@@ -310,6 +331,8 @@ int dataplane_commit_backends(struct dataplane *dataplane, struct plan *plan, st
 	own_macs_add(&dataplane->program->globals->own_macs, plan->own_macs.items,
 		     plan->own_macs.count);
 	dataplane->unsettled |= backends_publish(dataplane->program, plan);
+	dataplane->program->globals->nat.client_mtu = plan->nat.client_mtu;
+	nat_backends_list(dataplane_target(dataplane));
 	return heirs_publish(dataplane->program, plan, err);
 }
 

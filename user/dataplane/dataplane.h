@@ -73,7 +73,9 @@ int dataplane_remove_tables(struct dataplane *dataplane, const struct plan *plan
 			    struct error *err);
 void dataplane_abandon(struct dataplane *dataplane);
 
-/* What a flow table for the plan would take beside the present one. */
+/* What a flow table for the plan would take beside the present one, and a table of sessions. */
 uint64_t dataplane_flow_bytes(const struct dataplane *dataplane, const struct plan *plan);
+uint64_t dataplane_session_bytes(const struct dataplane *dataplane, const struct plan *plan);
 /* Whether the flow table keeps another size than the plan's, until an earlier resize has ended. */
 bool dataplane_defers_resize(const struct dataplane *dataplane, const struct plan *plan);
+bool dataplane_defers_session_resize(const struct dataplane *dataplane, const struct plan *plan);

@@ -8,12 +8,11 @@
 #include "dataplane/bpf_util.h"
 #include "dataplane/exceptions.h"
 #include "dataplane/ids/heirs.h"
+#include "dataplane/nat/session_sweep.h"
+#include "dataplane/nat/sources.h"
 
 /* The clock is read again this often, to stay well within HB_TICK_SLACK of the data plane's. */
 #define SETS_PER_CLOCK_READ 65536
-#define HANDSHAKE_TICKS 1
-#define RECENT_TICKS 2
-#define FRESH_TICKS 7
 
 static bool set_is_empty(const struct hb_flow_set *set)
 {
@@ -45,25 +44,22 @@ static bool entry_is_live(const struct sweep *sweep, uint64_t entry)
 	const struct program *program = sweep->program;
 	uint32_t id = hb_flow_backend(entry);
 
-	return (backend_service(program, id) || program->globals->backend_info[id].former) &&
+	return backend_has_flows(program, id) && !program->globals->backend_info[id].nat &&
 	       !(program->globals->backend_info[id].untracked & tracking) &&
 	       !hb_flow_expired(entry, &program->globals->backends[id], sweep->now);
 }
 
-/* Gives whether it counts as open: a handshake does until it has had time to end. */
+/* Gives whether it counts as open. */
 static bool entry_count_handshake(const struct sweep *sweep, uint64_t entry)
 {
 	struct handshake_counts *counts = &sweep->counts->handshakes[hb_flow_backend(entry)];
 	int32_t age = hb_flow_age(entry, sweep->now);
 
-	if (hb_flow_state(entry) != HB_FLOW_OPENING) {
-		counts->active += age <= RECENT_TICKS && entry & (HB_FLOW_DATA | HB_FLOW_SETTLED);
-		return hb_flow_state(entry) != HB_FLOW_CLOSED;
-	}
-	counts->opening++;
-	counts->fresh += age <= FRESH_TICKS;
-	counts->retried += age <= RECENT_TICKS && entry & HB_FLOW_RETRIED;
-	return age <= HANDSHAKE_TICKS && !(entry & HB_FLOW_RETRIED);
+	if (hb_flow_state(entry) == HB_FLOW_OPENING)
+		return handshake_counts_add_opening(counts, age, entry & HB_FLOW_RETRIED);
+	if (entry & (HB_FLOW_DATA | HB_FLOW_SETTLED))
+		handshake_counts_add_active(counts, age);
+	return hb_flow_state(entry) != HB_FLOW_CLOSED;
 }
 
 static void entry_count(struct sweep *sweep, uint64_t entry)
@@ -120,11 +116,12 @@ static int backends_free_retired(const struct program *program, struct error *er
 	int result = 0;
 
 	for (uint32_t id = 1; id < HB_BACKEND_IDS && !result; id++) {
-		if (backend_service(program, id) || backend_is_free(program, id) ||
-		    program->globals->backend_info[id].former ||
+		if (backend_has_flows(program, id) || backend_is_free(program, id) ||
 		    program->globals->backend_info[id].heir_in)
 			continue;
-		if (bpf_map_update_elem(program->maps[MAP_TRAFFIC], &id, zeros, BPF_ANY)) {
+		if (bpf_map_update_elem(program->maps[MAP_TRAFFIC], &id, zeros, BPF_ANY) ||
+		    (program->sessions.sessions &&
+		     bpf_map_update_elem(program->maps[MAP_REPLIES], &id, zeros, BPF_ANY))) {
 			result = error_set(err, "cannot reset a backend's counters: %m");
 		} else {
 			program->globals->exceptions.last_loss[id] = 0;
@@ -165,8 +162,10 @@ int flows_sweep(const struct program *program, struct fair_lock *writing,
 				__atomic_exchange_n(completed, 0, __ATOMIC_RELAXED);
 	}
 	/* A former id that this ends still has entries, so only the next sweep may free it. */
-	if (result || backends_free_retired(program, err))
+	if (result || sessions_sweep(program, flow_counts, err) ||
+	    backends_free_retired(program, err))
 		return -1;
+	nat_backends_list(program);
 	heirs_settle(program, flow_counts);
 	return 0;
 }

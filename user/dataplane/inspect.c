@@ -9,7 +9,11 @@
 #include "dataplane/ids/backends.h"
 #include "dataplane/bpf_util.h"
 #include "dataplane/ids/heirs.h"
+#include "dataplane/nat/sessions.h"
 #include "util/backend_key.h"
+
+/* So many slots are read at a time, since the slow path waits for the lock. */
+#define SLOTS_PER_TURN 8192
 
 static int inspect_sum(struct dataplane *dataplane, enum program_map map, uint32_t key, void *sums,
 		       size_t size, struct error *err)
@@ -35,6 +39,17 @@ int inspect_traffic(struct dataplane *dataplane, uint32_t backend, struct hb_tra
 		    struct error *err)
 {
 	return inspect_sum(dataplane, MAP_TRAFFIC, backend, traffic, sizeof(*traffic), err);
+}
+
+int inspect_replies(struct dataplane *dataplane, uint32_t backend, struct hb_traffic *traffic,
+		    struct error *err)
+{
+	int result = inspect_sum(dataplane, MAP_REPLIES, backend, traffic, sizeof(*traffic), err);
+
+	if (inspect_capacity(dataplane).sessions)
+		return result;
+	*traffic = (struct hb_traffic){ 0 };
+	return 0;
 }
 
 static int table_require(const struct program *program, uint32_t service, struct table_view *view,
@@ -82,6 +97,68 @@ static void flow_list_hops(const struct program *program, const uint16_t *hop_li
 	}
 }
 
+static const char *session_state(uint64_t word)
+{
+	if (word & HB_SESSION_UDP)
+		return word & HB_SESSION_ANSWERED ? "open" : "unanswered";
+	if (hb_session_is_closed(word))
+		return "closed";
+	if (!(word & HB_SESSION_ESTABLISHED))
+		return "opening";
+	return word & HB_SESSION_FINS ? "half-closed" : "established";
+}
+
+static struct session_view session_describe(const struct program *program,
+					    const struct hb_session *session, uint32_t now)
+{
+	const int outer = session->traits & HB_SESSION_CLIENT_IPV6 ? AF_INET6 : AF_INET;
+	const uint32_t id = hb_session_backend(session->word);
+	const struct hb_backend_key *key = &program->globals->backend_info[id].key;
+
+	return (struct session_view){
+		.backend_id = id,
+		.service = backend_service(program, id),
+		.backend = *key,
+		.protocol = hb_session_protocol(session->word),
+		.client = addr_from_bytes(outer, session->client),
+		.vip = addr_from_bytes(outer, session->vip),
+		.source = addr_from_bytes(addr_af(&key->address),
+					  hb_session_source(session, &program->globals->nat)),
+		.client_port = ntohs(session->ports),
+		.vip_port = ntohs(session->ports >> 16),
+		.source_port = ntohs(session->inner_ports),
+		.backend_port = ntohs(session->inner_ports >> 16),
+		.state = session_state(session->word),
+		.idle_ms =
+			MAX(hb_session_age(session->word, now), 0) * UINT64_C(1000) / HB_NAT_SECOND,
+	};
+}
+
+/* Lets the flow's session, if it has one that its backend keeps, overrule the table. */
+static int flow_follow_session(const struct program *program, uint32_t service,
+			       const struct hb_tuple *tuple, struct flow_choice *choice,
+			       struct error *err)
+{
+	struct hb_session session;
+	uint32_t now;
+	uint32_t id;
+
+	if (!session_find(program, tuple, &session))
+		return 0;
+	id = heirs_find(program, hb_session_backend(session.word), service);
+	if (!hb_backend_keeps(program->globals->backends[id].word, service,
+			      tuple->protocol == IPPROTO_UDP ? HB_PACKET_UDP : HB_PACKET_TCP))
+		return 0;
+	if (program_nat_now(program, &now, err))
+		return -1;
+	choice->session = session_describe(program, &session, now);
+	choice->tracked = true;
+	choice->backend = choice->session.backend;
+	choice->closed = hb_session_is_closed(session.word);
+	choice->idle_ms = choice->session.idle_ms;
+	return 0;
+}
+
 static int flow_choose(const struct program *program, uint32_t service,
 		       const struct hb_tuple *tuple, struct flow_choice *choice, struct error *err)
 {
@@ -96,7 +173,9 @@ static int flow_choose(const struct program *program, uint32_t service,
 		return result;
 	choice->slot = hb_table_slot(view.head, tuple);
 	choice->by_table = program->globals->backend_info[view.slots[choice->slot]].key;
-	choice->tracked = view.head->flags & HB_SERVICE_TRACK_TCP << kind &&
+	choice->session.state = NULL;
+	choice->tracked = !(view.head->flags & HB_SERVICE_NAT) &&
+			  view.head->flags & HB_SERVICE_TRACK_TCP << kind &&
 			  hb_flow_holds(entry, backend, service, kind, now);
 	choice->backend = choice->tracked
 				  ? program->globals->backend_info[hb_flow_backend(entry)].key
@@ -108,22 +187,92 @@ static int flow_choose(const struct program *program, uint32_t service,
 		flow_list_hops(program,
 			       &view.slots[hb_hop_list_index(view.head->size, choice->slot)],
 			       choice);
+	if (view.head->flags & HB_SERVICE_NAT)
+		result = flow_follow_session(program, service, tuple, choice, err);
 	table_close(&view);
-	return 0;
+	return result;
+}
+
+static uint32_t service_find_published(const struct dataplane *dataplane,
+				       const struct hb_tuple *tuple)
+{
+	const struct service_map *published = &dataplane->service_map;
+	struct hb_vip_match match;
+
+	if (!hb_vip_find(&match, published->content, hb_service_map_mask(published->slots),
+			 tuple->destination, tuple->ipv6))
+		return 0;
+	return hb_service_find(&match, tuple->protocol, tuple->ports >> 16) & HB_LISTED_ID;
 }
 
 uint32_t inspect_service(struct dataplane *dataplane, const struct hb_tuple *tuple)
 {
-	const struct service_map *published = &dataplane->service_map;
-	struct hb_vip_match match;
-	uint32_t service = 0;
+	uint32_t service;
 
 	pthread_mutex_lock(&dataplane->lock);
-	if (hb_vip_find(&match, published->content, hb_service_map_mask(published->slots),
-			tuple->destination, tuple->ipv6))
-		service = hb_service_find(&match, tuple->protocol, tuple->ports >> 16);
+	service = service_find_published(dataplane, tuple);
 	pthread_mutex_unlock(&dataplane->lock);
-	return service & HB_LISTED_ID;
+	return service;
+}
+
+struct session_views {
+	struct session_view *items;
+	size_t count;
+};
+
+/* Gives whether the table goes on beyond those slots. */
+static bool sessions_describe(const struct dataplane *dataplane, const struct session_table *table,
+			      uint32_t first, uint32_t now, struct session_views *views)
+{
+	const struct program *program = dataplane->program;
+	uint32_t slots = session_table_slots(&table->size);
+	struct hb_session session;
+
+	for (uint32_t slot = first; slot < MIN(slots, first + SLOTS_PER_TURN); slot++) {
+		struct session_view view;
+		struct hb_tuple request;
+
+		if (!session_read(&table->sessions[slot], &session) ||
+		    !backend_has_flows(program, hb_session_backend(session.word)))
+			continue;
+		view = session_describe(program, &session, now);
+		request = hb_session_request(&session, session.word);
+		if (program->globals->backend_info[view.backend_id].former)
+			view.service = service_find_published(dataplane, &request);
+		*array_push(views) = view;
+	}
+	return first + SLOTS_PER_TURN < slots;
+}
+
+int inspect_sessions(struct dataplane *dataplane, session_taker take, void *context,
+		     struct error *err)
+{
+	struct session_views views = { 0 };
+	bool more = true;
+	int result = 0;
+
+	for (uint32_t first = 0; more; first += SLOTS_PER_TURN) {
+		const struct program *program;
+		uint32_t now;
+
+		views.count = 0;
+		pthread_mutex_lock(&dataplane->lock);
+		program = dataplane->program;
+		result = program_nat_now(program, &now, err);
+		more = !result &&
+		       sessions_describe(dataplane, &program->old_sessions, first, now, &views);
+		more |= !result &&
+			sessions_describe(dataplane, &program->sessions, first, now, &views);
+		pthread_mutex_unlock(&dataplane->lock);
+		for (size_t i = 0; i < views.count; i++) {
+			if (!take(context, &views.items[i])) {
+				more = false;
+				break;
+			}
+		}
+	}
+	free(views.items);
+	return result;
 }
 
 int inspect_flow(struct dataplane *dataplane, uint32_t service, const struct hb_tuple *tuple,
@@ -147,6 +296,7 @@ struct flow_capacity inspect_capacity(struct dataplane *dataplane)
 	capacity.flows =
 		dataplane->program->config.buckets * (HB_BUCKET_ENTRIES / HB_ENTRIES_PER_FLOW);
 	capacity.resizing = dataplane->program->config.old_buckets;
+	capacity.sessions = program_sizes(dataplane->program).sessions;
 	pthread_mutex_unlock(&dataplane->lock);
 	return capacity;
 }

@@ -66,7 +66,7 @@ struct flow_capacity inspect_capacity(struct dataplane *dataplane);
 int inspect_replies(struct dataplane *dataplane, uint32_t backend, struct hb_traffic *traffic,
 		    struct error *err);
 
-/* Returns false to end the walk. It must not call anything here. */
+/* Returns false to end the walk. */
 typedef bool (*session_taker)(void *context, const struct session_view *session);
 
 int inspect_sessions(struct dataplane *dataplane, session_taker take, void *context,

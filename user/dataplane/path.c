@@ -36,10 +36,20 @@ static void path_add_tunnel(struct hb_path *path, const struct plan_backend *bac
 		path->checksum = outer_checksum(path);
 }
 
+static void path_add_nat(struct hb_path *path, const struct plan_backend *backend)
+{
+	memcpy(path->nat.backend, backend->key.address.word, sizeof(path->nat.backend));
+	memcpy(path->nat.sources, backend->path.nat_source_ids, backend->path.nat_source_count);
+	path->nat_sources = backend->path.nat_source_count;
+	path->nat_express = path->express ? backend->key.address.family : 0;
+	path->express = HB_FORWARD_NONE;
+}
+
 /* The fast path sends to one next hop, without tags. */
 static bool path_is_express(const struct hb_path *path)
 {
-	return !path->tags && !path->ecmp_group && !(path->flags & HB_PATH_PEERS) &&
+	return !path->tags && !path->ecmp_group &&
+	       !(path->flags & (HB_PATH_PEERS | HB_PATH_DETOUR | HB_PATH_TO_HOST)) &&
 	       path->forward != HB_FORWARD_LOCAL;
 }
 
@@ -65,5 +75,7 @@ struct hb_path path_build(const struct plan_backend *backend, const struct hb_pa
 	memcpy(path.macs + ETH_ALEN, planned->own_mac, ETH_ALEN);
 	if (overhead)
 		path_add_tunnel(&path, backend);
+	if (hb_forward_is_nat(path.forward))
+		path_add_nat(&path, backend);
 	return path;
 }

@@ -22,7 +22,12 @@ struct plan_path {
 	bool resolved; /* without `next_mac`, the last one known stays in use */
 	__u8 own_mac[ETH_ALEN];
 	__u8 next_mac[ETH_ALEN];
-	struct hb_addr source; /* under NAT, family 0 for the plan's `nat.shared` */
+	struct hb_addr source; /* of a tunnel */
+	/* Under NAT: indexes into the plan's sources, and the ids that dataplane_begin() gives
+	 * them. */
+	__u8 nat_source_count;
+	__u8 nat_sources[HB_PATH_SOURCES];
+	__u8 nat_source_ids[HB_PATH_SOURCES];
 };
 
 struct plan_backend {
@@ -77,9 +82,7 @@ struct plan_bequest {
 struct plan_nat {
 	__u32 sessions; /* 0 if no service uses NAT */
 	__u32 client_mtu;
-	ARRAY(struct hb_nat_source) sources; /* all that paths use; the first `shared` are listed */
-	size_t shared;
-	__u8 source_ids[HB_NAT_SOURCES]; /* of those; set by dataplane_begin() */
+	ARRAY(struct hb_nat_source) sources; /* all that paths use */
 };
 
 struct plan {

@@ -10,6 +10,7 @@
 
 #include "capture_maps.h"
 #include "dataplane/bpf_util.h"
+#include "detour.h"
 #include "halbach.skel.h"
 #include "service_map.h"
 #include "slow_path_maps.h"
@@ -39,6 +40,11 @@ static int program_map_memory(struct program *program, struct error *err)
 	program->globals = array_map(program->maps[MAP_GLOBALS], sizeof(*program->globals), err);
 	program->ecmp_groups = array_map(program->maps[MAP_ECMP_GROUPS], ECMP_GROUPS_SIZE, err);
 	if (!program->services || !program->globals || !program->ecmp_groups)
+		return -1;
+	if (session_table_map(&program->sessions, &program->config.nat,
+			      &program->maps[MAP_SESSIONS], err) ||
+	    session_table_map(&program->old_sessions, &program->config.old_nat,
+			      &program->maps[MAP_OLD_SESSIONS], err))
 		return -1;
 	return flow_table_map(&program->flows, program->maps[MAP_FLOWS], program->config.buckets,
 			      err)
@@ -70,6 +76,8 @@ void program_close(struct program *program)
 	unmap(program->ecmp_groups, ECMP_GROUPS_SIZE);
 	unmap(program->flows.sets, flow_table_size(&program->flows));
 	unmap(program->old_flows.sets, flow_table_size(&program->old_flows));
+	session_table_unmap(&program->sessions);
+	session_table_unmap(&program->old_sessions);
 	for (int map = 0; map < MAP_COUNT; map++)
 		if (program->maps[map] >= 0)
 			close(program->maps[map]);
@@ -127,7 +135,11 @@ static int program_open_maps(struct program *program, int fd, struct error *err)
 					 map_names[map]);
 	}
 	program->has_service_map = true;
-	return program_open_flows(program, err) ?: program_map_memory(program, err);
+	if (program_open_flows(program, err) ||
+	    session_table_open(&program->config.nat, &program->maps[MAP_SESSIONS], err) ||
+	    session_table_open(&program->config.old_nat, &program->maps[MAP_OLD_SESSIONS], err))
+		return -1;
+	return program_map_memory(program, err);
 }
 
 struct program *program_adopt(uint32_t id, struct error *err)
@@ -181,7 +193,7 @@ struct program_sizes program_sizes(const struct program *program)
 
 	return (struct program_sizes){
 		config->buckets, config->service_map_mask / sizeof(struct hb_service_map_slot) + 1,
-		config->old_buckets
+		config->old_buckets, session_table_capacity(&config->nat), config->old_nat.slots
 	};
 }
 
@@ -190,7 +202,59 @@ bool program_has_sizes(const struct program *program, const struct program_sizes
 	struct program_sizes own = program_sizes(program);
 
 	return own.buckets == sizes->buckets && own.service_map_slots == sizes->service_map_slots &&
-	       own.keep_old_flows == sizes->keep_old_flows;
+	       own.keep_old_flows == sizes->keep_old_flows && own.sessions == sizes->sessions &&
+	       own.keep_old_sessions == sizes->keep_old_sessions;
+}
+
+/* Two maps that follow each other in the list. */
+static int program_inherit_pair(struct program *program, enum program_map first, const int *fds,
+				struct error *err)
+{
+	return program_inherit_map(program, first, fds[0], err)
+		       ?: program_inherit_map(program, first + 1, fds[1], err);
+}
+
+static int program_create_sessions(struct program *program, uint32_t sessions, struct error *err)
+{
+	int fds[2];
+	int result;
+
+	if (session_table_create(&program->config.nat, sessions, fds, err))
+		return -1;
+	result = program_inherit_pair(program, MAP_SESSIONS, fds, err);
+	close(fds[0]);
+	close(fds[1]);
+	return result;
+}
+
+static int program_fit_nat(struct program *program, const struct program *previous,
+			   const struct program_sizes *sizes, struct error *err)
+{
+	struct hb_config *config = &program->config;
+
+	if (!sizes->sessions)
+		return 0;
+	if (!previous || !previous->config.nat.slots) {
+		bpf_map__set_max_entries(program->object->maps.hb_replies, HB_BACKEND_IDS);
+		bpf_map__set_max_entries(program->object->maps.hb_detours, HB_DETOUR_DEVICES);
+		return program_create_sessions(program, sizes->sessions, err);
+	}
+	if (program_inherit_pair(program, MAP_REPLIES, &previous->maps[MAP_REPLIES], err))
+		return -1;
+	if (sizes->sessions != program_sizes(previous).sessions) {
+		config->old_nat = previous->config.nat;
+		return program_inherit_pair(program, MAP_OLD_SESSIONS,
+					    &previous->maps[MAP_SESSIONS], err)
+			       ?: program_create_sessions(program, sizes->sessions, err);
+	}
+	config->nat = previous->config.nat;
+	if (sizes->keep_old_sessions) {
+		config->old_nat = previous->config.old_nat;
+		if (program_inherit_pair(program, MAP_OLD_SESSIONS,
+					 &previous->maps[MAP_OLD_SESSIONS], err))
+			return -1;
+	}
+	return program_inherit_pair(program, MAP_SESSIONS, &previous->maps[MAP_SESSIONS], err);
 }
 
 static int program_inherit(struct program *program, const struct program *previous,
@@ -280,6 +344,8 @@ static int program_load_object(struct program *program, const struct program *pr
 	if (previous ? program_inherit(program, previous, sizes, err)
 		     : program_create_flows(program, err))
 		return -1;
+	if (program_fit_nat(program, previous, sizes, err))
+		return -1;
 	object->rodata_hb_root->config = program->config;
 	/* The multi-buffer program works at any MTU, so that can change while it is attached. */
 	bpf_program__set_autoload(object->progs.halbach, false);
@@ -326,6 +392,13 @@ int program_now(const struct program *program, uint32_t *now, struct error *err)
 {
 	if (program_ask(program->object->progs.halbach_clock, 0, now))
 		return error_set(err, "cannot read the flow table's clock: %m");
+	return 0;
+}
+
+int program_nat_now(const struct program *program, uint32_t *now, struct error *err)
+{
+	if (program_ask(program->object->progs.halbach_clock, true, now))
+		return error_set(err, "cannot read the sessions' clock: %m");
 	return 0;
 }
 

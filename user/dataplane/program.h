@@ -4,6 +4,7 @@
 
 #include <stdint.h>
 
+#include "dataplane/nat/session_table.h"
 #include "flow_log.h"
 #include "globals.h"
 #include "util/error.h"
@@ -28,8 +29,14 @@
 	X(CAPTURED, hb_captured)         \
 	X(SERVICE_MAP, hb_service_map)   \
 	X(SEQS, hb_seqs)                 \
+	X(REPLIES, hb_replies)           \
+	X(DETOURS, hb_detours)           \
 	X(FLOWS, hb_flows)               \
-	X(OLD_FLOWS, hb_old_flows)
+	X(OLD_FLOWS, hb_old_flows)       \
+	X(SESSIONS, hb_sessions)         \
+	X(REQUESTS, hb_requests)         \
+	X(OLD_SESSIONS, hb_old_sessions) \
+	X(OLD_REQUESTS, hb_old_requests)
 
 #define MAP_ENUMERATOR(constant, name) MAP_##constant,
 
@@ -52,12 +59,16 @@ struct program {
 	struct hb_ecmp_group *ecmp_groups;
 	struct flow_table flows;
 	struct flow_table old_flows;
+	struct session_table sessions;
+	struct session_table old_sessions;
 };
 
 struct program_sizes {
 	uint32_t buckets;
 	uint32_t service_map_slots;
 	bool keep_old_flows; /* only if `buckets` stays as it is */
+	uint32_t sessions; /* from session_table_round(); 0 for no NAT */
+	bool keep_old_sessions; /* likewise */
 };
 
 /* With no maps and no settings. */
@@ -70,7 +81,7 @@ struct program *program_adopt(uint32_t id, struct error *err);
 int program_open_flows(struct program *program, struct error *err);
 /*
  * Takes over the maps that `previous`, which may be null, has. If `buckets` differs from its, its
- * flow table becomes the old one.
+ * flow table becomes the old one; and so for `sessions`.
  */
 struct program *program_load(const struct program *previous, const struct program_sizes *sizes,
 			     struct error *err);
@@ -86,5 +97,7 @@ bool program_has_sizes(const struct program *program, const struct program_sizes
 int program_xdp_fd(const struct program *program);
 /* The flow table's clock. */
 int program_now(const struct program *program, uint32_t *now, struct error *err);
+/* The NAT sessions' clock. */
+int program_nat_now(const struct program *program, uint32_t *now, struct error *err);
 /* Writes what every CPU's log holds into the flow table. Gives HB_FLUSH_* flags, or -1. */
 int program_flush_logs(const struct program *program, struct error *err);

@@ -128,6 +128,8 @@ static uint32_t port_service(const struct plan *plan, const struct plan_port *po
 	bool udp = port->protocol == IPPROTO_UDP;
 	uint32_t flags = service->head.flags;
 
+	if (flags & HB_SERVICE_NAT)
+		return service->id | HB_LISTED_NAT;
 	return service->id |
 	       (flags & (udp ? HB_SERVICE_TRACK_UDP : HB_SERVICE_TRACK_TCP) ? HB_LISTED_TRACKED
 									    : 0) |

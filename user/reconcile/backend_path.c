@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "reconcile/nat/nat_path.h"
+
 #define VLAN_TAG_SIZE 4
 
 static const char *local_path_error(const struct net_snapshot *net, const struct service *service)
@@ -19,7 +21,8 @@ static const char *local_path_error(const struct net_snapshot *net, const struct
 	return NULL;
 }
 
-static const char *link_path_error(const struct net_snapshot *net, const struct nexthop *nexthop)
+static const char *link_path_error(const struct net_snapshot *net, const struct service *service,
+				   const struct nexthop *nexthop)
 {
 	const struct link *link = links_find_index(&net->links, nexthop->ifindex);
 	const struct link *base = links_base(&net->links, link, NULL);
@@ -28,7 +31,7 @@ static const char *link_path_error(const struct net_snapshot *net, const struct 
 		return "this host has no route to it";
 	if (!link->ethernet)
 		return "its route leaves by an interface that is not Ethernet";
-	if (array_has(&net->dead_ends, &base->ifindex))
+	if (array_has(&net->dead_ends, &base->ifindex) && !hb_forward_is_nat(service->forward))
 		return "its route leaves by an interface without native XDP; set xdp.mode to "
 		       "generic";
 	return NULL;
@@ -37,11 +40,14 @@ static const char *link_path_error(const struct net_snapshot *net, const struct 
 static const char *route_path_error(const struct net_snapshot *net, const struct config *config,
 				    const struct service *service, const struct nexthop *nexthop)
 {
-	const char *path_error =
-		nexthop->local ? local_path_error(net, service) : link_path_error(net, nexthop);
+	const char *path_error = nexthop->local ? NULL : link_path_error(net, service, nexthop);
 
-	if (path_error || nexthop->local)
+	if (path_error)
 		return path_error;
+	if (hb_forward_is_nat(service->forward))
+		return nat_path_error(net, config, service, nexthop);
+	if (nexthop->local)
+		return local_path_error(net, service);
 	if (service->forward == HB_FORWARD_L2)
 		return nexthop->routed
 			       ? "it is behind a gateway, and l2 needs it on-link; set forward "
@@ -89,7 +95,8 @@ static void ecmp_group_share_out(struct hb_ecmp_group *ecmp_group, const uint32_
 
 /* Spreads flows over those next hops of a multipath route that answer. */
 static void path_add_ecmp_group(struct plan_path *path, struct plan *plan,
-				const struct net_snapshot *net, const struct hb_addr *backend)
+				const struct net_snapshot *net, const struct config *config,
+				const struct service *service, const struct hb_addr *backend)
 {
 	struct nexthops branches = nexthops_to(&net->multipath, backend);
 	uint32_t weights[HB_ECMP_NEXTHOPS] = { 0 };
@@ -102,7 +109,8 @@ static void path_add_ecmp_group(struct plan_path *path, struct plan *plan,
 		struct hb_nexthop *branch = &ecmp_group.nexthops[count];
 
 		if (count == HB_ECMP_NEXTHOPS || !nexthop->resolved ||
-		    link_path_error(net, nexthop))
+		    link_path_error(net, service, nexthop) ||
+		    (hb_forward_is_nat(service->forward) && nat_needs_detour(net, config, link)))
 			continue;
 		branch->ifindex = links_base(&net->links, link, &branch->tags)->ifindex;
 		memcpy(branch->macs, nexthop->mac, ETH_ALEN);
@@ -145,12 +153,25 @@ struct plan_path backend_path_plan(struct plan *plan, const struct net_snapshot 
 	path.source = net_snapshot_source(config, nexthop);
 	memcpy(path.own_mac, link->mac, ETH_ALEN);
 	memcpy(path.next_mac, nexthop->mac, ETH_ALEN);
-	path_add_ecmp_group(&path, plan, net, backend);
+	path_add_ecmp_group(&path, plan, net, config, service, backend);
 	if (pmtu && pmtu->mtu < path.mtu && hb_forward_is_tunnel(path.forward)) {
 		path.mtu = pmtu->mtu;
 		path.flags |= HB_PATH_LEARNT_MTU;
 	}
 	return path;
+}
+
+uint32_t client_path_mtu(const struct net_snapshot *net, const struct config *config)
+{
+	uint32_t mtu = IP_MAXPACKET;
+
+	array_for_each(name, &config->interfaces) {
+		const struct link *link = links_find(&net->links, name->text);
+
+		if (links_base(&net->links, link, NULL))
+			mtu = MIN(mtu, link_mtu(net, link));
+	}
+	return mtu;
 }
 
 void backend_paths_mark_peers(struct plan_service *service)

@@ -203,6 +203,12 @@ static void commit_publish(struct commit *commit)
 				    mem_format("flows: %u takes effect once the last flows have "
 					       "left the table of two sizes ago",
 					       applied->plan.flows));
+	if (dataplane_defers_session_resize(commit->dataplane, &applied->plan))
+		applied_add_problem(
+			applied, true,
+			mem_format("nat.sessions: %u takes effect once the last sessions "
+				   "have left the table of two sizes ago",
+				   applied->plan.nat.sessions));
 	if (*commit->reconciler->store_error.text && !pass->store)
 		applied_add_problem(
 			applied, true,

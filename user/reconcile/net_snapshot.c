@@ -114,10 +114,24 @@ static bool policy_equal(const struct route_policy *a, const struct route_policy
 	       array_equal(&a->sources, &b->sources) && array_equal(&a->bridged, &b->bridged);
 }
 
+/* The program answers for a source that the host lacks, as it does for a VIP. */
+static int net_snapshot_read_nat(struct net_snapshot *net, const struct config *config,
+				 struct error *err)
+{
+	if (!config_uses_nat(config))
+		return 0;
+	array_for_each(source, &config->nat_sources)
+		if (!net_snapshot_has_address(net, source))
+			array_push(&net->vips)->destination = *source;
+	return local_ports_read(&net->local_ports, err);
+}
+
 int net_snapshot_take(struct net_snapshot *net, struct netlink *netlink, const struct model *model,
 		      const struct net_snapshot *previous, bool same_routes, struct error *err)
 {
-	if (links_read(netlink, &net->links, err) || addresses_read(netlink, &net->addresses, err))
+	if (links_read(netlink, &net->links, err) ||
+	    addresses_read(netlink, &net->addresses, err) ||
+	    net_snapshot_read_nat(net, &model->running, err))
 		return -1;
 	array_for_each(pool, &model->pools)
 		array_for_each(backend, &pool->backends)
@@ -225,17 +239,35 @@ static bool host_sends_from(const struct net_snapshot *net, const struct config 
 	return false;
 }
 
+/* Under NAT the host keeps the ports that no service lists. */
+static bool service_takes_whole_vips(const struct service *service)
+{
+	array_for_each(range, &service->ports)
+		if (!range->first)
+			return true;
+	return !hb_forward_is_nat(service->forward);
+}
+
 int net_snapshot_check_vips(const struct net_snapshot *net, const struct config *config,
 			    const struct service *service, const struct service *tolerated,
 			    struct error *err)
 {
+	if (!service_takes_whole_vips(service))
+		return 0;
+	if (tolerated && !service_takes_whole_vips(tolerated))
+		tolerated = NULL;
 	array_for_each(vip, &service->vips)
 		if (nexthops_find(&net->vips, vip)->local &&
 		    host_sends_from(net, config, service, tolerated, vip))
 			return error_set(err,
 					 "service \"%s\": VIP %s is the address that this balancer "
-					 "sends from: backends own the VIP and could not answer "
-					 "it, and SSH could be lost; use another address",
-					 service->name, addr_text(vip).text);
+					 "sends from: %s",
+					 service->name, addr_text(vip).text,
+					 hb_forward_is_nat(service->forward)
+						 ? "with any port, SSH would be lost; list the "
+						   "ports, or use another address"
+						 : "backends own the VIP and could not answer it, "
+						   "and SSH could be lost; use another address, or "
+						   "forward: nat");
 	return 0;
 }

@@ -2,6 +2,7 @@
 /* What the host's network looks like, as far as a model depends on it. */
 #pragma once
 
+#include "net/local_ports.h"
 #include "net/nexthop.h"
 #include "net/pmtu.h"
 #include "reconcile/vip/vip_link.h"
@@ -13,11 +14,13 @@ struct net_snapshot {
 	struct route_policy policy;
 	struct nexthops backends;
 	struct nexthops multipath; /* to the backends whose route has several next hops */
-	struct nexthops vips;
+	struct nexthops vips; /* and the addresses of `nat.source` that the host lacks */
+	struct local_ports local_ports; /* only if a service uses NAT */
 	struct vip_links vip_links;
 	struct pmtus pmtus;
 	ARRAY(uint32_t) dead_ends; /* devices that native XDP cannot send by */
-	/* One for each family, for checks whose VIP and backend differ in family. */
+	/* One for each family: for checks, and NAT to this host, where VIP and backend differ in
+	 * it. */
 	struct nexthops dummy_dsts;
 };
 
@@ -35,8 +38,8 @@ const struct nexthop *net_snapshot_nexthop(const struct net_snapshot *net,
 /* The outer source for packets by that next hop; family 0 if there is none. */
 struct hb_addr net_snapshot_source(const struct config *config, const struct nexthop *nexthop);
 /*
- * Finds a VIP of the service that this host sends from. Those that `tolerated`, an earlier form of
- * the service, already had are passed over.
+ * Finds a VIP of the service that this host sends from, and could not share. Those that
+ * `tolerated`, an earlier form of the service, already had are passed over.
  */
 int net_snapshot_check_vips(const struct net_snapshot *net, const struct config *config,
 			    const struct service *service, const struct service *tolerated,

@@ -7,6 +7,7 @@
 
 #include "own_macs.h"
 #include "reconcile/backend_path.h"
+#include "reconcile/nat/nat_path.h"
 #include "state/weights.h"
 #include "table/table.h"
 
@@ -18,7 +19,8 @@ static uint32_t service_flags(const struct service *service)
 	return (service->tracking != TRACKING_OFF ? HB_SERVICE_TRACK_TCP : 0) |
 	       (service->tracking == TRACKING_ON ? HB_SERVICE_TRACK_UDP : 0) |
 	       (service->hash == HASH_SOURCE ? HB_SERVICE_HASH_SOURCE : 0) |
-	       (service->on_shortage == ON_SHORTAGE_REJECT ? HB_SERVICE_REJECTS : 0);
+	       (service->on_shortage == ON_SHORTAGE_REJECT ? HB_SERVICE_REJECTS : 0) |
+	       (hb_forward_is_nat(service->forward) ? HB_SERVICE_NAT : 0);
 }
 
 static void plan_weigh_backends(struct plan_service *planned, const struct service *service,
@@ -85,11 +87,13 @@ static void plan_add_service(struct plan *plan, const struct model *model,
 	planned->head.size = service->table_size;
 	planned->method = service->method;
 	array_for_each(backend, &pool->backends) {
-		struct plan_path path = backend_path_plan(plan, net, &model->running, service,
-							  &backend->key.address);
+		struct plan_backend *added = array_push(&planned->backends);
 
-		*array_push(&planned->backends) =
-			(struct plan_backend){ .key = backend->key, .path = path };
+		added->key = backend->key;
+		added->path = backend_path_plan(plan, net, &model->running, service,
+						&backend->key.address);
+		if (added->path.forward && hb_forward_is_nat(service->forward))
+			nat_path_complete(added, plan, net, &model->running, service);
 	}
 	backend_paths_mark_peers(planned);
 	planner_weigh(planned, model);
@@ -197,6 +201,10 @@ void planner_make(struct plan *plan, const struct model *model, const struct net
 
 	table_key_derive(model->running.hash_key.items, &key);
 	*plan = (struct plan){ .flows = model->running.flows };
+	if (config_uses_nat(&model->running))
+		plan->nat =
+			(struct plan_nat){ model->running.nat_sessions,
+					   .client_mtu = client_path_mtu(net, &model->running) };
 	plan_add_vips(plan, net);
 	plan_add_macs(plan, &net->links, &model->running);
 	for (size_t i = 0; i < model->running.services.count; i++) {
@@ -230,4 +238,5 @@ void planner_free(struct plan *plan)
 	free(plan->own_macs.items);
 	free(plan->ecmp_groups.items);
 	free(plan->bequests.items);
+	free(plan->nat.sources.items);
 }

@@ -66,20 +66,26 @@ static int pass_check_memory(struct pass *pass)
 				 : dataplane_flow_bytes(dataplane, plan);
 	/* A program that has been taken over has its tables. */
 	uint64_t tables = published || !dataplane->program ? table_build_bytes(plan, published) : 0;
-	uint64_t spare = published ? MIN((flows + tables) / 4, SPARE_BYTES_MAX) : 0;
+	uint64_t sessions = dataplane_session_bytes(dataplane, plan);
+	uint64_t wanted = flows + tables + sessions;
+	const char *what = "the new tables";
+	const char *setting = "table_size, or change fewer services at once";
 	uint64_t available;
 
-	if (!pass->has_changes || flows + tables < SMALL_CHANGE_BYTES)
+	if (!pass->has_changes || wanted < SMALL_CHANGE_BYTES)
 		return 0;
+	wanted += published ? MIN(wanted / 4, SPARE_BYTES_MAX) : 0;
 	available = host_memory_available();
-	if (flows + tables + spare <= available)
+	if (wanted <= available)
 		return 0;
+	if (MAX(flows, sessions) > tables) {
+		what = flows > sessions ? "flows: the flow table" : "nat.sessions: the sessions";
+		setting = flows > sessions ? "flows" : "nat.sessions";
+	}
 	return error_set(&pass->err,
 			 "%s would take %" PRIu64 " MiB, and the daemon may have only %" PRIu64
 			 " MiB more memory; lower %s",
-			 flows > tables ? "flows: the flow table" : "the new tables",
-			 (flows + tables + spare) >> 20, available >> 20,
-			 flows > tables ? "flows" : "table_size, or change fewer services at once");
+			 what, wanted >> 20, available >> 20, setting);
 }
 
 static bool pass_changes_attachment(const struct pass *pass)

@@ -124,7 +124,8 @@ static __always_inline int express_request(struct xdp_md *ctx, __u32 service, __
 	if (likely(source))
 		express_translate(eth, path->macs,
 				  (struct hb_tuple){ globals.nat.sources[source].address.word,
-						     path->nat.backend, value >> 32, protocol, ipv6 });
+						     path->nat.backend, value >> 32, protocol,
+						     ipv6 });
 	else
 		express_translate(eth, path->macs,
 				  (struct hb_tuple){ segment.tuple.source, path->nat.backend,

@@ -181,7 +181,8 @@ __noinline int stage_nat_wrap_quote(struct xdp_md *ctx, struct packet_ctx *pkt)
 	if (ip_is_ipv6(out))
 		sum += icmp6_pseudo_sum(nat->scratch, out->length - out->header_size);
 	nat->error.checksum = checksum_finish(sum + checksum_sum(&nat->error, sizeof(nat->error)));
-	return bpf_xdp_store_bytes(ctx, ETH_HLEN + out->header_size, &nat->error, sizeof(nat->error))
+	return bpf_xdp_store_bytes(ctx, ETH_HLEN + out->header_size, &nat->error,
+				   sizeof(nat->error))
 		       ? packet_drop(pkt, HB_DROP_MALFORMED)
 		       : STEP_NEXT;
 }

@@ -79,7 +79,8 @@ __noinline int ip_write(struct xdp_md *ctx, struct nat_ctx *nat, __u32 offset)
 		return false;
 	if (ip_is_ipv6(&nat->out))
 		ipv6_build((void *)nat->scratch, &nat->out, nat->ttl,
-			   nat->flow.ipv6 ? *(__be32 *)&nat->header & bpf_htonl(IPV6_FLOW_LABEL) : 0);
+			   nat->flow.ipv6 ? *(__be32 *)&nat->header & bpf_htonl(IPV6_FLOW_LABEL)
+					  : 0);
 	else
 		ipv4_build((void *)nat->scratch, &nat->out, nat->ttl);
 	return frame_store(ctx, offset, nat->scratch, nat->out.header_size, sizeof(nat->scratch));

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
  * PROXY protocol with no lasting change to sequence numbers. The SYN's is lowered by the header's
- * size, and the header fills that gap. XDP cannot make a packet of its own, so until the backend has
- * acknowledged the header, the client's segments carry it or are replaced by it.
+ * size, and the header fills that gap. XDP cannot make a packet of its own, so until the backend
+ * has acknowledged the header, the client's segments carry it or are replaced by it.
  */
 #pragma once
 
@@ -85,7 +85,8 @@ __noinline int stage_proxy_reply(struct packet_ctx *pkt)
 	return STEP_NEXT;
 }
 
-/* Afterwards: shifts the numbers of a handshake, and says in `nat->edit` what else is to be done. */
+/* Afterwards: shifts the numbers of a handshake, and says in `nat->edit` what else is to be done.
+ */
 __noinline int stage_proxy_shift(struct packet_ctx *pkt)
 {
 	struct nat_ctx *nat = nat_ctx_get(pkt);
@@ -111,7 +112,8 @@ __noinline int stage_proxy_shift(struct packet_ctx *pkt)
 	return STEP_NEXT;
 }
 
-/* Puts the header between TCP's and the data. It overwrites the IP header, which is to be replaced. */
+/* Puts the header between TCP's and the data. It overwrites the IP header, which is to be replaced.
+ */
 static __always_inline bool proxy_insert(struct xdp_md *ctx, struct nat_ctx *nat, __u32 start)
 {
 	const __u32 size = nat->transport.tcp.doff * 4;

@@ -33,8 +33,8 @@ static __always_inline __u32 request_search(__u64 hash, __u64 value, __u64 mask,
 }
 
 /*
- * The place of the entry with that hash whose value has those bits, or 0. The daemon copies an entry
- * to the new table before it clears the old one, so in this order none is missed.
+ * The place of the entry with that hash whose value has those bits, or 0. The daemon copies an
+ * entry to the new table before it clears the old one, so in this order none is missed.
  */
 __noinline int request_find(__u64 hash, __u64 value, __u64 mask)
 {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * Follows a TCP connection from both sides. Anyone can send a client's segments, so those change the
- * state only if their numbers fit. They are sent on all the same, for the backend to judge.
+ * Follows a TCP connection from both sides. Anyone can send a client's segments, so those change
+ * the state only if their numbers fit. They are sent on all the same, for the backend to judge.
  */
 #pragma once
 

@@ -38,7 +38,8 @@ __noinline int stage_nat_fit(struct xdp_md *ctx, struct packet_ctx *pkt)
 	ip = &pkt->ip;
 	to_ipv6 = ip_is_ipv6(&nat->out) && !ip_is_ipv6(ip);
 	/* Without the headers that follow a fragment header, later fragments would not line up. */
-	if (ip_is_fragment(ip) && (ip->header_size != ip->repeated || ip->protocol != pkt->protocol))
+	if (ip_is_fragment(ip) &&
+	    (ip->header_size != ip->repeated || ip->protocol != pkt->protocol))
 		return packet_drop(pkt, HB_DROP_UNTRANSLATABLE);
 	if (to_ipv6 && !nat_is_tcp(nat) && !ip->offset && !nat->transport.udp.check &&
 	    !udp_supply_checksum(ctx, pkt, nat))

@@ -47,9 +47,8 @@ __noinline int vacancy_consider(struct nat_ctx *nat, __u32 place)
 	/* A client that uses its own port again knows not to confuse the backend. */
 	vacancy->free = !word || place == nat->place ||
 			hb_session_expired(word, backend_get(hb_session_backend(word)), nat->now);
-	if (!vacancy->free &&
-	    (!session_may_give_way(word, nat->now, !nat_is_tcp(nat)) ||
-	     (vacancy->seen++ && hb_session_age(word, vacancy->word >> 32) <= 0)))
+	if (!vacancy->free && (!session_may_give_way(word, nat->now, !nat_is_tcp(nat)) ||
+			       (vacancy->seen++ && hb_session_age(word, vacancy->word >> 32) <= 0)))
 		return false;
 	vacancy->word = word;
 	vacancy->place = place;
@@ -105,8 +104,8 @@ __noinline int vacancy_pick(const struct hb_path *path, __u32 try, __u32 start)
 }
 
 /*
- * Fills `nat->vacancy`, and returns whether there is one. `wish`, unless it is 0, is tried first; it
- * is as from vacancy_pick().
+ * Fills `nat->vacancy`, and returns whether there is one. `wish`, unless it is 0, is tried first;
+ * it is as from vacancy_pick().
  */
 static __always_inline bool vacancy_find(struct nat_ctx *nat, const struct hb_path *path,
 					 __u32 wish)

@@ -94,7 +94,8 @@ __noinline int stage_reject(struct xdp_md *ctx, struct packet_ctx *pkt)
 	if (!pkt)
 		return STEP_PASS;
 	if (!reject_applies(pkt))
-		return packet_drop(pkt, pkt->lacks_session ? HB_DROP_NO_SESSION : HB_DROP_NO_BACKEND);
+		return packet_drop(pkt,
+				   pkt->lacks_session ? HB_DROP_NO_SESSION : HB_DROP_NO_BACKEND);
 	if (pkt->to_pull)
 		return STEP_PULL;
 	if (!(pkt->event & (HB_PACKET_SYN | HB_PACKET_UDP | HB_PACKET_FOLLOWER)))

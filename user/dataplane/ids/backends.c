@@ -140,6 +140,8 @@ static bool backend_write(const struct program *program, const struct plan_servi
 		*info = (struct hb_backend_info){ .key = backend->key };
 	if (info->untracked & service->head.flags)
 		info->untracked &= ~service->head.flags;
+	if (info->nat != !!(service->head.flags & HB_SERVICE_NAT))
+		info->nat = !info->nat;
 	if (differs)
 		program->globals->paths[hb_path_index(backend->id, word)] = path;
 	for (size_t i = 0; i < ARRAY_SIZE(record->idle); i++)

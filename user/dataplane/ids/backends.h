@@ -27,6 +27,12 @@ static inline uint32_t backend_service(const struct program *program, uint32_t i
 	return program->globals->backends[id].word >> HB_BACKEND_SERVICE_SHIFT;
 }
 
+/* It is live, or its flows have passed to heirs. */
+static inline bool backend_has_flows(const struct program *program, uint32_t id)
+{
+	return backend_service(program, id) || program->globals->backend_info[id].former;
+}
+
 static inline bool backend_is_free(const struct program *program, uint32_t id)
 {
 	return !program->globals->backend_info[id].key.address.family;

@@ -15,6 +15,25 @@ struct handshake_counts {
 	bool completed; /* one has, since the sweep before */
 };
 
+#define HANDSHAKE_TICKS 1
+#define RECENT_TICKS 2
+#define FRESH_TICKS 7
+
+/* Gives whether it counts as open: a handshake does until it has had time to end. */
+static inline bool handshake_counts_add_opening(struct handshake_counts *counts, int32_t ticks,
+						bool retried)
+{
+	counts->opening++;
+	counts->fresh += ticks <= FRESH_TICKS;
+	counts->retried += ticks <= RECENT_TICKS && retried;
+	return ticks <= HANDSHAKE_TICKS && !retried;
+}
+
+static inline void handshake_counts_add_active(struct handshake_counts *counts, int32_t ticks)
+{
+	counts->active += ticks <= RECENT_TICKS;
+}
+
 /* What one sweep found, by backend id. */
 struct flow_counts {
 	uint32_t open[HB_BACKEND_IDS];

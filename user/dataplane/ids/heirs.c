@@ -132,12 +132,16 @@ void heirs_settle(const struct program *program, struct flow_counts *counts)
 	free(estates);
 }
 
-uint64_t heirs_inherit(const struct program *program, uint64_t entry, uint32_t service)
+uint32_t heirs_find(const struct program *program, uint32_t id, uint32_t service)
 {
-	uint32_t id = hb_flow_backend(entry);
 	const struct hb_heir_key key = { program->globals->backend_info[id].key, service };
 
-	if (!entry || backend_service(program, id) == service)
-		return entry;
-	return hb_flow_with_backend(entry, heir_find(program, &key) ?: id);
+	return backend_service(program, id) == service ? id : heir_find(program, &key) ?: id;
+}
+
+uint64_t heirs_inherit(const struct program *program, uint64_t entry, uint32_t service)
+{
+	return entry ? hb_flow_with_backend(entry,
+					    heirs_find(program, hb_flow_backend(entry), service))
+		     : 0;
 }

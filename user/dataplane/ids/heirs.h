@@ -14,5 +14,7 @@
 int heirs_publish(const struct program *program, const struct plan *plan, struct error *err);
 /* After a sweep: adds former ids' flows to their heirs', and ends what is no longer needed. */
 void heirs_settle(const struct program *program, struct flow_counts *counts);
+/* The id that the backend has in that service, if it is an heir there; or else the same id. */
+uint32_t heirs_find(const struct program *program, uint32_t id, uint32_t service);
 /* As the program reads an entry for a packet of that service. */
 uint64_t heirs_inherit(const struct program *program, uint64_t entry, uint32_t service);

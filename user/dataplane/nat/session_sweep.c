@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "dataplane/nat/session_sweep.h"
+
+#include "dataplane/ids/backends.h"
+#include "dataplane/nat/sessions.h"
+#include "dataplane/nat/sources.h"
+
+/* A closed connection's last segments may still be on their way. */
+#define CLOSING_TICKS 0
+
+struct sweep {
+	const struct program *program;
+	struct flow_counts *counts;
+	bool named_sources[HB_NAT_SOURCES];
+	uint32_t now;
+};
+
+static bool session_is_live(const struct sweep *sweep, uint64_t word)
+{
+	const struct hb_globals *globals = sweep->program->globals;
+	uint32_t id = hb_session_backend(word);
+
+	return backend_has_flows(sweep->program, id) && globals->backend_info[id].nat &&
+	       !hb_session_expired(word, &globals->backends[id], sweep->now);
+}
+
+static void session_count_tcp(struct flow_counts *counts, uint64_t word, int32_t ticks)
+{
+	uint32_t id = hb_session_backend(word);
+
+	if (word & HB_SESSION_ESTABLISHED)
+		handshake_counts_add_active(&counts->handshakes[id], ticks);
+	if (hb_session_is_closed(word))
+		counts->closed[id] += ticks <= CLOSING_TICKS;
+	else if (word & HB_SESSION_ESTABLISHED ||
+		 handshake_counts_add_opening(&counts->handshakes[id], ticks,
+					      word & HB_SESSION_SYN_AGAIN))
+		counts->open[id]++;
+}
+
+static void session_count(struct sweep *sweep, const struct hb_session *session)
+{
+	uint32_t id = hb_session_backend(session->word);
+
+	sweep->named_sources[session->source] = true;
+	sweep->counts->sessions++;
+	sweep->counts->backend_sessions[id] += session->source != 0;
+	if (session->word & HB_SESSION_UDP)
+		sweep->counts->open[id]++;
+	else
+		session_count_tcp(sweep->counts, session->word,
+				  hb_session_age(session->word, sweep->now) >> HB_NAT_TIME_SHIFT);
+}
+
+static void table_sweep(struct sweep *sweep, const struct session_table *table)
+{
+	const struct program *program = sweep->program;
+	struct hb_session *end = table->sessions + session_table_slots(&table->size);
+	struct hb_session copy;
+
+	for (struct hb_session *slot = table->sessions; slot < end; slot++) {
+		if (!slot->word || !session_read(slot, &copy))
+			continue;
+		if (!session_is_live(sweep, copy.word) && session_end(program, table, slot, &copy))
+			continue;
+		/* One that moves is counted with the new table. */
+		if (table == &program->sessions || !session_move(program, slot, &copy))
+			session_count(sweep, &copy);
+	}
+}
+
+int sessions_sweep(const struct program *program, struct flow_counts *counts, struct error *err)
+{
+	struct sweep sweep = { program, counts, .now = 0 };
+
+	if (!program->sessions.sessions)
+		return 0;
+	if (program_nat_now(program, &sweep.now, err))
+		return -1;
+	if (program->old_sessions.sessions)
+		table_sweep(&sweep, &program->old_sessions);
+	table_sweep(&sweep, &program->sessions);
+	nat_sources_free_unnamed(program, sweep.named_sources);
+	return 0;
+}

@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "dataplane/nat/sessions.h"
+
+#include <netinet/in.h>
+#include <string.h>
+
+#define REQUESTS_IN_REACH (HB_REQUEST_REACH * HB_LINE_REQUESTS)
+
+bool session_read(const struct hb_session *slot, struct hb_session *copy)
+{
+	do {
+		uint64_t word = __atomic_load_n(&slot->word, __ATOMIC_ACQUIRE);
+
+		if (!hb_session_backend(word))
+			return false;
+		*copy = *slot;
+		copy->word = word;
+		__atomic_thread_fence(__ATOMIC_ACQUIRE);
+	} while (copy->word != __atomic_load_n(&slot->word, __ATOMIC_RELAXED));
+	return true;
+}
+
+static uint64_t session_hash(const struct program *program, const struct hb_session *session)
+{
+	const struct hb_tuple request = hb_session_request(session, session->word);
+
+	return hb_request_hash(&program->config.secret, &request);
+}
+
+/* The first slot where the session may be. */
+static struct hb_session *session_home(const struct program *program,
+				       const struct session_table *table,
+				       const struct hb_session *session)
+{
+	const struct hb_backend_info *backend =
+		&program->globals->backend_info[hb_session_backend(session->word)];
+	const struct hb_tuple reply = hb_session_reply(
+		session, session->word, &program->globals->nat, backend->key.address.word);
+
+	return &table->sessions[hb_hash_reduce(hb_hash_tuple(&program->config.secret, &reply),
+					       table->size.slots)];
+}
+
+static struct hb_request *request_home(const struct session_table *table, uint64_t hash)
+{
+	return &table->requests[(size_t)hb_hash_reduce(hash, table->size.lines) * HB_LINE_REQUESTS];
+}
+
+/* The entry with that hash whose value has those bits, or null. */
+static struct hb_request *request_find(const struct session_table *table, uint64_t hash,
+				       uint64_t value, uint64_t mask)
+{
+	for (int i = 0; table->requests && i < REQUESTS_IN_REACH; i++) {
+		struct hb_request *request = request_home(table, hash) + i;
+
+		if (__atomic_load_n(&request->hash, __ATOMIC_ACQUIRE) == hash &&
+		    !((request->value ^ value) & mask))
+			return request;
+	}
+	return NULL;
+}
+
+static struct hb_request *request_of(const struct session_table *table, uint64_t hash,
+				     const struct hb_session *session)
+{
+	return request_find(table, hash, hb_request_pack(session, 0), HB_REQUEST_SESSION);
+}
+
+static void request_remove(struct hb_request *request, uint64_t hash)
+{
+	if (request)
+		__sync_bool_compare_and_swap(&request->hash, hash, 0);
+}
+
+/* Null if there is no room. It is found only once it has its hash. */
+static struct hb_request *request_claim(const struct session_table *table, uint64_t hash)
+{
+	for (int i = 0; i < REQUESTS_IN_REACH; i++)
+		if (__sync_bool_compare_and_swap(&request_home(table, hash)[i].hash, 0,
+						 HB_REQUEST_BUSY))
+			return &request_home(table, hash)[i];
+	return NULL;
+}
+
+static bool table_find(const struct program *program, const struct session_table *table,
+		       const struct hb_tuple *tuple, struct hb_session *copy)
+{
+	const uint64_t hash = hb_request_hash(&program->config.secret, tuple);
+	const struct hb_request *request = request_find(table, hash, 0, 0);
+	const uint64_t value = request ? request->value : 0;
+	const bool ipv6 =
+		program->globals->backend_info[hb_request_backend(value)].key.address.family ==
+		HB_IPV6;
+	struct hb_session wanted = {
+		hb_session_pack(0, hb_request_backend(value),
+				tuple->protocol == IPPROTO_UDP ? HB_SESSION_UDP : 0),
+		value >> 32, hb_request_source(value), .traits = ipv6 ? HB_SESSION_BACKEND_IPV6 : 0
+	};
+
+	memcpy(wanted.client, tuple->source, tuple->ipv6 ? sizeof(wanted.client) : sizeof(__be32));
+	for (int i = 0; request && i < HB_SESSION_REACH; i++)
+		if (session_read(session_home(program, table, &wanted) + i, copy) &&
+		    copy->inner_ports == wanted.inner_ports && session_hash(program, copy) == hash)
+			return true;
+	return false;
+}
+
+bool session_find(const struct program *program, const struct hb_tuple *request,
+		  struct hb_session *copy)
+{
+	return table_find(program, &program->old_sessions, request, copy) ||
+	       table_find(program, &program->sessions, request, copy);
+}
+
+/* The entry goes first, so that none is left that leads nowhere if the daemon is killed. */
+bool session_end(const struct program *program, const struct session_table *table,
+		 struct hb_session *slot, const struct hb_session *copy)
+{
+	const uint64_t hash = session_hash(program, copy);
+	struct hb_request *request = request_of(table, hash, copy);
+
+	if (__atomic_load_n(&slot->word, __ATOMIC_RELAXED) != copy->word)
+		return false;
+	request_remove(request, hash);
+	return __sync_bool_compare_and_swap(&slot->word, copy->word, 0);
+}
+
+static struct hb_session *session_copy_to_new(const struct program *program,
+					      const struct hb_session *copy)
+{
+	struct hb_session *home = session_home(program, &program->sessions, copy);
+
+	for (struct hb_session *slot = home; slot < home + HB_SESSION_REACH; slot++) {
+		if (!__sync_bool_compare_and_swap(&slot->word, 0, HB_SESSION_BUSY))
+			continue;
+		memcpy(&slot->word + 1, &copy->word + 1, sizeof(*copy) - sizeof(copy->word));
+		__atomic_store_n(&slot->word, copy->word, __ATOMIC_RELEASE);
+		return slot;
+	}
+	return NULL;
+}
+
+/* Packets look in the old table first, so they see the copy only once the original is gone. */
+bool session_move(const struct program *program, struct hb_session *slot,
+		  const struct hb_session *copy)
+{
+	const uint64_t hash = session_hash(program, copy);
+	struct hb_request *before = request_of(&program->old_sessions, hash, copy);
+	struct hb_request *after = before ? request_claim(&program->sessions, hash) : NULL;
+	struct hb_session *moved = after || !before ? session_copy_to_new(program, copy) : NULL;
+
+	if (moved && after) {
+		after->value = hb_request_pack(copy, hb_session_backend(copy->word));
+		__atomic_store_n(&after->hash, hash, __ATOMIC_RELEASE);
+	}
+	if (moved && __sync_bool_compare_and_swap(&slot->word, copy->word, 0)) {
+		request_remove(before, hash);
+		return true;
+	}
+	if (after)
+		__atomic_store_n(&after->hash, 0, __ATOMIC_RELEASE);
+	if (moved)
+		__atomic_store_n(&moved->word, 0, __ATOMIC_RELEASE);
+	return false;
+}

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Single NAT sessions, from user space. Packets may change them at any time. */
+#pragma once
+
+#include "dataplane/program.h"
+
+/* False if the slot has no session. */
+bool session_read(const struct hb_session *slot, struct hb_session *copy);
+/* The session of those requests. False if there is none. */
+bool session_find(const struct program *program, const struct hb_tuple *request,
+		  struct hb_session *copy);
+
+/* These two take a copy from session_read(), and fail if a packet has changed the session since. */
+bool session_end(const struct program *program, const struct session_table *table,
+		 struct hb_session *slot, const struct hb_session *copy);
+/* From the old table to the new. It also fails if that has no room where the session belongs. */
+bool session_move(const struct program *program, struct hb_session *slot,
+		  const struct hb_session *copy);

@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "dataplane/nat/sources.h"
+
+#include <string.h>
+
+#include "dataplane/ids/backends.h"
+
+/* The id that has the address, or 0. A free one has no address. */
+static uint32_t source_find(const struct hb_nat *nat, const struct hb_addr *address)
+{
+	for (uint32_t id = 1; id < HB_NAT_SOURCES; id++)
+		if (!memcmp(&nat->sources[id].address, address, sizeof(*address)))
+			return id;
+	return 0;
+}
+
+int nat_sources_assign(const struct program *program, struct plan *plan, struct error *err)
+{
+	struct hb_nat *nat = &program->globals->nat;
+	uint8_t ids[HB_NAT_SOURCES];
+
+	for (size_t i = 0; i < plan->nat.sources.count; i++) {
+		const struct hb_nat_source *source = &plan->nat.sources.items[i];
+		uint32_t id = source_find(nat, &source->address)
+				      ?: source_find(nat, &(struct hb_addr){ 0 });
+
+		if (!id)
+			return error_set(err,
+					 "NAT would send from more than the limit of %d addresses; "
+					 "set nat.source",
+					 HB_NAT_SOURCES - 1);
+		if (memcmp(&nat->sources[id], source, sizeof(*source)) != 0)
+			nat->sources[id] = *source;
+		ids[i] = id;
+	}
+	array_for_each(service, &plan->services)
+		array_for_each(backend, &service->backends)
+			for (int i = 0; i < backend->path.nat_source_count; i++)
+				backend->path.nat_source_ids[i] = ids[backend->path.nat_sources[i]];
+	return 0;
+}
+
+static bool backend_uses_nat(const struct program *program, uint32_t id)
+{
+	return program->globals->backend_info[id].nat && !backend_is_free(program, id);
+}
+
+void nat_sources_free_unnamed(const struct program *program, bool *named)
+{
+	struct hb_nat *nat = &program->globals->nat;
+
+	for (uint32_t id = 1; id < HB_BACKEND_IDS; id++) {
+		const struct hb_path *path = backend_live_path(program, id);
+
+		for (int i = 0; backend_uses_nat(program, id) && i < path->nat_sources; i++)
+			named[path->nat.sources[i]] = true;
+	}
+	for (uint32_t id = 1; id < HB_NAT_SOURCES; id++)
+		if (!named[id] && nat->sources[id].address.family)
+			nat->sources[id] = (struct hb_nat_source){ 0 };
+}
+
+void nat_backends_list(const struct program *program)
+{
+	struct hb_nat *nat = &program->globals->nat;
+	uint8_t listed[sizeof(nat->has_backend)] = { 0 };
+
+	if (!program->sessions.sessions)
+		return;
+	for (uint32_t id = 1; id < HB_BACKEND_IDS; id++) {
+		const struct hb_addr *address = &program->globals->backend_info[id].key.address;
+
+		if (backend_uses_nat(program, id))
+			listed[hb_cache_hash(address->word, address->family == HB_IPV6)] = true;
+	}
+	/* Stores that change nothing would still take the line from every forwarding CPU. */
+	for (size_t i = 0; i < sizeof(listed); i++)
+		if (nat->has_backend[i] != listed[i])
+			nat->has_backend[i] = listed[i];
+}
+
+uint32_t plan_backend_ports(const struct plan *plan, const struct plan_backend *backend)
+{
+	uint32_t ports = 0;
+
+	for (int i = 0; i < backend->path.nat_source_count; i++)
+		ports += plan->nat.sources.items[backend->path.nat_sources[i]].port_count;
+	return ports;
+}

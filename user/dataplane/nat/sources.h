@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* What the program knows of NAT beside sessions and paths: struct hb_nat. */
+#pragma once
+
+#include "dataplane/plan.h"
+#include "dataplane/program.h"
+
+/* Gives each source of the plan's paths the id that it has, or a free one. */
+int nat_sources_assign(const struct program *program, struct plan *plan, struct error *err);
+/* `named` has those that sessions name. Those of paths are added to it. */
+void nat_sources_free_unnamed(const struct program *program, bool *named);
+/* Brings up to date which addresses replies may come from, by the backends that have ids. */
+void nat_backends_list(const struct program *program);
+
+/* How many source ports the backend has; 0 if it is sent the clients' addresses. */
+uint32_t plan_backend_ports(const struct plan *plan, const struct plan_backend *backend);

@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "reconcile/nat/nat_path.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+struct sources {
+	struct hb_nat_source items[HB_PATH_SOURCES];
+	size_t count;
+};
+
+static bool link_is_bridged(const struct links *links, const struct link *base)
+{
+	const struct link *below =
+		base->kind == LINK_VLAN ? links_find_index(links, base->parent) : base;
+
+	return below && below->kind == LINK_BRIDGE;
+}
+
+bool nat_needs_detour(const struct net_snapshot *net, const struct config *config,
+		      const struct link *link)
+{
+	const struct link *base = links_base(&net->links, link, NULL);
+
+	if (link_is_bridged(&net->links, base) || array_has(&net->dead_ends, &base->ifindex))
+		return true;
+	array_for_each(name, &config->interfaces)
+		if (links_base(&net->links, links_find(&net->links, name->text), NULL) == base)
+			return false;
+	return true;
+}
+
+/* The host's own connections from an address keep their range of ports. */
+static void sources_add(struct sources *sources, const struct net_snapshot *net,
+			const struct hb_addr *address)
+{
+	const int first = MAX(net->local_ports.first, HB_NAT_PORT_MIN);
+	const int last = MAX(net->local_ports.last, HB_NAT_PORT_MIN - 1);
+	struct hb_nat_source source = { *address, HB_NAT_PORT_MIN,
+					.port_count = UINT16_MAX + 1 - HB_NAT_PORT_MIN };
+
+	if (net_snapshot_has_address(net, address)) {
+		source.first_port = last < UINT16_MAX ? last + 1 : HB_NAT_PORT_MIN;
+		source.port_count -= last + 1 - first;
+	}
+	if (source.port_count && sources->count < ARRAY_SIZE(sources->items))
+		sources->items[sources->count++] = source;
+}
+
+/*
+ * This host takes no packet from an address of its own. So it is sent the client's, and for a
+ * client of the other family one that nobody has. Null if there are no such clients.
+ */
+static const struct nexthop *dummy_source(const struct net_snapshot *net,
+					  const struct service *service, enum hb_family family)
+{
+	array_for_each(vip, &service->vips)
+		array_for_each(dummy, &net->dummy_dsts)
+			if (vip->family != family && dummy->destination.family == family)
+				return dummy;
+	return NULL;
+}
+
+static struct sources sources_find(const struct net_snapshot *net, const struct config *config,
+				   const struct service *service, const struct nexthop *nexthop)
+{
+	const enum hb_family family = nexthop->destination.family;
+	const struct nexthop *dummy = dummy_source(net, service, family);
+	struct sources sources = { .count = 0 };
+	bool listed = false;
+
+	if (nexthop->local && dummy)
+		sources_add(&sources, net, &dummy->destination);
+	if (nexthop->local || service->forward == HB_FORWARD_DNAT)
+		return sources;
+	array_for_each(source, &config->nat_sources) {
+		listed |= source->family == family;
+		if (source->family == family)
+			sources_add(&sources, net, source);
+	}
+	if (!listed && nexthop->source.family)
+		sources_add(&sources, net, &nexthop->source);
+	return sources;
+}
+
+const char *nat_path_error(const struct net_snapshot *net, const struct config *config,
+			   const struct service *service, const struct nexthop *nexthop)
+{
+	const struct nexthop *dummy = dummy_source(net, service, nexthop->destination.family);
+
+	if (nexthop->local)
+		return dummy && (dummy->error || dummy->local)
+			       ? "it is this host, which needs a default route in its family to "
+				 "serve clients of the other"
+			       : NULL;
+	if (service->forward == HB_FORWARD_DNAT ||
+	    sources_find(net, config, service, nexthop).count)
+		return NULL;
+	return nexthop->source.family
+		       ? "net.ipv4.ip_local_port_range leaves NAT no source port; narrow it, or "
+			 "set nat.source to an address that this host lacks"
+		       : "this host has no address of its family to send from; set nat.source";
+}
+
+void nat_path_complete(struct plan_backend *backend, struct plan *plan,
+		       const struct net_snapshot *net, const struct config *config,
+		       const struct service *service)
+{
+	static const uint8_t proxy_flags[] = {
+		[PROXY_V1] = HB_PATH_PROXY_V1, [PROXY_V2] = HB_PATH_PROXY_V2
+	};
+	const struct nexthop *nexthop = net_snapshot_nexthop(net, &backend->key.address);
+	const struct nexthop *dummy = dummy_source(net, service, backend->key.address.family);
+	const struct sources sources = sources_find(net, config, service, nexthop);
+	struct plan_path *path = &backend->path;
+
+	path->forward = service->forward;
+	path->port = service_backend_port(service, &backend->key);
+	path->flags |= proxy_flags[service->proxy_protocol];
+	/* Beyond what an index can name, dataplane_begin() refuses the plan. */
+	for (; path->nat_source_count < sources.count; path->nat_source_count++)
+		path->nat_sources[path->nat_source_count] =
+			array_intern(&plan->nat.sources, &sources.items[path->nat_source_count]);
+	if (nexthop->local) {
+		path->flags |= HB_PATH_TO_HOST;
+		path->device = dummy ? dummy->ifindex : 0;
+	} else if (nat_needs_detour(net, config, links_find_index(&net->links, path->device))) {
+		path->flags |= HB_PATH_DETOUR;
+		path->ifindex = path->device;
+		path->tags = path->ecmp_group = 0;
+	}
+}
