@@ -18,7 +18,8 @@ class _Flow:
     kind: socket.SocketKind
 
     def __init__(self, host: Namespace, address: str, port: int = ECHO_PORT, *,
-                 source_address: str = "", source_port: int = 0, timeout: float = 10) -> None:
+                 source_address: str = "", source_port: int = 0, timeout: float = 10,
+                 seen_as: str = "") -> None:
         self.socket = host.socket(SOCKET_FAMILY[family_of(address)], self.kind)
         try:
             self.socket.settimeout(timeout * PATIENCE)
@@ -32,6 +33,8 @@ class _Flow:
         self.source_address, self.source_port = self.socket.getsockname()[:2]
         self.source = endpoint(self.source_address, self.source_port)
         self.destination = endpoint(address, port)
+        # The address that the backend must see. Under NAT it is another.
+        self.seen_as = seen_as or self.source_address
         self._asked = 0
 
     def __enter__(self) -> Self:
@@ -49,7 +52,7 @@ class _Flow:
 
     def _backend_of(self, answer: bytes, text: bytes) -> str:
         name, _, rest = answer.partition(b" ")
-        if rest != self.source_address.encode() + b" " + text:
+        if rest != self.seen_as.encode() + b" " + text:
             raise ConnectionError(f"{self.source}: asked {text[:40]!r}, got {answer[:80]!r}")
         return name.decode()
 

@@ -61,6 +61,7 @@ struct plan_service {
 struct plan_vip {
 	struct hb_addr address;
 	bool local;
+	bool serves; /* or else NAT only sends from it */
 	__u16 link; /* as in struct hb_vip */
 };
 

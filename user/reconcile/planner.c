@@ -116,6 +116,7 @@ static void plan_add_vip_ports(struct plan *plan, const struct service *service,
 		struct plan_vip *planned = addr_search(&plan->vips, address, address);
 		uint32_t vip = planned - plan->vips.items;
 
+		planned->serves = true;
 		for (int protocol = 0; protocol < PROTOCOL_COUNT; protocol++)
 			if (service->protocols >> protocol & 1)
 				plan_add_ports(plan, service,

@@ -100,8 +100,9 @@ struct readiness readiness_judge(const struct readiness *before, const struct mo
 	if (model->withdrawn)
 		whole = VIP_WITHDRAWN;
 	array_for_each(vip, &plan->vips)
-		*array_push(&readiness.vips) =
-			(struct vip_readiness){ vip->address, .state = whole ?: VIP_EMPTY };
+		if (vip->serves)
+			*array_push(&readiness.vips) =
+				(struct vip_readiness){ vip->address, .state = whole ?: VIP_EMPTY };
 	vips_judge_services(&readiness, before, services);
 	array_for_each(vip, &readiness.vips)
 		vip_hold_down(vip, addr_search(&before->vips, address, &vip->address),

@@ -71,7 +71,8 @@ static struct sources sources_find(const struct net_snapshot *net, const struct 
 
 	if (nexthop->local && dummy)
 		sources_add(&sources, net, &dummy->destination);
-	if (nexthop->local || service->forward == HB_FORWARD_DNAT)
+	/* Under dnat one of the other family can only be on its way out, from before a change. */
+	if (nexthop->local || (service->forward == HB_FORWARD_DNAT && !dummy))
 		return sources;
 	array_for_each(source, &config->nat_sources) {
 		listed |= source->family == family;
