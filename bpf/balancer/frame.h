@@ -51,17 +51,21 @@ static __always_inline bool frame_read(struct xdp_md *ctx, __u16 offset, void *t
 	return true;
 }
 
-/* `size`, which is not 0, or the constant `room` if that is less; as the verifier can follow it. */
+/*
+ * `size`, which is not 0, or `room` if that is less. That is a constant power of two. There is no
+ * branch, since in a loop the verifier of Linux 6.1 would follow each to the end.
+ */
 static __always_inline __u64 size_within(__u32 size, __u32 room)
 {
-	__u64 last = size - 1;
+	__s64 excess = (__s64)size - room;
+	__s64 fits = excess >> 63;
+	__u64 last;
 
-	/* The bounds must be on the very register that is passed. */
+	opaque(fits);
+	last = room - 1 + (excess & fits);
+	/* The verifier must see the bounds on the very register that is passed. */
 	opaque(last);
-	if (last >= room)
-		last = room - 1;
-	opaque(last);
-	return last + 1;
+	return last % room + 1;
 }
 
 /* These two copy as much of `size` as there is room for, from or to any buffer of the frame. */

@@ -15,15 +15,14 @@ static __always_inline __u32 transport_size_wanted(const struct packet_ctx *pkt,
 		return 0;
 	if (pkt->protocol == IPPROTO_UDP || (pkt->icmp_error && room < sizeof(struct tcphdr)))
 		return sizeof(struct udphdr);
-	return room < sizeof(union transport_header) ? sizeof(struct tcphdr)
-						     : sizeof(union transport_header);
+	return room < TRANSPORT_HEADER_MAX ? sizeof(struct tcphdr) : TRANSPORT_HEADER_MAX;
 }
 
 /* Returns whether the packet's transport header is sound. */
 __noinline int nat_begin(struct xdp_md *ctx, const struct packet_ctx *pkt, struct nat_ctx *nat)
 {
 	__u32 start;
-	__u64 size;
+	__u32 size;
 
 	if (!pkt || !nat || !nat_is_on())
 		return false;
@@ -38,8 +37,7 @@ __noinline int nat_begin(struct xdp_md *ctx, const struct packet_ctx *pkt, struc
 	nat->tracked = !pkt->icmp_error && !pkt->ip.offset && pkt->slot == PACKET_SLOT_RECEIVED;
 	nat->transport_size = size;
 	__builtin_memset(&nat->transport, 0, sizeof(nat->transport));
-	opaque(size);
-	if (size && (size > sizeof(nat->transport) || start + size > pkt->ip.length ||
+	if (size && (start + size > pkt->ip.length ||
 		     !frame_load(ctx, packet_start(pkt) + start, &nat->transport, size,
 				 sizeof(nat->transport))))
 		return false;

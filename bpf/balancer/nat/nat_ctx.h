@@ -19,7 +19,10 @@ union transport_header {
 		__u8 option_size;
 		__be16 mss;
 	};
+	__u8 room[32]; /* for frame_load() */
 };
+
+#define TRANSPORT_HEADER_MAX (sizeof(struct tcphdr) + 4)
 
 /* What becomes of a TCP segment's data. */
 enum data_edit {
