@@ -18,6 +18,31 @@ static void explain_tracking(json_t *lines, const struct service *service, bool 
 		say(lines, "the service does not track such flows, so the table decides");
 }
 
+static void explain_session(json_t *lines, const struct session_view *session)
+{
+	say(lines, "it has a NAT session, %s and idle for under %s; that comes before the table",
+	    session->state, duration_text(session->idle_ms / 1000 * 1000 + HB_TICK_MS).text);
+	say(lines, "the backend sees it as from %s to %s",
+	    endpoint_text(&session->source, session->source_port).text,
+	    endpoint_text(&session->backend.address, session->backend_port).text);
+}
+
+static void explain_no_session(json_t *lines, const struct applied_backend *backend, bool tcp,
+			       uint16_t vip_port)
+{
+	say(lines, "it has no NAT session, so the table decides%s",
+	    tcp ? "; only a SYN opens one" : "");
+	if (backend)
+		say(lines, "a new session would go to %s, from %s",
+		    endpoint_text(&backend->key.address,
+				  service_backend_port(backend->service, &backend->key) ?: vip_port)
+			    .text,
+		    backend->service->forward == HB_FORWARD_NAT &&
+				    !(backend->planned->path.flags & HB_PATH_TO_HOST)
+			    ? "a source address of this host"
+			    : "the client's address");
+}
+
 static void explain_path(json_t *lines, const struct net_snapshot *net,
 			 const struct applied_backend *backend)
 {
@@ -31,17 +56,21 @@ static void explain_path(json_t *lines, const struct net_snapshot *net,
 		    drop_reason);
 	else if (planned->path.forward == HB_FORWARD_LOCAL)
 		say(lines, "%s is %s, and is this host", name.text, status);
+	else if (planned->path.flags & HB_PATH_TO_HOST)
+		say(lines, "%s is %s, and is this host; packets go by %s, through the detour",
+		    name.text, status, forward_names[backend->service->forward]);
 	else
-		say(lines, "%s is %s; packets of up to %u bytes go by %s, out of %s to %s%s",
+		say(lines, "%s is %s; packets of up to %u bytes go by %s, %sout of %s to %s%s",
 		    name.text, status, planned->live_path.mtu,
 		    forward_names[backend->service->forward],
+		    planned->path.flags & HB_PATH_DETOUR ? "through the detour and " : "",
 		    links_find_index(&net->links, planned->path.device)->name,
 		    addr_text(&net_snapshot_nexthop(net, &backend->key.address)->via).text,
 		    planned->path.ecmp_group ? " or another next hop" : "");
 }
 
 json_t *explain_choice(const struct applied_state *applied, const char *name, bool tcp,
-		       const struct flow_choice *choice)
+		       uint16_t vip_port, const struct flow_choice *choice)
 {
 	const struct applied_service *found = applied_services_find(&applied->services, name);
 	const struct applied_backend *backend = applied_service_find(found, &choice->backend);
@@ -54,7 +83,12 @@ json_t *explain_choice(const struct applied_state *applied, const char *name, bo
 	    service->table_size, table_algorithm_names[service->method.algorithm],
 	    choice->by_table.address.family ? backend_key_text(&choice->by_table).text
 					    : "no backend");
-	explain_tracking(lines, service, tcp, choice);
+	if (choice->session.state)
+		explain_session(lines, &choice->session);
+	else if (hb_forward_is_nat(service->forward))
+		explain_no_session(lines, backend, tcp, vip_port);
+	else
+		explain_tracking(lines, service, tcp, choice);
 	if (backend)
 		explain_path(lines, &applied->net, backend);
 	if (!choice->by_table.address.family && service->on_shortage == ON_SHORTAGE_REJECT)

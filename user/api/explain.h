@@ -7,4 +7,4 @@
 
 /* A line for each step. `name` is that of one of the applied services. */
 json_t *explain_choice(const struct applied_state *applied, const char *name, bool tcp,
-		       const struct flow_choice *choice);
+		       uint16_t vip_port, const struct flow_choice *choice);

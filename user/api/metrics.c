@@ -4,7 +4,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
+#include "api/nat_figures.h"
 #include "api/warnings.h"
 #include "dataplane/inspect.h"
 
@@ -66,15 +68,37 @@ enum figure {
 	HEALTHY,
 	HEALTH_CHANGES,
 	STATE,
+	REPLY_PACKETS, /* from here on, only under NAT */
+	REPLY_BYTES,
+	SOURCE_PORTS, /* and from here on, only if it takes any */
+	SOURCE_PORTS_USED,
 	FIGURES
 };
 
 struct backend_row {
 	const char *service;
 	const char *state;
-	struct short_text address;
+	struct short_text name;
 	double figures[FIGURES];
+	enum figure end; /* of those that it has */
 };
+
+static int backend_read_nat(const struct snapshot *snapshot, const struct applied_backend *backend,
+			    struct backend_row *row)
+{
+	struct port_use use = nat_port_use(snapshot, backend);
+	struct hb_traffic replies;
+	struct error err;
+
+	if (inspect_replies(snapshot->dataplane, backend->planned->id, &replies, &err))
+		return -1;
+	row->figures[REPLY_PACKETS] = (double)replies.packets;
+	row->figures[REPLY_BYTES] = (double)replies.bytes;
+	row->figures[SOURCE_PORTS] = use.ports;
+	row->figures[SOURCE_PORTS_USED] = use.used;
+	row->end = use.ports ? FIGURES : SOURCE_PORTS;
+	return 0;
+}
 
 static int backend_read(const struct snapshot *snapshot, const struct applied_backend *backend,
 			struct backend_row *row)
@@ -97,9 +121,10 @@ static int backend_read(const struct snapshot *snapshot, const struct applied_ba
 		  [SHARE] = (double)planned->slots / service->table_size,
 		  [HEALTHY] = backend->state->health == HEALTH_UP,
 		  [HEALTH_CHANGES] = backend->state->health_changes,
-		  [STATE] = 1 }
+		  [STATE] = 1 },
+		REPLY_PACKETS
 	};
-	return 0;
+	return hb_forward_is_nat(service->forward) ? backend_read_nat(snapshot, backend, row) : 0;
 }
 
 static int backends_write(struct metrics_page *page)
@@ -116,20 +141,31 @@ static int backends_write(struct metrics_page *page)
 		[HEALTH_CHANGES] = { "backend_health_changes_total", "counter",
 				     "Changes of its health, after the first result." },
 		[STATE] = { "backend_state", "gauge", "Its present state, as a label." },
+		[REPLY_PACKETS] = { "backend_reply_packets_total", "counter",
+				    "Under NAT, packets that the backend has sent back." },
+		[REPLY_BYTES] = { "backend_reply_bytes_total", "counter", "Their bytes." },
+		[SOURCE_PORTS] = { "backend_source_ports", "gauge",
+				   "The source ports that NAT has towards the backend." },
+		[SOURCE_PORTS_USED] = { "backend_source_ports_used", "gauge",
+					"Those that sessions hold." },
 	};
 	ARRAY(struct backend_row) rows = { 0 };
+	enum figure end = REPLY_PACKETS;
 	int result = 0;
 
 	array_for_each(service, &page->snapshot->applied->services)
 		array_for_each(backend, &service->backends)
 			result |= backend_read(page->snapshot, backend, array_push(&rows));
-	for (int figure = 0; figure < FIGURES && !result; figure++) {
+	array_for_each(row, &rows)
+		end = MAX(end, row->end);
+	for (enum figure figure = 0; figure < end && !result; figure++) {
 		family_begin(page, families[figure][0], families[figure][1], families[figure][2]);
 		array_for_each(row, &rows)
-			sample(page,
-			       LABELS("service", row->service, "backend", row->address.text,
-				      figure == STATE ? "state" : NULL, row->state),
-			       row->figures[figure]);
+			if (figure < row->end)
+				sample(page,
+				       LABELS("service", row->service, "backend", row->name.text,
+					      figure == STATE ? "state" : NULL, row->state),
+				       row->figures[figure]);
 	}
 	free(rows.items);
 	return result;
@@ -198,6 +234,18 @@ static int counters_write(struct metrics_page *page)
 	return 0;
 }
 
+static void nat_write(struct metrics_page *page)
+{
+	uint32_t capacity = inspect_capacity(page->snapshot->dataplane).sessions;
+
+	if (!capacity)
+		return;
+	single(page, "nat_sessions", "gauge", "NAT sessions, closed ones included.",
+	       page->snapshot->flow_counts->sessions);
+	single(page, "nat_sessions_capacity", "gauge", "How many NAT sessions there is room for.",
+	       capacity);
+}
+
 static void host_write(struct metrics_page *page)
 {
 	const struct applied_state *applied = page->snapshot->applied;
@@ -245,5 +293,6 @@ int metrics_write(const struct snapshot *snapshot, struct evbuffer *out)
 	host_write(&page);
 	changes_write(&page);
 	services_write(&page);
+	nat_write(&page);
 	return counters_write(&page) ?: backends_write(&page);
 }

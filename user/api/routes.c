@@ -38,6 +38,7 @@ static const struct api_route routes[] = {
 	{ "GET", "/v1/stats", .view = view_stats, .shows_backends = true },
 	{ "GET", "/v1/events", .view = view_events, .parameters = " after since " },
 	{ "GET", "/v1/which", .view = view_which, .parameters = " protocol from to " },
+	{ "GET", "/v1/flows", .view = view_flows, .parameters = " service backend client limit " },
 	{ "GET", "/v1/services", .view = view_services, .shows_backends = true },
 	{ "GET", "/v1/services/*", .view = view_service, .shows_backends = true, .has_etag = true },
 	{ "GET", "/v1/services/*/table", .view = view_table },

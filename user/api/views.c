@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/nat_figures.h"
 #include "api/warnings.h"
 #include "config/diff.h"
 #include "config/json.h"
@@ -105,15 +106,16 @@ json_t *view_status(struct view *view)
 	if (!services)
 		return NULL;
 
-	return json_pack(
-		"{sb so sb ss so so so so so so so so so}", "running", true, "announce",
-		view_ready(view), "forwarding", applied_is_attached(snapshot->applied), "version",
-		HALBACH_VERSION, "interfaces", interfaces_describe(snapshot->applied), "exits",
-		json_deep_copy(snapshot->applied->egress), "offloads_off",
-		json_deep_copy(snapshot->applied->offloads), "on_link",
-		on_link_describe(&snapshot->applied->net), "recent", recent_describe(snapshot),
-		"config", file_describe(snapshot), "flows", flows_describe(snapshot), "warnings",
-		warnings_describe(snapshot), "services", services);
+	return json_pack("{sb so sb ss so so so so so so so so so so}", "running", true, "announce",
+			 view_ready(view), "forwarding", applied_is_attached(snapshot->applied),
+			 "version", HALBACH_VERSION, "interfaces",
+			 interfaces_describe(snapshot->applied), "exits",
+			 json_deep_copy(snapshot->applied->egress), "offloads_off",
+			 json_deep_copy(snapshot->applied->offloads), "on_link",
+			 on_link_describe(&snapshot->applied->net), "recent",
+			 recent_describe(snapshot), "config", file_describe(snapshot), "flows",
+			 flows_describe(snapshot), "nat", nat_describe(snapshot), "warnings",
+			 warnings_describe(snapshot), "services", services);
 }
 
 #define REASON_NAME(constant, name, meaning) #name,
@@ -147,11 +149,12 @@ json_t *view_stats(struct view *view)
 	if (inspect_counters(view->snapshot->dataplane, &counters, view->err) ||
 	    !(backends = view_backends(view)))
 		return NULL;
-	return json_pack("{so sI so so so so}", "checks", checks_describe(view->snapshot),
+	return json_pack("{so sI so so so so so}", "checks", checks_describe(view->snapshot),
 			 "tables_swapped", (json_int_t)view->snapshot->tables_swapped, "drops",
 			 counters_describe(drops, counters.drops, HB_DROP_COUNT), "events",
 			 counters_describe(events, counters.events, HB_EVENT_COUNT), "flows",
-			 flows_describe(view->snapshot), "backends", backends);
+			 flows_describe(view->snapshot), "nat", nat_describe(view->snapshot),
+			 "backends", backends);
 }
 
 json_t *view_config(struct view *view)

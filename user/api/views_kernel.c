@@ -111,7 +111,7 @@ static json_t *question_answer(struct view *view, const struct question *questio
 			       const struct plan_service *service)
 {
 	const struct hb_tuple tuple = question_tuple(question);
-	struct flow_choice choice;
+	struct flow_choice choice = { .tracked = false };
 	const char *reason;
 	int result =
 		inspect_flow(view->snapshot->dataplane, service->id, &tuple, &choice, view->err);
@@ -125,11 +125,15 @@ static json_t *question_answer(struct view *view, const struct question *questio
 	else
 		reason = service->head.flags & HB_SERVICE_REJECTS ? "rejected" : "no_backend";
 	return view_add_backend(
-		json_pack("{ss so ss si so so}", "service", service->name, "backend",
+		json_pack("{ss so ss si so so* so}", "service", service->name, "backend",
 			  backend_json(&choice.backend), "reason", reason, "slot", choice.slot,
-			  "table_backend", backend_json(&choice.by_table), "explanation",
+			  "table_backend", backend_json(&choice.by_table), "session",
+			  choice.session.state ? view_session(&choice.session, service->name)
+					       : NULL,
+			  "explanation",
 			  explain_choice(view->snapshot->applied, service->name,
-					 question->protocol == IPPROTO_TCP, &choice)),
+					 question->protocol == IPPROTO_TCP, question->ports[1],
+					 &choice)),
 		&choice.backend);
 }
 

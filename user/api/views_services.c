@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "api/nat_figures.h"
 #include "api/warnings.h"
 #include "config/service_check.h"
 #include "dataplane/inspect.h"
@@ -86,14 +87,18 @@ static json_int_t unseen_flows_ms(const struct service *service,
 static json_t *path_describe(const struct net_snapshot *net, const struct applied_backend *backend)
 {
 	const struct plan_backend *planned = backend->planned;
-	const struct link *link = links_find_index(&net->links, planned->path.device);
+	bool to_host = planned->path.flags & HB_PATH_TO_HOST;
+	const struct link *link =
+		to_host ? NULL : links_find_index(&net->links, planned->path.device);
 
 	return json_pack(
-		"{ss? ss? si sb ss?}", "interface", link ? link->name : NULL, "next_hop",
+		"{ss? ss? si sb sb ss?}", "interface", link ? link->name : NULL, "next_hop",
 		link ? addr_text(&net_snapshot_nexthop(net, &backend->key.address)->via).text
 		     : NULL,
 		"mtu", planned->live_path.mtu, "mtu_from_icmp",
-		planned->path.flags & HB_PATH_LEARNT_MTU, "obstacle", backend->path_error);
+		planned->path.flags & HB_PATH_LEARNT_MTU, "detour",
+		planned->path.flags & (HB_PATH_DETOUR | HB_PATH_TO_HOST), "obstacle",
+		backend->path_error);
 }
 
 static const char *backend_drained_by(const struct applied_backend *backend)
@@ -107,15 +112,27 @@ static const char *backend_drained_by(const struct applied_backend *backend)
 	return state->drained ? "command" : "check";
 }
 
+static void backend_add_nat(json_t *object, struct port_use use, const struct hb_traffic *replies)
+{
+	json_object_update_new(object, json_pack("{sI sI sI sI}", "reply_packets",
+						 (json_int_t)replies->packets, "reply_bytes",
+						 (json_int_t)replies->bytes, "source_ports",
+						 (json_int_t)use.ports, "source_ports_used",
+						 (json_int_t)use.used));
+}
+
 static json_t *backend_describe(struct view *view, const struct applied_backend *backend)
 {
 	const struct plan_backend *planned = backend->planned;
 	const struct backend_state *state = backend->state;
 	const struct snapshot *snapshot = view->snapshot;
+	bool nat = hb_forward_is_nat(backend->service->forward);
 	struct hb_traffic traffic;
+	struct hb_traffic replies;
 	json_t *object;
 
-	if (inspect_traffic(snapshot->dataplane, planned->id, &traffic, view->err))
+	if (inspect_traffic(snapshot->dataplane, planned->id, &traffic, view->err) ||
+	    (nat && inspect_replies(snapshot->dataplane, planned->id, &replies, view->err)))
 		return NULL;
 	object = view_add_backend(json_pack("{ss}", "service", backend->service->name),
 				  &backend->key);
@@ -136,6 +153,8 @@ static json_t *backend_describe(struct view *view, const struct applied_backend 
 			  "unseen_flows_ms", unseen_flows_ms(backend->service, state), "packets",
 			  (json_int_t)traffic.packets, "bytes", (json_int_t)traffic.bytes, "path",
 			  path_describe(&snapshot->applied->net, backend)));
+	if (nat)
+		backend_add_nat(object, nat_port_use(snapshot, backend), &replies);
 	return object;
 }
 
@@ -197,15 +216,18 @@ json_t *view_backends(struct view *view)
 	return named ? backends_describe(view, named, 1) : NULL;
 }
 
-/* The outer sources in use, which receivers must trust. */
-static json_t *sources_describe(const struct plan_service *service)
+/* The outer sources in use, which receivers must trust; under NAT, where replies must come. */
+static json_t *sources_describe(const struct applied_state *applied,
+				const struct applied_service *service)
 {
-	ARRAY(struct hb_addr) sources = { 0 };
+	struct nat_sources sources = { 0 };
 	json_t *list = json_array();
 
-	array_for_each(backend, &service->backends)
-		if (hb_forward_is_tunnel(backend->path.forward))
-			*array_push(&sources) = backend->path.source;
+	array_for_each(backend, &service->backends) {
+		if (hb_forward_is_tunnel(backend->planned->path.forward))
+			*array_push(&sources) = backend->planned->path.source;
+		nat_sources_add(&sources, applied, backend);
+	}
 	addrs_sort_unique(&sources);
 	array_for_each(source, &sources)
 		json_array_append_new(list, json_string(addr_text(source).text));
@@ -230,7 +252,7 @@ static json_t *service_describe(struct view *view, const struct applied_service 
 	json_object_set_new(object, "shortage", json_boolean(planned->shortage));
 	json_object_set_new(object, "handshakes",
 			    json_string(handshakes_state(view->snapshot, service->name)));
-	json_object_set_new(object, "sources", sources_describe(planned));
+	json_object_set_new(object, "sources", sources_describe(view->snapshot->applied, applied));
 	json_object_set_new(object, "backends", backends);
 	return object;
 }

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "api/warnings_nat.h"
+
 #define VIPS_SHOWN_MAX 8
 #define REFUSAL_MEMORY_MS 60000
 #define DROP_MEMORY_MS 10000
@@ -66,28 +68,49 @@ static char *vip_flags(const struct service *service)
 	return flags;
 }
 
+/* The caller frees it. */
+static char *handshakes_remedy(const struct service *service, const struct hb_backend_key *key)
+{
+	struct short_text host = addr_text(&key->address);
+	char *remedy;
+	char *flags;
+
+	if (service->forward == HB_FORWARD_DNAT)
+		return mem_format("have backends route their replies through this balancer, and "
+				  "run \"halbach doctor --forward dnat\" on %s",
+				  host.text);
+	if (service->forward == HB_FORWARD_NAT)
+		return mem_format("check that %s listens and can reach the source address, that "
+				  "firewalls and security groups let that address in, and that "
+				  "proxy_protocol is as the server expects",
+				  backend_key_text(key).text);
+	flags = vip_flags(service);
+	remedy = mem_format("run \"halbach doctor%s%s\" on %s, and have routers and switches let "
+			    "backends send from the VIP (uRPF, anti-spoofing)",
+			    flags, service->forward == HB_FORWARD_L2 ? " --forward l2" : "",
+			    host.text);
+	free(flags);
+	return remedy;
+}
+
 static void warnings_add_handshakes(json_t *lines, const struct snapshot *snapshot)
 {
 	array_for_each(trouble, snapshot->handshakes) {
 		const struct applied_service *service =
 			applied_services_find(&snapshot->applied->services, trouble->service);
-		char *flags;
+		char *remedy;
 
 		if (!service || trouble->flood)
 			continue;
-		flags = vip_flags(service->config);
+		remedy = handshakes_remedy(service->config, &trouble->backend);
 		json_array_append_new(
 			lines,
 			json_sprintf(
 				"%s: %u TCP handshakes do not complete, at %u of %zu backends, so "
-				"clients' packets or the replies to them are being lost; run "
-				"\"halbach doctor%s%s\" on %s, and have routers and switches let "
-				"backends send from the VIP (uRPF, anti-spoofing)",
+				"clients' packets or the replies to them are being lost; %s",
 				trouble->service, trouble->stalled, trouble->backends,
-				service->backends.count, flags,
-				service->config->forward == HB_FORWARD_L2 ? " --forward l2" : "",
-				backend_key_text(&trouble->backend).text));
-		free(flags);
+				service->backends.count, remedy));
+		free(remedy);
 	}
 }
 
@@ -133,6 +156,9 @@ json_t *warnings_describe(const struct snapshot *snapshot)
 		json_array_append_new(lines, json_string(snapshot->metrics_error.text));
 	warnings_add_flows(lines, snapshot);
 	warnings_add_drops(lines, snapshot);
+	warnings_add_nat_ports(lines, snapshot, drop_goes_on(snapshot, HB_DROP_NAT_PORTS_FULL));
+	warnings_add_nat_sessions(lines, snapshot,
+				  drop_goes_on(snapshot, HB_DROP_NAT_SESSIONS_FULL));
 	warnings_add_handshakes(lines, snapshot);
 	return lines;
 }

@@ -226,7 +226,7 @@ static enum exit_status capture_run(struct invocation *call)
 static const struct flag capture_flags[] = {
 	{ "output", "FILE", .help = "write there, rather than to standard output" },
 	{ "service", "NAME", .help = "only that service's packets" },
-	{ "client", "CIDR", .help = "only packets from there" },
+	{ "client", "CIDR", .help = "only packets from there, and NAT's replies to them" },
 	{ "drops", .help = "only those that are dropped" },
 	{ "count", "N", .help = "stop after that many" },
 	{ "duration", "TIME", .help = "stop after that long" },

@@ -48,6 +48,7 @@ extern const struct command service_commands[];
 extern const struct command backend_commands[];
 extern const struct command config_commands[];
 extern const struct command inspect_commands[];
+extern const struct command flows_commands[];
 extern const struct command events_commands[];
 extern const struct command simulate_commands[];
 extern const struct command detach_commands[];

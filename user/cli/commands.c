@@ -6,9 +6,9 @@
 #include "config/config.h"
 
 static const struct command *const families[] = {
-	status_commands, service_commands, backend_commands,  config_commands, inspect_commands,
-	top_commands,	 events_commands,  capture_commands,  doctor_commands, simulate_commands,
-	fleet_commands,	 detach_commands,  receiver_commands,
+	status_commands,   service_commands, backend_commands, config_commands,	  inspect_commands,
+	flows_commands,	   top_commands,     events_commands,  capture_commands,  doctor_commands,
+	simulate_commands, fleet_commands,   detach_commands,  receiver_commands,
 };
 
 static const struct flag common_flags[] = {

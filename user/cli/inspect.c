@@ -92,10 +92,29 @@ static void print_counters(const json_t *values, const char *headings,
 	grid_finish(&grid);
 }
 
-static void print_stats(const json_t *stats)
+/* The cells are empty for a backend that has no such figures. */
+static void print_nat_cells(struct grid *grid, const json_t *backend)
 {
-	struct grid grid = grid_begin("", "SERVICE BACKEND >PACKETS >BYTES >FLOWS");
-	const json_t *checks = json_object_get(stats, "checks");
+	static const char *const replies[] = { "reply_packets", "reply_bytes" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(replies); i++)
+		if (json_object_get(backend, replies[i]))
+			grid_cell(grid, "%lld", field_number(backend, replies[i]));
+		else
+			grid_cell(grid, "%s", "");
+	if (field_number(backend, "source_ports"))
+		grid_cell(grid, "%lld/%lld", field_number(backend, "source_ports_used"),
+			  field_number(backend, "source_ports"));
+	else
+		grid_cell(grid, "%s", "");
+}
+
+static void print_traffic(const json_t *stats)
+{
+	bool nat = json_is_object(json_object_get(stats, "nat"));
+	struct grid grid = grid_begin(
+		"", nat ? "SERVICE BACKEND >PACKETS >BYTES >FLOWS >REPLIES >REPLY-BYTES >PORTS"
+			: "SERVICE BACKEND >PACKETS >BYTES >FLOWS");
 	const json_t *backend;
 	size_t i;
 
@@ -105,8 +124,17 @@ static void print_stats(const json_t *stats)
 		grid_cell(&grid, "%lld", field_number(backend, "packets"));
 		grid_cell(&grid, "%lld", field_number(backend, "bytes"));
 		grid_cell(&grid, "%lld", field_number(backend, "flows"));
+		if (nat)
+			print_nat_cells(&grid, backend);
 	}
 	grid_finish(&grid);
+}
+
+static void print_stats(const json_t *stats)
+{
+	const json_t *checks = json_object_get(stats, "checks");
+
+	print_traffic(stats);
 	print_counters(json_object_get(stats, "drops"), "DROP >PACKETS MEANING", drops,
 		       ARRAY_SIZE(drops));
 	print_counters(json_object_get(stats, "events"), "EVENT >PACKETS MEANING", events,

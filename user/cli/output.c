@@ -134,6 +134,13 @@ struct short_text field_backend(const json_t *backend)
 		       : backend_key_text(&key);
 }
 
+bool field_is_nat(const json_t *service)
+{
+	const char *forward = field_text(service, "forward");
+
+	return !strcmp(forward, "nat") || !strcmp(forward, "dnat");
+}
+
 char *field_list(const json_t *object, const char *key)
 {
 	char *joined = mem_format("%s", field_text(object, key));

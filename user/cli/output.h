@@ -28,5 +28,7 @@ const char *field_text(const json_t *object, const char *key);
 long long field_number(const json_t *object, const char *key);
 /* A backend's `address`, with its `port` if it has one. */
 struct short_text field_backend(const json_t *backend);
+/* Whether a service forwards by nat or dnat. */
+bool field_is_nat(const json_t *service);
 /* A member that is a list of words and numbers, joined by ", ". The caller frees it. */
 char *field_list(const json_t *object, const char *key);

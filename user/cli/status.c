@@ -69,12 +69,15 @@ static void print_interfaces(const json_t *status)
 static void print_service(const json_t *service)
 {
 	const json_t *backends = json_object_get(service, "backends");
+	const char *proxy = field_text(service, "proxy_protocol");
+	bool proxied = *proxy == 'v';
 	char *protocols = field_list(service, "protocols");
 	char *ports = field_list(service, "ports");
 	char *vips = field_list(service, "vips");
 
-	printf("\nservice %s: %s; %s port %s; by %s%s%s; check %s; fingerprint %s\n",
+	printf("\nservice %s: %s; %s port %s; by %s%s%s%s%s; check %s; fingerprint %s\n",
 	       field_text(service, "name"), vips, protocols, ports, field_text(service, "forward"),
+	       proxied ? " with PROXY " : "", proxied ? proxy : "",
 	       json_is_true(json_object_get(service, "second_chance")) ? " with second chance" : "",
 	       json_is_true(json_object_get(service, "single_primary")) ? " to a single primary"
 									: "",
@@ -148,6 +151,36 @@ static void print_on_link(const json_t *status)
 	json_decref(groups);
 }
 
+static long long backends_sum(const json_t *status, const char *key)
+{
+	const json_t *service;
+	const json_t *backend;
+	long long sum = 0;
+	size_t i;
+	size_t j;
+
+	json_array_foreach(json_object_get(status, "services"), i, service)
+		json_array_foreach(json_object_get(service, "backends"), j, backend)
+			sum += field_number(backend, key);
+	return sum;
+}
+
+static void print_nat(const json_t *status)
+{
+	const json_t *nat = json_object_get(status, "nat");
+	const json_t *source;
+	size_t i;
+
+	if (!json_is_object(nat))
+		return;
+	printf("NAT: %lld sessions of %lld; %lld packets and %lld bytes of replies",
+	       field_number(nat, "sessions"), field_number(nat, "capacity"),
+	       backends_sum(status, "reply_packets"), backends_sum(status, "reply_bytes"));
+	json_array_foreach(json_object_get(nat, "sources"), i, source)
+		printf("%s%s", i ? ", " : "; from ", field_text(source, "address"));
+	putchar('\n');
+}
+
 static void print_status(const json_t *status)
 {
 	const json_t *services = json_object_get(status, "services");
@@ -164,6 +197,7 @@ static void print_status(const json_t *status)
 	       json_is_true(json_object_get(flows, "resizing"))
 		       ? "; flows are still moving over from the table before"
 		       : "");
+	print_nat(status);
 	print_readiness(json_object_get(status, "announce"));
 	printf("configuration: %s%s\n",
 	       *field_text(config, "file") ? field_text(config, "file") : "no file",

@@ -13,6 +13,7 @@
 #define HEADING_ROWS 4
 #define BAR_MAX 40
 #define FIGURES_WIDTH 54
+#define REPLIES_WIDTH 12
 
 enum colour {
 	PLAIN,
@@ -49,7 +50,7 @@ static char *rate_name(const json_t *backend, const char *counter)
 
 static void screen_sample(struct screen *screen, struct invocation *call)
 {
-	static const char *const wanted[] = { "packets", "bytes" };
+	static const char *const wanted[] = { "packets", "bytes", "reply_packets", "reply_bytes" };
 	double seconds = (double)MAX(clock_ms() - screen->sampled_ms, 1) / 1000;
 	json_t *counters = json_object();
 	const char *reason;
@@ -121,13 +122,17 @@ static attr_t state_colour(const char *state)
 struct totals {
 	double packets;
 	double bytes;
+	double reply_packets;
+	double reply_bytes;
 	double most_packets; /* of one backend */
 	int name_width;
+	bool nat;
 };
 
 static struct totals totals_of(const struct screen *screen, const json_t *backends)
 {
-	struct totals totals = { .name_width = (int)strlen("SERVICE/BACKEND") };
+	struct totals totals = { .name_width = (int)strlen("SERVICE/BACKEND"),
+				 .nat = json_is_object(json_object_get(screen->stats, "nat")) };
 	const json_t *backend;
 	size_t i;
 
@@ -136,12 +141,23 @@ static struct totals totals_of(const struct screen *screen, const json_t *backen
 
 		totals.packets += packets;
 		totals.bytes += backend_rate(screen, backend, "bytes");
+		totals.reply_packets += backend_rate(screen, backend, "reply_packets");
+		totals.reply_bytes += backend_rate(screen, backend, "reply_bytes");
 		totals.most_packets = MAX(totals.most_packets, packets);
 		totals.name_width =
 			MAX(totals.name_width, (int)(strlen(field_text(backend, "service")) + 1 +
 						     strlen(field_backend(backend).text)));
 	}
 	return totals;
+}
+
+static void draw_nat(const json_t *nat, const struct totals *totals)
+{
+	move(2, 0);
+	put(A_NORMAL, "NAT: %s sessions of %s   replies: %s packets/s   %sbit/s",
+	    amount_text((double)field_number(nat, "sessions")).text,
+	    amount_text((double)field_number(nat, "capacity")).text,
+	    amount_text(totals->reply_packets).text, amount_text(8 * totals->reply_bytes).text);
 }
 
 static void draw_heading(const struct screen *screen, const struct totals *totals)
@@ -167,9 +183,12 @@ static void draw_heading(const struct screen *screen, const struct totals *total
 		any |= rate > 0;
 	}
 	put(A_NORMAL, "%s", any ? "" : " none");
+	if (totals->nat)
+		draw_nat(json_object_get(screen->stats, "nat"), totals);
 	move(HEADING_ROWS - 1, 0);
-	put(A_REVERSE, "%-*s  %-8s %6s %9s %8s %7s  %-*s", totals->name_width, "SERVICE/BACKEND",
-	    "STATE", "SHARE", "PACKETS/S", "BIT/S", "FLOWS", COLS, "LOAD");
+	put(A_REVERSE, "%-*s  %-8s %6s %9s %8s%s %7s  %-*s", totals->name_width, "SERVICE/BACKEND",
+	    "STATE", "SHARE", "PACKETS/S", "BIT/S", totals->nat ? " REPLY BIT/S" : "", "FLOWS",
+	    COLS, "LOAD");
 }
 
 static void draw_backend(const struct screen *screen, const json_t *backend,
@@ -178,15 +197,21 @@ static void draw_backend(const struct screen *screen, const json_t *backend,
 	const char *service = field_text(backend, "service");
 	const char *state = field_text(backend, "state");
 	double packets = backend_rate(screen, backend, "packets");
-	int room = MIN(COLS - totals->name_width - FIGURES_WIDTH, BAR_MAX);
+	int room = MIN(COLS - totals->name_width - FIGURES_WIDTH - totals->nat * REPLIES_WIDTH,
+		       BAR_MAX);
 
 	put(A_NORMAL, "%s/%-*s  ", service, totals->name_width - 1 - (int)strlen(service),
 	    field_backend(backend).text);
 	put(state_colour(state), "%-8s", state);
-	put(A_NORMAL, " %5.1f%% %9s %8s %7s  ",
+	put(A_NORMAL, " %5.1f%% %9s %8s",
 	    100 * json_number_value(json_object_get(backend, "share")), amount_text(packets).text,
-	    amount_text(8 * backend_rate(screen, backend, "bytes")).text,
-	    amount_text((double)field_number(backend, "flows")).text);
+	    amount_text(8 * backend_rate(screen, backend, "bytes")).text);
+	if (totals->nat)
+		put(A_NORMAL, "%*s", REPLIES_WIDTH,
+		    json_object_get(backend, "reply_bytes")
+			    ? amount_text(8 * backend_rate(screen, backend, "reply_bytes")).text
+			    : "");
+	put(A_NORMAL, " %7s  ", amount_text((double)field_number(backend, "flows")).text);
 	attrset(state_colour(state));
 	for (int cell = 0; cell * totals->most_packets < packets * room; cell++)
 		addstr("■");

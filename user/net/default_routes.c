@@ -49,6 +49,7 @@ static void default_route_read(const struct nlmsghdr *message, void *routes)
 		return;
 	branches.list = &route->nexthops;
 	branches.model.ifindex = netlink_u32(attributes[RTA_OIF]);
+	route_read_gateway(&branches.model, header->rtm_family, attributes);
 	if (branches.model.ifindex)
 		*array_push(&route->nexthops) = branches.model;
 	route_branches_read(message, &branches);

@@ -6,8 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void route_read_gateway(struct nexthop *nexthop, int af,
-			       const struct nlattr *const *attributes)
+void route_read_gateway(struct nexthop *nexthop, int af, const struct nlattr *const *attributes)
 {
 	nexthop->routed = attributes[RTA_GATEWAY] || attributes[RTA_VIA];
 	nexthop->via = nexthop->destination;

@@ -62,6 +62,8 @@ struct route_branches {
 	uint32_t object; /* not 0 if the route only names a next hop object */
 };
 
+/* Sets `routed` and `via` from a route's attributes. */
+void route_read_gateway(struct nexthop *nexthop, int af, const struct nlattr *const *attributes);
 /* A netlink_reader for a route with several next hops. */
 void route_branches_read(const struct nlmsghdr *message, void *branches);
 /* Afterwards: adds those of the route's object, if it has one, by way of `cache`. */

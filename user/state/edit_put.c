@@ -14,12 +14,24 @@
 static const char *const service_facts[] = { "name",	   "fingerprint", "shortage",
 					     "handshakes", "sources",	  NULL };
 
-static const char *const backend_facts[] = {
-	"service",	   "reason",  "drained_by", "since",
-	"share",	   "flows",   "half_open",  "flows_age_ms",
-	"unseen_flows_ms", "packets", "bytes",	    "path",
-	"inherited_at_ms", NULL
-};
+static const char *const backend_facts[] = { "service",
+					     "reason",
+					     "drained_by",
+					     "since",
+					     "share",
+					     "flows",
+					     "half_open",
+					     "flows_age_ms",
+					     "unseen_flows_ms",
+					     "packets",
+					     "bytes",
+					     "path",
+					     "inherited_at_ms",
+					     "reply_packets",
+					     "reply_bytes",
+					     "source_ports",
+					     "source_ports_used",
+					     NULL };
 
 static bool member_is(const json_t *object, const char *key, const char *text)
 {

@@ -29,6 +29,7 @@ static bool service_has_ipv6(const json_t *service)
 	return false;
 }
 
+/* Not for NAT, which adds no header and lowers the MSS by itself. */
 static void examine_mtu(const struct exam *exam, const json_t *service, const json_t *backend,
 			const struct link *link)
 {
@@ -77,14 +78,15 @@ static void print_checked_vips(FILE *out, const json_t *service)
 	}
 }
 
-static void print_checked_port(FILE *out, const json_t *service)
+static void print_checked_port(FILE *out, const json_t *service, const json_t *backend)
 {
 	const json_t *check = json_object_get(service, "check");
 	const char *type = field_text(check, "type");
 	char *ports = field_list(service, "ports");
-	long long port = field_number(check, "port") ?: strtoll(ports, NULL, 10);
+	long long own = field_number(backend, "port") ?: field_number(service, "backend_port");
+	long long port = field_number(check, "port") ?: own ?: strtoll(ports, NULL, 10);
 
-	if (port && strcmp(field_text(check, "via"), "direct") != 0)
+	if (port && (field_is_nat(service) || strcmp(field_text(check, "via"), "direct") != 0))
 		fprintf(out, " --port %lld", port);
 	if (port && (!strcmp(type, "tcp") || !strcmp(type, "udp")))
 		fprintf(out, " --protocol %s", type);
@@ -92,8 +94,9 @@ static void print_checked_port(FILE *out, const json_t *service)
 }
 
 /* The command that examines the backend for all that this service needs of it. */
-static char *backend_doctor_command(const json_t *service, const char *address)
+static char *backend_doctor_command(const json_t *service, const json_t *backend)
 {
+	const char *address = field_text(backend, "address");
 	long long tunnel_port = field_number(service, "tunnel_port");
 	const json_t *source;
 	char *command = NULL;
@@ -104,13 +107,14 @@ static char *backend_doctor_command(const json_t *service, const char *address)
 	if (!out)
 		abort();
 	fputs("on that backend: halbach doctor", out);
-	print_checked_vips(out, service);
-	print_checked_port(out, service);
+	if (!field_is_nat(service))
+		print_checked_vips(out, service);
+	print_checked_port(out, service, backend);
 	fprintf(out, " --forward %s", field_text(service, "forward"));
 	json_array_foreach(json_object_get(service, "sources"), i, source)
 		if (!strchr(json_string_value(source), ':') == !strchr(address, ':'))
 			fprintf(out, " --from %s", json_string_value(source));
-	if (tunnel_port != RECEIVER_PORT)
+	if (tunnel_port != RECEIVER_PORT && !field_is_nat(service))
 		fprintf(out, " --tunnel-port %lld", tunnel_port);
 	fputs("  # if it finds nothing, the server fails the check, or the network loses its "
 	      "packets",
@@ -123,10 +127,9 @@ static void find_down(const struct exam *exam, const json_t *service, const json
 {
 	char *message = mem_format("it is down in %s: %s", field_text(service, "name"),
 				   field_text(backend, "reason"));
-	const char *address = field_text(backend, "address");
 
-	find_reported(exam->findings, "health", address, message,
-		      backend_doctor_command(service, address));
+	find_reported(exam->findings, "health", field_backend(backend).text, message,
+		      backend_doctor_command(service, backend));
 	free(message);
 }
 
@@ -148,7 +151,7 @@ static void examine_backend(const struct exam *exam, const json_t *service, cons
 			      mem_format("ip route replace %s via GATEWAY src ADDRESS", address));
 	else if (!strcmp(field_text(backend, "state"), "down"))
 		find_down(exam, service, backend);
-	if (link && !*path_error)
+	if (link && !*path_error && !field_is_nat(service))
 		examine_mtu(exam, service, backend, link);
 }
 
@@ -168,6 +171,8 @@ static void examine_service(const struct exam *exam, const json_t *service)
 		failed |= !strcmp(field_text(backend, "state"), "down") ||
 			  *field_text(json_object_get(backend, "path"), "obstacle");
 	}
+	if (field_is_nat(service))
+		doctor_examine_nat_service(exam->host, service, exam->findings);
 	/* The lack of a primary is among the daemon's warnings, and no command here ends it. */
 	failed |= json_is_true(json_object_get(service, "single_primary")) &&
 		  json_is_true(json_object_get(service, "shortage"));
@@ -254,6 +259,7 @@ void doctor_examine_balancer(const struct receiver_host *host, const json_t *sta
 	exam.mtu = doctor_examine_interfaces(host, status, findings);
 	json_array_foreach(json_object_get(status, "services"), i, item)
 		examine_service(&exam, item);
+	doctor_examine_nat_sources(status, findings);
 	json_array_foreach(json_object_get(status, "warnings"), i, item)
 		find_reported(findings, "status", "halbachd", json_string_value(item),
 			      mem_format("%s", ""));

@@ -9,6 +9,7 @@
 #include "cli/output.h"
 #include "cli/receiver/flags.h"
 #include "cli/status.h"
+#include "config/config.h"
 
 void finding_add(json_t *findings, struct finding finding)
 {
@@ -66,18 +67,17 @@ static int choice_parse(struct invocation *call, const char *flag, const char *c
 	const char *text = flag_text(call, flag);
 
 	for (int i = 0; text && words[i]; i++)
-		if (!strcasecmp(text, words[i]))
+		if (*text && !strcasecmp(text, words[i]))
 			return 1 + i;
 	return text ? error_set(&call->err, "--%s: \"%.64s\" is not %s", flag, text, listed) : 0;
 }
 
 static int expectation_parse(struct invocation *call, struct expectation *expected)
 {
-	/* As in enum hb_forward. */
-	static const char *const forwards[] = { "gue", "ipip", "l2", "gre", "fou", NULL };
 	static const char *const protocols[] = { "tcp", "udp", NULL };
 	static const uint8_t numbers[] = { 0, IPPROTO_TCP, IPPROTO_UDP };
-	int forward = choice_parse(call, "forward", forwards, "gue, fou, gre, ipip or l2");
+	int forward = choice_parse(call, "forward", forward_names + 1,
+				   "gue, fou, gre, ipip, l2, nat or dnat");
 	int protocol = choice_parse(call, "protocol", protocols, "tcp or udp");
 
 	if (forward < 0 || protocol < 0 || receiver_flags_parse(call, &expected->config))
@@ -87,17 +87,19 @@ static int expectation_parse(struct invocation *call, struct expectation *expect
 		return error_prefix(&call->err, "--port");
 	expected->forward = forward;
 	expected->protocol = numbers[protocol];
-	if (!expected->config.vips.count &&
+	if (!expected->config.vips.count && !hb_forward_is_nat(expected->forward) &&
 	    (forward || protocol || expected->port || expected->config.sources.count ||
 	     expected->config.ports.count))
-		return error_set(&call->err, "the other flags need --vip");
+		return error_set(&call->err,
+				 "the other flags need --vip, or --forward nat or dnat");
 	return 0;
 }
 
 static json_t *doctor_report(struct receiver_host *host, const json_t *status,
 			     const struct expectation *given)
 {
-	bool backend = given->config.vips.count;
+	bool nat = hb_forward_is_nat(given->forward);
+	bool backend = nat || given->config.vips.count;
 	json_t *findings = json_array();
 	json_t *roles = json_array();
 	const json_t *finding;
@@ -112,7 +114,7 @@ static json_t *doctor_report(struct receiver_host *host, const json_t *status,
 	}
 	if (backend) {
 		json_array_append_new(roles, json_string("backend"));
-		doctor_examine_backend(host, given, findings);
+		(nat ? doctor_examine_nat_backend : doctor_examine_backend)(host, given, findings);
 	}
 	if (!json_array_size(roles))
 		finding_add(
@@ -122,7 +124,7 @@ static json_t *doctor_report(struct receiver_host *host, const json_t *status,
 				mem_format("it has no daemon, no balancer program and no receiver"),
 				mem_format("start halbachd, or run \"halbach receiver add\"; for a "
 					   "backend without a receiver, run \"halbach doctor --vip "
-					   "VIP\""),
+					   "VIP\", or under NAT \"halbach doctor --forward nat\""),
 				false });
 	json_array_foreach(findings, i, finding)
 		healthy &= !strcmp(field_text(finding, "severity"), "note");

@@ -38,9 +38,17 @@ void doctor_examine_balancer(const struct receiver_host *host, const json_t *sta
 /* The part of that which is about interfaces. Gives the greatest MTU that packets arrive with. */
 uint32_t doctor_examine_interfaces(const struct receiver_host *host, const json_t *status,
 				   json_t *findings);
+/* The parts that are about NAT. */
+void doctor_examine_nat_sources(const json_t *status, json_t *findings);
+void doctor_examine_nat_service(const struct receiver_host *host, const json_t *service,
+				json_t *findings);
 /* Each receiver; and with VIPs, a backend that uses the kernel's own tunnel devices, or none. */
 void doctor_examine_backend(struct receiver_host *host, const struct expectation *expected,
 			    json_t *findings);
-/* The part of that which comes after unwrapping: the firewall and the server. */
+/* In place of that, under nat or dnat. */
+void doctor_examine_nat_backend(struct receiver_host *host, const struct expectation *expected,
+				json_t *findings);
+/* The last part of both: the firewall and the server. Under NAT, the VIPs are the host's addresses.
+ */
 void doctor_examine_server(const struct receiver_host *host, const struct expectation *expected,
 			   json_t *findings);

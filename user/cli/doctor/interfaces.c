@@ -18,6 +18,7 @@ struct exam {
 	const struct receiver_host *host;
 	json_t *findings;
 	bool native; /* on some interface */
+	bool nat_fits; /* all services use NAT, and it makes no packet longer */
 };
 
 static void examine_veth(const struct exam *exam, const struct link *veth, bool inward, bool tagged)
@@ -50,6 +51,16 @@ static void examine_veth(const struct exam *exam, const struct link *veth, bool 
 		     .fix = mem_format("%sip link set %s mtu %u", peer.prefix, name, veth->mtu));
 }
 
+static void examine_carrier(const struct exam *exam, const struct link *link)
+{
+	if (!link->up)
+		find(exam->findings, "link", link->name, mem_format("it is down"),
+		     .fix = mem_format("ip link set %s up", link->name));
+	else if (!link->carrier)
+		find(exam->findings, "link", link->name, mem_format("it has no carrier"),
+		     .fix = mem_format("check its cable, and the switch's port"));
+}
+
 /* `inward`: clients' packets arrive by it. */
 static void examine_link(const struct exam *exam, const struct link *link, bool inward)
 {
@@ -58,12 +69,7 @@ static void examine_link(const struct exam *exam, const struct link *link, bool 
 
 	if (!link || !base)
 		return;
-	if (!link->up)
-		find(exam->findings, "link", link->name, mem_format("it is down"),
-		     .fix = mem_format("ip link set %s up", link->name));
-	else if (!link->carrier)
-		find(exam->findings, "link", link->name, mem_format("it has no carrier"),
-		     .fix = mem_format("check its cable, and the switch's port"));
+	examine_carrier(exam, link);
 	array_for_each(port, &exam->host->links)
 		if (link_is_port(port, base) && port->kind == LINK_VETH)
 			examine_veth(exam, port, inward, tags);
@@ -159,12 +165,18 @@ static void examine_interface(const struct exam *exam, const struct link *link,
 			      const json_t *interface)
 {
 	const struct link *base = links_base(&exam->host->links, link, NULL);
+	bool lacks_headroom = base && json_is_true(json_object_get(interface, "lacks_headroom"));
 
 	if (strcmp(field_text(interface, "state"), "attached") != 0) {
 		examine_unattached(exam, base, interface);
 		return;
 	}
-	if (base && json_is_true(json_object_get(interface, "lacks_headroom")))
+	if (lacks_headroom && exam->nat_fits)
+		find(exam->findings, "generic", base->name,
+		     mem_format("XDP runs in generic mode, which its driver needs for tunnels but "
+				"not for these services"),
+		     .fix = mem_format(GO_NATIVE), .note = true);
+	else if (lacks_headroom)
 		examine_headroom(exam, base, field_text(interface, "reason"));
 	else if (base && !strcmp(field_text(interface, "mode"), "generic"))
 		examine_generic(exam, base, interface);
@@ -173,7 +185,7 @@ static void examine_interface(const struct exam *exam, const struct link *link,
 
 static void examine_egress(const struct exam *exam, const json_t *status)
 {
-	json_t *egress = json_object();
+	json_t *egress = json_object(); /* by device: whether XDP sends by it, or only the detour */
 	const json_t *backend;
 	const char *name;
 	json_t *item;
@@ -181,19 +193,65 @@ static void examine_egress(const struct exam *exam, const json_t *status)
 	size_t j;
 
 	json_array_foreach(json_object_get(status, "services"), i, item)
-		json_array_foreach(json_object_get(item, "backends"), j, backend)
-			json_object_set_new(
-				egress, field_text(json_object_get(backend, "path"), "interface"),
-				json_true());
-	json_object_foreach(egress, name, item)
-		examine_link(exam, links_find(&exam->host->links, name), false);
+		json_array_foreach(json_object_get(item, "backends"), j, backend) {
+			const json_t *path = json_object_get(backend, "path");
+
+			name = field_text(path, "interface");
+			if (!json_is_true(json_object_get(egress, name)))
+				json_object_set_new(egress, name,
+						    json_boolean(!json_is_true(
+							    json_object_get(path, "detour"))));
+		}
+	json_object_foreach(egress, name, item) {
+		const struct link *link = links_find(&exam->host->links, name);
+
+		if (json_is_true(item))
+			examine_link(exam, link, false);
+		else if (link)
+			examine_carrier(exam, link);
+	}
 	json_decref(egress);
+}
+
+static bool list_has_family(const json_t *list, bool ipv6)
+{
+	const json_t *item;
+	size_t i;
+
+	json_array_foreach(list, i, item)
+		if (!strchr(json_string_value(item) ?: field_text(item, "address"), ':') == !ipv6)
+			return true;
+	return false;
+}
+
+/* Translating from one family to the other makes the packets of one direction longer. */
+static bool service_fits(const json_t *service)
+{
+	const json_t *backends = json_object_get(service, "backends");
+	const json_t *vips = json_object_get(service, "vips");
+
+	for (int ipv6 = 0; ipv6 < 2; ipv6++)
+		if (list_has_family(vips, ipv6) && list_has_family(backends, !ipv6))
+			return false;
+	return field_is_nat(service) && !strcmp(field_text(service, "proxy_protocol"), "off");
+}
+
+static bool services_fit(const json_t *services)
+{
+	const json_t *service;
+	size_t i;
+
+	json_array_foreach(services, i, service)
+		if (!service_fits(service))
+			return false;
+	return json_array_size(services);
 }
 
 uint32_t doctor_examine_interfaces(const struct receiver_host *host, const json_t *status,
 				   json_t *findings)
 {
-	struct exam exam = { host, findings, .native = false };
+	struct exam exam = { host, findings,
+			     .nat_fits = services_fit(json_object_get(status, "services")) };
 	const json_t *interface;
 	uint32_t mtu = 0;
 	size_t i;

@@ -14,10 +14,11 @@
 #define PORTS_SHOWN_MAX 8
 
 static void examine_firewall(const struct firewall *firewall, const struct receiver_config *served,
-			     uint32_t port, json_t *findings)
+			     const struct expectation *expected, json_t *findings)
 {
 	static const char *const refusals[] = { "drop", "reject", NULL };
 	static const char *const policies[] = { ":INPUT", "input", NULL };
+	uint32_t port = expected->port;
 	char number[sizeof("65535")];
 	size_t shown = 0;
 
@@ -32,8 +33,8 @@ static void examine_firewall(const struct firewall *firewall, const struct recei
 		find(findings, "firewall", "this host",
 		     mem_format("its firewall may refuse clients' packets, or the replies: %.200s",
 				*line),
-		     .fix = mem_format(
-			     "accept the service's port on the VIP, from clients and balancers"),
+		     .fix = mem_format("accept the service's port%s, from clients and balancers",
+				       hb_forward_is_nat(expected->forward) ? "" : " on the VIP"),
 		     .note = true);
 	}
 }
@@ -76,12 +77,13 @@ static void find_no_listener(const struct listeners *listeners, const struct hb_
 	     mem_format("nothing listens there%s%s%s", *other.text ? ", only on " : "", other.text,
 			translated ? ", unless the firewall's NAT takes it elsewhere" : ""),
 	     .fix = mem_format(
-		     "start the server, and have it listen on the VIP or on the wildcard address"),
+		     "start the server, and have it listen on %s or on the wildcard address",
+		     hb_forward_is_nat(expected->forward) ? "this host's address" : "the VIP"),
 	     .note = translated);
 }
 
 static void note_ports(const struct listeners *listeners, const struct receiver_config *served,
-		       json_t *findings)
+		       bool nat, json_t *findings)
 {
 	ARRAY(uint16_t) ports = { 0 };
 	struct short_text list = { "" };
@@ -94,19 +96,21 @@ static void note_ports(const struct listeners *listeners, const struct receiver_
 		snprintf(list.text + strlen(list.text), sizeof(list.text) - strlen(list.text),
 			 " %u", ports.items[i]);
 	find(findings, "listener", "this host",
-	     mem_format("its VIPs have servers on these ports:%s%s", list.text,
-			ports.count > PORTS_SHOWN_MAX ? " and others" : ""),
+	     mem_format("its %s have servers on these ports:%s%s", nat ? "addresses" : "VIPs",
+			list.text, ports.count > PORTS_SHOWN_MAX ? " and others" : ""),
 	     .fix = mem_format("if the service's is not among them, start its server"),
 	     .note = true);
 	free(ports.items);
 }
 
-/* With no port to look for, one server for any VIP will do. */
+/* With no port to look for, or under NAT, one server for any address will do. */
 static void examine_listeners(const struct receiver_config *served,
 			      const struct expectation *expected, bool translated, json_t *findings)
 {
 	struct listeners listeners = { 0 };
 	struct error ignored;
+	bool nat = hb_forward_is_nat(expected->forward);
+	bool each = expected->port && !nat;
 	size_t heard = 0;
 	bool known = (expected->protocol == IPPROTO_UDP ||
 		      !listeners_read(&listeners, IPPROTO_TCP, &ignored)) &&
@@ -116,13 +120,13 @@ static void examine_listeners(const struct receiver_config *served,
 	array_for_each(vip, &served->vips) {
 		if (vip_has_listener(&listeners, vip, expected))
 			heard++;
-		else if (known && expected->port)
+		else if (known && each)
 			find_no_listener(&listeners, vip, expected, translated, findings);
 	}
-	if (known && !heard && !expected->port)
+	if (known && !heard && !each)
 		find_no_listener(&listeners, served->vips.items, expected, translated, findings);
 	else if (known && !expected->port)
-		note_ports(&listeners, served, findings);
+		note_ports(&listeners, served, nat, findings);
 	free(listeners.items);
 }
 
@@ -135,7 +139,7 @@ void doctor_examine_server(const struct receiver_host *host, const struct expect
 	array_for_each(receiver, &host->others)
 		if (!expected->config.vips.count)
 			receiver_config_add(&served, &receiver->config);
-	examine_firewall(&firewall, &served, expected->port, findings);
+	examine_firewall(&firewall, &served, expected, findings);
 	examine_listeners(&served, expected, firewall_translates(&firewall), findings);
 	firewall_free(&firewall);
 	receiver_config_free(&served);
