@@ -79,6 +79,24 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The flow table of {{ $labels.instance }} is too small"
+      - alert: HalbachNatPortsLow
+        expr: 100 * halbach_backend_source_ports_used / halbach_backend_source_ports > 80
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Source ports towards {{ $labels.backend }} of {{ $labels.service }} are running out; add addresses to nat.source"
+      - alert: HalbachNatSessionsLow
+        expr: 100 * halbach_nat_sessions / halbach_nat_sessions_capacity > 80
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is running out of NAT sessions; raise nat.sessions, or lower idle.udp"
+      - alert: HalbachNatFull
+        expr: rate(halbach_drops_total{reason=~"nat_ports_full|nat_sessions_full"}[1m]) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} drops new flows as {{ $labels.reason }}; halbach status has the remedy"
       - alert: HalbachGenericMode
         expr: halbach_interface_xdp_mode{mode="generic"} == 1
         for: 10m

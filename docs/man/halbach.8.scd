@@ -59,6 +59,9 @@ or _/run/halbach/control.sock_.
 *which* *tcp*|*udp* _SOURCE_:_PORT_ _VIP_:_PORT_
 	Where a flow goes, and why.
 
+*flows* [_SERVICE_] [*--backend* _ADDRESS_[:_PORT_]] [*--client* _CIDR_] [*--limit* _N_]
+	List NAT sessions: 1,000 of them, or up to 100,000 with *--limit*.
+
 *events* [*--since* _TIME_] [*--follow*]
 	Recent changes. _TIME_ is a duration like 10m, or a local time like 14:30.
 
@@ -67,7 +70,7 @@ or _/run/halbach/control.sock_.
 
 *doctor* [*--vip* _VIP_]... [*--port* _N_] [*--protocol* *tcp*|*udp*] [*--forward* _MODE_] [*--from* _ADDRESS_]... [*--tunnel-port* _N_]...
 	On a balancer or a backend: name what stops packets, and the fix. The options say what a backend
-	must serve.
+	must serve. With *--forward nat* or *dnat* it needs no *--vip*.
 
 *ready* [*--wait* [*--timeout* _TIME_]]
 	Succeed if this balancer should get traffic.

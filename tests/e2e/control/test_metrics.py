@@ -145,6 +145,7 @@ def test_every_shipped_query_finds_its_series_in_prometheus(lab, exporting):
     fail_checks(lab.backends[0])
     add_checked(exporting, lab.backends[:2], "db", ports=[1], single_primary=True,
                 check={"type": "tcp", "port": ECHO_PORT})
+    exporting.api("PUT", "/v1/services/nat", service(lab.backends, ports=[2], forward="nat"))
     wait_state(exporting, lab.backends[0], "replica", "db")
     wait_state(exporting, lab.backends[1], "up", "db")
     config = exporting.directory / "prometheus.yml"
