@@ -1,37 +1,22 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """The metrics, and the rules and dashboard that the docs ship, against a real Prometheus."""
 
-import http.client
 import json
 import re
-from contextlib import closing
 from urllib.parse import quote
 
 import pytest
 import yaml
 
 from checking import add_checked, checked, fail_checks, wait_state
-from lab import ECHO_PORT, ROOT, Connection, run, start_echo, wait_for
+from lab import ECHO_PORT, ROOT, run, start_echo, wait_for
+from observing import fetch, scrape
 from scenario import assert_dropped, fingerprint, held_flows, refusal, service, write_config
 
 pytestmark = pytest.mark.shared_lab
 
 EXAMPLES = ROOT / "docs/examples"
 SECRET = "correcthorse"
-
-
-def fetch(host, port, path, method="GET"):
-    with closing(http.client.HTTPConnection("localhost")) as connection:
-        connection.sock = Connection(host, "127.0.0.1", port).socket
-        connection.request(method, path)
-        response = connection.getresponse()
-        return response.status, response.read().decode()
-
-
-def scrape(balancer, port=9465):
-    lines = fetch(balancer, port, "/metrics")[1].splitlines()
-    return {name.removeprefix("halbach_"): float(value)
-            for name, value in (line.rsplit(" ", 1) for line in lines if line[0] != "#")}
 
 
 @pytest.fixture

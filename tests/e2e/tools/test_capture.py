@@ -1,40 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """`halbach capture`, read back with tshark."""
 
-import signal
 import socket
 import struct
 import subprocess
-from contextlib import contextmanager
 
 import pytest
 
-from lab import ECHO_PORT, HALBACH, OUTSIDE, VIP, VIP4, Connection, Datagrams, run, wait_for
+from lab import ECHO_PORT, HALBACH, OUTSIDE, VIP, VIP4, Connection, Datagrams, wait_for
+from observing import capturing, start_capture
 from packet.kernel import XdpProgram
 from scenario import add_service, is_answered, named, refusal
 
 pytestmark = pytest.mark.shared_lab
-
-
-def start(balancer, *options):
-    log = balancer.directory / "capture.log"
-    log.unlink(missing_ok=True)
-    process = balancer.spawn(HALBACH, "capture", "--output", balancer.directory / "out.pcapng",
-                             *options, log=log.name)
-    wait_for(lambda: "capturing" in log.read_text(), "the capture to begin")
-    return process
-
-
-@contextmanager
-def capturing(balancer, *options, fields=()):
-    """Gives a list that is then filled with each packet's comment and fields."""
-    process, packets = start(balancer, *options), []
-    yield packets
-    process.send_signal(signal.SIGINT)
-    assert process.wait(30) == 0
-    shown = run("tshark", "-n", "-r", balancer.directory / "out.pcapng", "-T", "fields",
-                *(f"-e{field}" for field in ("frame.comment", *fields))).stdout
-    packets += [tuple(line.split("\t")) for line in shown.splitlines()]
 
 
 def send(lab, count, port=ECHO_PORT, source="", vip=VIP4):
@@ -132,7 +110,7 @@ def test_it_is_off_again_when_the_command_dies(lab, serving):
         return struct.unpack_from("<Q", value)[0]
 
     assert not lease()
-    process = start(serving)
+    process = start_capture(serving)
     assert lease() and "another capture" in refusal(serving, "capture", "--output", "/dev/null")
     process.kill()
     wait_for(lambda: is_answered(lab) and not lease(), "the capture to lapse")
@@ -153,6 +131,6 @@ def test_a_stalled_reader_does_not_keep_it_from_ending(lab, serving):
 @pytest.mark.parametrize("words, cause", [(["service", "remove", "echo"], "has been removed"),
                                           (["detach"], "has been detached")])
 def test_it_ends_when_there_is_nothing_left_to_see(serving, words, cause):
-    process = start(serving, "--service", "echo")
+    process = start_capture(serving, "--service", "echo")
     serving.cli(*words)
     assert process.wait(30) == 1 and cause in (serving.directory / "capture.log").read_text()

@@ -1,30 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """`top`, `events --since`, `which` and completion, as people use them."""
 
-import re
 import time
 
 import pytest
 
-from lab import BUILD, HALBACH, ROOT, VIP4, Connection, wait_for
+from lab import HALBACH, ROOT, VIP4, Connection, wait_for
+from observing import Terminal
 from scenario import add_service, light_load, named, which
 
 pytestmark = pytest.mark.shared_lab
-
-
-class Terminal:
-    def __init__(self, host, command, columns=120, rows=12):
-        self.host = host
-        self.tmux("new-session", "-d", "-x", columns, "-y", rows, "env", "LANG=C.UTF-8",
-                  f"HALBACH_SOCKET={host.control_socket}", f"PATH={BUILD}:/usr/bin:/bin",
-                  "sh", "-c", command + '; echo "ended with $?"; read -r _')
-
-    def tmux(self, *words):
-        return self.host.run("tmux", "-u", "-f", "/dev/null", "-S", self.host.directory / "tmux",
-                             *words).stdout
-
-    def wait(self, pattern):
-        return wait_for(lambda: re.search(pattern, self.tmux("capture-pane", "-p"), re.M), pattern)
 
 
 def test_top(lab, serving):
