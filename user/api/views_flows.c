@@ -51,12 +51,12 @@ static int services_choose(const struct view *view, const struct applied_service
 	return 0;
 }
 
-/* A bare address stands for all its ports. */
+/* By the port that the session goes to, which the backend need not be listed with. */
 static bool session_has_backend(const struct session_view *session,
 				const struct hb_backend_key *key)
 {
-	return addr_equal(&session->backend.address, &key->address) &&
-	       (!key->port || key->port == session->backend_port);
+	return backend_key_names(key, &(struct hb_backend_key){ .address = session->backend.address,
+								.port = session->backend_port });
 }
 
 static bool session_take(void *context, const struct session_view *session)

@@ -111,7 +111,7 @@ static json_t *question_answer(struct view *view, const struct question *questio
 			       const struct plan_service *service)
 {
 	const struct hb_tuple tuple = question_tuple(question);
-	struct flow_choice choice = { .tracked = false };
+	struct flow_choice choice;
 	const char *reason;
 	int result =
 		inspect_flow(view->snapshot->dataplane, service->id, &tuple, &choice, view->err);
@@ -157,6 +157,9 @@ json_t *view_which(struct view *view)
 	if (!vip)
 		explanation =
 			"the destination is not a VIP, so the packet goes to this host's stack";
+	else if (!vip->serves)
+		explanation = "the destination is no VIP, but a source address of NAT, which takes "
+			      "only backends' replies";
 	else if (vip->local)
 		explanation = "no service has that protocol and port, and the VIP is also this "
 			      "host's address";

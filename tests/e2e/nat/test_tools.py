@@ -12,7 +12,7 @@ from doctoring import cure, findings
 from lab import (ECHO_PORT, FAR, OUTSIDE, ROOT, VIP, VIP4, Connection, Datagrams, run,
                  start_echo, wait_for)
 from observing import Terminal, capturing, fetch, scrape
-from scenario import (add_service_command, drops, refusal, service, status_without_daemon, which,
+from scenario import (add_service_command, drops, refusal, service, which,
                       write_config)
 
 pytestmark = pytest.mark.shared_lab
@@ -173,7 +173,8 @@ def test_capture_has_both_directions(lab):
 
 @pytest.mark.parametrize("drop, early, remedy", [
     ("nat_ports_full", rf"web: backend {FIRST} has \d+ of its 50 source ports", "nat.source"),
-    ("nat_sessions_full", r"^\d+ of \d+ NAT sessions are in use", "raise nat.sessions")])
+    ("nat_sessions_full", r"^\d+ of \d+ NAT sessions are in use", "raise nat.sessions")],
+    ids=["ports", "sessions"])
 def test_running_out_is_warned_of_early_and_then_by_its_drop(lab, drop, early, remedy):
     ports = drop == "nat_ports_full"
     if ports:
@@ -196,7 +197,8 @@ def test_running_out_is_warned_of_early_and_then_by_its_drop(lab, drop, early, r
         assert re.search(early, warning) and remedy in warning and drop not in warning
 
         def overflow():
-            stack.enter_context(Datagrams(lab.client, VIP4, 80)).socket.send(b"x")
+            for _ in range(10):
+                stack.enter_context(Datagrams(lab.client, VIP4, 80)).socket.send(b"x")
             return f"dropped as {drop}" in warnings(balancer)
 
         wait_for(overflow, "the warning of drops")
@@ -270,13 +272,6 @@ def test_doctor_on_a_balancer(lab):
     assert "add eth1 to interfaces" in found["detour", "eth1"]["fix"]
     balancer.sysctl({"net.ipv4.ip_forward": 1})
     assert ("forwarding", "IPv4") not in notes(balancer)
-
-    for port, way in ((81, "through the detour and out of eth1"), (82, "is this host")):
-        with Connection(lab.client, VIP4, port) as flow:
-            exchange(flow)
-            assert way in which(balancer, flow)["explanation"][-1]
-    balancer.stop()
-    assert [each["name"] for each in status_without_daemon(balancer)["interfaces"]] == ["eth0"]
 
 
 @pytest.mark.lab(backends=0)

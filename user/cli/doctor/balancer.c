@@ -171,8 +171,6 @@ static void examine_service(const struct exam *exam, const json_t *service)
 		failed |= !strcmp(field_text(backend, "state"), "down") ||
 			  *field_text(json_object_get(backend, "path"), "obstacle");
 	}
-	if (field_is_nat(service))
-		doctor_examine_nat_service(exam->host, service, exam->findings);
 	/* The lack of a primary is among the daemon's warnings, and no command here ends it. */
 	failed |= json_is_true(json_object_get(service, "single_primary")) &&
 		  json_is_true(json_object_get(service, "shortage"));
@@ -257,8 +255,11 @@ void doctor_examine_balancer(const struct receiver_host *host, const json_t *sta
 				"kept up"),
 		     .fix = mem_format("systemctl start halbachd"));
 	exam.mtu = doctor_examine_interfaces(host, status, findings);
-	json_array_foreach(json_object_get(status, "services"), i, item)
+	json_array_foreach(json_object_get(status, "services"), i, item) {
 		examine_service(&exam, item);
+		if (field_is_nat(item))
+			doctor_examine_nat_service(host, status, item, findings);
+	}
 	doctor_examine_nat_sources(status, findings);
 	json_array_foreach(json_object_get(status, "warnings"), i, item)
 		find_reported(findings, "status", "halbachd", json_string_value(item),

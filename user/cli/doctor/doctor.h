@@ -40,8 +40,8 @@ uint32_t doctor_examine_interfaces(const struct receiver_host *host, const json_
 				   json_t *findings);
 /* The parts that are about NAT. */
 void doctor_examine_nat_sources(const json_t *status, json_t *findings);
-void doctor_examine_nat_service(const struct receiver_host *host, const json_t *service,
-				json_t *findings);
+void doctor_examine_nat_service(const struct receiver_host *host, const json_t *status,
+				const json_t *service, json_t *findings);
 /* Each receiver; and with VIPs, a backend that uses the kernel's own tunnel devices, or none. */
 void doctor_examine_backend(struct receiver_host *host, const struct expectation *expected,
 			    json_t *findings);

@@ -34,19 +34,33 @@ void doctor_examine_nat_sources(const json_t *status, json_t *findings)
 	}
 }
 
-static void note_detour(const struct links *links, const struct link *link, json_t *findings)
+static bool link_is_listed(const json_t *status, const struct link *link)
+{
+	const json_t *interface;
+	size_t i;
+
+	json_array_foreach(json_object_get(status, "interfaces"), i, interface)
+		if (!strcmp(field_text(interface, "name"), link->name))
+			return true;
+	return false;
+}
+
+static void note_detour(const struct links *links, const json_t *status, const struct link *link,
+			json_t *findings)
 {
 	const struct link *below =
 		link->kind == LINK_VLAN ? links_find_index(links, link->parent) : link;
-	bool bridge = below && below->kind == LINK_BRIDGE;
+	const char *cause = link_is_listed(status, link) ? "native XDP cannot send by it" : NULL;
 
+	if (below && below->kind == LINK_BRIDGE)
+		cause = "it is a bridge";
 	find(findings, "detour", link->name,
-	     mem_format("it is %s, so NAT reaches the backends behind it through the kernel, which "
+	     mem_format("%s, so NAT reaches the backends behind it through the kernel, which "
 			"works but is slower",
-			bridge ? "a bridge" : "not in interfaces"),
-	     .fix = bridge ? mem_format("%s", "")
-			   : mem_format("for speed, add %s to interfaces, then: halbach reload",
-					link->name),
+			cause ?: "it is not in interfaces"),
+	     .fix = cause ? mem_format("%s", "")
+			  : mem_format("for speed, add %s to interfaces, then: halbach reload",
+				       link->name),
 	     .note = true);
 }
 
@@ -93,8 +107,8 @@ static void note_return_route(const json_t *service, json_t *findings)
 	free(sources);
 }
 
-void doctor_examine_nat_service(const struct receiver_host *host, const json_t *service,
-				json_t *findings)
+void doctor_examine_nat_service(const struct receiver_host *host, const json_t *status,
+				const json_t *service, json_t *findings)
 {
 	bool dnat = !strcmp(field_text(service, "forward"), "dnat");
 	const json_t *backend;
@@ -107,7 +121,7 @@ void doctor_examine_nat_service(const struct receiver_host *host, const json_t *
 		const struct link *link = links_find(&host->links, field_text(path, "interface"));
 
 		if (link && json_is_true(json_object_get(path, "detour")))
-			note_detour(&host->links, link, findings);
+			note_detour(&host->links, status, link, findings);
 		if (link && dnat)
 			examine_forwarding(link, strchr(field_text(backend, "address"), ':'),
 					   findings);
