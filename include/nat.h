@@ -182,7 +182,9 @@ struct hb_nat_source {
 struct hb_nat {
 	__u32 client_mtu; /* the smallest among the devices that requests come in on */
 	__u32 loop_ifindex; /* the end of the detour that runs this program, or 0 */
-	__u32 unused[14];
+	__u32 entry_ifindex; /* its other end */
+	__u32 pair_number; /* which gives the two their names */
+	__u32 unused[12];
 	struct hb_nat_source sources[HB_NAT_SOURCES];
 	__u8 has_backend[1 << 14]; /* by hb_cache_hash(): replies may come from such an address */
 };

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The balancer's entry points. The fast path calls the pipeline for what it cannot do itself. */
+#include "balancer/detour/deliver.h"
+#include "balancer/detour/divert.h"
 #include "balancer/fastpath.h"
 
 SEC("xdp")
@@ -30,6 +32,25 @@ SEC("socket")
 int halbach_flush(const struct __sk_buff *skb)
 {
 	return log_flush(skb->mark);
+}
+
+/* The detour's filters: two for the devices that it serves, and one for its own ends. */
+SEC("tc")
+int halbach_enter(struct __sk_buff *skb)
+{
+	return detour_divert(skb, false);
+}
+
+SEC("tc")
+int halbach_leave(struct __sk_buff *skb)
+{
+	return detour_divert(skb, true);
+}
+
+SEC("tc")
+int halbach_deliver(struct __sk_buff *skb)
+{
+	return detour_deliver(skb);
 }
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";

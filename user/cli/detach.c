@@ -5,6 +5,8 @@
 #include "dataplane/attach.h"
 #include "dataplane/device_changes.h"
 #include "dataplane/iface_lock.h"
+#include "dataplane/tc/detour_devices.h"
+#include "dataplane/tc/detour_pair.h"
 #include "dataplane/tc/probe_prog.h"
 #include "net/announced_routes.h"
 #include "net/multicast.h"
@@ -48,6 +50,23 @@ static struct programs programs_adopt(const struct links *links)
 	return programs;
 }
 
+/* The filters of the first may have outlived their pair. It brings `links` up to date. */
+static int detach_detours(struct netlink *netlink, struct links *links, json_t *changes,
+			  struct error *err)
+{
+	for (int number = 0; number < DETOUR_PAIRS; number++) {
+		struct detour_pair pair = detour_pair_find(links, number);
+
+		if ((pair.loop || !number) && detour_remove(netlink, links, number, err))
+			return -1;
+		if (pair.loop)
+			json_array_append_new(
+				changes,
+				json_sprintf("%s, %s: removed", pair.entry->name, pair.loop->name));
+	}
+	return links_read(netlink, links, err);
+}
+
 static int detach_links(struct netlink *netlink, struct links *links,
 			const struct addresses *addresses, json_t *changes, struct error *err)
 {
@@ -57,6 +76,8 @@ static int detach_links(struct netlink *netlink, struct links *links,
 		return -1;
 	if (withdrawn)
 		json_array_append_new(changes, json_sprintf("%d routes withdrawn", withdrawn));
+	if (detach_detours(netlink, links, changes, err))
+		return -1;
 	array_for_each(link, links) {
 		int removed = attach_remove(links, link, err);
 

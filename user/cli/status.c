@@ -8,6 +8,7 @@
 #include "cli/client.h"
 #include "cli/output.h"
 #include "dataplane/attach.h"
+#include "dataplane/tc/detour_pair.h"
 
 /* In its largest unit only. */
 static struct short_text age_text(long long since)
@@ -258,7 +259,8 @@ json_t *status_without_daemon(struct invocation *call)
 	int result = netlink ? links_read(netlink, &links, &err) : -1;
 
 	for (size_t i = 0; i < links.count && !result; i++)
-		result = status_add_link(status, &links.items[i], &err);
+		if (detour_pair_number(&links, &links.items[i]) < 0)
+			result = status_add_link(status, &links.items[i], &err);
 	free(links.items);
 	netlink_close(netlink);
 	if (!result)

@@ -323,6 +323,13 @@ static int object_load(struct halbach_bpf *object, uint32_t service_map_slots, s
 	return result;
 }
 
+static void object_choose_detour(struct halbach_bpf *object, bool wanted)
+{
+	bpf_program__set_autoload(object->progs.halbach_enter, wanted);
+	bpf_program__set_autoload(object->progs.halbach_leave, wanted);
+	bpf_program__set_autoload(object->progs.halbach_deliver, wanted);
+}
+
 static int program_load_object(struct program *program, const struct program *previous,
 			       const struct program_sizes *sizes, struct error *err)
 {
@@ -349,6 +356,7 @@ static int program_load_object(struct program *program, const struct program *pr
 	object->rodata_hb_root->config = program->config;
 	/* The multi-buffer program works at any MTU, so that can change while it is attached. */
 	bpf_program__set_autoload(object->progs.halbach, false);
+	object_choose_detour(object, program->config.nat.slots);
 	if (object_load(object, sizes->service_map_slots, err))
 		return -1;
 	for (int map = 0; map < MAP_COUNT; map++) {
@@ -373,6 +381,11 @@ struct program *program_load(const struct program *previous, const struct progra
 int program_xdp_fd(const struct program *program)
 {
 	return bpf_program__fd(program->object->progs.halbach_frags);
+}
+
+int program_tc_fd(const struct program *program, const char *name)
+{
+	return bpf_program__fd(bpf_object__find_program_by_name(program->object->obj, name));
 }
 
 /* Runs one of the socket filters that exist only for the daemon to run. */
@@ -430,6 +443,7 @@ struct halbach_bpf *program_open_copy(const struct program *program, struct erro
 	bpf_program__set_autoload(copy.object->progs.halbach, false);
 	bpf_program__set_autoload(copy.object->progs.halbach_clock, false);
 	bpf_program__set_autoload(copy.object->progs.halbach_flush, false);
+	object_choose_detour(copy.object, false);
 	for (int map = 0; map < MAP_COUNT; map++) {
 		if (program_inherit_map(&copy, map, program->maps[map], err)) {
 			halbach_bpf__destroy(copy.object);

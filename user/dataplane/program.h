@@ -95,6 +95,8 @@ int service_map_create(uint32_t slots, struct error *err);
 struct program_sizes program_sizes(const struct program *program);
 bool program_has_sizes(const struct program *program, const struct program_sizes *sizes);
 int program_xdp_fd(const struct program *program);
+/* One of the detour's, which are loaded only for NAT. */
+int program_tc_fd(const struct program *program, const char *name);
 /* The flow table's clock. */
 int program_now(const struct program *program, uint32_t *now, struct error *err);
 /* The NAT sessions' clock. */

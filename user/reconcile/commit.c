@@ -5,6 +5,7 @@
 
 #include "reconcile/announce.h"
 #include "reconcile/failover.h"
+#include "reconcile/nat/detour_needs.h"
 #include "reconcile/planner.h"
 #include "reconcile/table_build.h"
 #include "reconcile/upkeep.h"
@@ -25,6 +26,8 @@ struct commit {
 	struct lineage lineage; /* from the published services */
 	const struct applied_state *published; /* the last one that has been caught up with */
 	struct failover failover;
+	struct detour_devices detour_needs;
+	bool detour_grows; /* beyond what the published state needs */
 };
 
 /* Failovers have gone on while the tables were built, and must not be undone by them. */
@@ -77,9 +80,28 @@ static int commit_prepare(struct commit *commit)
 					  &commit->pass->err);
 }
 
+/* Only a change that asks for more of the detour fails with it. Upkeep reports other failures. */
+static int commit_open_detour(struct commit *commit)
+{
+	const struct program *program = commit->dataplane->program;
+	struct reconciler *reconciler = commit->reconciler;
+	struct error err;
+
+	if (!program || !program->config.nat.slots ||
+	    !interfaces_are_wanted(&reconciler->interfaces) ||
+	    !detour_open(&reconciler->detour, reconciler->netlink, &commit->detour_needs, program,
+			 &err))
+		return 0;
+	return commit->detour_grows && commit->pass->has_changes
+		       ? error_set(&commit->pass->err, "%s", err.text)
+		       : 0;
+}
+
 /* All that may take long, before `writing` is taken. */
 static int commit_approach(struct commit *commit)
 {
+	if (commit->detour_grows && commit_open_detour(commit))
+		return -1;
 	for (int round = 0; round < CATCH_UP_ROUNDS; round++) {
 		int wait_ms = commit_prepare(commit);
 
@@ -131,8 +153,10 @@ static int commit_program(struct commit *commit)
 	struct links *links = &commit->applied->net.links;
 	struct dataplane *dataplane = commit->dataplane;
 	struct pass *pass = commit->pass;
+	bool is_new = dataplane->spare || !pass->published;
 
 	if (dataplane_commit_program(dataplane, &commit->applied->plan, &pass->err) ||
+	    (is_new && commit_open_detour(commit)) ||
 	    interfaces_attach(interfaces, config, pass_previous_config(pass), links,
 			      dataplane->program, &pass->err)) {
 		if (dataplane->spare)
@@ -242,13 +266,16 @@ int commit_run(struct pass *pass)
 		.published = shared_hold(pass->published),
 		.failover = { pass->reconciler, pass->model, &pass->applied->plan,
 			      .staged = &dataplane->staging },
+		.detour_needs = detour_needs(pass->applied),
 	};
 	struct error err;
 	int result;
 
-	if (pass->published)
+	if (pass->published) {
 		commit.lineage =
 			lineage_find(&pass->published->model->running, &pass->model->running);
+		commit.detour_grows = detour_needs_exceed(&commit.detour_needs, pass->published);
+	}
 	result = commit_approach(&commit) ?: commit_under_lock(&commit);
 	if (!result && dataplane_remove_tables(dataplane, &pass->applied->plan, &err))
 		event_note("problem", NULL,
@@ -256,6 +283,7 @@ int commit_run(struct pass *pass)
 	pass->failed_over |= commit.failover.revised.count > 0;
 	free(commit.failover.revised.items);
 	free(commit.lineage.items);
+	free(commit.detour_needs.items);
 	shared_release(commit.published);
 	return result;
 }

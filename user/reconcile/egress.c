@@ -6,14 +6,34 @@
 #include "dataplane/attach.h"
 #include "util/events.h"
 
+/* Those that XDP may send to itself, and not only by the detour. Sorted. */
+struct direct_backends {
+	struct hb_addr *items;
+	size_t count;
+};
+
+static struct direct_backends direct_backends_list(const struct plan *plan)
+{
+	struct direct_backends direct = { 0 };
+
+	array_for_each(service, &plan->services)
+		array_for_each(backend, &service->backends)
+			if (!(backend->path.flags & HB_PATH_DETOUR))
+				*array_push(&direct) = backend->key.address;
+	addrs_sort_unique(&direct);
+	return direct;
+}
+
+/* Without `direct`, they all are. */
 static void egress_add(struct egress_links *egress, const struct links *links,
-		       const struct nexthops *nexthops)
+		       const struct nexthops *nexthops, const struct direct_backends *direct)
 {
 	array_for_each(nexthop, nexthops) {
 		const struct link *base =
 			links_base(links, links_find_index(links, nexthop->ifindex), NULL);
 
-		if (base && base->ethernet && !nexthop->error && !nexthop->local)
+		if (base && base->ethernet && !nexthop->error && !nexthop->local &&
+		    (!direct || addrs_search(direct, &nexthop->destination)))
 			(void)array_intern(egress, &base->ifindex);
 	}
 }
@@ -32,14 +52,18 @@ static bool egress_are_native(const struct net_snapshot *net, const struct confi
 
 /* Generic XDP can send by any device. */
 static struct egress_links egress_needed(const struct net_snapshot *net,
-					 const struct config *config)
+					 const struct config *config, const struct plan *plan)
 {
+	struct direct_backends direct = { 0 };
 	struct egress_links needed = { 0 };
 
-	if (egress_are_native(net, config)) {
-		egress_add(&needed, &net->links, &net->backends);
-		egress_add(&needed, &net->links, &net->multipath);
-	}
+	if (!egress_are_native(net, config))
+		return needed;
+	if (plan->nat.sessions)
+		direct = direct_backends_list(plan);
+	egress_add(&needed, &net->links, &net->backends, plan->nat.sessions ? &direct : NULL);
+	egress_add(&needed, &net->links, &net->multipath, plan->nat.sessions ? &direct : NULL);
+	free(direct.items);
 	return needed;
 }
 
@@ -71,9 +95,10 @@ static struct link *egress_link(const struct net_snapshot *net, uint32_t ifindex
 	return (struct link *)links_find_index(&net->links, ifindex);
 }
 
-void egress_open(struct egress_links *egress, struct net_snapshot *net, const struct config *config)
+void egress_open(struct egress_links *egress, struct net_snapshot *net, const struct config *config,
+		 const struct plan *plan)
 {
-	struct egress_links needed = egress_needed(net, config);
+	struct egress_links needed = egress_needed(net, config, plan);
 	struct error refusal;
 
 	array_for_each(ifindex, &needed) {
@@ -99,10 +124,10 @@ void egress_open(struct egress_links *egress, struct net_snapshot *net, const st
 }
 
 json_t *egress_close_unused(struct egress_links *egress, struct net_snapshot *net,
-			    const struct config *config, bool wanted)
+			    const struct config *config, const struct plan *plan, bool wanted)
 {
 	struct egress_links needed =
-		wanted ? egress_needed(net, config) : (struct egress_links){ 0 };
+		wanted ? egress_needed(net, config, plan) : (struct egress_links){ 0 };
 	json_t *names = json_array();
 
 	array_for_each(ifindex, egress) {

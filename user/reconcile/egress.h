@@ -3,6 +3,7 @@
 #pragma once
 
 #include "dataplane/iface_lock.h"
+#include "dataplane/plan.h"
 #include "reconcile/net_snapshot.h"
 
 struct egress_links {
@@ -14,8 +15,8 @@ struct egress_links {
 void egress_adopt(struct egress_links *egress, const struct links *links,
 		  const struct iface_locks *locks);
 /* Before planning. It notes the links that cannot be readied in `net->dead_ends`. */
-void egress_open(struct egress_links *egress, struct net_snapshot *net,
-		 const struct config *config);
+void egress_open(struct egress_links *egress, struct net_snapshot *net, const struct config *config,
+		 const struct plan *plan);
 /* After publishing. Without `wanted`, it lets go of them all. It gives the names of those left. */
 json_t *egress_close_unused(struct egress_links *egress, struct net_snapshot *net,
-			    const struct config *config, bool wanted);
+			    const struct config *config, const struct plan *plan, bool wanted);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "dataplane/tc/detour_pair.h"
 #include "net/drivers.h"
 #include "reconcile/link_offloads.h"
 #include "util/events.h"
@@ -48,6 +49,11 @@ int interfaces_check(const struct interfaces *interfaces, const struct config *c
 			continue;
 		if (!link)
 			return error_set(err, "there is no interface %s", name->text);
+		if (detour_pair_number(links, link) >= 0)
+			return error_set(err,
+					 "%s is Halbach's own, for NAT; list the interfaces that "
+					 "clients' packets come in on",
+					 name->text);
 		if (iface_lock_test(&interfaces->locks, link, err) ||
 		    attach_check(link, &attached, err))
 			return -1;

@@ -122,7 +122,8 @@ static int pass_open_links(struct pass *pass)
 	if (pass_try_interfaces(pass))
 		return -1;
 	if (interfaces_are_wanted(&reconciler->interfaces))
-		egress_open(&reconciler->egress, &applied->net, &pass->model->running);
+		egress_open(&reconciler->egress, &applied->net, &pass->model->running,
+			    &applied->plan);
 	if (applied->net.dead_ends.count) {
 		planner_free(&applied->plan);
 		planner_make(&applied->plan, pass->model, &applied->net);

@@ -67,6 +67,9 @@ int reconciler_open(struct reconciler *reconciler, struct store *store, struct m
 			      previous ? &previous->running : NULL, &links, &running, err))
 		reconciler->dataplane = dataplane_open(running, err);
 	egress_adopt(&reconciler->egress, &links, &reconciler->interfaces.locks);
+	if (reconciler->dataplane)
+		detour_adopt(&reconciler->detour, reconciler->netlink, &links,
+			     &reconciler->interfaces.locks, reconciler->dataplane->program);
 	free(links.items);
 	if (!reconciler->dataplane)
 		return -1;
@@ -111,6 +114,7 @@ void reconciler_close(struct reconciler *reconciler)
 	probe_attach_close(&reconciler->probe_links, reconciler->netlink);
 	dataplane_close(reconciler->dataplane);
 	free(reconciler->egress.items);
+	free(reconciler->detour.devices.items);
 	interfaces_close(&reconciler->interfaces);
 	netlink_close(reconciler->netlink);
 	netlink_close(reconciler->failover_netlink);

@@ -5,6 +5,7 @@
 #include "dataplane/dataplane.h"
 #include "reconcile/applied_state.h"
 #include "reconcile/egress.h"
+#include "reconcile/nat/detour.h"
 #include "reconcile/probe_attach.h"
 #include "reconcile/vip/vip_guard.h"
 #include "state/store.h"
@@ -26,6 +27,7 @@ struct reconciler {
 	struct interfaces interfaces;
 	struct probe_links probe_links;
 	struct egress_links egress;
+	struct detour detour;
 	struct vip_guard *vip_guard;
 	size_t confirmations;
 

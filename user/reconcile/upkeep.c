@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "net/multicast.h"
+#include "reconcile/nat/detour_needs.h"
 
 struct upkeep {
 	struct pass *pass;
@@ -70,7 +71,8 @@ static void upkeep_tend_links(struct upkeep *upkeep)
 	bool attached = applied_is_attached(applied);
 	struct error err;
 
-	applied->egress = egress_close_unused(&reconciler->egress, &applied->net, config, attached);
+	applied->egress = egress_close_unused(&reconciler->egress, &applied->net, config,
+					      &applied->plan, attached);
 	if (!attached)
 		probe_plan_free(probes);
 	if (probe_attach_sync(&reconciler->probe_links, reconciler->netlink, probes, config,
@@ -81,6 +83,23 @@ static void upkeep_tend_links(struct upkeep *upkeep)
 				    mem_format("health checks are suspended: %s", err.text));
 	}
 	upkeep->publication.probe_prog = reconciler->probe_links.probe_prog;
+}
+
+static void upkeep_tend_detour(struct upkeep *upkeep)
+{
+	struct reconciler *reconciler = upkeep->pass->reconciler;
+	const struct program *program = reconciler->dataplane->program;
+	struct applied_state *applied = upkeep->pass->applied;
+	struct detour_devices needs = { 0 };
+	struct error err;
+
+	if (applied_is_attached(applied))
+		needs = detour_needs(applied);
+	if (detour_open(&reconciler->detour, reconciler->netlink, &needs, program, &err))
+		applied_add_problem(applied, true, mem_format("%s", err.text));
+	if (detour_close_unused(&reconciler->detour, reconciler->netlink, &needs, program, &err))
+		applied_add_problem(applied, true, mem_format("%s", err.text));
+	free(needs.items);
 }
 
 static void upkeep_plan_probes(struct upkeep *upkeep)
@@ -102,7 +121,7 @@ struct publication upkeep_run(struct pass *pass, void (*between)(void *context),
 {
 	static void (*const parts[])(struct upkeep *) = { upkeep_plan_probes, upkeep_sort_probes,
 							  upkeep_tend_groups, upkeep_tend_offloads,
-							  upkeep_tend_links };
+							  upkeep_tend_links,  upkeep_tend_detour };
 	struct upkeep upkeep = { .pass = pass };
 
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {

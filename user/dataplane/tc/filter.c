@@ -224,3 +224,31 @@ int tc_qdisc_release(struct netlink *netlink, uint32_t ifindex, struct error *er
 		return error_set(err, "cannot remove the clsact qdisc: %m");
 	return 0;
 }
+
+int tc_filter_ensure(struct netlink *netlink, uint32_t ifindex, const struct tc_kind *kind,
+		     int program_fd, struct error *err)
+{
+	struct tc_filter filter;
+	bool made;
+
+	if (tc_filter_find(netlink, ifindex, kind, &filter, err))
+		return -1;
+	if (filter.program_id == program_id(program_fd) && filter.whole)
+		return 0;
+	if (kind->egress && !tc_qdisc_allows_egress(netlink, ifindex))
+		return error_set(err, "its ingress qdisc takes no egress filter; use a clsact "
+				      "qdisc in its place");
+	return tc_qdisc_ensure(ifindex, &made, err) ?: tc_filter_set(&filter, program_fd, err);
+}
+
+int tc_filter_clear(struct netlink *netlink, uint32_t ifindex, const struct tc_kind *kind,
+		    struct error *err)
+{
+	struct tc_filter filter;
+
+	if (tc_filter_find(netlink, ifindex, kind, &filter, err))
+		return -1;
+	if (!filter.program_id)
+		return 0;
+	return tc_filter_remove(&filter, err) ?: tc_qdisc_release(netlink, ifindex, err);
+}

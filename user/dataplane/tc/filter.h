@@ -33,6 +33,12 @@ int tc_filter_find(struct netlink *netlink, uint32_t ifindex, const struct tc_ki
 /* Adds the filter, or replaces its program between one packet and the next. */
 int tc_filter_set(const struct tc_filter *filter, int program_fd, struct error *err);
 int tc_filter_remove(const struct tc_filter *filter, struct error *err);
+/* Adds the filter and its qdisc, unless that program is wholly in place. */
+int tc_filter_ensure(struct netlink *netlink, uint32_t ifindex, const struct tc_kind *kind,
+		     int program_fd, struct error *err);
+/* Removes the filter if it is there, and then its qdisc unless that holds another. */
+int tc_filter_clear(struct netlink *netlink, uint32_t ifindex, const struct tc_kind *kind,
+		    struct error *err);
 
 /* Gives the device a qdisc for filters. `made` is set only if it had none. */
 int tc_qdisc_ensure(uint32_t ifindex, bool *made, struct error *err);

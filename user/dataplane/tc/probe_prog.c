@@ -12,8 +12,9 @@ struct probe_prog {
 	struct probe_bpf *object;
 };
 
-static const struct tc_kind kinds[] = { { "halbach_in", .egress = false },
-					{ "halbach_out", .egress = true } };
+/* The one that a qdisc may refuse comes first. */
+static const struct tc_kind kinds[] = { { "halbach_out", .egress = true },
+					{ "halbach_in", .egress = false } };
 
 struct probe_prog *probe_prog_open(struct error *err)
 {
@@ -35,19 +36,11 @@ void probe_prog_close(struct probe_prog *probe_prog)
 int probe_prog_attach(const struct probe_prog *probe_prog, struct netlink *netlink,
 		      uint32_t ifindex, struct error *err)
 {
-	if (!tc_qdisc_allows_egress(netlink, ifindex))
-		return error_set(err, "its ingress qdisc takes no egress filter; use a clsact "
-				      "qdisc in its place");
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
 		int fd = bpf_program__fd(bpf_object__find_program_by_name(probe_prog->object->obj,
 									  kinds[i].program));
-		struct tc_filter filter;
-		bool made;
 
-		if (tc_filter_find(netlink, ifindex, &kinds[i], &filter, err))
-			return -1;
-		if ((filter.program_id != program_id(fd) || !filter.whole) &&
-		    (tc_qdisc_ensure(ifindex, &made, err) || tc_filter_set(&filter, fd, err)))
+		if (tc_filter_ensure(netlink, ifindex, &kinds[i], fd, err))
 			return -1;
 	}
 	return 0;
@@ -55,17 +48,10 @@ int probe_prog_attach(const struct probe_prog *probe_prog, struct netlink *netli
 
 int probe_prog_detach(struct netlink *netlink, uint32_t ifindex, struct error *err)
 {
-	bool removed = false;
-
-	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
-		struct tc_filter filter;
-
-		if (tc_filter_find(netlink, ifindex, &kinds[i], &filter, err) ||
-		    (filter.program_id && tc_filter_remove(&filter, err)))
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+		if (tc_filter_clear(netlink, ifindex, &kinds[i], err))
 			return -1;
-		removed |= filter.program_id != 0;
-	}
-	return removed ? tc_qdisc_release(netlink, ifindex, err) : 0;
+	return 0;
 }
 
 static struct hb_probe_key probe_key(const struct probe_flow *flow)
