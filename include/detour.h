@@ -25,4 +25,5 @@ struct hb_detour_device {
 	__u8 mac[6];
 	__u8 diverts; /* a filter takes NAT's incoming frames, so XDP there leaves them alone */
 	__u8 unused;
+	__u32 mtu;
 };

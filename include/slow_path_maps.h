@@ -29,6 +29,8 @@ struct hb_rate {
 #define HB_SLOW_RING_SIZE (2 << 20)
 #define HB_SLOW_FRAME_SMALL 1536
 #define HB_SLOW_FRAME_MAX 16384
+/* For a datagram that connection tracking has joined, and that is to be cut again. */
+#define HB_SLOW_FRAME_JOINED (65536 + 64)
 
 /* `hb_slow`: a ring of these, each followed by its frame. One to be cut has no VLAN tags. */
 struct hb_slow_packet {
@@ -36,7 +38,9 @@ struct hb_slow_packet {
 	__u32 size; /* of the frame */
 	__u32 ports;
 	__u16 mtu; /* if not 0, it is to be cut to this size, and has `ports` and `protocol` */
-	__u16 repeated; /* the bytes of IP headers that every piece needs */
+	/* The bytes of IP headers that every piece needs. In IPv6 40 means: and a fragment header.
+	 */
+	__u16 repeated;
 	__u32 protocol;
 	__u32 tick;
 	__u32 unused;

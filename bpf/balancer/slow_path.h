@@ -31,12 +31,21 @@ static __always_inline bool slow_copy(struct xdp_md *ctx, const struct hb_slow_p
 	return true;
 }
 
+static __always_inline bool slow_copy_any(struct xdp_md *ctx, const struct hb_slow_packet *head)
+{
+	if (head->size <= HB_SLOW_FRAME_SMALL)
+		return slow_copy(ctx, head, HB_SLOW_FRAME_SMALL);
+	if (head->size <= HB_SLOW_FRAME_MAX)
+		return slow_copy(ctx, head, HB_SLOW_FRAME_MAX);
+	/* The daemon replays nothing longer than that. */
+	return head->mtu && head->mtu + ETH_HLEN <= HB_SLOW_FRAME_MAX &&
+	       slow_copy(ctx, head, HB_SLOW_FRAME_JOINED);
+}
+
 /* Returns whether the daemon has a copy of the frame. */
 __noinline int slow_take(struct xdp_md *ctx, const struct hb_slow_packet *head)
 {
-	if (!head || !slow_has_room() ||
-	    !(head->size <= HB_SLOW_FRAME_SMALL ? slow_copy(ctx, head, HB_SLOW_FRAME_SMALL)
-						: slow_copy(ctx, head, HB_SLOW_FRAME_MAX)))
+	if (!head || !slow_has_room() || !slow_copy_any(ctx, head))
 		return false;
 	count_event(head->mtu ? HB_EVENT_PACKETS_SPLIT : HB_EVENT_FRAGMENTS_HELD);
 	return true;

@@ -4,6 +4,7 @@
 #include <linux/if_ether.h>
 #include <netinet/ip.h>
 #include <netinet/ip6.h>
+#include <sodium.h>
 #include <stdbool.h>
 #include <string.h>
 #include <sys/param.h>
@@ -61,21 +62,38 @@ static void piece_mark_ipv6(uint8_t *ip, size_t header, size_t offset, size_t si
 	word_write(fragment, (word_read(fragment) + offset) | more);
 }
 
+/* For an IPv6 packet that has no extension header. */
+static void piece_add_fragment_header(uint8_t *ip, uint32_t id)
+{
+	uint8_t *next = ip + offsetof(struct ip6_hdr, ip6_nxt);
+	const struct ip6_frag header = { .ip6f_nxt = *next, .ip6f_ident = id };
+
+	memcpy(ip + sizeof(struct ip6_hdr), &header, sizeof(header));
+	*next = IPPROTO_FRAGMENT;
+}
+
 void packet_fragment(const struct hb_slow_packet *packet, piece_taker take, void *context)
 {
 	const uint8_t *frame = (const uint8_t *)(packet + 1);
+	bool ipv6 = frame[ETH_HLEN] >> 4 == 6;
+	bool whole = ipv6 && packet->repeated == sizeof(struct ip6_hdr);
+	size_t header = packet->repeated + (whole ? sizeof(struct ip6_frag) : 0);
+	uint32_t id = whole ? randombytes_random() : 0;
 	size_t front = ETH_HLEN + packet->repeated;
-	size_t step = (packet->mtu - packet->repeated) & ~7U;
+	size_t step = (packet->mtu - header) & ~7U;
 	size_t total = packet->size - front;
 	uint8_t piece[HB_SLOW_FRAME_MAX];
+	uint8_t *ip = piece + ETH_HLEN;
 
 	for (size_t offset = 0; offset < total; offset += step) {
 		size_t size = MIN(step, total - offset);
 
 		memcpy(piece, frame, front);
-		memcpy(piece + front, frame + front + offset, size);
-		(frame[ETH_HLEN] >> 4 == 6 ? piece_mark_ipv6 : piece_mark_ipv4)(
-			piece + ETH_HLEN, packet->repeated, offset, size, offset + size < total);
-		take(context, piece, front + size);
+		if (whole)
+			piece_add_fragment_header(ip, id);
+		memcpy(ip + header, frame + front + offset, size);
+		(ipv6 ? piece_mark_ipv6 : piece_mark_ipv4)(ip, header, offset, size,
+							   offset + size < total);
+		take(context, piece, ETH_HLEN + header + size);
 	}
 }

@@ -2,6 +2,7 @@
 /* XDP's side of the detour (include/detour.h). */
 #pragma once
 
+#include "balancer/frame.h"
 #include "balancer/nat/maps.h"
 
 static __always_inline bool detour_brought(const struct xdp_md *ctx)
@@ -25,6 +26,19 @@ static __always_inline __u32 mark_read(const void *mac)
 	const struct hb_detour_mark *mark = mac;
 
 	return mark->magic == HB_DETOUR_MAGIC ? mark->ifindex : 0;
+}
+
+/*
+ * Whether a packet of that length cannot have come in on its device in one piece. Connection
+ * tracking on a bridge, as under Docker, joins fragments before any filter sees them.
+ */
+static __always_inline bool detour_is_rejoined(const struct xdp_md *ctx, __u32 length)
+{
+	const struct ethhdr *eth = detour_brought(ctx) ? frame_holding(ctx, ETH_HLEN) : NULL;
+	const struct hb_detour_device *device =
+		eth ? array_at(&hb_detours, mark_read(eth->h_dest)) : NULL;
+
+	return device && length > device->mtu;
 }
 
 static __always_inline void mark_write(void *mac, __u32 ifindex)

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "balancer/icmp_reply.h"
+#include "balancer/nat/marks.h"
 #include "balancer/packet_ctx.h"
 #include "balancer/slow_path.h"
 
@@ -39,6 +40,12 @@ __noinline int stage_oversize(struct xdp_md *ctx, struct packet_ctx *pkt)
 	/* No error is sent about an error or a later fragment (RFC 1122, 3.2.2). */
 	if (pkt->icmp_error)
 		return packet_drop(pkt, HB_DROP_TOO_BIG);
+	/* Its sender has cut it already, so an error would teach that nothing. */
+	if (detour_is_rejoined(ctx, pkt->ip.length) && !pkt->ip.repeated) {
+		pkt->ip.repeated = sizeof(struct ipv6hdr);
+		pkt->ip.may_fragment = pkt->ip.header_size == pkt->ip.repeated;
+		return oversize_fragment(ctx, pkt);
+	}
 	step = oversize_fragment(ctx, pkt);
 	if (pkt->ip.offset || (pkt->ip.may_fragment && !ip_is_ipv6(&pkt->ip)))
 		return step;

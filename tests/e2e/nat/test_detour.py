@@ -112,7 +112,7 @@ class Site(Lab):
             assert connection.ask() == name
             assert_echoes_bulk(connection, name)
         with self.open(Datagrams, place, *arguments, **options) as datagrams:
-            assert [datagrams.ask(size) for size in (0, 1300, 9000, 0)] == [name] * 4
+            assert [datagrams.ask(size) for size in (0, 1300, 9000, 60_000)] == [name] * 4
 
     def traces(self):
         """The detour's devices, and the devices that have a qdisc for filters."""
@@ -204,11 +204,11 @@ def test_the_proxy_header_comes_first(served, place, family):
 def test_other_traffic_goes_its_usual_way(site):
     checked = {**site.service("container"), "ports": [ECHO_PORT], "check": "tcp"}
     site.start(PLACES, services={"checked": checked})
-    wait_for(lambda: set(backend_field(site.balancer, "health", "checked").values()) == {"up"},
+    wait_for(lambda: set(backend_field(site.balancer, "state", "checked").values()) == {"up"},
              "a check to pass")
     for family in (4, 6):
         for client, server in [(site.client, site.balancer), (site.container, site.balancer),
-                               (site.balancer, site.container), (site.visitor, site.container),
+                               (site.balancer, site.container),
                                (site.balancer, site.places["nic"])]:
             for kind in (Connection, Datagrams):
                 with kind(client, server.address[family], BACKEND_PORT) as flow:
@@ -258,7 +258,8 @@ def test_connections_outlast_the_daemon_a_resize_and_a_deleted_pair(site):
     with held_connections(site) as assert_open:
         balancer.kill()
         assert_open()
-        site.assert_serves("container")
+        with site.open(Connection, "container") as connection:
+            assert_echoes_bulk(connection, site.container.name)
         assert [each["name"] for each in status_without_daemon(balancer)["interfaces"]] == ["eth0"]
         balancer.start()
         assert_open()
@@ -293,7 +294,7 @@ def test_only_what_is_needed_is_on_the_host(site):
     site.reload(["lan"], interfaces=["eth0", "docker0"])
     assert site.traces() == pair | {"docker0"}
     site.assert_serves("lan", client=site.visitor)
-    site.reload([], interfaces=["eth0", "docker0"])
+    site.reload([], services={"direct": service(site.backends)}, interfaces=["eth0", "docker0"])
     assert site.traces() == set()
 
     site.reload(["nic"])

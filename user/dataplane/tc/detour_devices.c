@@ -49,7 +49,8 @@ static int device_add_filters(struct netlink *netlink, uint32_t ifindex, uint32_
 int detour_device_open(struct netlink *netlink, const struct link *link, uint32_t hooks,
 		       uint16_t pair, const struct program *program, struct error *err)
 {
-	struct hb_detour_device device = { .diverts = !!(hooks & DETOUR_INGRESS) };
+	struct hb_detour_device device = { .diverts = !!(hooks & DETOUR_INGRESS),
+					   .mtu = link->mtu };
 
 	memcpy(device.mac, link->mac, ETH_ALEN);
 	if (device_add_filters(netlink, link->ifindex, hooks, pair, program, err))
