@@ -12,7 +12,8 @@ from pathlib import Path
 from chart import bar_chart
 from lab import interrupt_on_termination
 
-from . import checks, control, failover, full_lab, hops, packets, tables, variants, web
+from . import (checks, control, failover, full_lab, hops, nat_packets, packets, tables, variants,
+               web)
 from .feeder import BenchError, find_program
 from .rounds import MILLION
 
@@ -31,12 +32,19 @@ def net_and_gross(gross, name):
     return f"{gross[name] - gross['empty']:.1f} ({gross[name]:.1f})" if name in gross else ""
 
 
+def packet_workloads(peer=None, large_peer=None, peer_untracked=False):
+    """Those that leave the peer's tables full come last."""
+    workloads = {**packets.workloads(peer, large_peer, peer_untracked),
+                 **nat_packets.workloads(peer)}
+    return dict(sorted(workloads.items(), key=lambda each: each[0].endswith(("short", "flood"))))
+
+
 def report_packets(options):
     peer = options.peer and find_program(options.peer)
     bars = {}
     heading("Net (gross) ns per packet", "Workload", "Halbach", options.peer_name, "Ratio", "Floor")
-    workloads = packets.workloads(peer, options.large_peer and find_program(options.large_peer),
-                                  options.peer_untracked)
+    workloads = packet_workloads(peer, options.large_peer and find_program(options.large_peer),
+                                 options.peer_untracked)
     for workload, measure in (each for name, each in workloads.items()
                               if name in (options.workload or workloads)):
         gross = measure()
@@ -50,6 +58,15 @@ def report_packets(options):
             ("halbach", "Halbach"), ("peer", options.peer_name)) if name in net}
     if options.chart:
         options.chart.write_text(bar_chart("Net ns per packet (less is better)", bars, "{:.0f}"))
+
+
+def report_sessions(_):
+    heading("NAT sessions, opened until the table has its default number", "Mode", "Sessions",
+            "Net ns for a handshake's three packets", "Kernel bytes a session: tables",
+            "All that NAT adds")
+    for mode in ("nat", "dnat"):
+        ns, *sizes = nat_packets.opening(mode)
+        row(f"`{mode}`", f"{MILLION:,}", f"{ns:,.0f}", *(f"{each:.1f}" for each in sizes))
 
 
 def report_variants(_):
@@ -171,7 +188,7 @@ def parse_options():
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")
     parser.add_argument("--peer", metavar="ID|PIN", help="another loaded XDP program to time")
     parser.add_argument("--large-peer", metavar="ID|PIN", help="the same, sized for 8M flows")
-    parser.add_argument("--workload", action="append", choices=packets.workloads(0, 0, False),
+    parser.add_argument("--workload", action="append", choices=packet_workloads(),
                         help="only this row of the packets; may be repeated")
     parser.add_argument("--peer-name", default="Peer")
     parser.add_argument("--peer-untracked", action="store_true",

@@ -13,6 +13,7 @@
 /* A short connection is a SYN, six packets and a FIN. These are their flags, a byte for each. */
 #define SHORT_PACKETS 8
 #define SHORT_FLAGS 0x1110101010101002ULL
+#define HANDSHAKE_PACKETS 3
 #define BATCH_PACKETS 64
 #define BATCHES 4096
 
@@ -27,6 +28,7 @@ struct feed {
 	__u64 ipv6;
 	__u64 timed;
 	__u64 last_ns;
+	__u64 step; /* of the handshakes */
 	__u64 forwarded; /* frames that came back addressed to another host */
 	__u32 slowest[BATCHES]; /* when timed: the ns of the slowest packet, of so many in a row */
 } feed;
@@ -69,26 +71,33 @@ static __always_inline void feed_time(void)
 	feed.last_ns = now;
 }
 
-SEC("xdp")
-int feeder(struct xdp_md *ctx)
+/* The frame as it was at first, or null. */
+static __always_inline void *feed_restore(struct xdp_md *ctx)
 {
-	__be32 source;
-	__be16 port;
+	const int growth = READ_ONCE(ctx->data_end) - READ_ONCE(ctx->data) - sizeof(feed.frame);
 	void *frame;
-	__u32 flow;
 
-	if (unlikely(feed.timed))
-		feed_time();
-	bpf_xdp_adjust_head(ctx,
-			    READ_ONCE(ctx->data_end) - READ_ONCE(ctx->data) - sizeof(feed.frame));
+	bpf_xdp_adjust_head(ctx, growth);
 	frame = (void *)(long)READ_ONCE(ctx->data);
 	if (frame + sizeof(feed.frame) > (void *)(long)READ_ONCE(ctx->data_end))
-		return XDP_ABORTED;
-	/* A pushed header overwrites the old Ethernet header, and l2 forwarding readdresses it. */
-	feed.forwarded += *(__u64 *)frame != feed.frame[0];
+		return NULL;
+	/* Unless the frame has shrunk, its old Ethernet header is overwritten or readdressed. */
+	feed.forwarded += *(__u64 *)frame != feed.frame[0] || growth < 0;
 #pragma unroll
 	for (int i = 0; i < FRAME_WORDS; i++)
 		((volatile __u64 *)frame)[i] = feed.frame[i];
+	return frame;
+}
+
+static __always_inline int feed_request(struct xdp_md *ctx)
+{
+	void *frame = feed_restore(ctx);
+	__be32 source;
+	__be16 port;
+	__u32 flow;
+
+	if (!frame)
+		return XDP_ABORTED;
 	flow = feed.first + (feed.is_short
 				     ? feed_next_short(frame + ETH_HLEN + sizeof(struct iphdr))
 				     : feed_next_flow());
@@ -103,6 +112,109 @@ int feeder(struct xdp_md *ctx)
 		*ip_source(frame + ETH_HLEN, false) = source | bpf_htonl(0x64400000);
 		*(__be16 *)(frame + ETH_HLEN + sizeof(struct iphdr)) = port;
 	}
+	bpf_tail_call(ctx, &subject, 0);
+	return XDP_ABORTED;
+}
+
+SEC("xdp")
+int feeder(struct xdp_md *ctx)
+{
+	if (unlikely(feed.timed))
+		feed_time();
+	return feed_request(ctx);
+}
+
+/* What sets a NAT session's replies apart from those of the others: the ends of its addresses. */
+struct reply {
+	__be32 destination;
+	__be16 source;
+	__be16 destination_port;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__type(key, __u32);
+	__type(value, struct reply);
+	__uint(max_entries, 1);
+} replies SEC(".maps");
+
+#define SWAP(a, b)                     \
+	do {                           \
+		typeof(a) first = (a); \
+		(a) = (b);             \
+		(b) = first;           \
+	} while (0)
+
+/* Turns a SYN into its SYN-ACK, which it notes in `replies`, or a SYN-ACK into its ACK. */
+static __always_inline void feed_answer(struct ethhdr *eth, bool ipv6)
+{
+	struct reply *reply = bpf_map_lookup_elem(&replies, &(__u32){ feed.next - 1 });
+	struct tcphdr *tcp = (void *)(eth + 1) + ip_header_size(ipv6);
+	__be32 *destination = ip_destination(eth + 1, ipv6);
+	__be32 *source = ip_source(eth + 1, ipv6);
+	const int last = ipv6 ? 3 : 0;
+
+	for (int i = 0; i < ETH_ALEN; i++)
+		SWAP(eth->h_dest[i], eth->h_source[i]);
+	for (int i = 0; i <= last; i++)
+		SWAP(source[i], destination[i]);
+	SWAP(tcp->source, tcp->dest);
+	SWAP(tcp->seq, tcp->ack_seq);
+	tcp->ack_seq = bpf_htonl(bpf_ntohl(tcp->ack_seq) + 1);
+	tcp->syn = !tcp->ack;
+	tcp->ack = 1;
+	if (tcp->syn && reply)
+		*reply = (struct reply){ destination[last], ((__be16 *)&source[last])[1],
+					 tcp->dest };
+}
+
+/* Plays both ends of one handshake after another, and answers what the subject has sent. */
+SEC("xdp")
+int opener(struct xdp_md *ctx)
+{
+	struct ethhdr *eth = (void *)(long)READ_ONCE(ctx->data);
+	const void *end = (void *)(long)READ_ONCE(ctx->data_end);
+	const void *tcp_end = (void *)(eth + 1) + sizeof(struct tcphdr);
+
+	if (feed.step++ % HANDSHAKE_PACKETS == 0)
+		return feed_request(ctx);
+	if (tcp_end + ip_header_size(false) > end)
+		return XDP_ABORTED;
+	if (eth->h_proto == ip_ethertype(false))
+		feed_answer(eth, false);
+	else if (tcp_end + ip_header_size(true) <= end)
+		feed_answer(eth, true);
+	bpf_tail_call(ctx, &subject, 0);
+	return XDP_ABORTED;
+}
+
+static __always_inline void reply_write(void *ip, const struct reply *reply, bool ipv6)
+{
+	const int last = ipv6 ? 3 : 0;
+	__be32 *source = &ip_source(ip, ipv6)[last];
+	__u32 *ports = ip + ip_header_size(ipv6);
+
+	/* In whole words, since a load that spans two recent stores would stall the subject. */
+	*(volatile __u32 *)source = (READ_ONCE(*source) & 0xffff) | (__u32)reply->source << 16;
+	*(volatile __u32 *)ports = (READ_ONCE(*ports) & 0xffff) | (__u32)reply->destination_port
+									  << 16;
+	ip_destination(ip, ipv6)[last] = reply->destination;
+}
+
+/* `replies` has been drawn at random beforehand, so that reading it misses no cache. */
+SEC("xdp")
+int replier(struct xdp_md *ctx)
+{
+	const struct reply *reply = bpf_map_lookup_elem(&replies, &(__u32){ feed.next++ });
+	void *frame = feed_restore(ctx);
+
+	if (!frame || !reply)
+		return XDP_ABORTED;
+	if (feed.ipv6)
+		reply_write(frame + ETH_HLEN, reply, true);
+	else
+		reply_write(frame + ETH_HLEN, reply, false);
 	bpf_tail_call(ctx, &subject, 0);
 	return XDP_ABORTED;
 }

@@ -14,11 +14,11 @@ from scapy.layers.inet import TCP
 
 FRAME_SIZE = 80
 HAS_FRAGS = 1 << 5
-FEED = struct.Struct(f"<{FRAME_SIZE}s 10Q")
+FEED = struct.Struct(f"<{FRAME_SIZE}s 11Q")
 BATCH_PACKETS = 64
 SLOWEST = struct.Struct("<4096I")
 
-for _name in ("open_file", "find_program_by_name"):
+for _name in ("open_file", "find_program_by_name", "find_map_by_name"):
     getattr(libbpf, f"bpf_object__{_name}").restype = c_void_p
 
 
@@ -37,13 +37,15 @@ class BenchError(Exception):
     """The run did not do what it was to measure."""
 
 
-def _load(frags):
+def _load(frags, replies):
     """Gives the ids of the programs, which live as long as this process."""
     loaded = c_void_p(libbpf.bpf_object__open_file(bytes(BUILD / "bench/feeder.bpf.o"), None))
     programs = {name: c_void_p(libbpf.bpf_object__find_program_by_name(loaded, name.encode()))
-                for name in ("feeder", "empty", "floor4", "floor6")}
+                for name in ("feeder", "opener", "replier", "empty", "floor4", "floor6")}
     for program in programs.values():
         libbpf.bpf_program__set_flags(program, HAS_FRAGS if frags else 0)
+    libbpf.bpf_map__set_max_entries(
+        c_void_p(libbpf.bpf_object__find_map_by_name(loaded, b"replies")), replies)
     checked(libbpf.bpf_object__load(loaded))
     return {name: program_id(libbpf.bpf_program__fd(each)) for name, each in programs.items()}
 
@@ -57,11 +59,13 @@ def find_program(id_or_pin):
 class Feeder:
     """`subject` is a program's id, or "empty", "floor4" or "floor6"."""
 
-    def __init__(self, subject, ifindex, traffic, forwards=True, seed=1):
+    PROGRAM = "feeder"
+
+    def __init__(self, subject, ifindex, traffic, forwards=True, seed=1, replies=1):
         # A tail call needs both programs to agree on multi-buffer frames.
         for frags in (False, True):
-            own = _load(frags)
-            self.program = XdpProgram(own["feeder"], ifindex)
+            own = _load(frags, replies)
+            self.program = XdpProgram(own[self.PROGRAM], ifindex)
             self.subject = XdpProgram(own.get(subject, subject), ifindex)
             if self._update("subject", c_uint32(self.subject.descriptor)) == 0:
                 break
@@ -70,7 +74,7 @@ class Feeder:
         self.traffic = traffic
         self.forwards = forwards
         self._frame = traffic.frame()
-        self._next = 0
+        self.fed = 0
         self._seed = seed
 
     def _update(self, name, value):
@@ -89,20 +93,24 @@ class Feeder:
     def run(self, packets, in_order=False, timed=False):
         """Returns ns per packet, feeder included. `last` is then the last frame that came out."""
         self._seed += 2
+        random = 0 if in_order or not self.traffic.flows else self._seed
+        ns = self._feed(packets, packets, random, 0 if in_order else self.fed, timed)
+        self.fed += packets
+        return ns
+
+    def _feed(self, packets, counted, random=0, start_at=0, timed=False):
+        """ns for each of `counted`, which is how often the program restores the frame."""
         traffic = self.traffic
-        random = 0 if in_order or not traffic.flows else self._seed
-        feed = FEED.pack(self._frame, random, 0 if in_order else self._next, traffic.flows,
-                         traffic.first, traffic.vips, traffic.short,
-                         family_of(traffic.destination) == 6, timed, 0, 0)
+        feed = FEED.pack(self._frame, random, start_at, traffic.flows, traffic.first, traffic.vips,
+                         traffic.short, family_of(traffic.destination) == 6, timed, 0, 0, 0)
         checked(self._update(".bss", ctypes.create_string_buffer(feed, FEED.size + SLOWEST.size)))
-        self._next += packets
         # Not the wall clock: a test run sleeps through an RCU grace period at each end.
         start = time.thread_time_ns()
         verdict, self.last = self.program.run(self._frame, repeat=packets)
         elapsed = time.thread_time_ns() - start
 
         forwarded = FEED.unpack_from(self._state())[-1] + (verdict == Xdp.TX)
-        if forwarded != packets * self.forwards or verdict not in (Xdp.TX, Xdp.PASS):
-            raise BenchError(f"program {self.subject.id} forwarded {forwarded} of {packets} "
+        if forwarded != counted * self.forwards or verdict not in (Xdp.TX, Xdp.PASS):
+            raise BenchError(f"program {self.subject.id} forwarded {forwarded} of {counted} "
                              f"packets of {self.traffic}; its last verdict was {verdict}")
-        return elapsed / packets
+        return elapsed / counted

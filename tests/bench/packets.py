@@ -161,7 +161,6 @@ def workloads(peer, large_peer, peer_untracked):
         "8m": ("8M flows", lambda: established(large_peer, 4, 8 * MILLION, flows=8 * MILLION)),
         "other": ("Not for a VIP", lambda: not_for_a_vip(peer)),
         "untracked": ("1M flows, no tracking", lambda: untracked(peer, peer_untracked)),
-        # Last, since they leave the peer's tables full.
         "short": ("1M short connections", lambda: short(peer)),
         "flood": ("SYN flood", lambda: syn_flood(peer)),
     }

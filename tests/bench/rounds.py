@@ -40,14 +40,17 @@ def assert_tunnelled(feeder):
         raise BenchError(f"program {feeder.subject.id} sent {feeder.last.hex()}")
 
 
-def interleave(feeders):
+def round_size(flows):
+    return max(100_000, 2 * (flows or MILLION))
+
+
+def interleave(feeders, packets=None, count=None):
     """Gross ns for each: the median of its time beyond that of "empty" in the same round, plus the
     median of that. Short rounds meet the same noise, but each must warm the caches."""
-    flows = feeders["empty"].traffic.flows or MILLION
-    packets = max(100_000, 2 * flows)
+    packets = packets or round_size(feeders["empty"].traffic.flows)
     turns = deque(feeders.items())
     rounds = []
-    for _ in range(min(61, max(5, 18 * MILLION // packets))):
+    for _ in range(count or min(61, max(5, 18 * MILLION // packets))):
         rounds.append({name: feeder.run(packets) for name, feeder in turns})
         turns.rotate()
     empty = statistics.median(each["empty"] for each in rounds)

@@ -4,6 +4,7 @@
 import pytest
 
 from bench.feeder import BenchError, Feeder, Traffic
+from bench.nat_feeders import Opener, Replier, ReplyTraffic, translating
 from lab import VIP
 
 from .harness import pool, service
@@ -39,3 +40,19 @@ def test_short_connections_come_and_go(bench):
     feeder(bench, Traffic(flows=800, short=True)).run(800 * 8 * 5)
     assert sum(bench.sweep().values()) == pytest.approx(700, abs=10)
     assert len(bench.maps.occupied()) == pytest.approx(800 * 5 + 700, abs=10)
+
+
+def test_handshakes_open_nat_sessions_and_only_their_packets_count_as_translated(own_bench):
+    bench = own_bench
+    bench.serve(service(pool(4, 6), forward="nat"), nat={"sessions": 1000})
+    where = bench.program.id, bench.program.ifindex
+    opener = Opener(*where, Traffic(flows=300))
+    with translating(opener, requests=2, replies=1):
+        opener.run(300)
+    assert sum(bench.sweep().values()) == len(set(opener.replies())) == 300
+    replier = Replier(*where, ReplyTraffic.of("nat", 6, 300), opener.replies())
+    with translating(replier, replies=1):
+        replier.run(300)
+    strangers = feeder(bench, Traffic(flows=301))
+    with pytest.raises(BenchError), translating(strangers, requests=1):
+        strangers.run(301, in_order=True)
