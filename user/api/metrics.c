@@ -242,8 +242,8 @@ static void nat_write(struct metrics_page *page)
 		return;
 	single(page, "nat_sessions", "gauge", "NAT sessions, closed ones included.",
 	       page->snapshot->flow_counts->sessions);
-	single(page, "nat_sessions_capacity", "gauge", "How many NAT sessions there is room for.",
-	       capacity);
+	single(page, "nat_sessions_capacity", "gauge",
+	       "How many NAT sessions their table is rated for.", capacity);
 }
 
 static void host_write(struct metrics_page *page)

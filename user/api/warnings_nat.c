@@ -87,7 +87,8 @@ void warnings_add_nat_sessions(json_t *lines, const struct snapshot *snapshot, b
 		udp |= hb_forward_is_nat(service->config->forward) && *udp_remedy(service->config);
 	json_array_append_new(
 		lines,
-		json_sprintf("%s%u of %u NAT sessions are in use; raise nat.sessions%s",
+		json_sprintf("%s%u NAT sessions are in use, and their table is rated for %u; raise "
+			     "nat.sessions%s",
 			     dropping ? "new flows are being dropped as nat_sessions_full: " : "",
 			     used, capacity, udp ? UDP_REMEDY : ""));
 }

@@ -174,7 +174,7 @@ static void print_nat(const json_t *status)
 
 	if (!json_is_object(nat))
 		return;
-	printf("NAT: %lld sessions of %lld; %lld packets and %lld bytes of replies",
+	printf("NAT: %lld sessions, rated for %lld; %lld packets and %lld bytes of replies",
 	       field_number(nat, "sessions"), field_number(nat, "capacity"),
 	       backends_sum(status, "reply_packets"), backends_sum(status, "reply_bytes"));
 	json_array_foreach(json_object_get(nat, "sources"), i, source)

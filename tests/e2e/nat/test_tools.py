@@ -12,7 +12,7 @@ from doctoring import cure, findings
 from lab import (ECHO_PORT, FAR, OUTSIDE, ROOT, VIP, VIP4, Connection, Datagrams, run,
                  start_echo, wait_for)
 from observing import Terminal, capturing, fetch, scrape
-from scenario import (add_service_command, drops, refusal, service, which,
+from scenario import (add_service_command, drops, refusal, service, status_without_daemon, which,
                       write_config)
 
 pytestmark = pytest.mark.shared_lab
@@ -116,8 +116,8 @@ def test_instances_on_one_host_are_told_apart(lab):
     assert page[f'backend_reply_packets_total{{service="web",backend="{idle}"}}'] == 0
     assert 'backend_flows{service="plain",backend="10.0.1.11"}' in page
     assert not [name for name in page if "plain" in name and re.search("reply|source", name)]
-    assert re.search(rf"^NAT: 1 sessions of \d+; {listed['reply_packets']} packets .*10.0.1.2$",
-                     status, re.M)
+    assert re.search(rf"^NAT: 1 sessions, rated for \d+; {listed['reply_packets']} packets "
+                     ".*10.0.1.2$", status, re.M)
     assert f"  {idle} " in status and f"  {FIRST} " in balancer.halbach("stats").stdout
     [down] = findings(balancer)
     assert down["subject"] == idle
@@ -173,7 +173,7 @@ def test_capture_has_both_directions(lab):
 
 @pytest.mark.parametrize("drop, early, remedy", [
     ("nat_ports_full", rf"web: backend {FIRST} has \d+ of its 50 source ports", "nat.source"),
-    ("nat_sessions_full", r"^\d+ of \d+ NAT sessions are in use", "raise nat.sessions")],
+    ("nat_sessions_full", r"^\d+ NAT sessions are in use, .* rated for", "raise nat.sessions")],
     ids=["ports", "sessions"])
 def test_running_out_is_warned_of_early_and_then_by_its_drop(lab, drop, early, remedy):
     ports = drop == "nat_ports_full"
@@ -272,6 +272,13 @@ def test_doctor_on_a_balancer(lab):
     assert "add eth1 to interfaces" in found["detour", "eth1"]["fix"]
     balancer.sysctl({"net.ipv4.ip_forward": 1})
     assert ("forwarding", "IPv4") not in notes(balancer)
+
+    for port, way in ((81, "through the detour and out of eth1"), (82, "is this host")):
+        with Connection(lab.client, VIP4, port) as flow:
+            exchange(flow)
+            assert way in which(balancer, flow)["explanation"][-1]
+    balancer.stop()
+    assert [each["name"] for each in status_without_daemon(balancer)["interfaces"]] == ["eth0"]
 
 
 @pytest.mark.lab(backends=0)
