@@ -32,7 +32,8 @@ http {{
     server {{
         listen 80;
         listen [::]:80;
-        return 200 "{name}\\n";
+        location / {{ return 200 "{name}\\n"; }}
+        location = /bulk {{ root .; sendfile on; }}
     }}
 }}
 """

@@ -6,14 +6,15 @@ import os
 import platform
 import re
 import statistics
+import subprocess
 import sys
 from pathlib import Path
 
 from chart import bar_chart
-from lab import interrupt_on_termination
+from lab import ROOT, interrupt_on_termination
 
-from . import (checks, control, failover, full_lab, hops, nat_packets, packets, tables, variants,
-               web)
+from . import (checks, control, failover, full_lab, hops, nat_packets, nat_traffic, packets,
+               tables, variants, web)
 from .feeder import BenchError, find_program
 from .rounds import MILLION
 
@@ -179,7 +180,29 @@ def report_web(_):
         row(name, *(f"{each:,.0f}" if each > 1000 else f"{each:.1f}" for each in figures))
 
 
-PARTS = {name.removeprefix("report_"): part for name, part in globals().items()
+def report_nat(_):
+    measured, lacking = nat_traffic.measure()
+    for label, rows in measured.items():
+        unit = nat_traffic.LOADS[label].unit
+        baseline = rows[nat_traffic.BASELINE].per_cpu_second
+        heading(f"{label}, in {unit}", "Through", "A second", "A CPU second", "Against no balancer",
+                "Added µs of CPU for each", "Failed requests")
+        for name, (rate, per_cpu_second, failed) in rows.items():
+            row(name, f"{rate:,.1f}", f"{per_cpu_second:,.1f}", f"{per_cpu_second / baseline:.2f}×",
+                f"{1e6 / per_cpu_second - 1e6 / baseline:,.1f}", failed)
+    for name, reason in lacking.items():
+        print(f"\nLeft out: {name} ({reason})")
+
+
+def report_nat_vm(_):
+    """Debian's kernel has IPVS and the flowtable."""
+    print(flush=True)
+    if subprocess.run([ROOT / "scripts/vm", "--timeout", "1200", "env", "PYTHONPATH=scripts:tests",
+                       sys.executable, "-m", "bench", "nat"], cwd=ROOT).returncode:
+        raise BenchError("the part `nat` failed in the VM")
+
+
+PARTS = {name.removeprefix("report_").replace("_", "-"): part for name, part in globals().items()
          if name.startswith("report_")}
 
 

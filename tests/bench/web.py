@@ -31,6 +31,7 @@ table ip balance {{
 HAPROXY = """
 defaults
     mode tcp
+    {options}
     timeout connect 5s
     timeout client 30s
     timeout server 30s
@@ -40,42 +41,42 @@ listen web
 """
 
 
-def direct(lab):
+def direct(lab, _):
     """No balancer: the router spreads flows over the backends itself."""
     for backend in lab.backends:
         backend.receive()
     lab.route_vips(lab.backends)
 
 
-def halbach(lab):
+def halbach(lab, host):
     for backend in lab.backends:
         backend.receive()
-    lab.balancer.start()
-    lab.balancer.cli("service", "add", "web", "--vip", VIP4, "--port", 80, "--backend",
-                     ",".join(backend.address[4] for backend in lab.backends))
+    host.start()
+    host.cli("service", "add", "web", "--vip", VIP4, "--port", 80, "--backend",
+             ",".join(backend.address[4] for backend in lab.backends))
 
 
-def nftables(lab):
+def nftables(lab, host):
     targets = ", ".join(f"{index} : {each.address[4]}" for index, each in enumerate(lab.backends))
-    lab.balancer.sysctl({"net.ipv4.ip_forward": 1})
-    lab.balancer.run("nft", "-f", "-",
-                     stdin=NFTABLES.format(vip=VIP4, count=len(lab.backends), to=targets))
+    host.sysctl({"net.ipv4.ip_forward": 1})
+    host.run("nft", "-f", "-",
+             stdin=NFTABLES.format(vip=VIP4, count=len(lab.backends), to=targets))
 
 
-def haproxy(lab):
-    config = lab.balancer.directory / "haproxy.cfg"
-    config.write_text(HAPROXY.format(vip=VIP4, servers="\n".join(
+def haproxy(lab, host, options=""):
+    config = host.directory / "haproxy.cfg"
+    config.write_text(HAPROXY.format(vip=VIP4, options=options, servers="\n".join(
         f"    server {each.name} {each.address[4]}:80" for each in lab.backends)))
-    lab.balancer.ip(f"address add {VIP4} dev lo")
-    lab.balancer.sysctl({"net.ipv4.tcp_tw_reuse": 1})
-    lab.balancer.spawn("haproxy", "-db", "-n", 1000, "-f", config, log="haproxy.log")
+    host.ip(f"address add {VIP4} dev lo")
+    host.sysctl({"net.ipv4.tcp_tw_reuse": 1})
+    host.spawn("haproxy", "-db", "-n", 1000, "-f", config, log="haproxy.log")
 
 
 SETUPS = {"No balancer": direct, "Halbach": halbach, "nftables DNAT": nftables,
           "HAProxy, TCP mode": haproxy}
 
 
-def _answers(lab):
+def answers(lab):
     try:
         return http_get(lab.client, VIP4)
     except OSError:
@@ -87,14 +88,15 @@ def serving(setup):
     with Lab() as lab:
         for backend in lab.backends:
             backend.start_nginx()
-        setup(lab)
-        wait_for(lambda: _answers(lab), "the VIP to answer")
+        setup(lab, lab.balancer)
+        wait_for(lambda: answers(lab), "the VIP to answer")
         yield lab
 
 
-def busy_seconds():
+def busy_seconds(stat=None):
     """Of the whole machine: the client, the network and the servers are in it too."""
-    user, nice, system, _, _, irq, softirq = map(int, Path("/proc/stat").read_text().split()[1:8])
+    stat = stat or Path("/proc/stat").read_text()
+    user, nice, system, _, _, irq, softirq = map(int, stat.split()[1:8])
     return (user + nice + system + irq + softirq) / os.sysconf("SC_CLK_TCK")
 
 
