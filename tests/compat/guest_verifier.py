@@ -13,7 +13,7 @@ import pytest
 import stack_depth
 from builds import BUILDS, COMPILERS
 from checking import wait_state
-from lab import ECHO_PORT, Connection, Datagrams, Lab
+from lab import ECHO_PORT, VIP, Connection, Datagrams, Lab
 from scenario import names, service, write_config
 from traffic import assert_unmoved, open_flows
 
@@ -44,7 +44,8 @@ def test_its_programs_forward(lab, install, compiler):
     write_config(balancer, {
         "echo": service([backend], check={"timeout": "10s"}),
         "hops": service([backend], 6, ports=[ECHO_PORT + 1], protocols=["tcp"], second_chance=True),
-    }, flows=1000)
+        "nat": service([backend], ports=[1], forward="nat", backend_port=ECHO_PORT),
+    }, flows=1000, nat={"sessions": 100})
     balancer.start()
     try:
         wait_state(balancer, backend, "up")
@@ -52,6 +53,9 @@ def test_its_programs_forward(lab, install, compiler):
                 open_flows(lab, ECHO_PORT + 1, 2) as more:
             assert set((flows | more).values()) == names([backend])
             assert_unmoved(flows | more)
+        for vip in VIP.values():
+            with Connection(lab.client, vip, 1, seen_as=balancer.address[4]) as connection:
+                assert connection.upload(bytes(10_000)) == backend.name
     finally:
         balancer.api("POST", "/v1/detach")
         balancer.stop()

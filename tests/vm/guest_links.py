@@ -101,6 +101,9 @@ def test_native_xdp_on_virtio_net_with_vlans(rig):
     rig.lab.client.run("ping", "-c", 1, "-W", 20, near)
     assert not problems(rig.host)
 
+    serve(rig.host, rig.lab.backends[1:], forward="nat")
+    assert_serves(rig.lab, rig.lab.backends[1], seen_as=rig.host.address[4])
+
 
 def test_leaving_by_a_virtio_net_that_is_not_listed(rig):
     rig.add_veth()

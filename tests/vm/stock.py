@@ -28,7 +28,8 @@ def shared_lab():
 def start(balancer, **settings):
     """Starts a daemon that knows nothing of an earlier test's."""
     shutil.rmtree(balancer.state_directory, ignore_errors=True)
-    balancer.config_file.write_text(json.dumps({"interfaces": "eth0", "flows": 1000, **settings}))
+    balancer.config_file.write_text(json.dumps(
+        {"interfaces": "eth0", "flows": 1000, "nat": {"sessions": 1000}, **settings}))
     balancer.start()
 
 
@@ -50,11 +51,11 @@ def serve(balancer, backends, family=4, **settings):
              "the checks to pass", timeout=3)
 
 
-def assert_serves(lab, backend, size=200_000):
+def assert_serves(lab, backend, size=200_000, seen_as=""):
     for vip in VIP.values():
-        with Datagrams(lab.client, vip, timeout=1) as flow:
+        with Datagrams(lab.client, vip, timeout=1, seen_as=seen_as) as flow:
             assert flow.ask() == backend.name
-        with Connection(lab.client, vip, timeout=3) as connection:
+        with Connection(lab.client, vip, timeout=3, seen_as=seen_as) as connection:
             assert connection.upload(os.urandom(size)) == backend.name
 
 

@@ -14,9 +14,9 @@ pytestmark = pytest.mark.skipif(platform.machine() != "x86_64",
                                 reason="the guest is x86-64, and runs the host's programs")
 
 MODULES = [*sorted(ROOT.glob("tests/packet/test_*.py")), *sorted(ROOT.glob("tests/vm/guest_*.py"))]
-# What the host's kernel may lack, and whole frames of every kind. The `compat` stage runs the rest.
+# What the host's kernel may lack, and NAT. The `compat` stage runs the rest.
 CORE = [each for each in MODULES if each.stem in (
-    "test_differential", "test_forwarding", "guest_backends", "guest_links", "guest_sharing")]
+    "guest_backends", "guest_links", "guest_nat", "guest_sharing")]
 # Scapy would spend half of its start on reading Wireshark's list of MAC vendors.
 HIDE_VENDORS = 'mount -t tmpfs tmpfs /usr/share/wireshark; exec "$@"'
 # Each of these adds work to every test, which shows under emulation.

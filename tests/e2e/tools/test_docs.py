@@ -56,11 +56,11 @@ def bare(lab):
     return lab
 
 
-def assert_balances(lab):
+def assert_balances(lab, vip=VIP4, port=80):
     lab.balancer.cli("ready", "--wait")
     wait_for(lambda: all(each["state"] == "up" for each in lab.balancer.cli("backend", "list")),
              "the backends")
-    assert {http_get(lab.client, VIP4) for _ in range(50)} == names(lab.backends)
+    assert {http_get(lab.client, vip, port) for _ in range(50)} == names(lab.backends)
 
 
 @pytest.mark.lab(backends=2)
@@ -68,6 +68,18 @@ def test_the_readme(bare):
     bare.balancer.config_file.write_text("interfaces: eth0")
     assert "service web" in play(bare, PAGES[0].read_text())
     assert_balances(bare)
+    assert_balances(bare, bare.balancer.address[4], 8080)
+
+
+@pytest.mark.lab(backends=2)
+def test_one_vm_in_a_cloud(bare):
+    page = ROOT / "docs/nat.md"
+    recipe = re.search(r"^## One VM.*?^## ", page.read_text(), re.M | re.S)[0]
+    bare.balancer.config_file.write_text(blocks(page, "yaml")[0].replace(":8080", ":80"))
+    bare.balancer.start()
+    shown = play(bare, recipe)
+    assert "backend" in shown and bare.client.address[4] in shown
+    assert_balances(bare, bare.balancer.address[4])
 
 
 @pytest.mark.lab(backends=2)
