@@ -43,7 +43,9 @@ __noinline int ip_translate(struct nat_ctx *nat, const struct ip_packet *in, __u
 	return 0;
 }
 
-static __always_inline void ipv4_build(struct iphdr *v4, const struct ip_packet *ip, __u8 ttl)
+/* A header that came damaged stays so, as on the fast path. */
+static __always_inline void ipv4_build(struct iphdr *v4, const struct ip_packet *ip, __u8 ttl,
+				       __u32 damage)
 {
 	*(__be32 *)v4 = bpf_htonl(IP_VERSION_AND_SIZE << 24 | ip->class << 16 | (__u16)ip->length);
 	v4->id = ip->id;
@@ -54,7 +56,7 @@ static __always_inline void ipv4_build(struct iphdr *v4, const struct ip_packet 
 	v4->check = 0;
 	v4->saddr = ip->source.word[0];
 	v4->daddr = ip->destination.word[0];
-	v4->check = checksum_finish(checksum_sum(v4, sizeof(*v4)));
+	v4->check = checksum_finish(checksum_sum(v4, sizeof(*v4)) + damage);
 }
 
 /* There is room for a fragment header after it. */
@@ -72,18 +74,24 @@ static __always_inline void ipv6_build(struct ipv6hdr *v6, const struct ip_packe
 				    ip->id };
 }
 
-/* Writes the header of `nat->out` at that offset in the frame. Returns whether it could. */
-__noinline int ip_write(struct xdp_md *ctx, struct nat_ctx *nat, __u32 offset)
+/* Writes the header of `nat->out` at that offset in the frame, with the flow label of `first_word`
+ * as it came. Returns whether it could. */
+__noinline int ip_write(struct xdp_md *ctx, struct nat_ctx *nat, __u32 offset, __u32 ttl,
+			__be32 first_word)
 {
 	if (!nat || !nat_is_on())
 		return false;
 	if (ip_is_ipv6(&nat->out))
-		ipv6_build((void *)nat->scratch, &nat->out, nat->ttl,
-			   nat->flow.ipv6 ? *(__be32 *)&nat->header & bpf_htonl(IPV6_FLOW_LABEL)
-					  : 0);
+		ipv6_build((void *)nat->scratch, &nat->out, ttl,
+			   nat->flow.ipv6 ? first_word & bpf_htonl(IPV6_FLOW_LABEL) : 0);
 	else
-		ipv4_build((void *)nat->scratch, &nat->out, nat->ttl);
+		ipv4_build((void *)nat->scratch, &nat->out, ttl, nat->damage);
 	return frame_store(ctx, offset, nat->scratch, nat->out.header_size, sizeof(nat->scratch));
+}
+
+static __always_inline bool ip_write_outer(struct xdp_md *ctx, struct nat_ctx *nat)
+{
+	return ip_write(ctx, nat, ETH_HLEN, nat->ttl, *(__be32 *)&nat->header);
 }
 
 /*

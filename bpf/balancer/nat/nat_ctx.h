@@ -69,6 +69,7 @@ struct nat_ctx {
 	__u32 ttl;
 	struct ip_packet out;
 	union ip_header header; /* as it came */
+	__u32 damage; /* what its checksum is off by */
 	struct icmp_header error;
 	/* For PROXY protocol. */
 	__u32 proxy_size;

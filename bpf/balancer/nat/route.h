@@ -82,6 +82,7 @@ __noinline int stage_nat_route(struct xdp_md *ctx, struct packet_ctx *pkt)
 	nat->ttl = nat->flow.ipv6 ? nat->header.v6.hop_limit : nat->header.v4.ttl;
 	if (nat->ttl-- <= 1)
 		return packet_drop(pkt, HB_DROP_TTL_EXCEEDED);
+	nat->damage = nat->flow.ipv6 ? 0 : header_damage(ctx, nat);
 	nat->sum = nat_sum(nat, &pkt->ip) + nat_length_sum(pkt);
 	if (pkt->is_reply)
 		return route_reply(pkt, nat);

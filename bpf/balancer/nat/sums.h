@@ -15,6 +15,16 @@ __noinline int nat_sum(const struct nat_ctx *nat, const struct ip_packet *ip)
 	       checksum_sum(&nat->transport, sizeof(nat->transport));
 }
 
+/* What the checksum of the IPv4 header in `nat->header`, with its options, is off by. */
+static __always_inline __u32 header_damage(struct xdp_md *ctx, const struct nat_ctx *nat)
+{
+	const struct iphdr *v4 = &nat->header.v4;
+
+	return checksum_finish(
+		frame_sum_block(ctx, ETH_HLEN + sizeof(*v4), v4->ihl * 4 - sizeof(*v4)) +
+		checksum_sum(v4, sizeof(*v4)));
+}
+
 /* The pseudo-header's length, which only PROXY protocol changes. */
 static __always_inline __u32 nat_length_sum(const struct packet_ctx *pkt)
 {

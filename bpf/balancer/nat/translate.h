@@ -32,6 +32,7 @@ __noinline int stage_nat_fit(struct xdp_md *ctx, struct packet_ctx *pkt)
 	const struct ip_packet *ip;
 	__u32 header;
 	bool to_ipv6;
+	bool fits;
 
 	if (!nat)
 		return STEP_PASS;
@@ -41,11 +42,15 @@ __noinline int stage_nat_fit(struct xdp_md *ctx, struct packet_ctx *pkt)
 	if (ip_is_fragment(ip) &&
 	    (ip->header_size != ip->repeated || ip->protocol != pkt->protocol))
 		return packet_drop(pkt, HB_DROP_UNTRANSLATABLE);
-	if (to_ipv6 && !nat_is_tcp(nat) && !ip->offset && !nat->transport.udp.check &&
-	    !udp_supply_checksum(ctx, pkt, nat))
-		return packet_drop(pkt, HB_DROP_UNTRANSLATABLE);
+	/* IPv6 has no checksum that would show it. */
+	if (to_ipv6 && nat->damage)
+		return packet_drop(pkt, HB_DROP_MALFORMED);
 	header = ip_out_header_size(ip, ip_is_ipv6(&nat->out));
-	if (header + nat_payload_size(pkt) <= nat->mtu || nat->edit & DATA_DROPPED)
+	fits = header + nat_payload_size(pkt) <= nat->mtu || nat->edit & DATA_DROPPED;
+	if (to_ipv6 && !nat_is_tcp(nat) && !ip->offset && !nat->transport.udp.check &&
+	    (fits || ip->may_fragment) && !udp_supply_checksum(ctx, pkt, nat))
+		return packet_drop(pkt, HB_DROP_UNTRANSLATABLE);
+	if (fits)
 		return STEP_NEXT;
 	if (to_ipv6 && ip->may_fragment)
 		header = sizeof(struct ipv6hdr) + sizeof(struct extension);
@@ -81,7 +86,7 @@ __noinline int stage_nat_translate(struct xdp_md *ctx, struct packet_ctx *pkt)
 	drop = frame_reshape(ctx, nat, pkt->ip.header_size, nat->out.header_size, nat->out.length);
 	if (drop != HB_DROP_NONE)
 		return packet_drop(pkt, drop);
-	if (!ip_write(ctx, nat, ETH_HLEN))
+	if (!ip_write_outer(ctx, nat))
 		return packet_drop(pkt, HB_DROP_MALFORMED);
 	if (!nat->transport_size)
 		return STEP_NEXT;
