@@ -18,6 +18,18 @@ static __always_inline __u32 transport_size_wanted(const struct packet_ctx *pkt,
 	return room < TRANSPORT_HEADER_MAX ? sizeof(struct tcphdr) : TRANSPORT_HEADER_MAX;
 }
 
+/* What follows a TCP header without options is data, which a PROXY header may displace. */
+static __always_inline void transport_leave_out_data(struct nat_ctx *nat)
+{
+	union transport_header *header = &nat->transport;
+
+	if (nat->transport_size > header->tcp.doff * 4 &&
+	    nat->transport_size > sizeof(header->tcp)) {
+		nat->transport_size = sizeof(header->tcp);
+		header->option_kind = header->option_size = header->mss = 0;
+	}
+}
+
 /* Returns whether the packet's transport header is sound. */
 __noinline int nat_begin(struct xdp_md *ctx, const struct packet_ctx *pkt, struct nat_ctx *nat)
 {
@@ -41,6 +53,7 @@ __noinline int nat_begin(struct xdp_md *ctx, const struct packet_ctx *pkt, struc
 		     !frame_load(ctx, packet_start(pkt) + start, &nat->transport, size,
 				 sizeof(nat->transport))))
 		return false;
+	transport_leave_out_data(nat);
 	return !nat->tracked || !nat_is_tcp(nat) ||
 	       (nat->transport.tcp.doff >= sizeof(struct tcphdr) / 4 &&
 		nat_data_size(pkt, nat) >= 0);

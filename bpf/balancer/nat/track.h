@@ -31,7 +31,8 @@ static __always_inline void request_renew(const struct xdp_md *ctx, const struct
 
 	if (!request || !eth)
 		return;
-	if ((nat->session.word & flags) == HB_SESSION_ESTABLISHED &&
+	/* A SYN may turn out to begin another connection, whose handshake must be seen. */
+	if ((nat->session.word & flags) == HB_SESSION_ESTABLISHED && !nat_is_syn(nat) &&
 	    !(nat->session.traits & HB_SESSION_BY_DETOUR))
 		value |= request_stamp(ctx, eth);
 	if (value != nat->request_value)
