@@ -43,7 +43,9 @@ static __always_inline struct change proxy_follow_request(const struct packet_ct
 		nat->transport.tcp.fin = false;
 	}
 	tcp_set_seq(nat, gap);
-	return (struct change){ HB_SESSION_PROXY_SENT, sent ? 0 : HB_SESSION_PROXY_PASSED };
+	/* Until the client starts again, resets for earlier segments may still be on their way. */
+	return (struct change){ HB_SESSION_PROXY_SENT,
+				sent || !first ? 0 : HB_SESSION_PROXY_PASSED };
 }
 
 /* Likewise. The client must not see an acknowledgement from within the gap. */
