@@ -102,6 +102,26 @@ HB_INLINE bool hb_session_expired(__u64 word, const struct hb_backend *backend, 
 	return hb_session_age(word, now) > (ticks + 1) << HB_NAT_TIME_SHIFT;
 }
 
+/* After this much silence. An answer that came later would reach another client. */
+#define HB_RECLAIM_CLOSED (4 * HB_NAT_SECOND)
+#define HB_RECLAIM_ANSWERED (2 * HB_NAT_SECOND)
+#define HB_RECLAIM_UNANSWERED (4 * HB_NAT_SECOND)
+
+/* Never an established one, and never one whose ports the backend has in TIME-WAIT. */
+HB_INLINE bool hb_session_may_give_way(__u64 word, __u32 now, bool to_udp)
+{
+	__s32 age = hb_session_age(word, now);
+
+	if (word & HB_SESSION_UDP)
+		return to_udp && !(word & HB_SESSION_ESTABLISHED) &&
+		       age >= (word & HB_SESSION_ANSWERED ? HB_RECLAIM_ANSWERED
+							  : HB_RECLAIM_UNANSWERED);
+	if (!(word & HB_SESSION_ESTABLISHED))
+		return true;
+	return hb_session_is_closed(word) && age >= HB_RECLAIM_CLOSED &&
+	       (word & (HB_SESSION_TIME_WAIT | HB_SESSION_RESET)) != HB_SESSION_TIME_WAIT;
+}
+
 HB_INLINE __u32 hb_ports_swap(__u32 ports)
 {
 	return ports << 16 | ports >> 16;
@@ -136,7 +156,8 @@ struct hb_request {
 #define HB_REQUEST_BUSY 2
 #define HB_REQUEST_STAMP 0x1ff
 #define HB_LINE_REQUESTS 4
-#define HB_REQUEST_REACH 8 /* lines */
+#define HB_REQUEST_REACH 12 /* lines */
+#define HB_REQUEST_STRIDE_MAX 17
 
 struct hb_request_line {
 	struct hb_request requests[HB_LINE_REQUESTS];
@@ -145,6 +166,22 @@ struct hb_request_line {
 HB_INLINE __u64 hb_request_hash(const volatile struct hb_key *secret, const struct hb_tuple *tuple)
 {
 	return hb_hash_tuple(secret, tuple) | 1;
+}
+
+/*
+ * How far from its home an entry's line of that rank is. After the neighbour each hash has a stride
+ * of its own, since runs of full lines would otherwise join up.
+ */
+HB_INLINE __u32 hb_request_offset(__u64 hash, __u32 rank)
+{
+	return rank < 2 ? rank : rank * (HB_REQUEST_STRIDE_MAX - (hash >> 1 & 15));
+}
+
+/* The order in which entries are taken. */
+HB_INLINE __u32 hb_request_index(__u64 hash, __u32 home, __u32 step)
+{
+	return (home + hb_request_offset(hash, step / HB_LINE_REQUESTS)) * HB_LINE_REQUESTS +
+	       step % HB_LINE_REQUESTS;
 }
 
 /* Without a stamp. */

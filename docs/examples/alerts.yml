@@ -86,7 +86,7 @@ groups:
         annotations:
           summary: "Source ports towards {{ $labels.backend }} of {{ $labels.service }} are running out; add addresses to nat.source"
       - alert: HalbachNatSessionsLow
-        expr: 100 * halbach_nat_sessions / halbach_nat_sessions_capacity > 80
+        expr: 100 * halbach_nat_sessions_held / halbach_nat_sessions_capacity > 80
         for: 2m
         labels: {severity: warning}
         annotations:

@@ -242,6 +242,9 @@ static void nat_write(struct metrics_page *page)
 		return;
 	single(page, "nat_sessions", "gauge", "NAT sessions, closed ones included.",
 	       page->snapshot->flow_counts->sessions);
+	single(page, "nat_sessions_held", "gauge",
+	       "NAT sessions that would not give way to a new one.",
+	       page->snapshot->flow_counts->held_sessions);
 	single(page, "nat_sessions_capacity", "gauge",
 	       "How many NAT sessions their table is rated for.", capacity);
 }

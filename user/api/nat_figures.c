@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "api/nat_figures.h"
 
+#include <sys/param.h>
+
 #include "dataplane/nat/sources.h"
 
 struct port_use nat_port_use(const struct snapshot *snapshot, const struct applied_backend *backend)
 {
 	uint32_t ports = plan_backend_ports(&snapshot->applied->plan, backend->planned);
+	const uint32_t *held = snapshot->flow_counts->held_ports[backend->planned->id];
 
-	return (struct port_use){
-		ports ? snapshot->flow_counts->backend_sessions[backend->planned->id] : 0, ports
-	};
+	return (struct port_use){ ports ? MAX(held[0], held[1]) : 0, ports };
 }
 
 /* The source that stands in for a client of the other family, on this host, is nobody's concern. */

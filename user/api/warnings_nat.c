@@ -78,7 +78,7 @@ void warnings_add_nat_ports(json_t *lines, const struct snapshot *snapshot, bool
 void warnings_add_nat_sessions(json_t *lines, const struct snapshot *snapshot, bool dropping)
 {
 	uint32_t capacity = inspect_capacity(snapshot->dataplane).sessions;
-	uint32_t used = snapshot->flow_counts->sessions;
+	uint32_t used = snapshot->flow_counts->held_sessions;
 	bool udp = false;
 
 	if (!capacity || (!dropping && used < SCARCE * capacity))

@@ -21,13 +21,14 @@ static __always_inline __u32 request_search(__u64 hash, __u64 value, __u64 mask,
 					    bool old)
 {
 #pragma nounroll
-	for (__u32 step = 0; step < HB_REQUEST_REACH; step++) {
-		const struct hb_request_line *line = request_line(home + step, old);
+	for (__u32 rank = 0; rank < HB_REQUEST_REACH; rank++) {
+		const __u32 index = home + hb_request_offset(hash, rank);
+		const struct hb_request_line *line = request_line(index, old);
 
 		for (__u32 i = 0; line && i < HB_LINE_REQUESTS; i++)
 			if (READ_ONCE(line->requests[i].hash) == hash &&
 			    !((READ_ONCE(line->requests[i].value) ^ value) & mask))
-				return ((home + step) * HB_LINE_REQUESTS + i + 1) | old * PLACE_OLD;
+				return (index * HB_LINE_REQUESTS + i + 1) | old * PLACE_OLD;
 	}
 	return 0;
 }
@@ -53,20 +54,21 @@ __noinline int request_find(__u64 hash, __u64 value, __u64 mask)
 /* Gives the entry's place, or 0 if there is no room. */
 __noinline int request_add(__u64 hash, __u64 value)
 {
-	__u32 first = hb_hash_reduce(hash, config.nat.lines) * HB_LINE_REQUESTS + 1;
+	const __u32 home = hb_hash_reduce(hash, config.nat.lines);
 
 	if (!nat_is_on())
 		return 0;
 #pragma nounroll
 	for (__u32 step = 0; step < HB_REQUEST_REACH * HB_LINE_REQUESTS; step++) {
-		struct hb_request *request = request_at((first + step) % PLACE_OLD);
+		const __u32 place = hb_request_index(hash, home, step) + 1;
+		struct hb_request *request = request_at(place % PLACE_OLD);
 
 		if (!request || READ_ONCE(request->hash) ||
 		    !__sync_bool_compare_and_swap(&request->hash, 0, HB_REQUEST_BUSY))
 			continue;
 		request->value = value;
 		__sync_lock_test_and_set(&request->hash, hash);
-		return first + step;
+		return place;
 	}
 	return 0;
 }

@@ -12,25 +12,6 @@
 #define VACANCY_CHOICE 4
 #define PORTS_FROM_MIN (65536 - HB_NAT_PORT_MIN)
 
-/* After this much silence. An answer that came later would reach another client. */
-#define RECLAIM_CLOSED (4 * HB_NAT_SECOND)
-#define RECLAIM_ANSWERED (2 * HB_NAT_SECOND)
-#define RECLAIM_UNANSWERED (4 * HB_NAT_SECOND)
-
-/* Never an established one, and never one whose ports the backend has in TIME-WAIT. */
-static __always_inline bool session_may_give_way(__u64 word, __u32 now, bool to_udp)
-{
-	__s32 age = hb_session_age(word, now);
-
-	if (word & HB_SESSION_UDP)
-		return to_udp && !(word & HB_SESSION_ESTABLISHED) &&
-		       age >= (word & HB_SESSION_ANSWERED ? RECLAIM_ANSWERED : RECLAIM_UNANSWERED);
-	if (!(word & HB_SESSION_ESTABLISHED))
-		return true;
-	return hb_session_is_closed(word) && age >= RECLAIM_CLOSED &&
-	       (word & (HB_SESSION_TIME_WAIT | HB_SESSION_RESET)) != HB_SESSION_TIME_WAIT;
-}
-
 /* Notes the place if it is the best so far. Returns whether it is free. */
 __noinline int vacancy_consider(struct nat_ctx *nat, __u32 place)
 {
@@ -47,7 +28,7 @@ __noinline int vacancy_consider(struct nat_ctx *nat, __u32 place)
 	/* A client that uses its own port again knows not to confuse the backend. */
 	vacancy->free = !word || place == nat->place ||
 			hb_session_expired(word, backend_get(hb_session_backend(word)), nat->now);
-	if (!vacancy->free && (!session_may_give_way(word, nat->now, !nat_is_tcp(nat)) ||
+	if (!vacancy->free && (!hb_session_may_give_way(word, nat->now, !nat_is_tcp(nat)) ||
 			       (vacancy->seen++ && hb_session_age(word, vacancy->word >> 32) <= 0)))
 		return false;
 	vacancy->word = word;

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "balancer/network_start.h"
+#include "balancer/stages/network_start.h"
 #include "balancer/own_mac.h"
 #include "balancer/transport.h"
 

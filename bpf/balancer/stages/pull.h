@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "balancer/network_start.h"
+#include "balancer/stages/network_start.h"
 
 #define PULL_CHUNK 2048
 #define PULL_CHUNKS 32

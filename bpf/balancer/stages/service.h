@@ -15,5 +15,9 @@ __noinline int stage_service(struct packet_ctx *pkt)
 	tuple = packet_tuple(pkt);
 	if (vip_lookup(&match, tuple.destination, tuple.ipv6))
 		pkt->service = hb_service_find(&match, tuple.protocol, tuple.ports >> 16);
-	return pkt->service ? STEP_NEXT : packet_drop(pkt, HB_DROP_NO_SERVICE);
+	if (pkt->service)
+		return STEP_NEXT;
+	/* A reply that has come too late. */
+	return packet_drop(pkt, nat_may_reply(tuple.source, tuple.ipv6) ? HB_DROP_NO_SESSION
+									: HB_DROP_NO_SERVICE);
 }

@@ -208,7 +208,8 @@ def test_running_out_is_warned_of_early_and_then_by_its_drop(lab, drop, early, r
 
 
 def test_the_alerts_fire_when_ports_or_sessions_run_out(tmp_path):
-    series = {"halbach_nat_sessions": "70x10 90x10", "halbach_nat_sessions_capacity": "100x21",
+    series = {"halbach_nat_sessions_held": "70x10 90x10",
+              "halbach_nat_sessions_capacity": "100x21",
               "halbach_backend_source_ports_used": "70x10 90x10",
               "halbach_backend_source_ports": "100x21",
               'halbach_drops_total{reason="nat_ports_full"}': "0x10 1+1x10",

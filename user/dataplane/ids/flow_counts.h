@@ -44,5 +44,6 @@ struct flow_counts {
 	uint64_t entries;
 	uint64_t established; /* of those */
 	uint32_t sessions; /* of NAT, in any state */
-	uint32_t backend_sessions[HB_BACKEND_IDS]; /* of those, the ones that hold a source port */
+	uint32_t held_sessions; /* of those, the ones that would not give way to a new one */
+	uint32_t held_ports[HB_BACKEND_IDS][2]; /* and their source ports, in TCP and in UDP */
 };

@@ -44,7 +44,11 @@ static void session_count(struct sweep *sweep, const struct hb_session *session)
 
 	sweep->named_sources[session->source] = true;
 	sweep->counts->sessions++;
-	sweep->counts->backend_sessions[id] += session->source != 0;
+	if (!hb_session_may_give_way(session->word, sweep->now, true)) {
+		sweep->counts->held_sessions++;
+		sweep->counts->held_ports[id][session->word & HB_SESSION_UDP] +=
+			session->source != 0;
+	}
 	if (session->word & HB_SESSION_UDP)
 		sweep->counts->open[id]++;
 	else

@@ -19,7 +19,7 @@ static struct hb_nat_table size_for(uint32_t sessions)
 
 static uint32_t table_lines(const struct hb_nat_table *size)
 {
-	return size->lines + HB_REQUEST_REACH - 1;
+	return size->lines + (HB_REQUEST_REACH - 1) * HB_REQUEST_STRIDE_MAX;
 }
 
 uint32_t session_table_slots(const struct hb_nat_table *size)

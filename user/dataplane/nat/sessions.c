@@ -41,9 +41,10 @@ static struct hb_session *session_home(const struct program *program,
 					       table->size.slots)];
 }
 
-static struct hb_request *request_home(const struct session_table *table, uint64_t hash)
+static struct hb_request *request_at(const struct session_table *table, uint64_t hash, int step)
 {
-	return &table->requests[(size_t)hb_hash_reduce(hash, table->size.lines) * HB_LINE_REQUESTS];
+	return &table->requests[hb_request_index(hash, hb_hash_reduce(hash, table->size.lines),
+						 step)];
 }
 
 /* The entry with that hash whose value has those bits, or null. */
@@ -51,7 +52,7 @@ static struct hb_request *request_find(const struct session_table *table, uint64
 				       uint64_t value, uint64_t mask)
 {
 	for (int i = 0; table->requests && i < REQUESTS_IN_REACH; i++) {
-		struct hb_request *request = request_home(table, hash) + i;
+		struct hb_request *request = request_at(table, hash, i);
 
 		if (__atomic_load_n(&request->hash, __ATOMIC_ACQUIRE) == hash &&
 		    !((request->value ^ value) & mask))
@@ -76,9 +77,9 @@ static void request_remove(struct hb_request *request, uint64_t hash)
 static struct hb_request *request_claim(const struct session_table *table, uint64_t hash)
 {
 	for (int i = 0; i < REQUESTS_IN_REACH; i++)
-		if (__sync_bool_compare_and_swap(&request_home(table, hash)[i].hash, 0,
+		if (__sync_bool_compare_and_swap(&request_at(table, hash, i)->hash, 0,
 						 HB_REQUEST_BUSY))
-			return &request_home(table, hash)[i];
+			return request_at(table, hash, i);
 	return NULL;
 }
 
