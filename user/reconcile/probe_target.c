@@ -65,6 +65,22 @@ static struct probe_spec direct_spec(const struct applied_backend *backend,
 	};
 }
 
+/* So that a check fails if the backend cannot answer an address that NAT sends from. */
+static void spec_use_nat_source(struct probe_spec *spec, const struct config *config,
+				const struct net_snapshot *net)
+{
+	const struct hb_addr *backend = &spec->target.backend.address;
+
+	if (nexthops_find(&net->backends, backend)->local)
+		return;
+	array_for_each(source, &config->nat_sources) {
+		if (source->family == backend->family && net_snapshot_has_address(net, source)) {
+			spec->target.source = *source;
+			return;
+		}
+	}
+}
+
 /* Returns false if this host has no route by which to send such a check. */
 static bool plan_add_vip_check(struct probe_plan *plan, struct probe_spec spec,
 			       const struct hb_addr *vip, const struct config *config,
@@ -104,6 +120,8 @@ static void plan_add_backend(struct probe_plan *plan, struct applied_service *se
 	struct probe_spec direct = direct_spec(backend, net);
 	size_t before = plan->specs.count;
 
+	if (service->config->forward == HB_FORWARD_NAT)
+		spec_use_nat_source(&direct, config, net);
 	for (size_t i = 0; i < ARRAY_SIZE(families) && direct.target.check.via == VIA_VIP; i++) {
 		const struct hb_addr *vip = service_vip(service->config, families[i]);
 

@@ -59,17 +59,12 @@ __noinline int nat_begin(struct xdp_md *ctx, const struct packet_ctx *pkt, struc
 		nat_data_size(pkt, nat) >= 0);
 }
 
-/* Copies the session that has the replies in `nat->reply`. Returns whether there is one. */
-__noinline int nat_take_session(struct nat_ctx *nat)
+/* Returns whether the place still has the session with the replies in `nat->reply`. */
+__noinline int nat_copy_session(struct nat_ctx *nat, __u32 place)
 {
-	const struct hb_session *session;
-	__u32 place;
+	const struct hb_session *session = place && nat_is_on() ? session_at(place) : NULL;
 
-	if (!nat || !nat_is_on())
-		return false;
-	place = session_find_reply(&nat->reply);
-	session = place ? session_at(place) : NULL;
-	if (!session)
+	if (!nat || !session)
 		return false;
 	header_copy(&nat->session, session, sizeof(*session));
 	/* Another CPU may have given the slot to a new session meanwhile. */
@@ -79,6 +74,16 @@ __noinline int nat_take_session(struct nat_ctx *nat)
 		return false;
 	nat->place = place;
 	return true;
+}
+
+/* Copies that session. Returns whether there is one. */
+static __always_inline bool nat_take_session(struct nat_ctx *nat)
+{
+	__u32 place = session_find_reply(&nat->reply);
+
+	/* The daemon may just have moved it to the new table. */
+	return nat_copy_session(nat, place) ||
+	       (place & PLACE_OLD && nat_copy_session(nat, session_find_reply(&nat->reply)));
 }
 
 /* What is sent from this host comes by the detour. From anywhere else it is forged. */

@@ -7,9 +7,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from checking import CHECK_PORT, add_checked, certificate, http_answer, server
-from lab import VIP4, wait_for
+from checking import CHECK_PORT, add_checked, certificate, http_answer, server, wait_state
+from lab import ECHO_PORT, VIP4, wait_for
 from lab.addresses import endpoint
+from scenario import write_config
 
 pytestmark = pytest.mark.lab(backends=1)
 
@@ -89,6 +90,18 @@ def test_instances_on_one_host_have_their_own_health(lab, balancer):
     assert bare == ("down", f"HTTP status 500 (http {address}:{CHECK_PORT + 1})")
     assert own[0] == "up"
     assert closed == ("down", f"connection refused (http {address}:7102)")
+
+
+def test_a_backend_that_cannot_answer_the_source_is_down(lab):
+    [backend], balancer, source = lab.backends, lab.balancer, "10.9.9.9"
+    balancer.ip(f"address add {source} dev lo")
+    backend.ip(f"route add blackhole {source}")
+    write_config(balancer, {}, nat={"source": source, "sessions": 100})
+    balancer.start()
+    add_nat(balancer, "echo", [backend], ECHO_PORT)
+    wait_state(balancer, backend, "down")
+    backend.ip(f"route replace {source} via {balancer.address[4]}")
+    wait_state(balancer, backend, "up")
 
 
 @pytest.mark.parametrize("program", ["nginx", "haproxy"])

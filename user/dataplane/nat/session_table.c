@@ -102,7 +102,7 @@ void session_table_unmap(const struct session_table *table)
 bool session_table_is_empty(const struct session_table *table)
 {
 	for (uint32_t slot = 0; slot < session_table_slots(&table->size); slot++)
-		if (table->sessions[slot].word)
+		if (hb_session_backend(table->sessions[slot].word))
 			return false;
 	return true;
 }

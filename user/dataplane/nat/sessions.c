@@ -141,15 +141,32 @@ static struct hb_session *session_copy_to_new(const struct program *program,
 	return NULL;
 }
 
+/* A daemon that was killed while it moved the session has left a copy. */
+static void session_end_earlier_copy(const struct program *program,
+				     const struct hb_session *session)
+{
+	struct hb_session *home = session_home(program, &program->sessions, session);
+	struct hb_session copy;
+
+	for (struct hb_session *slot = home; slot < home + HB_SESSION_REACH; slot++)
+		if (slot->inner_ports == session->inner_ports && session_read(slot, &copy) &&
+		    session_hash(program, &copy) == session_hash(program, session) &&
+		    hb_session_backend(copy.word) == hb_session_backend(session->word))
+			session_end(program, &program->sessions, slot, &copy);
+}
+
 /* Packets look in the old table first, so they see the copy only once the original is gone. */
 bool session_move(const struct program *program, struct hb_session *slot,
 		  const struct hb_session *copy)
 {
 	const uint64_t hash = session_hash(program, copy);
 	struct hb_request *before = request_of(&program->old_sessions, hash, copy);
-	struct hb_request *after = before ? request_claim(&program->sessions, hash) : NULL;
-	struct hb_session *moved = after || !before ? session_copy_to_new(program, copy) : NULL;
+	struct hb_request *after;
+	struct hb_session *moved;
 
+	session_end_earlier_copy(program, copy);
+	after = before ? request_claim(&program->sessions, hash) : NULL;
+	moved = after || !before ? session_copy_to_new(program, copy) : NULL;
 	if (moved && after) {
 		after->value = hb_request_pack(copy, hb_session_backend(copy->word));
 		__atomic_store_n(&after->hash, hash, __ATOMIC_RELEASE);
