@@ -122,7 +122,9 @@ static int net_snapshot_read_nat(struct net_snapshot *net, const struct config *
 		return 0;
 	array_for_each(source, &config->nat_sources)
 		if (!net_snapshot_has_address(net, source))
-			array_push(&net->vips)->destination = *source;
+			array_intern(&net->lacked_sources, source);
+	array_for_each(source, &net->lacked_sources)
+		array_push(&net->vips)->destination = *source;
 	return local_ports_read(&net->local_ports, err);
 }
 
@@ -161,6 +163,7 @@ void net_snapshot_free(struct net_snapshot *net)
 	free(net->addresses.items);
 	free(net->backends.items);
 	free(net->vips.items);
+	free(net->lacked_sources.items);
 	free(net->multipath.items);
 	free(net->vip_links.items);
 	free(net->policy.vrfs.items);

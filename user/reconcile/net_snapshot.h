@@ -14,7 +14,10 @@ struct net_snapshot {
 	struct route_policy policy;
 	struct nexthops backends;
 	struct nexthops multipath; /* to the backends whose route has several next hops */
-	struct nexthops vips; /* and the addresses of `nat.source` that the host lacks */
+	struct nexthops vips; /* and those of `lacked_sources` */
+	/* What NAT sends from and the host lacks. The caller gives those that only sessions keep.
+	 */
+	ARRAY(struct hb_addr) lacked_sources;
 	struct local_ports local_ports; /* only if a service uses NAT */
 	struct vip_links vip_links;
 	struct pmtus pmtus;

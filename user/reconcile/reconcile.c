@@ -8,6 +8,7 @@
 
 #include "config/service_check.h"
 #include "dataplane/inspect.h"
+#include "dataplane/nat/sources.h"
 #include "net/neighbours.h"
 #include "reconcile/commit.h"
 #include "reconcile/forecast.h"
@@ -21,6 +22,24 @@
 /* A change must leave a quarter of what it takes, up to this, for the rest of the host. */
 #define SPARE_BYTES_MAX (64 << 20)
 
+static void source_keep(void *context, const struct hb_addr *address)
+{
+	struct pass *pass = context;
+
+	if (nat_source_is_named(pass->reconciler->dataplane->program, address))
+		array_intern(&pass->applied->net.lacked_sources, address);
+}
+
+/* Replies must find an address that has left `nat.source`, for as long as sessions send from it. */
+static void pass_keep_sources(struct pass *pass)
+{
+	if (!pass->published)
+		inspect_answered_vips(pass->reconciler->dataplane, source_keep, pass);
+	else
+		array_for_each(source, &pass->published->net.lacked_sources)
+			source_keep(pass, source);
+}
+
 static int pass_check(struct pass *pass)
 {
 	static const struct net_snapshot nothing;
@@ -30,6 +49,7 @@ static int pass_check(struct pass *pass)
 	struct netlink *netlink = pass->reconciler->netlink;
 	struct net_snapshot *net = &pass->applied->net;
 
+	pass_keep_sources(pass);
 	if (net_snapshot_take(net, netlink, pass->model, before, pass->same_routes, &pass->err) ||
 	    interfaces_check(&pass->reconciler->interfaces, config, previous, &net->links,
 			     &pass->err))

@@ -14,6 +14,12 @@ static uint32_t source_find(const struct hb_nat *nat, const struct hb_addr *addr
 	return 0;
 }
 
+bool nat_source_is_named(const struct program *program, const struct hb_addr *address)
+{
+	return program && program->sessions.sessions &&
+	       source_find(&program->globals->nat, address);
+}
+
 int nat_sources_assign(const struct program *program, struct plan *plan, struct error *err)
 {
 	struct hb_nat *nat = &program->globals->nat;

@@ -7,6 +7,8 @@
 
 /* Gives each source of the plan's paths the id that it has, or a free one. */
 int nat_sources_assign(const struct program *program, struct plan *plan, struct error *err);
+/* Whether a path or a session had it at the last sweep. `program` may be null. */
+bool nat_source_is_named(const struct program *program, const struct hb_addr *address);
 /* `named` has those that sessions name. Those of paths are added to it. */
 void nat_sources_free_unnamed(const struct program *program, bool *named);
 /* Brings up to date which addresses replies may come from, by the backends that have ids. */

@@ -121,10 +121,10 @@ static void vip_links_judge(struct net_snapshot *net, const struct service *serv
 }
 
 /* Replies come to it, whatever the backends' health. */
-static void vip_links_judge_nat_sources(struct net_snapshot *net, const struct config *config)
+static void vip_links_judge_nat_sources(struct net_snapshot *net)
 {
 	array_for_each(vip, &net->vip_links)
-		if (array_has(&config->nat_sources, &vip->address))
+		if (array_has(&net->lacked_sources, &vip->address))
 			vip->cut_off = false;
 }
 
@@ -148,7 +148,7 @@ void vip_survey(struct net_snapshot *net, const struct model *model, const struc
 	}
 	for (size_t i = 0; net->vip_links.count && i < config->services.count; i++)
 		vip_links_judge(net, &config->services.items[i], &plan->services.items[i]);
-	vip_links_judge_nat_sources(net, config);
+	vip_links_judge_nat_sources(net);
 }
 
 void vip_survey_revise(struct net_snapshot *net, const struct interface_list *interfaces)
