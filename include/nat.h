@@ -29,6 +29,8 @@ enum hb_session_flag {
 	HB_SESSION_PROXY_DUE = 256, /* the backend has not acknowledged the PROXY header */
 	HB_SESSION_PROXY_SENT = 512, /* and nothing shows that it was lost */
 	HB_SESSION_PROXY_PASSED = 1024, /* a segment has followed it that lacks the header */
+	HB_SESSION_CHALLENGED = 2048, /* the backend has an earlier handshake on its ports */
+	HB_SESSION_REAL = 4096, /* the client has reset that one, as a flood's would not */
 };
 
 #define HB_SESSION_PROXY (HB_SESSION_PROXY_DUE | HB_SESSION_PROXY_SENT | HB_SESSION_PROXY_PASSED)

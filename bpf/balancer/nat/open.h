@@ -3,6 +3,7 @@
 #pragma once
 
 #include "balancer/counters.h"
+#include "balancer/nat/tcp.h"
 #include "balancer/nat/vacancy.h"
 
 /* Whether new sessions on that path may have that source. */
@@ -99,12 +100,41 @@ __noinline int stage_nat_place(struct packet_ctx *pkt)
 					: HB_DROP_NAT_SESSIONS_FULL);
 }
 
+/* Whether the new session takes the very ports on which the backend has challenged another's SYN.
+ */
+static __always_inline bool vacancy_is_challenged(const struct nat_ctx *nat,
+						  const struct hb_session *displaced)
+{
+	const struct vacancy *vacancy = &nat->vacancy;
+
+	return session_is_challenged(vacancy->word) && !vacancy->free && vacancy->source &&
+	       vacancy->source == displaced->source &&
+	       vacancy->inner_ports == displaced->inner_ports &&
+	       hb_session_backend(vacancy->word) == hb_session_backend(nat->session.word);
+}
+
+/*
+ * A backend answers a SYN on the ports of another handshake with an ACK. A real client resets that
+ * handshake, and tries again. But Linux gives SYNs two such ACKs a second, which a flood uses up.
+ * It has no such limit for a FIN, which is out of the window and so does nothing else.
+ */
+static __always_inline void syn_ask_for_challenge(struct nat_ctx *nat)
+{
+	struct tcphdr *tcp = &nat->transport.tcp;
+
+	tcp->syn = false;
+	tcp->fin = true;
+	/* The flags' word has become less by one. */
+	tcp->check = checksum_finish((__u16)~tcp->check + bpf_htons(0xfffe));
+}
+
 /* STEP_NEXT if another CPU has taken the place first. */
 __noinline int stage_nat_open(struct packet_ctx *pkt)
 {
 	struct nat_ctx *nat = nat_ctx_get(pkt);
 	struct hb_session *session = nat ? array_at(&hb_sessions, nat->vacancy.place - 1) : NULL;
 	const struct vacancy *vacancy;
+	bool challenged;
 
 	if (!session)
 		return STEP_NO_BACKEND;
@@ -113,6 +143,7 @@ __noinline int stage_nat_open(struct packet_ctx *pkt)
 		return STEP_NEXT;
 	if (vacancy->word && vacancy->place != nat->place)
 		session_detach(session, vacancy->word);
+	challenged = vacancy_is_challenged(nat, session);
 	if (!vacancy->free)
 		count_event(HB_EVENT_SESSIONS_RECLAIMED);
 	nat->session.inner_ports = vacancy->inner_ports;
@@ -129,6 +160,8 @@ __noinline int stage_nat_open(struct packet_ctx *pkt)
 		return packet_drop(pkt, HB_DROP_NAT_SESSIONS_FULL);
 	}
 	nat->opened = true;
+	if (challenged && nat_is_tcp(nat))
+		syn_ask_for_challenge(nat);
 	count_event(HB_EVENT_SESSIONS_OPENED);
 	return STEP_SESSION;
 }

@@ -28,6 +28,11 @@ static __always_inline __u32 tcp_ack(const struct nat_ctx *nat)
 	return bpf_ntohl(nat->transport.tcp.ack_seq);
 }
 
+static __always_inline bool session_is_challenged(__u64 word)
+{
+	return (word & (HB_SESSION_CHALLENGED | HB_SESSION_ANSWERED)) == HB_SESSION_CHALLENGED;
+}
+
 /* Whether a SYN for a session is to begin it anew. The backend judges one for an open session. */
 static __always_inline bool tcp_syn_is_new(const struct nat_ctx *nat)
 {
@@ -73,6 +78,9 @@ static __always_inline struct change tcp_follow_request(const struct packet_ctx 
 			session->awaited_seq = tcp_seq(nat) + 1;
 		return (struct change){ .set = HB_SESSION_SYN_AGAIN };
 	}
+	if (tcp->rst && session_is_challenged(session->word) &&
+	    tcp_seq(nat) == session->awaited_seq)
+		return (struct change){ HB_SESSION_REAL, HB_SESSION_CHALLENGED };
 	if (ahead + SEQ_NEAR >= SEQ_IN_FLIGHT)
 		return change;
 	if (tcp->rst)
@@ -81,12 +89,14 @@ static __always_inline struct change tcp_follow_request(const struct packet_ctx 
 		if (!(session->word & HB_SESSION_ANSWERED) || !tcp->ack ||
 		    tcp_ack(nat) - session->awaited_seq >= SEQ_NEAR)
 			return change;
-		change = (struct change){ HB_SESSION_ESTABLISHED, HB_SESSION_SYN_AGAIN };
+		change = (struct change){ HB_SESSION_ESTABLISHED,
+					  HB_SESSION_SYN_AGAIN | HB_SESSION_REAL };
 	}
 	if (!tcp->fin)
 		return change;
 	session->awaited_seq = tcp_seq(nat) + nat_data_size(pkt, nat) + 1;
-	return (struct change){ change.set | HB_SESSION_CLIENT_FIN, HB_SESSION_SYN_AGAIN };
+	return (struct change){ change.set | HB_SESSION_CLIENT_FIN,
+				change.clear | HB_SESSION_SYN_AGAIN };
 }
 
 static __always_inline struct change tcp_follow_syn_ack(struct nat_ctx *nat)
@@ -118,6 +128,10 @@ static __always_inline struct change tcp_follow_reply(struct nat_ctx *nat)
 		if (word & HB_SESSION_ANSWERED || tcp_ack(nat) - session->client_seq < SEQ_NEAR)
 			change.set = HB_SESSION_RESET;
 		return change;
+	}
+	if (!(word & HB_SESSION_ANSWERED)) {
+		session->awaited_seq = tcp_ack(nat);
+		return (struct change){ .set = HB_SESSION_CHALLENGED };
 	}
 	if (!(word & HB_SESSION_ESTABLISHED) || !tcp->ack)
 		return change;

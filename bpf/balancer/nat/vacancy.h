@@ -10,7 +10,21 @@
 #define VACANCY_CHOOSY_TRIES 24
 /* Among so many sessions that may give way, the oldest does. */
 #define VACANCY_CHOICE 4
+#define REAL_CLIENT_FAVOUR (8 * HB_NAT_SECOND)
 #define PORTS_FROM_MIN (65536 - HB_NAT_PORT_MIN)
+
+/* A real client's handshake counts as younger, so that it lasts until its next SYN. */
+static __always_inline __u64 session_favoured(__u64 word)
+{
+	const __u32 real = is_nonzero(word & HB_SESSION_REAL);
+
+	return word + hb_session_pack(real * REAL_CLIENT_FAVOUR, 0, 0);
+}
+
+static __always_inline bool session_is_older(__u64 word, __u64 other)
+{
+	return hb_session_age(session_favoured(word), session_favoured(other) >> 32) > 0;
+}
 
 /* Notes the place if it is the best so far. Returns whether it is free. */
 __noinline int vacancy_consider(struct nat_ctx *nat, __u32 place)
@@ -29,7 +43,7 @@ __noinline int vacancy_consider(struct nat_ctx *nat, __u32 place)
 	vacancy->free = !word || place == nat->place ||
 			hb_session_expired(word, backend_get(hb_session_backend(word)), nat->now);
 	if (!vacancy->free && (!hb_session_may_give_way(word, nat->now, !nat_is_tcp(nat)) ||
-			       (vacancy->seen++ && hb_session_age(word, vacancy->word >> 32) <= 0)))
+			       (vacancy->seen++ && !session_is_older(word, vacancy->word))))
 		return false;
 	vacancy->word = word;
 	vacancy->place = place;
