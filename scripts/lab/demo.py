@@ -5,13 +5,14 @@ import sys
 from collections import Counter
 from contextlib import ExitStack, closing
 
-from . import (HALBACH, VIP4, VIP6, Backend, CommandError, Lab, WebSession, http_get, fleet_tour,
-               interrupt_on_termination, remove_sandbox, sandbox_exists, wait_for)
+from . import (HALBACH, VIP4, VIP6, Backend, CommandError, Lab, WebSession, endpoint, fleet_tour,
+               http_get, interrupt_on_termination, remove_sandbox, sandbox_exists, wait_for)
 from .fleet import Fleet
 from .narration import TourFailed, heading, show, show_spread
 
 REQUESTS = 300
 LONG_CONNECTIONS = 60
+NAT_PORT = 8080
 
 # Each long connection, with the backend that first answered it.
 Sessions = dict[WebSession, str]
@@ -22,9 +23,9 @@ def halbach(lab: Lab, command: str) -> None:
     show(lab.balancer.halbach(*command.split()).stdout)
 
 
-def send_requests(lab: Lab, vip: str, expected: list[Backend]) -> None:
-    spread = Counter(http_get(lab.client, vip) for _ in range(REQUESTS))
-    show_spread(f"{REQUESTS} new connections to {vip}:", spread)
+def send_requests(lab: Lab, vip: str, expected: list[Backend], port: int = 80) -> None:
+    spread = Counter(http_get(lab.client, vip, port) for _ in range(REQUESTS))
+    show_spread(f"{REQUESTS} new connections to {endpoint(vip, port)}:", spread)
     if set(spread) != {backend.name for backend in expected}:
         raise TourFailed("the requests did not reach exactly the backends that take new flows")
 
@@ -36,27 +37,41 @@ def use_long_connections(sessions: Sessions) -> None:
                 Counter(sessions.values()))
 
 
+def wait_until_up(lab: Lab) -> None:
+    wait_for(lambda: all(each["state"] == "up" for each in lab.balancer.cli("backend", "list")),
+             "the backends to be up")
+
+
 def add_backends(lab: Lab, backends: list[Backend]) -> None:
     for backend in backends:
         backend.receive()
-        backend.start_nginx()
     halbach(lab, "backend add web " + " ".join(backend.address[4] for backend in backends))
-    wait_for(lambda: all(each["state"] == "up" for each in lab.balancer.cli("backend", "list")),
-             "the backends to be up")
+    wait_until_up(lab)
+
+
+def show_nat(lab: Lab) -> None:
+    for backend in lab.backends:
+        backend.start_nginx()
+    vip = lab.balancer.address[4]
+    listed = ",".join(f"{backend.address[4]}:80" for backend in lab.backends)
+    halbach(lab, f"service add easy --vip {vip} --port {NAT_PORT} --forward nat --backend {listed}")
+    wait_until_up(lab)
+    send_requests(lab, vip, lab.backends, NAT_PORT)
 
 
 def tour(lab: Lab) -> None:
     heading("1. A lab of network namespaces; the host's own interfaces are not touched")
     show("client --- router --+-- balancer1 (XDP)\n"
-         "                    +-- backend1, backend2, backend3 (nginx; they reply directly)")
+         "                    +-- backend1, backend2, backend3 (nginx)")
 
-    heading("2. Start the balancer, and give it a service and three backends")
+    heading("2. NAT: nothing is set up on the backends, and the VIP is the balancer's own address")
     show("balancer# halbachd --interface eth0 &")
     lab.balancer.start("--interface", "eth0")
+    show_nat(lab)
+
+    heading("3. Direct return, for the most speed: backends take the VIPs, and reply to clients")
     halbach(lab, f"service add web --vip {VIP4} --vip {VIP6} --port 80")
     add_backends(lab, lab.backends)
-
-    heading("3. Requests spread over the backends, in IPv4 and IPv6")
     for vip in (VIP4, VIP6):
         send_requests(lab, vip, lab.backends)
 
@@ -65,7 +80,8 @@ def tour(lab: Lab) -> None:
         opened = [stack.enter_context(closing(WebSession(lab.client, VIP4)))
                   for _ in range(LONG_CONNECTIONS)]
         sessions = {session: session.get() for session in opened}
-        add_backends(lab, [lab.add_backend()])
+        lab.add_backend().start_nginx()
+        add_backends(lab, lab.backends[-1:])
         send_requests(lab, VIP4, lab.backends)
         use_long_connections(sessions)
 

@@ -37,6 +37,7 @@ def test_the_demo_runs_and_cleans_up(name):
 
     shown = run(DEMO, "--name", name, timeout=300).stdout
 
+    assert shown.index("--forward nat") < shown.index("receiver add")
     assert "backend4" in shown and "draining" in shown and "long connections still" in shown
     assert traces(name) == []
     assert host_network() == before
