@@ -52,10 +52,10 @@ class Backend(Host):
         config.write_text(NGINX_CONFIG.format(name=self.name))
         process = self.spawn("nginx", "-e", "stderr", "-p", self.directory, "-c", config,
                              log="nginx.log")
-        wait_for(lambda: self._listens(80), f"nginx on {self.name}")
+        wait_for(lambda: self.listens(80), f"nginx on {self.name}")
         return process
 
-    def _listens(self, port: int) -> bool:
+    def listens(self, port: int) -> bool:
         with self.socket(socket.AF_INET6, socket.SOCK_STREAM) as probe:
             return probe.connect_ex(("::1", port)) == 0
 
@@ -63,8 +63,8 @@ class Backend(Host):
         return start_echo(self, ports)
 
 
-def start_echo(host: Namespace, ports: Iterable[int]) -> subprocess.Popen[bytes]:
-    """Runs echo_server.py on TCP and UDP in both families.
+def start_echo(host: Namespace, ports: Iterable[int], name: str = "") -> subprocess.Popen[bytes]:
+    """Runs echo_server.py on TCP and UDP in both families, by default under the host's name.
 
     The sockets are bound here, so clients need not wait for the server to start.
     """
@@ -81,5 +81,5 @@ def start_echo(host: Namespace, ports: Iterable[int]) -> subprocess.Popen[bytes]
                     listener.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_RECVPKTINFO, 1)
                 descriptors.append(listener.fileno())
         server = host.spawn(sys.executable, "-IS", Path(__file__).with_name("echo_server.py"),
-                            host.name, *descriptors, log="echo.log", pass_fds=descriptors)
+                            name or host.name, *descriptors, log="echo.log", pass_fds=descriptors)
     return server

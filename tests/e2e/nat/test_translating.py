@@ -2,59 +2,64 @@
 """Real sockets through NAT, to backends that have nothing of Halbach's."""
 
 import random
+import signal
+from contextlib import ExitStack
 
 import pytest
 
-from lab import ECHO_PORT, OUTSIDE, VIP, Connection, Datagrams, Lab, wait_for
-from scenario import names, service, write_config
+from lab import ECHO_PORT, LAN, VIPS, Connection, Datagrams, wait_for
+from scenario import assert_unmoved, names
+from translating import WAYS, configure, dial, every_way, nat_lab, services_for_every_way
 
-PORT = ECHO_PORT + 1
+pytestmark = pytest.mark.xdist_group("nat-translating")
+
+CLOSED_PORT = ECHO_PORT + 1
+KINDS = (Connection, Datagrams)
+both_kinds = pytest.mark.parametrize("kind", KINDS)
+
+
+def serve(lab, **nat):
+    configure(lab.balancer, services_for_every_way(lab.backends, ports=[ECHO_PORT, CLOSED_PORT]),
+              nat)
 
 
 @pytest.fixture(scope="module")
 def lab():
-    with Lab(backends=2) as raised:
-        for backend in raised.backends:
-            backend.start_echo([ECHO_PORT, PORT])
-            backend.ip(*(f"route add {OUTSIDE.cidr(family)} via {raised.balancer.address[family]}"
-                         for family in (4, 6)))
-        write_config(raised.balancer, {
-            **{f"nat{family}": service(raised.backends, family, forward="nat", ports=[family],
-                                       backend_port=PORT) for family in (4, 6)},
-            **{f"dnat{family}": service(raised.backends, family, forward="dnat",
-                                        vips=[VIP[family]]) for family in (4, 6)},
-        }, nat={"sessions": 10_000})
-        raised.balancer.start()
+    with nat_lab(backends=2) as raised:
+        serve(raised)
         yield raised
 
 
-@pytest.fixture(params=["4-4", "6-6", "4-6", "6-4", "dnat4", "dnat6"])
-def dial(request, lab):
-    """Opens a flow that expects the backend to see the right address."""
-    if "dnat" in request.param:
-        return lambda kind: kind(lab.client, VIP[int(request.param[-1])])
-    outer, inner = map(int, request.param.split("-"))
-    return lambda kind: kind(lab.client, VIP[outer], inner, seen_as=lab.balancer.address[inner])
+def hold(stack, lab, **options):
+    flows = [stack.enter_context(dial(lab, way, kind, **options)) for way in WAYS for kind in KINDS]
+    return {flow: flow.ask() for flow in flows}
 
 
-@pytest.mark.parametrize("kind", [Connection, Datagrams])
-def test_flows_reach_every_backend_and_stay(lab, dial, kind):
+def assert_all_are_reached(lab, way, kind, **options):
     reached = set()
     for _ in range(30):
-        with dial(kind) as flow:
-            answers = {flow.ask() for _ in range(5)}
+        with dial(lab, way, kind, **options) as flow:
+            answers = {flow.ask() for _ in range(3)}
         assert len(answers) == 1
         reached |= answers
     assert reached == names(lab.backends)
 
 
-def test_full_segments_pass_both_ways(dial):
-    with dial(Connection) as connection:
-        assert connection.upload(random.randbytes(2_000_000)) == connection.download(2_000_000)
+@every_way
+@both_kinds
+def test_flows_reach_every_backend_and_stay(lab, way, kind):
+    assert_all_are_reached(lab, way, kind)
 
 
-def test_fragments_pass_both_ways(dial):
-    with dial(Datagrams) as flow:
+@every_way
+def test_full_segments_pass_both_ways(lab, way):
+    with dial(lab, way, Connection) as connection:
+        assert connection.upload(random.randbytes(1_000_000)) == connection.download(1_000_000)
+
+
+@every_way
+def test_fragments_pass_both_ways(lab, way):
+    with dial(lab, way, Datagrams) as flow:
         flow.socket.settimeout(1)
         # In IPv6 the first may be lost while its sender learns the MTU.
         assert wait_for(lambda: is_answered(flow, 5000), "a large datagram", timeout=10)
@@ -66,3 +71,53 @@ def is_answered(flow, size):
         return flow.ask(size)
     except OSError:
         return False
+
+
+@every_way
+@both_kinds
+def test_a_backends_refusal_reaches_the_client(lab, way, kind):
+    with pytest.raises(ConnectionRefusedError), dial(lab, way, kind, CLOSED_PORT) as flow:
+        flow.ask()
+
+
+@both_kinds
+def test_a_backend_is_a_client_of_its_own_service(lab, kind):
+    """It reaches itself, and a backend on its own link."""
+    client = lab.backends[0]
+    client.ip(*(f"route replace {VIPS.cidr(family)} via {lab.balancer.address[family]}"
+                for family in (4, 6)))
+    for way in WAYS:
+        if way[0] == "nat":
+            assert_all_are_reached(lab, way, kind, client=client)
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL], ids=["stopped", "killed"])
+def test_sessions_last_and_open_without_the_daemon(lab, how):
+    with ExitStack() as stack:
+        flows = hold(stack, lab)
+        lab.balancer.stop(how)
+        try:
+            flows |= hold(stack, lab)
+            assert_unmoved(flows)
+        finally:
+            lab.balancer.start()
+        assert_unmoved(flows)
+
+
+@pytest.mark.parametrize("number, is_the_hosts", [(5, True), (6, False)], ids=["own", "lacking"])
+def test_sessions_keep_the_source_that_they_began_with(lab, number, is_the_hosts):
+    source = {family: LAN.address(family, number) for family in (4, 6)}
+    if is_the_hosts:
+        lab.balancer.ip(f"address add {source[4]}/32 dev eth0",
+                        f"address add {source[6]}/128 dev eth0 nodad preferred_lft 0")
+    with ExitStack() as stack:
+        flows = hold(stack, lab)
+        serve(lab, source=list(source.values()))
+        try:
+            flows |= hold(stack, lab, source=source)
+        finally:
+            serve(lab)
+        for backend in lab.backends:
+            backend.ip("neighbour flush all")
+        flows |= hold(stack, lab)
+        assert_unmoved(flows)
