@@ -2,20 +2,14 @@
 /* Takes a frame that comes out of the detour to the device that its mark names. */
 #pragma once
 
-#include "balancer/detour/stamp.h"
+#include "balancer/detour/labels.h"
 
-/* TC_ACT_UNSPEC if that MAC is no mark. A real one may begin like a mark, but names no device. */
+/* TC_ACT_UNSPEC if that MAC is no mark. */
 static __always_inline int deliver_by_mark(struct __sk_buff *skb, bool egress)
 {
-	const struct hb_detour_device *device;
-	struct hb_detour_mark mark;
-	__u32 ifindex;
+	const __u32 ifindex = skb_mark_read(skb, egress);
+	const struct hb_detour_device *device = ifindex ? array_at(&hb_detours, ifindex) : NULL;
 
-	if (bpf_skb_load_bytes(skb, own_mac_offset(egress), &mark, sizeof(mark)) ||
-	    mark.magic != HB_DETOUR_MAGIC)
-		return TC_ACT_UNSPEC;
-	ifindex = mark.ifindex;
-	device = bpf_map_lookup_elem(&hb_detours, &ifindex);
 	if (!device || bpf_skb_store_bytes(skb, own_mac_offset(egress), device->mac, ETH_ALEN, 0))
 		return TC_ACT_UNSPEC;
 	skb->tc_index = delivery_stamp(ifindex, egress);

@@ -7,7 +7,7 @@
 
 #include <linux/if_packet.h>
 
-#include "balancer/detour/stamp.h"
+#include "balancer/detour/labels.h"
 #include "balancer/nat/sessions.h"
 #include "balancer/service_lookup.h"
 #include "balancer/transport.h"
@@ -101,9 +101,12 @@ static __always_inline bool divert_is_from(const struct __sk_buff *skb,
 static __always_inline int divert_send(struct __sk_buff *skb, bool egress)
 {
 	const __u32 ifindex = skb->ifindex;
-	const struct hb_detour_device *device = bpf_map_lookup_elem(&hb_detours, &ifindex);
+	const struct hb_detour_device *device = array_at(&hb_detours, ifindex);
 	const struct hb_detour_mark mark = { HB_DETOUR_MAGIC, ifindex };
 
+	/* A sender that took a mark as its MAC would have its frames delivered to any device. */
+	if (array_at(&hb_detours, skb_mark_read(skb, !egress)))
+		return TC_ACT_UNSPEC;
 	if (!device || (egress && !divert_is_from(skb, device)) ||
 	    bpf_skb_store_bytes(skb, own_mac_offset(egress), &mark, sizeof(mark), 0))
 		return TC_ACT_UNSPEC;

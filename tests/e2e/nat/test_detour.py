@@ -3,6 +3,7 @@
 
 import json
 import os
+import sys
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -232,6 +233,16 @@ def test_other_traffic_goes_its_usual_way(site):
                    for end in (0, 1))
     site.configure(PLACES, interfaces=["eth0", "halbach1"])
     assert "halbach1 is Halbach's own" in refusal(site.balancer, "reload")
+
+
+def test_a_container_cannot_name_a_device_by_its_mac(site):
+    site.start(["container"])
+    mark = b"\x02\x48" + site.balancer.link()["ifindex"].to_bytes(4, sys.byteorder)
+    site.container.ip(f"link set eth0 address {mark.hex(':')}")
+    site.balancer.ip("neighbour flush dev docker0")
+    with pytest.raises(TimeoutError):
+        Connection(site.container, VIP[4], site.port("container"), timeout=0.3)
+    assert site.diverted() == 0
 
 
 @pytest.mark.parametrize("mode", ["native", "generic"])

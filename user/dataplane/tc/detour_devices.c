@@ -52,6 +52,10 @@ int detour_device_open(struct netlink *netlink, const struct link *link, uint32_
 	struct hb_detour_device device = { .diverts = !!(hooks & DETOUR_INGRESS),
 					   .mtu = link->mtu };
 
+	if (!link->ethernet)
+		return error_set(
+			err, "%s is not an Ethernet interface; route NAT's packets by one that is",
+			link->name);
 	memcpy(device.mac, link->mac, ETH_ALEN);
 	if (device_add_filters(netlink, link->ifindex, hooks, pair, program, err))
 		return error_prefix(err, "%s", link->name);
