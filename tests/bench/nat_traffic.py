@@ -15,9 +15,8 @@ from . import web
 from .feeder import BenchError
 from .nat_setups import SETUPS
 
-SECONDS = 2
-# An emulated machine takes most of its time to set the lab up.
-ROUNDS = 3 if PATIENCE == 1 else 2
+# An emulated machine takes a second just to open the connections.
+ROUNDS, SECONDS = (3, 2) if PATIENCE == 1 else (1, 6)
 BASELINE = "No balancer"
 BULK_SIZE = 16 << 20
 
@@ -30,14 +29,14 @@ LOADS = {"Keep-alive requests": Load("requests", ["-c64"]),
 Figures = namedtuple("Figures", "rate per_cpu_second failed")
 
 
-def run_load(lab, load):
+def run_load(lab, name, load):
     output = lab.client.run("wrk", "-t1", f"-d{SECONDS}", "--timeout", 60, "--script",
                             Path(__file__).with_name("wrk.lua"), *load.options,
                             f"http://{VIP4}/{load.path}").stdout
     summary = json.loads(output.splitlines()[-1])
     done = summary["bytes"] / 1e6 if load.path else summary["requests"]
     if not done:
-        raise BenchError(f"wrk got no answers:\n{output}")
+        raise BenchError(f"{name}: wrk got no answers:\n{output}")
     before, after = map(web.busy_seconds, summary["cpu"])
     return Figures(1e6 * done / summary["microseconds"], done / (after - before), summary["failed"])
 
@@ -101,7 +100,7 @@ def measure():
                 with only_running(hosts.get(name), daemons):
                     route_through(lab, hosts.get(name), name in hosts and SETUPS[name].is_gateway)
                     for label, load in LOADS.items():
-                        runs[label, name].append(run_load(lab, load))
+                        runs[label, name].append(run_load(lab, name, load))
             turns.rotate(len(turns) // ROUNDS)
     return {label: {name: summarise(runs[label, name]) for name in names}
             for label in LOADS}, lacking
