@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """The cost of a packet under NAT, in each direction, beside a peer's tunnel; and of a session."""
 
+import statistics
 import time
 from collections import namedtuple
 from contextlib import contextmanager
 from functools import partial
 from ipaddress import ip_address, ip_network
+from types import SimpleNamespace
 
 from lab import LAN, OUTSIDE, VIP, VIPS
 from packet.frames import BALANCER, SYN
@@ -22,6 +24,7 @@ from .rounds import MILLION, assert_tunnelled, compare, establish, interleave, r
 
 CLIENTS = {4: ip_network("100.64.0.0/10"), 6: ip_network(OUTSIDE.cidr(6))}
 OPENING_ROUNDS = 10
+PACED_ROUNDS = 5
 FLOODED_SESSIONS = 100_000
 
 
@@ -75,24 +78,32 @@ def others(rig, peer, traffic, prepare=establish):
     return feeders
 
 
-class Rested:
-    """A feeder each of whose packets is its flow's first for a tick."""
-
-    def __init__(self, feeder):
-        self._feeder = feeder
-
-    def run(self, packets):
-        time.sleep(TICK_SECONDS)
-        return self._feeder.run(packets, in_order=True)
+def rested(feeder, flows):
+    """Each packet is its session's first in a tick, which renews it."""
+    time.sleep(TICK_SECONDS)
+    return feeder.run(flows, in_order=True)
 
 
-def requests(peer, sessions, rested=False):
+def sustained(feeder, flows):
+    """The mean over a tick with no pause, in which each session is renewed once."""
+    feeder.run(flows, in_order=True)
+    end = time.monotonic() + TICK_SECONDS
+    times = []
+    while time.monotonic() < end:
+        times.append(feeder.run(flows))
+    return statistics.mean(times)
+
+
+def requests(peer, sessions, pace=None):
     with opened(sessions) as (rig, _):
         feeders = others(rig, peer, sessions.requests)
         ours = Feeder(rig.program, rig.ifindex, sessions.requests)
         with translating(ours, requests=1):
-            gross = (interleave({"halbach": Rested(ours), **feeders}, sessions.count, 5) if rested
-                     else interleave({"halbach": ours, **feeders}))
+            if pace:
+                paced = SimpleNamespace(run=lambda _: pace(ours, sessions.count))
+                gross = interleave({"halbach": paced, **feeders}, count=PACED_ROUNDS)
+            else:
+                gross = interleave({"halbach": ours, **feeders})
         sessions.assert_request(ours.last)
         return gross
 
@@ -160,7 +171,9 @@ def workloads(peer):
                                       partial(way, peer, sessions))
            for name, (label, sessions) in kinds.items() for way in (requests, replies)},
         "nat-rested": ("`nat` requests, 1M sessions, each after 4 s",
-                       partial(requests, peer, Sessions(MILLION), rested=True)),
+                       partial(requests, peer, Sessions(MILLION), rested)),
+        "nat-sustained": ("`nat` requests, 1M sessions, with no pause",
+                          partial(requests, peer, Sessions(MILLION), sustained)),
         "1k-beside-nat": ("1,000 flows, IPv4, beside a NAT service", partial(beside_nat, peer)),
         "nat-flood": ("`nat` SYN flood", partial(syn_flood, peer)),
     }

@@ -78,6 +78,12 @@ def only_running(host, daemons):
         yield
 
 
+def warm_up(lab):
+    route_through(lab, None, is_gateway=False)
+    for load in LOADS.values():
+        run_load(lab, BASELINE, load)
+
+
 def summarise(runs):
     rates, per_cpu_second, failed = zip(*runs)
     return Figures(statistics.median(rates), statistics.median(per_cpu_second), sum(failed))
@@ -93,6 +99,7 @@ def measure():
             backend.start_nginx()
         hosts, lacking = start_hosts(lab)
         daemons = [host for host in hosts.values() if host.xdp_program()]
+        warm_up(lab)
         names = [BASELINE, *hosts]
         turns = deque(names)
         for _ in range(ROUNDS):
