@@ -100,8 +100,7 @@ __noinline int stage_nat_place(struct packet_ctx *pkt)
 					: HB_DROP_NAT_SESSIONS_FULL);
 }
 
-/* Whether the new session takes the very ports on which the backend has challenged another's SYN.
- */
+/* Whether the new session takes the very ports on which the backend has challenged a SYN. */
 static __always_inline bool vacancy_is_challenged(const struct nat_ctx *nat,
 						  const struct hb_session *displaced)
 {

@@ -25,7 +25,8 @@ class Churn:
     def __init__(self, lab, connections):
         self.lab = lab
         self.dice = random.Random(2016)
-        self.sizes = [connections * factor for factor in (2, 3, 10, 50)]
+        # In a fuller table some sessions would find no slot, and hold up the next change of size.
+        self.sizes = [connections * factor for factor in (100, 150, 200)]
         self.sessions = self.sizes[1]
         self.source = None
         self.services = [self._service(*families) for families in ([4], [6], [4, 6])]
@@ -114,6 +115,11 @@ def lab():
         yield raised
 
 
+def wait_for_capacity(balancer, sessions):
+    wait_for(lambda: balancer.api("GET", "/v1/status")["nat"]["capacity"] == sessions,
+             f"a table for {sessions} sessions", timeout=30)
+
+
 def assert_all_answer(flows):
     for flow, _ in flows:
         flow.send()
@@ -140,6 +146,7 @@ def test_churn_breaks_no_connection(lab, connections, changes):
             print(number, change.__name__)
             change()
             amid_traffic(churn.apply)
+            wait_for_capacity(lab.balancer, churn.sessions)
             if number % 10 == 0:
                 lab.balancer.kill()
                 lab.backends[number % 3].ip("neighbour flush all")
@@ -148,6 +155,21 @@ def test_churn_breaks_no_connection(lab, connections, changes):
                 flows[index][0].close()
                 flows[index] = churn.connect()
         wait_for(lambda: flow_count(lab.balancer) == connections, "the exact count")
+
+
+def test_sessions_outlast_a_table_that_is_too_small_for_them():
+    with nat_lab(backends=1) as lab, ExitStack() as stack:
+        services = {"echo": service(lab.backends, forward="nat")}
+        configure(lab.balancer, services)
+        opened = [stack.enter_context(Connection(lab.client, VIP4, seen_as=lab.balancer.address[4]))
+                  for _ in range(300)]
+        flows = {flow: flow.ask() for flow in opened}
+
+        configure(lab.balancer, services, {"sessions": 100})
+
+        wait_for_capacity(lab.balancer, 100)
+        wait_for(lambda: flow_count(lab.balancer) == len(flows), "the exact count")
+        assert_unmoved(flows)
 
 
 def test_open_flows_hold_up_a_change_between_nat_and_direct_return():

@@ -49,10 +49,7 @@ def narrow_hop(lab, side, family):
             host.run("sh", "-c", "ip -4 route flush cache && ip -6 route flush cache")
 
 
-@short_and_long("size", (1_000_000,), (100_000_000,))
-@pytest.mark.parametrize("side", ["client", "backend"])
-@every_way
-def test_a_transfer_each_way_crosses_a_narrow_hop(lab, way, side, size):
+def transfer_each_way(lab, way, side, size):
     family = way[1] if side == "client" else way[2]
     with narrow_hop(lab, side, family), dial(lab, way, Connection, timeout=120) as connection:
         def segment():
@@ -62,3 +59,14 @@ def test_a_transfer_each_way_crosses_a_narrow_hop(lab, way, side, size):
         connection.upload(random.randbytes(size))
         connection.download(size)
         assert segment() == NARROW - HEADERS[family]
+
+
+@short_and_long("size", (1_000_000,), (100_000_000,))
+@pytest.mark.parametrize("side", ["client", "backend"])
+@every_way
+def test_a_transfer_each_way_crosses_a_narrow_hop(lab, way, side, size):
+    transfer_each_way(lab, way, side, size)
+
+
+def test_100_mb_each_way_cross_a_narrow_hop_and_the_families(lab):
+    transfer_each_way(lab, ("nat", 4, 6), "backend", 100_000_000)
