@@ -25,6 +25,7 @@ struct feed {
 	__u64 first; /* the number of the first flow */
 	__u64 vips; /* IPv4 flows go to so many addresses in a row */
 	__u64 is_short;
+	__u64 is_summed;
 	__u64 ipv6;
 	__u64 timed;
 	__u64 last_ns;
@@ -89,6 +90,12 @@ static __always_inline void *feed_restore(struct xdp_md *ctx)
 	return frame;
 }
 
+static __always_inline void feed_sum(struct iphdr *v4)
+{
+	v4->check = 0;
+	v4->check = checksum_finish(checksum_sum(v4, sizeof(*v4)));
+}
+
 static __always_inline int feed_request(struct xdp_md *ctx)
 {
 	void *frame = feed_restore(ctx);
@@ -111,6 +118,8 @@ static __always_inline int feed_request(struct xdp_md *ctx)
 	} else {
 		*ip_source(frame + ETH_HLEN, false) = source | bpf_htonl(0x64400000);
 		*(__be16 *)(frame + ETH_HLEN + sizeof(struct iphdr)) = port;
+		if (unlikely(feed.is_summed))
+			feed_sum(frame + ETH_HLEN);
 	}
 	bpf_tail_call(ctx, &subject, 0);
 	return XDP_ABORTED;

@@ -14,7 +14,7 @@ from scapy.layers.inet import TCP
 
 FRAME_SIZE = 80
 HAS_FRAGS = 1 << 5
-FEED = struct.Struct(f"<{FRAME_SIZE}s 11Q")
+FEED = struct.Struct(f"<{FRAME_SIZE}s 12Q")
 BATCH_PACKETS = 64
 SLOWEST = struct.Struct("<4096I")
 
@@ -22,10 +22,11 @@ for _name in ("open_file", "find_program_by_name", "find_map_by_name"):
     getattr(libbpf, f"bpf_object__{_name}").restype = c_void_p
 
 
-class Traffic(namedtuple("Traffic", "destination port flags flows first vips short",
-                         defaults=(VIP[4], 80, ACK, 1000, 0, 1, False))):
+class Traffic(namedtuple("Traffic", "destination port flags flows first vips short summed",
+                         defaults=(VIP[4], 80, ACK, 1000, 0, 1, False, False))):
     """Packets of `flows` flows in random order, numbered from `first`; with no flows, each packet
-    is a new one. If they are `short`, so many connections at a time come and go."""
+    is a new one. If they are `short`, so many connections at a time come and go. If they are
+    `summed`, their IPv4 headers have the right checksum, which a change of family needs."""
 
     def frame(self):
         packet = (ip(CLIENT[family_of(self.destination)], self.destination)
@@ -102,7 +103,8 @@ class Feeder:
         """ns for each of `counted`, which is how often the program restores the frame."""
         traffic = self.traffic
         feed = FEED.pack(self._frame, random, start_at, traffic.flows, traffic.first, traffic.vips,
-                         traffic.short, family_of(traffic.destination) == 6, timed, 0, 0, 0)
+                         traffic.short, traffic.summed, family_of(traffic.destination) == 6, timed,
+                         0, 0, 0)
         checked(self._update(".bss", ctypes.create_string_buffer(feed, FEED.size + SLOWEST.size)))
         # Not the wall clock: a test run sleeps through an RCU grace period at each end.
         start = time.thread_time_ns()

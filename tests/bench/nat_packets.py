@@ -37,7 +37,8 @@ class Sessions(namedtuple("Sessions", "count mode family backend_family",
 
     @property
     def requests(self):
-        return Traffic(VIP[self.family], flows=self.count)
+        return Traffic(VIP[self.family], flows=self.count,
+                       summed=self.family != self.backend_family)
 
     @property
     def replies(self):

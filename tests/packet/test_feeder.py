@@ -46,13 +46,13 @@ def test_handshakes_open_nat_sessions_and_only_their_packets_count_as_translated
     bench = own_bench
     bench.serve(service(pool(4, 6), forward="nat"), nat={"sessions": 1000})
     where = bench.program.id, bench.program.ifindex
-    opener = Opener(*where, Traffic(flows=300))
+    opener = Opener(*where, Traffic(flows=300, summed=True))
     with translating(opener, requests=2, replies=1):
         opener.run(300)
     assert sum(bench.sweep().values()) == len(set(opener.replies())) == 300
     replier = Replier(*where, ReplyTraffic.of("nat", 6, 300), opener.replies())
     with translating(replier, replies=1):
         replier.run(300)
-    strangers = feeder(bench, Traffic(flows=301))
+    strangers = feeder(bench, Traffic(flows=301, summed=True))
     with pytest.raises(BenchError), translating(strangers, requests=1):
         strangers.run(301, in_order=True)
