@@ -31,6 +31,8 @@ struct hb_nat_table {
 	__u32 lines;
 	__u32 sessions_id;
 	__u32 requests_id;
+	__u32 reach; /* in how many slots from its home a session may be */
+	__u32 unused;
 };
 
 struct hb_config {

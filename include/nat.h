@@ -69,6 +69,8 @@ struct hb_session {
 };
 
 #define HB_SESSION_REACH 4
+/* Of a table that has had to take sessions whose ports were chosen for another. */
+#define HB_SESSION_REACH_MAX 32
 
 HB_INLINE __u64 hb_session_pack(__u32 time, __u32 backend, __u32 flags)
 {
@@ -91,6 +93,14 @@ HB_INLINE bool hb_session_is_closed(__u64 word)
 	return word & HB_SESSION_RESET || (word & HB_SESSION_FINS) == HB_SESSION_FINS;
 }
 
+#define HB_LONG_STAMP_SHIFT 2
+
+/* A request entry's stamp lasts two to this power of ticks: little beside the time to be idle. */
+HB_INLINE __u32 hb_stamp_shift(__u32 idle_ticks)
+{
+	return idle_ticks >= HB_LONG_IDLE_TICKS ? HB_LONG_STAMP_SHIFT : 0;
+}
+
 /* A handshake has as long as SYNs are repeated, and a closed connection as long as TIME-WAIT. */
 HB_INLINE bool hb_session_expired(__u64 word, const struct hb_backend *backend, __u32 now)
 {
@@ -100,8 +110,9 @@ HB_INLINE bool hb_session_expired(__u64 word, const struct hb_backend *backend, 
 		ticks = backend->idle[1];
 	else if (!(word & HB_SESSION_ESTABLISHED) || hb_session_is_closed(word))
 		ticks = HB_CLOSED_TICKS;
-	/* Requests bring the time up to date only once a tick. */
-	return hb_session_age(word, now) > (ticks + 1) << HB_NAT_TIME_SHIFT;
+	/* Requests bring the time up to date only with a new stamp. */
+	return hb_session_age(word, now) > (ticks + (1 << hb_stamp_shift(ticks)))
+						   << HB_NAT_TIME_SHIFT;
 }
 
 /* After this much silence. An answer that came later would reach another client. */
@@ -147,7 +158,7 @@ HB_INLINE struct hb_tuple hb_session_request(const struct hb_session *session, _
  *   63          32 31    17 16    9 8     0
  *   | inner ports | backend | source | stamp |
  *
- * Requests that have the entry's stamp need no look at the session. A stamp is made of the tick and
+ * Requests that have the entry's stamp need no look at the session. A stamp is made of the time and
  * of the way that the request came, and is never 0.
  */
 struct hb_request {

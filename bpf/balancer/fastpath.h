@@ -91,7 +91,8 @@ static __always_inline int fastpath_extras(struct xdp_md *ctx, __u64 tags, __u32
 		action = fastpath_hops(ctx, service, segment, extent);
 	else if (nat_is_on() && (service & HB_LISTED_EXTRAS) == HB_LISTED_NAT)
 		action = fastpath_nat_request(
-			ctx, express_kind(segment->tuple.protocol, segment->tuple.ipv6), service);
+			ctx, tags, express_kind(segment->tuple.protocol, segment->tuple.ipv6),
+			service);
 	return action == FASTPATH_DECLINED ? pipeline_run(ctx, tags, service) : action;
 }
 

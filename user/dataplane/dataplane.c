@@ -13,6 +13,7 @@
 #include "dataplane/ids/heirs.h"
 #include "dataplane/ids/service_ids.h"
 #include "dataplane/migrate_v2.h"
+#include "dataplane/nat/sessions.h"
 #include "dataplane/nat/sources.h"
 #include "dataplane/own_mac_table.h"
 #include "dataplane/service_map_build.h"
@@ -161,6 +162,31 @@ uint64_t dataplane_flow_bytes(const struct dataplane *dataplane, const struct pl
 	return plan_buckets(plan) / 2 * (sizeof(struct hb_flow_set) + sizeof(struct hb_seq_set));
 }
 
+/*
+ * Sessions that found no slot after one resize must not hold up the next, which may be a remedy.
+ * Gives whether the spare now has the new size, or -1.
+ */
+static int dataplane_adopt_sessions(struct dataplane *dataplane, struct program_sizes sizes,
+				    struct error *err)
+{
+	const struct program *now = dataplane->program;
+
+	/* More would not all find a slot within reach. */
+	if (sizes.sessions == program_sizes(now).sessions ||
+	    session_table_count(&now->old_sessions) > sizes.sessions / 2)
+		return false;
+	sizes.keep_old_sessions = false;
+	sizes.adopt_old_sessions = true;
+	dataplane->spare = program_load(now, &sizes, err);
+	if (!dataplane->spare)
+		return -1;
+	if (sessions_adopt(dataplane->spare, &now->old_sessions))
+		return true;
+	program_close(dataplane->spare);
+	dataplane->spare = NULL;
+	return false;
+}
+
 static int dataplane_fit_program(struct dataplane *dataplane, const struct plan *plan,
 				 struct error *err)
 {
@@ -172,14 +198,19 @@ static int dataplane_fit_program(struct dataplane *dataplane, const struct plan 
 		.keep_old_flows = now && !flow_table_is_empty(&now->old_flows),
 		.sessions = session_table_round(plan->nat.sessions),
 		.keep_old_sessions =
-			now && plan->nat.sessions && !session_table_is_empty(&now->old_sessions),
+			now && plan->nat.sessions && session_table_count(&now->old_sessions),
 	};
 
 	/* There is room for one old table, so a second resize waits until the first has ended. */
 	if (sizes.keep_old_flows)
 		sizes.buckets = now->config.buckets;
-	if (sizes.keep_old_sessions)
+	if (sizes.keep_old_sessions) {
+		int adopted = dataplane_adopt_sessions(dataplane, sizes, err);
+
+		if (adopted)
+			return MIN(adopted, 0);
 		sizes.sessions = program_sizes(now).sessions;
+	}
 	if (now && program_has_sizes(now, &sizes))
 		return 0;
 	dataplane->spare = program_load(now, &sizes, err);
@@ -386,6 +417,7 @@ static int dataplane_stage_removals(struct dataplane *dataplane, const struct pl
 int dataplane_retire(struct dataplane *dataplane, struct plan *plan, struct error *err)
 {
 	struct hb_own_macs *own_macs = &dataplane->program->globals->own_macs;
+	const struct program *spare = dataplane->spare;
 
 	if (dataplane->next_service_map.content &&
 	    dataplane_commit_service_map(dataplane, plan, err))
@@ -401,6 +433,9 @@ int dataplane_retire(struct dataplane *dataplane, struct plan *plan, struct erro
 	    service_map_install(dataplane->program, &dataplane->service_map, err))
 		return -1;
 	dataplane->unsettled = false;
+	if (spare && dataplane->program->config.old_nat.slots &&
+	    spare->config.nat.sessions_id == dataplane->program->config.old_nat.sessions_id)
+		sessions_catch_up(dataplane->program, &spare->old_sessions);
 	return 0;
 }
 

@@ -192,8 +192,12 @@ struct program_sizes program_sizes(const struct program *program)
 	const struct hb_config *config = &program->config;
 
 	return (struct program_sizes){
-		config->buckets, config->service_map_mask / sizeof(struct hb_service_map_slot) + 1,
-		config->old_buckets, session_table_capacity(&config->nat), config->old_nat.slots
+		config->buckets,
+		config->service_map_mask / sizeof(struct hb_service_map_slot) + 1,
+		config->old_buckets,
+		session_table_capacity(&config->nat),
+		config->old_nat.slots,
+		.adopt_old_sessions = false
 	};
 }
 
@@ -214,12 +218,15 @@ static int program_inherit_pair(struct program *program, enum program_map first,
 		       ?: program_inherit_map(program, first + 1, fds[1], err);
 }
 
-static int program_create_sessions(struct program *program, uint32_t sessions, struct error *err)
+static int program_create_sessions(struct program *program, const struct program_sizes *sizes,
+				   struct error *err)
 {
 	int fds[2];
 	int result;
 
-	if (session_table_create(&program->config.nat, sessions, fds, err))
+	if (session_table_create(
+		    &program->config.nat, sizes->sessions,
+		    sizes->adopt_old_sessions ? HB_SESSION_REACH_MAX : HB_SESSION_REACH, fds, err))
 		return -1;
 	result = program_inherit_pair(program, MAP_SESSIONS, fds, err);
 	close(fds[0]);
@@ -237,7 +244,7 @@ static int program_fit_nat(struct program *program, const struct program *previo
 	if (!previous || !previous->config.nat.slots) {
 		bpf_map__set_max_entries(program->object->maps.hb_replies, HB_BACKEND_IDS);
 		bpf_map__set_max_entries(program->object->maps.hb_detours, HB_DETOUR_DEVICES);
-		return program_create_sessions(program, sizes->sessions, err);
+		return program_create_sessions(program, sizes, err);
 	}
 	if (program_inherit_pair(program, MAP_REPLIES, &previous->maps[MAP_REPLIES], err))
 		return -1;
@@ -245,7 +252,7 @@ static int program_fit_nat(struct program *program, const struct program *previo
 		config->old_nat = previous->config.nat;
 		return program_inherit_pair(program, MAP_OLD_SESSIONS,
 					    &previous->maps[MAP_SESSIONS], err)
-			       ?: program_create_sessions(program, sizes->sessions, err);
+			       ?: program_create_sessions(program, sizes, err);
 	}
 	config->nat = previous->config.nat;
 	if (sizes->keep_old_sessions) {

@@ -69,6 +69,8 @@ struct program_sizes {
 	bool keep_old_flows; /* only if `buckets` stays as it is */
 	uint32_t sessions; /* from session_table_round(); 0 for no NAT */
 	bool keep_old_sessions; /* likewise */
+	bool adopt_old_sessions; /* only if it changes: the caller will copy them to the new table
+				  */
 };
 
 /* With no maps and no settings. */

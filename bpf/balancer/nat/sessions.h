@@ -30,10 +30,12 @@ static __always_inline struct hb_tuple session_reply(const struct hb_session *se
 
 __noinline int session_search(const struct nat_flow *reply, __u32 home)
 {
+	const __u32 reach = home & PLACE_OLD ? config.old_nat.reach : config.nat.reach;
+
 	if (!reply || !nat_is_on())
 		return 0;
 #pragma nounroll
-	for (__u32 step = 0; step < HB_SESSION_REACH; step++) {
+	for (__u32 step = 0; step < reach; step++) {
 		const struct hb_session *session = session_at(home + step);
 		__u64 word = session ? READ_ONCE(session->word) : 0;
 

@@ -20,7 +20,7 @@ static __always_inline struct change udp_follow(const struct packet_ctx *pkt,
 	return (struct change){ 0 };
 }
 
-/* Sends requests down the fast path until the tick ends, if they can change nothing. */
+/* Sends requests down the fast path while a stamp lasts, if they can change nothing. */
 static __always_inline void request_renew(const struct xdp_md *ctx, const struct packet_ctx *pkt,
 					  const struct nat_ctx *nat)
 {
@@ -34,7 +34,9 @@ static __always_inline void request_renew(const struct xdp_md *ctx, const struct
 	/* A SYN may turn out to begin another connection, whose handshake must be seen. */
 	if ((nat->session.word & flags) == HB_SESSION_ESTABLISHED && !nat_is_syn(nat) &&
 	    !(nat->session.traits & HB_SESSION_BY_DETOUR))
-		value |= request_stamp(ctx, eth);
+		value |= request_stamp(
+			ctx, eth, nat->hash,
+			backend_get(pkt->backend)->idle[nat->session.word & HB_SESSION_UDP]);
 	if (value != nat->request_value)
 		__sync_bool_compare_and_swap(&request->value, nat->request_value, value);
 }

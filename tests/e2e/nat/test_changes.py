@@ -25,8 +25,7 @@ class Churn:
     def __init__(self, lab, connections):
         self.lab = lab
         self.dice = random.Random(2016)
-        # In a fuller table some sessions would find no slot, and hold up the next change of size.
-        self.sizes = [connections * factor for factor in (100, 150, 200)]
+        self.sizes = [connections * factor for factor in (4, 6, 8)]
         self.sessions = self.sizes[1]
         self.source = None
         self.services = [self._service(*families) for families in ([4], [6], [4, 6])]
@@ -170,6 +169,15 @@ def test_sessions_outlast_a_table_that_is_too_small_for_them():
         wait_for_capacity(lab.balancer, 100)
         wait_for(lambda: flow_count(lab.balancer) == len(flows), "the exact count")
         assert_unmoved(flows)
+
+        configure(lab.balancer, services, {"sessions": 1000})
+
+        wait_for_capacity(lab.balancer, 1000)
+        assert_unmoved(flows)
+        with Connection(lab.client, VIP4, seen_as=lab.balancer.address[4]) as newcomer:
+            assert newcomer.ask()
+        stack.close()
+        wait_for(lambda: not flow_count(lab.balancer), "the flows to close")
 
 
 def test_open_flows_hold_up_a_change_between_nat_and_direct_return():

@@ -11,10 +11,11 @@
 #define SLOTS_PERCENT 85
 #define SESSIONS_PER_LINE 2
 
-static struct hb_nat_table size_for(uint32_t sessions)
+static struct hb_nat_table size_for(uint32_t sessions, uint32_t reach)
 {
 	return (struct hb_nat_table){ .slots = sessions * UINT64_C(100) / SLOTS_PERCENT,
-				      .lines = howmany(sessions, SESSIONS_PER_LINE) };
+				      .lines = howmany(sessions, SESSIONS_PER_LINE),
+				      .reach = reach };
 }
 
 static uint32_t table_lines(const struct hb_nat_table *size)
@@ -24,7 +25,7 @@ static uint32_t table_lines(const struct hb_nat_table *size)
 
 uint32_t session_table_slots(const struct hb_nat_table *size)
 {
-	return size->slots ? size->slots + HB_SESSION_REACH - 1 : 0;
+	return size->slots ? size->slots + size->reach - 1 : 0;
 }
 
 static size_t sessions_size(const struct hb_nat_table *size)
@@ -49,14 +50,15 @@ uint32_t session_table_capacity(const struct hb_nat_table *size)
 
 uint64_t session_table_bytes(uint32_t sessions)
 {
-	const struct hb_nat_table size = size_for(sessions);
+	const struct hb_nat_table size = size_for(sessions, HB_SESSION_REACH);
 
 	return sessions ? sessions_size(&size) + requests_size(&size) : 0;
 }
 
-int session_table_create(struct hb_nat_table *size, uint32_t sessions, int *fds, struct error *err)
+int session_table_create(struct hb_nat_table *size, uint32_t sessions, uint32_t reach, int *fds,
+			 struct error *err)
 {
-	*size = size_for(sessions);
+	*size = size_for(sessions, reach);
 	fds[0] = array_create("hb_sessions", sizeof(struct hb_session), session_table_slots(size),
 			      BPF_F_MMAPABLE, err);
 	if (fds[0] < 0)
@@ -99,10 +101,11 @@ void session_table_unmap(const struct session_table *table)
 		munmap(table->requests, requests_size(&table->size));
 }
 
-bool session_table_is_empty(const struct session_table *table)
+uint32_t session_table_count(const struct session_table *table)
 {
+	uint32_t count = 0;
+
 	for (uint32_t slot = 0; slot < session_table_slots(&table->size); slot++)
-		if (hb_session_backend(table->sessions[slot].word))
-			return false;
-	return true;
+		count += hb_session_backend(table->sessions[slot].word) != 0;
+	return count;
 }

@@ -19,7 +19,8 @@ uint32_t session_table_round(uint32_t sessions);
 uint32_t session_table_capacity(const struct hb_nat_table *size);
 uint64_t session_table_bytes(uint32_t sessions);
 
-int session_table_create(struct hb_nat_table *size, uint32_t sessions, int *fds, struct error *err);
+int session_table_create(struct hb_nat_table *size, uint32_t sessions, uint32_t reach, int *fds,
+			 struct error *err);
 /* These two do nothing for a table without slots. */
 int session_table_open(const struct hb_nat_table *size, int *fds, struct error *err);
 int session_table_map(struct session_table *table, const struct hb_nat_table *size, const int *fds,
@@ -28,4 +29,4 @@ void session_table_unmap(const struct session_table *table);
 
 /* With those past the last home. */
 uint32_t session_table_slots(const struct hb_nat_table *size);
-bool session_table_is_empty(const struct session_table *table);
+uint32_t session_table_count(const struct session_table *table);

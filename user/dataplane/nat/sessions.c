@@ -99,7 +99,7 @@ static bool table_find(const struct program *program, const struct session_table
 	};
 
 	memcpy(wanted.client, tuple->source, tuple->ipv6 ? sizeof(wanted.client) : sizeof(__be32));
-	for (int i = 0; request && i < HB_SESSION_REACH; i++)
+	for (int i = 0; request && i < (int)table->size.reach; i++)
 		if (session_read(session_home(program, table, &wanted) + i, copy) &&
 		    copy->inner_ports == wanted.inner_ports && session_hash(program, copy) == hash)
 			return true;
@@ -126,33 +126,60 @@ bool session_end(const struct program *program, const struct session_table *tabl
 	return __sync_bool_compare_and_swap(&slot->word, copy->word, 0);
 }
 
-static struct hb_session *session_copy_to_new(const struct program *program,
-					      const struct hb_session *copy)
+/* The slot of the new table that has a copy of the session, or null. */
+static struct hb_session *session_find_copy(const struct program *program,
+					    const struct hb_session *session,
+					    struct hb_session *copy)
 {
-	struct hb_session *home = session_home(program, &program->sessions, copy);
+	struct hb_session *home = session_home(program, &program->sessions, session);
 
-	for (struct hb_session *slot = home; slot < home + HB_SESSION_REACH; slot++) {
-		if (!__sync_bool_compare_and_swap(&slot->word, 0, HB_SESSION_BUSY))
-			continue;
-		memcpy(&slot->word + 1, &copy->word + 1, sizeof(*copy) - sizeof(copy->word));
-		__atomic_store_n(&slot->word, copy->word, __ATOMIC_RELEASE);
-		return slot;
-	}
+	for (struct hb_session *slot = home; slot < home + program->sessions.size.reach; slot++)
+		if (slot->inner_ports == session->inner_ports && session_read(slot, copy) &&
+		    session_hash(program, copy) == session_hash(program, session) &&
+		    session_home(program, &program->sessions, copy) == home)
+			return slot;
 	return NULL;
 }
 
-/* A daemon that was killed while it moved the session has left a copy. */
-static void session_end_earlier_copy(const struct program *program,
+static struct hb_session *slot_claim(const struct program *program,
 				     const struct hb_session *session)
 {
 	struct hb_session *home = session_home(program, &program->sessions, session);
-	struct hb_session copy;
 
-	for (struct hb_session *slot = home; slot < home + HB_SESSION_REACH; slot++)
-		if (slot->inner_ports == session->inner_ports && session_read(slot, &copy) &&
-		    session_hash(program, &copy) == session_hash(program, session) &&
-		    hb_session_backend(copy.word) == hb_session_backend(session->word))
-			session_end(program, &program->sessions, slot, &copy);
+	for (struct hb_session *slot = home; slot < home + program->sessions.size.reach; slot++)
+		if (__sync_bool_compare_and_swap(&slot->word, 0, HB_SESSION_BUSY))
+			return slot;
+	return NULL;
+}
+
+/* With an entry, if it has one in the table that it is from. Gives its new slot, or null. */
+static struct hb_session *session_copy(const struct program *program,
+				       const struct session_table *from,
+				       const struct hb_session *session)
+{
+	const uint64_t hash = session_hash(program, session);
+	const bool listed = request_of(from, hash, session);
+	struct hb_request *request = listed ? request_claim(&program->sessions, hash) : NULL;
+	struct hb_session *slot = request || !listed ? slot_claim(program, session) : NULL;
+
+	if (slot) {
+		memcpy(&slot->word + 1, &session->word + 1, sizeof(*slot) - sizeof(slot->word));
+		__atomic_store_n(&slot->word, session->word, __ATOMIC_RELEASE);
+	}
+	if (request) {
+		request->value = hb_request_pack(session, hb_session_backend(session->word));
+		__atomic_store_n(&request->hash, slot ? hash : 0, __ATOMIC_RELEASE);
+	}
+	return slot;
+}
+
+static void session_end_copy(const struct program *program, const struct hb_session *session)
+{
+	struct hb_session copy;
+	struct hb_session *slot;
+
+	while ((slot = session_find_copy(program, session, &copy)))
+		session_end(program, &program->sessions, slot, &copy);
 }
 
 /* Packets look in the old table first, so they see the copy only once the original is gone. */
@@ -160,24 +187,44 @@ bool session_move(const struct program *program, struct hb_session *slot,
 		  const struct hb_session *copy)
 {
 	const uint64_t hash = session_hash(program, copy);
-	struct hb_request *before = request_of(&program->old_sessions, hash, copy);
-	struct hb_request *after;
-	struct hb_session *moved;
 
-	session_end_earlier_copy(program, copy);
-	after = before ? request_claim(&program->sessions, hash) : NULL;
-	moved = after || !before ? session_copy_to_new(program, copy) : NULL;
-	if (moved && after) {
-		after->value = hb_request_pack(copy, hb_session_backend(copy->word));
-		__atomic_store_n(&after->hash, hash, __ATOMIC_RELEASE);
+	/* A daemon that was killed here has left one. */
+	session_end_copy(program, copy);
+	if (!session_copy(program, &program->old_sessions, copy))
+		return false;
+	if (!__sync_bool_compare_and_swap(&slot->word, copy->word, 0)) {
+		session_end_copy(program, copy);
+		return false;
 	}
-	if (moved && __sync_bool_compare_and_swap(&slot->word, copy->word, 0)) {
-		request_remove(before, hash);
-		return true;
+	request_remove(request_of(&program->old_sessions, hash, copy), hash);
+	return true;
+}
+
+bool sessions_adopt(const struct program *program, const struct session_table *from)
+{
+	struct hb_session session;
+
+	for (uint32_t slot = 0; slot < session_table_slots(&from->size); slot++)
+		if (session_read(&from->sessions[slot], &session) &&
+		    !session_copy(program, from, &session))
+			return false;
+	return true;
+}
+
+void sessions_catch_up(const struct program *program, const struct session_table *from)
+{
+	const uint64_t endings = HB_SESSION_FINS | HB_SESSION_TIME_WAIT | HB_SESSION_RESET;
+	struct hb_session session;
+	struct hb_session copy;
+
+	for (uint32_t slot = 0; slot < session_table_slots(&from->size); slot++) {
+		struct hb_session *adopted =
+			session_read(&from->sessions[slot], &session) && session.word & endings
+				? session_find_copy(program, &session, &copy)
+				: NULL;
+
+		if (adopted)
+			__sync_bool_compare_and_swap(&adopted->word, copy.word,
+						     copy.word | (session.word & endings));
 	}
-	if (after)
-		__atomic_store_n(&after->hash, 0, __ATOMIC_RELEASE);
-	if (moved)
-		__atomic_store_n(&moved->word, 0, __ATOMIC_RELEASE);
-	return false;
 }

@@ -16,3 +16,11 @@ bool session_end(const struct program *program, const struct session_table *tabl
 /* From the old table to the new. It also fails if that has no room where the session belongs. */
 bool session_move(const struct program *program, struct hb_session *slot,
 		  const struct hb_session *copy);
+
+/*
+ * For a program that is to replace one with an old table, but has no place for that. The first
+ * copies its sessions, and is false if some have no room. The second, once packets have left the
+ * other program, tells the copies of the closes that they have missed.
+ */
+bool sessions_adopt(const struct program *program, const struct session_table *from);
+void sessions_catch_up(const struct program *program, const struct session_table *from);
