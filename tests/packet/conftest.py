@@ -5,14 +5,16 @@ from contextlib import nullcontext
 
 import pytest
 
-pytest.register_assert_rewrite(f"{__package__}.harness")
+pytest.register_assert_rewrite(f"{__package__}.harness", f"{__package__}.nat_harness")
 
 from .harness import Bench  # noqa: E402
+from .nat_harness import NatBench  # noqa: E402
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "heavy: too many packets for an emulated machine")
     config.addinivalue_line("markers", "flows(count): the size of a heavy test's flow table")
+    config.addinivalue_line("markers", "sessions(count): the test has a NAT bench of its own")
 
 
 @pytest.fixture(scope="package")
@@ -40,6 +42,22 @@ def own_bench():
     """For a test that leaves the slow path busy."""
     with Bench() as made, made.host.entered():
         yield made
+
+
+@pytest.fixture(scope="package")
+def shared_nat_bench():
+    with NatBench() as made:
+        yield made
+
+
+@pytest.fixture
+def nat(request):
+    """A bench with the standing NAT services, and no sessions."""
+    own = request.node.get_closest_marker("sessions")
+    with NatBench(*own.args) if own else nullcontext(request.getfixturevalue("shared_nat_bench")) \
+            as chosen, chosen.host.entered():
+        chosen.restore()
+        yield chosen
 
 
 @pytest.fixture(params=[4, 6], ids=["ipv4", "ipv6"])

@@ -169,13 +169,13 @@ class Bench(Sandbox):
             assert self.run(frame) == (Xdp.TX, bytes(answer))
 
     @contextmanager
-    def wiretap(self):
-        """Gives a function that returns the next frame which the host sends to a backend."""
+    def wiretap(self, hosts=BACKENDS):
+        """Gives a function that returns the next frame which the host sends to one of these."""
         with self.namespaces[-1].socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(3)) as tap:
             tap.settimeout(10 * PATIENCE)
 
             def next_frame():
-                while (frame := tap.recv(65536))[0] & 1 or frame[5] not in BACKENDS:
+                while (frame := tap.recv(65536))[0] & 1 or frame[5] not in hosts:
                     pass
                 return frame
             yield next_frame

@@ -59,6 +59,50 @@ class Entry(namedtuple("Entry", "fingerprint flags member tick state")):
         return self._replace(tick=(self.tick - seconds // TICK_SECONDS) & TICK_MASK)
 
 
+class Sessions:
+    """NAT's tables: the present ones, and those from before a resize."""
+
+    SESSION_WORDS = 10
+    SECOND = 256
+    STAMP = 0x1ff
+
+    def __init__(self, config):
+        tables = [struct.unpack_from("<4I", config, _offset("config", name))
+                  for name in ("nat", "old_nat")]
+        self.capacity = 2 * tables[0][1]
+        self._sessions = [Map(each).words() for slots, _, each, _ in tables if slots]
+        self._requests = [Map(each).words() for slots, _, _, each in tables if slots]
+
+    def _occupied(self):
+        return [(table, index * self.SESSION_WORDS) for table in self._sessions
+                for index, word in enumerate(table[::self.SESSION_WORDS]) if word]
+
+    def __len__(self):
+        return len(self._occupied())
+
+    def request_entries(self):
+        return sum(bool(word) for table in self._requests for word in table[::2])
+
+    def states(self):
+        """All that the sessions hold, but their times."""
+        return [(table[at] & 0xffffffff, *table[at + 1:at + self.SESSION_WORDS])
+                for table, at in self._occupied()]
+
+    def age(self, seconds):
+        """As if so much time had passed, which also outdates the requests' stamps."""
+        for table, at in self._occupied():
+            if word := table[at]:
+                table[at] = (word - (int(seconds * self.SECOND) << 32)) % (1 << 64)
+        for table in self._requests:
+            for index, value in enumerate(table[1::2]):
+                if value & self.STAMP:
+                    table[2 * index + 1] = value & ~self.STAMP
+
+    def clear(self):
+        for table in (*self._requests, *self._sessions):
+            table.cast("B")[:] = bytes(table.nbytes)
+
+
 class Maps:
     def __init__(self, program):
         self._maps = program.maps
@@ -68,6 +112,7 @@ class Maps:
         self.flows = Map(flows_id).words()
         assert len(self.flows) == self.buckets * BUCKET_ENTRIES
         self._globals = program.maps["halbach_.bss"].words().cast("B")
+        self.sessions = Sessions(root.value(0))
 
     def _global(self, offset, form="<I"):
         return struct.unpack_from(form, self._globals, offset)[0]
@@ -92,6 +137,14 @@ class Maps:
     def hasten_settling(self):
         """As if moves had gone on for too long, so that the next sweep settles them."""
         struct.pack_into("<I", self._globals, _exceptions("first_unsettled_move"), 1)
+
+    def bar_fast_path(self):
+        """For one packet, which finds that the capture has ended."""
+        struct.pack_into("<I", self._globals, _offset("globals", "capturing"), 1)
+
+    def pipeline_trace(self):
+        """It changes when a packet unlike the last takes the pipeline."""
+        return self._maps["packet_ctxs"].on_cpu(0, 0)
 
     def forget_errors(self):
         """As if no ICMP error had been sent lately."""

@@ -86,9 +86,9 @@ class Generator(random.Random):
                 yield frame
 
 
-def serve_every_way(bench):
+def serve_every_way(bench, *others):
     bench.serve(*(service(pool(1, outer), ports=[port], forward=forward)
-                  for port, (forward, outer) in SERVICES.items()))
+                  for port, (forward, outer) in SERVICES.items()), *others)
     macs = ethernet(b"\x45", BALANCER, BACKENDS[0])[:12]
     routes = {port: Route(forward, packed(backend(BALANCER, outer)),
                           packed(backend(BACKENDS[0], outer)), macs)
