@@ -28,12 +28,11 @@ enum hb_session_flag {
 	HB_SESSION_RESET = 128,
 	HB_SESSION_PROXY_DUE = 256, /* the backend has not acknowledged the PROXY header */
 	HB_SESSION_PROXY_SENT = 512, /* and nothing shows that it was lost */
-	HB_SESSION_PROXY_PASSED = 1024, /* a segment has followed it that lacks the header */
-	HB_SESSION_CHALLENGED = 2048, /* the backend has an earlier handshake on its ports */
-	HB_SESSION_REAL = 4096, /* the client has reset that one, as a flood's would not */
+	HB_SESSION_CHALLENGED = 1024, /* the backend has an earlier handshake on its ports */
+	HB_SESSION_REAL = 2048, /* the client has reset that one, as a flood's would not */
 };
 
-#define HB_SESSION_PROXY (HB_SESSION_PROXY_DUE | HB_SESSION_PROXY_SENT | HB_SESSION_PROXY_PASSED)
+#define HB_SESSION_PROXY (HB_SESSION_PROXY_DUE | HB_SESSION_PROXY_SENT)
 #define HB_SESSION_FINS (HB_SESSION_CLIENT_FIN | HB_SESSION_BACKEND_FIN)
 /* The flags of a slot that is being filled. It has no backend. */
 #define HB_SESSION_BUSY 0x8000
@@ -54,7 +53,7 @@ struct hb_session {
 	__u8 source; /* an index into the sources, or 0 if the client's address is kept */
 	__u8 traits;
 	__u8 proxy_size; /* of its PROXY header, or 0 */
-	__u8 unused;
+	__u8 proxy_passed; /* segments that have followed it bare, less the resets for those */
 	__u32 ports;
 	/* What the backend has last acknowledged; at first, what follows the client's SYN. */
 	__u32 client_seq;
@@ -120,6 +119,13 @@ HB_INLINE bool hb_session_expired(__u64 word, const struct hb_backend *backend, 
 #define HB_RECLAIM_ANSWERED (2 * HB_NAT_SECOND)
 #define HB_RECLAIM_UNANSWERED (4 * HB_NAT_SECOND)
 
+/* The backend has closed, and its client has been silent for longer than the backend would wait. */
+HB_INLINE bool hb_session_is_abandoned(__u64 word, __u32 now)
+{
+	return word & HB_SESSION_BACKEND_FIN &&
+	       hb_session_age(word, now) > HB_CLOSED_TICKS << HB_NAT_TIME_SHIFT;
+}
+
 /* Never an established one, and never one whose ports the backend has in TIME-WAIT. */
 HB_INLINE bool hb_session_may_give_way(__u64 word, __u32 now, bool to_udp)
 {
@@ -129,7 +135,7 @@ HB_INLINE bool hb_session_may_give_way(__u64 word, __u32 now, bool to_udp)
 		return to_udp && !(word & HB_SESSION_ESTABLISHED) &&
 		       age >= (word & HB_SESSION_ANSWERED ? HB_RECLAIM_ANSWERED
 							  : HB_RECLAIM_UNANSWERED);
-	if (!(word & HB_SESSION_ESTABLISHED))
+	if (!(word & HB_SESSION_ESTABLISHED) || hb_session_is_abandoned(word, now))
 		return true;
 	return hb_session_is_closed(word) && age >= HB_RECLAIM_CLOSED &&
 	       (word & (HB_SESSION_TIME_WAIT | HB_SESSION_RESET)) != HB_SESSION_TIME_WAIT;
@@ -234,7 +240,9 @@ struct hb_nat {
 	__u32 loop_ifindex; /* the end of the detour that runs this program, or 0 */
 	__u32 entry_ifindex; /* its other end */
 	__u32 pair_number; /* which gives the two their names */
-	__u32 unused[12];
+	__u16 first_local_port; /* of those that the host gives its own sockets */
+	__u16 last_local_port;
+	__u32 unused[11];
 	struct hb_nat_source sources[HB_NAT_SOURCES];
 	__u8 has_backend[1 << 14]; /* by hb_cache_hash(): replies may come from such an address */
 };

@@ -113,7 +113,9 @@ def test_on_down_decides_whether_a_connection_stays(nat, on_down):
     wait_for(lambda: nat.backends("web")[0]["state"] == "down", "the check to fail")
     nat.assert_drops(ethernet(ends(source_port=2).packet(SYN)), "no_backend")
     if on_down == "keep":
+        session.request(SYN, seq=5)
         exchange([session])
     else:
         assert_is_reset(session)
+        session.request(RST)
     assert nat.open_flows() == (on_down == "keep")

@@ -253,8 +253,7 @@ class Server(End):
 
 
 class Network:
-    """Every leg loses packets. The client's legs also repeat and reorder them, but not under
-    cookies: a reset that follows a late first segment is taken for the answer to its header."""
+    """Every leg loses packets. The client's legs also repeat and reorder them."""
 
     ROUNDS = 200
 
@@ -263,7 +262,7 @@ class Network:
         self.session = Session(bench, way.ends(source_port=1 + seed % 0xffff))
         self.loss = generator.choice((0, 0.1, 0.3))
         self.events, self.serial = [], itertools.count()
-        self.now = self.last_arrival = 0
+        self.now = 0
         self.cookies = generator.random() < 0.4
         # Without data the client would not find out that its ACK was lost.
         size = generator.choice((1, 300, 4000, 9000 * self.cookies))
@@ -277,9 +276,6 @@ class Network:
         generator = self.generator
         if is_servers_leg:
             times = [self.now + 1]
-        elif self.cookies:
-            self.last_arrival = max(self.last_arrival, self.now + 10) + generator.random()
-            times = [self.last_arrival]
         else:
             times = [self.now + generator.uniform(10, 20)
                      for _ in range(generator.choice((1, 1, 1, 2)))]

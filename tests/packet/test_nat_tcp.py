@@ -204,3 +204,33 @@ def test_replies_follow_the_way_of_the_last_request(nat, protocol):
     for session.tags in ((0x81000065,), ()):
         nat.maps.sessions.age(TICK_SECONDS)
         session.exchange()
+
+
+def test_a_reset_that_the_backend_ignores_does_not_close_the_session_for_good(nat):
+    session = nat.connect(NAT.ends())
+    session.request(RST, seq=session.seqs[CLIENT] + 20_000_000)
+    assert nat.open_flows() == 1
+    session.request(RST, seq=session.seqs[CLIENT] + 1000)
+    assert nat.open_flows() == 0
+    nat.maps.sessions.age(2)
+    session.exchange()
+    assert nat.open_flows() == 1
+
+
+def test_a_connection_that_only_the_backend_has_closed_holds_no_drain_up(nat):
+    abandoned, waiting = (nat.connect(NAT.ends(source_port=port)) for port in (1, 2))
+    abandoned.reply(FIN | ACK)
+    waiting.request(FIN | ACK)
+    nat.maps.sessions.age(130)
+    assert nat.open_flows() == 1
+    abandoned.request(data=b"late")
+    assert nat.open_flows() == 2
+
+
+def test_a_backend_may_close_before_the_handshake_has_ended(nat):
+    session = Session(nat, NAT.ends())
+    session.request(SYN, b"ping")
+    session.reply(SYN | ACK)
+    session.reply(FIN | ACK, b"pong")
+    session.request(FIN | ACK)
+    assert nat.open_flows() == 0

@@ -34,9 +34,7 @@ static void explain_no_session(json_t *lines, const struct applied_backend *back
 	    tcp ? "; only a SYN opens one" : "");
 	if (backend)
 		say(lines, "a new session would go to %s, from %s",
-		    endpoint_text(&backend->key.address,
-				  service_backend_port(backend->service, &backend->key) ?: vip_port)
-			    .text,
+		    endpoint_text(&backend->key.address, backend->state->port ?: vip_port).text,
 		    backend->service->forward == HB_FORWARD_NAT &&
 				    !(backend->planned->path.flags & HB_PATH_TO_HOST)
 			    ? "a source address of this host"

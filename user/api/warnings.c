@@ -75,15 +75,8 @@ static char *handshakes_remedy(const struct service *service, const struct hb_ba
 	char *remedy;
 	char *flags;
 
-	if (service->forward == HB_FORWARD_DNAT)
-		return mem_format("have backends route their replies through this balancer, and "
-				  "run \"halbach doctor --forward dnat\" on %s",
-				  host.text);
-	if (service->forward == HB_FORWARD_NAT)
-		return mem_format("check that %s listens and can reach the source address, that "
-				  "firewalls and security groups let that address in, and that "
-				  "proxy_protocol is as the server expects",
-				  backend_key_text(key).text);
+	if (hb_forward_is_nat(service->forward))
+		return nat_replies_remedy(service, key, true);
 	flags = vip_flags(service);
 	remedy = mem_format("run \"halbach doctor%s%s\" on %s, and have routers and switches let "
 			    "backends send from the VIP (uRPF, anti-spoofing)",
@@ -156,6 +149,7 @@ json_t *warnings_describe(const struct snapshot *snapshot)
 		json_array_append_new(lines, json_string(snapshot->metrics_error.text));
 	warnings_add_flows(lines, snapshot);
 	warnings_add_drops(lines, snapshot);
+	warnings_add_nat_silence(lines, snapshot);
 	warnings_add_nat_ports(lines, snapshot, drop_goes_on(snapshot, HB_DROP_NAT_PORTS_FULL));
 	warnings_add_nat_sessions(lines, snapshot,
 				  drop_goes_on(snapshot, HB_DROP_NAT_SESSIONS_FULL));

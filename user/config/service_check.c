@@ -51,14 +51,14 @@ bool check_uses_tcp(const struct service *service, enum check_type type)
 	return (TYPE(TCP) | WEB) >> type & 1;
 }
 
-struct check check_resolve_for(const struct service *service, const struct hb_backend_key *backend)
+struct check check_resolve_at(const struct service *service, uint16_t backend_port)
 {
 	struct check check = service->check;
 	bool is_nat = hb_forward_is_nat(service->forward);
 	uint16_t served = check.port ?: service_port_to_check(service);
 
 	if (is_nat) {
-		check.port = check.port ?: service_backend_port(service, backend);
+		check.port = check.port ?: backend_port;
 		check.via = VIA_DIRECT;
 	}
 	check.port = check.port ?: served;
@@ -73,6 +73,11 @@ struct check check_resolve_for(const struct service *service, const struct hb_ba
 		check.header = service->proxy_protocol;
 	check.seeks_primary = service->single_primary;
 	return check;
+}
+
+struct check check_resolve_for(const struct service *service, const struct hb_backend_key *backend)
+{
+	return check_resolve_at(service, service_backend_port(service, backend));
 }
 
 struct check check_resolve(const struct service *service)

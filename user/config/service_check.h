@@ -6,6 +6,8 @@
 
 /* With its type and port filled in. It borrows the service's texts. */
 struct check check_resolve_for(const struct service *service, const struct hb_backend_key *backend);
+/* The same by its port, which for one that is on its way out may no longer be the service's. */
+struct check check_resolve_at(const struct service *service, uint16_t backend_port);
 /* For the service as a whole: that of a backend without a port, or else of the first. */
 struct check check_resolve(const struct service *service);
 bool check_uses_tcp(const struct service *service, enum check_type type);

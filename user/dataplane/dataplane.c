@@ -362,8 +362,7 @@ int dataplane_commit_backends(struct dataplane *dataplane, struct plan *plan, st
 	own_macs_add(&dataplane->program->globals->own_macs, plan->own_macs.items,
 		     plan->own_macs.count);
 	dataplane->unsettled |= backends_publish(dataplane->program, plan);
-	dataplane->program->globals->nat.client_mtu = plan->nat.client_mtu;
-	nat_backends_list(dataplane_target(dataplane));
+	nat_publish(dataplane_target(dataplane), plan);
 	return heirs_publish(dataplane->program, plan, err);
 }
 

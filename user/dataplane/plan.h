@@ -5,6 +5,7 @@
 #include <linux/if_ether.h>
 
 #include "nat.h"
+#include "net/local_ports.h"
 #include "service_map.h"
 #include "table/hop_lists.h"
 #include "util/mem.h"
@@ -25,6 +26,7 @@ struct plan_path {
 	struct hb_addr source; /* of a tunnel */
 	/* Under NAT: indexes into the plan's sources, and the ids that dataplane_begin() gives
 	 * them. */
+	bool lacks_ports; /* so it can take no new flows */
 	__u8 nat_source_count;
 	__u8 nat_sources[HB_PATH_SOURCES];
 	__u8 nat_source_ids[HB_PATH_SOURCES];
@@ -83,6 +85,7 @@ struct plan_bequest {
 struct plan_nat {
 	__u32 sessions; /* 0 if no service uses NAT */
 	__u32 client_mtu;
+	struct local_ports local_ports;
 	ARRAY(struct hb_nat_source) sources; /* all that paths use */
 };
 

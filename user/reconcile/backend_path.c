@@ -64,6 +64,8 @@ const char *backend_path_error(const struct net_snapshot *net, const struct conf
 	const struct nexthop *nexthop = net_snapshot_nexthop(net, backend);
 	const char *path_error = route_path_error(net, config, service, nexthop);
 
+	if (!path_error && hb_forward_is_nat(service->forward))
+		path_error = nat_ports_error(net, config, service, nexthop);
 	if (path_error || nexthop->resolved || nexthop->local)
 		return path_error;
 	return nexthop->routed ? "its next hop is unresolved: the gateway does not answer"

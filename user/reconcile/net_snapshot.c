@@ -128,6 +128,24 @@ static int net_snapshot_read_nat(struct net_snapshot *net, const struct config *
 	return local_ports_read(&net->local_ports, err);
 }
 
+static int net_snapshot_read_gateways(struct net_snapshot *net, struct netlink *netlink,
+				      const struct net_snapshot *previous, struct error *err)
+{
+	array_for_each(dummy, &net->dummy_dsts)
+		if (!dummy->error && dummy->routed)
+			*array_push(&net->gateways) = *dummy;
+	if (neighbours_resolve(netlink, &net->gateways, err))
+		return -1;
+	array_for_each(gateway, &net->gateways) {
+		const struct nexthop *known =
+			nexthops_find(&previous->gateways, &gateway->destination);
+
+		if (known && !gateway->resolved)
+			*gateway = *known;
+	}
+	return 0;
+}
+
 int net_snapshot_take(struct net_snapshot *net, struct netlink *netlink, const struct model *model,
 		      const struct net_snapshot *previous, bool same_routes, struct error *err)
 {
@@ -154,6 +172,9 @@ int net_snapshot_take(struct net_snapshot *net, struct netlink *netlink, const s
 				 same_routes ? &previous->multipath : NULL, &previous->backends);
 	net_snapshot_route_dummy_dsts(net, netlink);
 	nexthops_avoid_vips(net, &net->dummy_dsts);
+	if (config_uses_nat(&model->running) &&
+	    net_snapshot_read_gateways(net, netlink, previous, err))
+		return -1;
 	return net_snapshot_resolve(net, netlink, previous, err);
 }
 
@@ -172,6 +193,7 @@ void net_snapshot_free(struct net_snapshot *net)
 	free(net->pmtus.items);
 	free(net->dead_ends.items);
 	free(net->dummy_dsts.items);
+	free(net->gateways.items);
 }
 
 bool net_snapshot_has_address(const struct net_snapshot *net, const struct hb_addr *wanted)

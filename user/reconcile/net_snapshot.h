@@ -25,6 +25,7 @@ struct net_snapshot {
 	/* One for each family: for checks, and NAT to this host, where VIP and backend differ in
 	 * it. */
 	struct nexthops dummy_dsts;
+	struct nexthops gateways; /* those with a gateway, and its last known MAC; only under NAT */
 };
 
 /* Waits briefly for the next hops that `previous` lacks, so that a new backend loses no packet. */

@@ -68,9 +68,11 @@ void planner_weigh(struct plan_service *planned, const struct model *model)
 
 		backend->health = state->health;
 		backend->since = backend_recalled_since(state);
-		*array_push(&shares) = (struct backend_share){
-			.state = state, .reachable = backend->path.forward && backend->path.resolved
-		};
+		*array_push(&shares) =
+			(struct backend_share){ .state = state,
+						.reachable = backend->path.forward &&
+							     backend->path.resolved &&
+							     !backend->path.lacks_ports };
 	}
 	plan_weigh_backends(planned, config_find(&model->running, planned->name), &shares);
 	free(shares.items);
@@ -92,8 +94,10 @@ static void plan_add_service(struct plan *plan, const struct model *model,
 		added->key = backend->key;
 		added->path = backend_path_plan(plan, net, &model->running, service,
 						&backend->key.address);
-		if (added->path.forward && hb_forward_is_nat(service->forward))
-			nat_path_complete(added, plan, net, &model->running, service);
+		if (!added->path.forward || !hb_forward_is_nat(service->forward))
+			continue;
+		added->path.port = backend->port;
+		nat_path_complete(added, plan, net, &model->running, service);
 	}
 	backend_paths_mark_peers(planned);
 	planner_weigh(planned, model);
@@ -203,9 +207,9 @@ void planner_make(struct plan *plan, const struct model *model, const struct net
 	table_key_derive(model->running.hash_key.items, &key);
 	*plan = (struct plan){ .flows = model->running.flows };
 	if (config_uses_nat(&model->running))
-		plan->nat =
-			(struct plan_nat){ model->running.nat_sessions,
-					   .client_mtu = client_path_mtu(net, &model->running) };
+		plan->nat = (struct plan_nat){ model->running.nat_sessions,
+					       .client_mtu = client_path_mtu(net, &model->running),
+					       net->local_ports };
 	plan_add_vips(plan, net);
 	plan_add_macs(plan, &net->links, &model->running);
 	for (size_t i = 0; i < model->running.services.count; i++) {

@@ -46,7 +46,7 @@ static struct probe_spec direct_spec(const struct applied_backend *backend,
 				     const struct net_snapshot *net)
 {
 	const struct nexthop *nexthop = nexthops_find(&net->backends, &backend->key.address);
-	struct check check = check_resolve_for(backend->service, &backend->key);
+	struct check check = check_resolve_at(backend->service, backend->state->port);
 	enum health health = backend->state->health;
 
 	return (struct probe_spec){
@@ -59,7 +59,9 @@ static struct probe_spec direct_spec(const struct applied_backend *backend,
 			    .mtu = backend->planned->live_path.mtu,
 			    .owner = backend,
 			    /* Also if direct: without a path, health is of no use. */
-			    .path_error = applied_backend_drop_reason(backend) },
+			    .path_error = backend->planned->path.lacks_ports
+						  ? backend->path_error
+						  : applied_backend_drop_reason(backend) },
 		.health = health,
 		.awaited_ms = health == HEALTH_STARTING ? backend->state->awaited_ms : 0,
 	};

@@ -262,6 +262,8 @@ static void pass_confirm_neighbours(const struct pass *pass)
 	struct error ignored;
 
 	neighbours_confirm(netlink, &net->backends, round, &ignored);
+	if (net->gateways.count)
+		neighbours_confirm(netlink, &net->gateways, round, &ignored);
 	if (net->multipath.count)
 		neighbours_confirm(netlink, &net->multipath, round, &ignored);
 }

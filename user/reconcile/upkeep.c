@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "net/multicast.h"
+#include "reconcile/nat/gateways.h"
 #include "reconcile/nat/detour_needs.h"
 
 struct upkeep {
@@ -102,6 +103,15 @@ static void upkeep_tend_detour(struct upkeep *upkeep)
 	free(needs.items);
 }
 
+static void upkeep_follow_gateways(struct upkeep *upkeep)
+{
+	const struct pass *pass = upkeep->pass;
+
+	if (pass->published)
+		gateways_follow(pass->reconciler->dataplane->program, &pass->published->net,
+				&pass->applied->net);
+}
+
 static void upkeep_plan_probes(struct upkeep *upkeep)
 {
 	struct applied_state *applied = upkeep->pass->applied;
@@ -119,9 +129,11 @@ static void upkeep_sort_probes(struct upkeep *upkeep)
 
 struct publication upkeep_run(struct pass *pass, void (*between)(void *context), void *context)
 {
-	static void (*const parts[])(struct upkeep *) = { upkeep_plan_probes, upkeep_sort_probes,
-							  upkeep_tend_groups, upkeep_tend_offloads,
-							  upkeep_tend_links,  upkeep_tend_detour };
+	static void (*const parts[])(struct upkeep *) = {
+		upkeep_plan_probes,   upkeep_sort_probes,     upkeep_tend_groups,
+		upkeep_tend_offloads, upkeep_follow_gateways, upkeep_tend_links,
+		upkeep_tend_detour
+	};
 	struct upkeep upkeep = { .pass = pass };
 
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {

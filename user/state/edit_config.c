@@ -169,6 +169,11 @@ static int edit_set_withdrawn(struct edit *edit, bool withdrawn)
 			edit->changes,
 			json_string(withdrawn ? "withdrawn from the fleet; it keeps forwarding"
 					      : "no longer withdrawn"));
+	if (withdrawn && config_uses_nat(&edit->model->running))
+		json_array_append_new(
+			edit->warnings,
+			json_string("NAT sessions stay on this balancer, so their flows break as "
+				    "soon as another gets their packets"));
 	edit->model->withdrawn = withdrawn;
 	return 0;
 }

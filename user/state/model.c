@@ -306,6 +306,7 @@ static void pool_settle(struct pool *pool, struct model *model, const struct ser
 		struct backend_state *backend = pool_add(pool, &config->key);
 
 		backend->config = *config;
+		backend->port = service_backend_port(service, &config->key);
 		backend_settle(backend, model, service, now);
 		newcomers |= backend->handover;
 	}

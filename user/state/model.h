@@ -33,6 +33,7 @@ struct backend_state {
 		struct hb_backend_key key; /* the same as `config.key` */
 		struct backend_config config;
 	};
+	uint16_t port; /* service_backend_port(), when it was last listed */
 	bool drained; /* by command */
 	bool removing;
 	bool held_back; /* by either of those or by its configuration, when last settled */

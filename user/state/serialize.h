@@ -7,10 +7,11 @@
  *   "overlay":     as in config/overlay.h, like "globals", which may be absent
  *   "drains":      [{"service", "backend", "since"}]
  *   "transitions": [{"service", "backend", "since", "source", "weight", "backup", "remove_at",
- *                    "handover"}]
+ *                    "handover", "port"}]
  *
  * A transition is a backend that is being removed, or a newcomer in a handover, whose "remove_at"
- * is 0. "backend" is a key as backend_key_text() writes it. Times are by clock_steady_ms().
+ * is 0. "backend" is a key as backend_key_text() writes it. "port", under NAT, may be absent. Times
+ * are by clock_steady_ms().
  */
 #pragma once
 

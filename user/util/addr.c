@@ -90,7 +90,11 @@ int addr_parse_unicast(const char *text, struct hb_addr *addr, struct error *err
 	if (addr_parse(text, addr, err))
 		return -1;
 	kind = addr_special_kind(addr);
-	return kind ? error_set(err, "%s is %s address, which cannot be used here", text, kind) : 0;
+	return kind ? error_set(err, "%s is %s address, which cannot be used here%s", text, kind,
+				strstr(kind, "loopback")
+					? "; use one that the host has on its network"
+					: "")
+		    : 0;
 }
 
 static void addr_mask(struct hb_addr *addr, uint32_t length)

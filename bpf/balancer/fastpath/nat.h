@@ -217,7 +217,7 @@ static __always_inline int express_request(struct xdp_md *ctx, __u64 tags, __u32
 		     path->nat_express != (ipv6 ? HB_IPV6 : HB_IPV4) ||
 		     !express_takes(ctx, eth, &segment, path->mtu)))
 		return FASTPATH_DECLINED;
-	stamp = request_stamp(ctx, eth, hash, backend_get(backend)->idle[udp]);
+	stamp = request_stamp(ctx, eth, tags, hash, backend_get(backend)->idle[udp]);
 	if (unlikely((value & HB_REQUEST_STAMP) != stamp)) {
 		if (tags || !(value & HB_REQUEST_STAMP) ||
 		    !express_revisit_session(ctx, value, protocol, ipv6) ||

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "balancer/flows/heir.h"
+#include "balancer/nat/host.h"
 #include "balancer/nat/marks.h"
 #include "balancer/nat/sessions.h"
 #include "balancer/nat/tcp.h"
@@ -101,7 +102,14 @@ static __always_inline bool reply_find(struct xdp_md *ctx, const struct packet_c
 	nat->reply = nat->flow;
 	if (!nat_take_session(nat) || !reply_has_right_way(ctx, pkt, nat))
 		return false;
-	if (!nat->tracked || !nat_is_tcp(nat) || tcp_reply_belongs(pkt, nat))
+	if (!nat->tracked || !nat_is_tcp(nat))
+		return true;
+	/* The client has a connection straight to the backend. Its next SYN gets another port. */
+	if (!nat->session.source && tcp_reply_shows_other(nat)) {
+		session_change(nat->place, &nat->session, HB_SESSION_CHALLENGED, 0);
+		return false;
+	}
+	if (tcp_reply_belongs(pkt, nat))
 		return true;
 	/* The client has used its port again, to connect straight to the backend. */
 	if (!nat->session.source && nat->session.word & (HB_SESSION_ESTABLISHED | HB_SESSION_RESET))
@@ -130,9 +138,9 @@ __noinline int stage_nat_reply(struct xdp_md *ctx, struct packet_ctx *pkt)
 		return STEP_NEXT;
 	otherwise = pkt->to_vip ? STEP_NEXT : STEP_PASS;
 	if ((pkt->to_vip && !nat_may_reply(pkt->ip.source.word, ip_is_ipv6(&pkt->ip))) ||
-	    detour_will_take(ctx) || !nat_begin(ctx, pkt, nat))
+	    !nat_begin(ctx, pkt, nat))
 		return otherwise;
-	if (!reply_find(ctx, pkt, nat)) {
+	if (detour_will_take(ctx) || !reply_find(ctx, pkt, nat)) {
 		if (!pkt->to_vip && nat->tracked && !nat_is_tcp(nat))
 			session_yield_to_datagram(nat);
 		return otherwise;
@@ -198,19 +206,15 @@ static __always_inline __u32 request_keeper(const struct packet_ctx *pkt, struct
 			       hb_session_pack(0, HB_BACKEND_IDS - 1, 0));
 	}
 	word = READ_ONCE(backend_get(id)->word);
-	if (nat_is_syn(nat) && !(word & HB_BACKEND_KEEPS_SYN))
+	if (nat_is_syn(nat) && !(nat->session.word & HB_SESSION_ESTABLISHED) &&
+	    !(word & HB_BACKEND_KEEPS_SYN))
 		return 0;
+	/* So that a backend which has lost its flows lets go of those that it still uses. */
+	if (nat->tracked && nat_is_tcp(nat) && nat->transport.tcp.rst &&
+	    word >> HB_BACKEND_SERVICE_SHIFT == service)
+		return id;
 	return hb_backend_keeps(word, service, nat_is_tcp(nat) ? HB_PACKET_TCP : HB_PACKET_UDP) ? id
 												: 0;
-}
-
-/* Parsing has not asked, if the fast path found the service. */
-__noinline int vip_is_local(const struct nat_flow *flow)
-{
-	struct hb_vip_match match;
-
-	return flow && nat_is_on() && vip_lookup(&match, flow->destination, flow->ipv6) &&
-	       match.vip->local;
 }
 
 /* STEP_NEXT if the packet is to open a session. That follows the one at `nat->place`, if any. */
@@ -230,8 +234,10 @@ __noinline int stage_nat_request(struct xdp_md *ctx, struct packet_ctx *pkt)
 	if (found && !(nat_is_syn(nat) && tcp_syn_is_new(nat)) &&
 	    (pkt->backend = request_keeper(pkt, nat)))
 		return STEP_SESSION;
-	if (nat_is_syn(nat) || (nat->tracked && !nat_is_tcp(nat)))
+	if (nat_is_syn(nat))
 		return STEP_NEXT;
+	if (nat->tracked && !nat_is_tcp(nat))
+		return !found && datagram_is_hosts(ctx, nat) ? STEP_PASS : STEP_NEXT;
 	if (found && nat->tracked)
 		session_change(nat->place, &nat->session, HB_SESSION_RESET, 0);
 	/* The host may have a connection of its own on that port. */

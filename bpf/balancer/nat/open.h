@@ -31,6 +31,11 @@ static __always_inline __u32 session_succeed(const struct packet_ctx *pkt, struc
 	if (!nat->place)
 		return wish;
 	session_detach(last, last->word);
+	if (session_port_is_in_use(last)) {
+		session_change(nat->place, last, 0, ~0ULL);
+		nat->place = 0;
+		return 0;
+	}
 	if (hb_session_backend(last->word) == pkt->backend && path_has_source(path, last->source)) {
 		wish = last->source << 16 | (__be16)last->inner_ports;
 		if (!(nat->place & PLACE_OLD))
@@ -127,7 +132,17 @@ static __always_inline void syn_ask_for_challenge(struct nat_ctx *nat)
 	tcp->check = checksum_finish((__u16)~tcp->check + bpf_htons(0xfffe));
 }
 
-/* STEP_NEXT if another CPU has taken the place first. */
+/* Whether another CPU has just given the same ports to a session in another slot. */
+__noinline int session_has_twin(struct nat_ctx *nat)
+{
+	if (!nat || !nat_is_on())
+		return false;
+	nat_flow_set(&nat->reply, session_reply(&nat->session, nat->session.word));
+	return (__u32)session_find_reply(&nat->reply) != nat->place ||
+	       session_search(&nat->reply, nat->place + 1);
+}
+
+/* STEP_NEXT if another CPU has taken the place or the ports first. */
 __noinline int stage_nat_open(struct packet_ctx *pkt)
 {
 	struct nat_ctx *nat = nat_ctx_get(pkt);
@@ -152,6 +167,11 @@ __noinline int stage_nat_open(struct packet_ctx *pkt)
 		    sizeof(*session) - sizeof(session->word));
 	__sync_lock_test_and_set(&session->word, nat->session.word);
 	nat->place = vacancy->place;
+	if (session_has_twin(nat)) {
+		session_change(nat->place, &nat->session, 0, ~0ULL);
+		nat->place = 0;
+		return STEP_NEXT;
+	}
 	nat->request_value = hb_request_pack(&nat->session, pkt->backend);
 	nat->request_place = request_add(nat->hash, nat->request_value);
 	if (!nat->request_place) {

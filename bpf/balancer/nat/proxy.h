@@ -13,10 +13,20 @@
 
 /* A segment that grew beyond this might meet a narrow hop, of which its sender could not learn. */
 #define PROXY_SEGMENT_MAX 536
+#define PROXY_PASSED_MAX 64
 
 static __always_inline void tcp_set_seq(struct nat_ctx *nat, __u32 seq)
 {
 	nat->transport.tcp.seq = bpf_htonl(seq);
+}
+
+/* The count need not be exact: one too many only leaves a reset for the next segment to draw. */
+static __always_inline void proxy_count_passed(const struct nat_ctx *nat, int change)
+{
+	struct hb_session *session = session_at(nat->place);
+
+	if (session && session->proxy_passed + change <= PROXY_PASSED_MAX)
+		session->proxy_passed = nat->session.proxy_passed + change;
 }
 
 /* For a segment that is no SYN, while the header is due. */
@@ -36,16 +46,15 @@ static __always_inline struct change proxy_follow_request(const struct packet_ct
 	if (!first || nat_payload_size(pkt) + session->proxy_size > PROXY_SEGMENT_MAX) {
 		if (sent) {
 			nat->edit = DATA_KEPT;
-			return (struct change){ .set = HB_SESSION_PROXY_PASSED };
+			proxy_count_passed(nat, 1);
+			return (struct change){ 0 };
 		}
 		/* The client will send its data again. */
 		nat->edit |= DATA_DROPPED;
 		nat->transport.tcp.fin = false;
 	}
 	tcp_set_seq(nat, gap);
-	/* Until the client starts again, resets for earlier segments may still be on their way. */
-	return (struct change){ HB_SESSION_PROXY_SENT,
-				sent || !first ? 0 : HB_SESSION_PROXY_PASSED };
+	return (struct change){ .set = HB_SESSION_PROXY_SENT };
 }
 
 /* Likewise. The client must not see an acknowledgement from within the gap. */
@@ -67,8 +76,7 @@ static __always_inline struct change proxy_follow_reply(struct nat_ctx *nat)
 /* A backend that has sent a SYN cookie resets any first segment but the header. */
 static __always_inline bool proxy_was_overtaken(const struct nat_ctx *nat)
 {
-	return nat->transport.tcp.rst && !nat->transport.tcp.ack &&
-	       nat->session.word & HB_SESSION_PROXY_PASSED;
+	return nat->transport.tcp.rst && !nat->transport.tcp.ack && nat->session.proxy_passed;
 }
 
 /* Before the session is brought up to date, which must see the client's numbers. */
@@ -80,6 +88,7 @@ __noinline int stage_proxy_reply(struct packet_ctx *pkt)
 	    nat->transport.tcp.syn)
 		return STEP_NEXT;
 	if (proxy_was_overtaken(nat)) {
+		proxy_count_passed(nat, -1);
 		session_change(nat->place, &nat->session, 0, HB_SESSION_PROXY_SENT);
 		return packet_drop(pkt, HB_DROP_PROXY_OVERTAKEN);
 	}

@@ -82,10 +82,12 @@ static __always_inline void request_remove(__u32 place, __u64 hash)
 }
 
 /* `eth` is the request's Ethernet header. By the hash, long stamps do not all end at once. */
-static __always_inline __u32 request_stamp(const struct xdp_md *ctx, const void *eth, __u64 hash,
-					   __u32 idle_ticks)
+static __always_inline __u32 request_stamp(const struct xdp_md *ctx, const void *eth, __u64 tags,
+					   __u64 hash, __u32 idle_ticks)
 {
-	__u32 way = (*(const __u32 *)(eth + 8) + ctx->ingress_ifindex) * 0x9e3779b1;
+	__u32 way = (*(const __u32 *)(eth + 8) + ctx->ingress_ifindex +
+		     (__u32)(tags >> 16 ^ tags >> 48)) *
+		    0x9e3779b1;
 	__u32 time = (clock_ticks() + ((__u32)hash >> 8)) >> hb_stamp_shift(idle_ticks);
 
 	return (__u8)(time + (way >> 24)) | 0x100;

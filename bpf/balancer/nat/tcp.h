@@ -33,10 +33,16 @@ static __always_inline bool session_is_challenged(__u64 word)
 	return (word & (HB_SESSION_CHALLENGED | HB_SESSION_ANSWERED)) == HB_SESSION_CHALLENGED;
 }
 
+/* By a connection of the client's own, straight to the backend. */
+static __always_inline bool session_port_is_in_use(const struct hb_session *session)
+{
+	return !session->source && session_is_challenged(session->word);
+}
+
 /* Whether a SYN for a session is to begin it anew. The backend judges one for an open session. */
 static __always_inline bool tcp_syn_is_new(const struct nat_ctx *nat)
 {
-	return hb_session_is_closed(nat->session.word) ||
+	return hb_session_is_closed(nat->session.word) || session_port_is_in_use(&nat->session) ||
 	       (!(nat->session.word & HB_SESSION_ESTABLISHED) &&
 		tcp_seq(nat) + 1 != nat->session.client_seq);
 }
@@ -50,6 +56,14 @@ static __always_inline bool tcp_is_reopened(const struct nat_ctx *nat)
 	       tcp_ack(nat) + nat->session.proxy_size - nat->session.awaited_seq < SEQ_NEAR;
 }
 
+/* Whether the backend has not answered the session's SYN, but has an open connection on its ports.
+ */
+static __always_inline bool tcp_reply_shows_other(const struct nat_ctx *nat)
+{
+	return !(nat->session.word & HB_SESSION_ANSWERED) && !nat->transport.tcp.syn &&
+	       !nat->transport.tcp.rst;
+}
+
 /* False for what the backend has sent to an earlier or a later user of the ports. */
 static __always_inline bool tcp_reply_belongs(const struct packet_ctx *pkt,
 					      const struct nat_ctx *nat)
@@ -60,6 +74,12 @@ static __always_inline bool tcp_reply_belongs(const struct packet_ctx *pkt,
 	if (!nat->transport.tcp.syn)
 		return session->word & HB_SESSION_ANSWERED || !nat_data_size(pkt, nat);
 	return tcp_is_reopened(nat) || ahead + SEQ_NEAR < 2 * SEQ_NEAR;
+}
+
+/* One from further ahead has data in flight before it, whose ACKs will draw another that fits. */
+static __always_inline bool tcp_reset_fits(__u32 ahead, bool established)
+{
+	return established ? ahead + SEQ_NEAR < 2 * SEQ_NEAR : !ahead;
 }
 
 static __always_inline struct change tcp_follow_request(const struct packet_ctx *pkt,
@@ -84,7 +104,8 @@ static __always_inline struct change tcp_follow_request(const struct packet_ctx 
 	if (ahead + SEQ_NEAR >= SEQ_IN_FLIGHT)
 		return change;
 	if (tcp->rst)
-		return (struct change){ .set = established || !ahead ? HB_SESSION_RESET : 0 };
+		return (struct change){ .set = tcp_reset_fits(ahead, established) ? HB_SESSION_RESET
+										  : 0 };
 	if (!established) {
 		if (!(session->word & HB_SESSION_ANSWERED) || !tcp->ack ||
 		    tcp_ack(nat) - session->awaited_seq >= SEQ_NEAR)
@@ -133,9 +154,11 @@ static __always_inline struct change tcp_follow_reply(struct nat_ctx *nat)
 		session->awaited_seq = tcp_ack(nat);
 		return (struct change){ .set = HB_SESSION_CHALLENGED };
 	}
-	if (!(word & HB_SESSION_ESTABLISHED) || !tcp->ack)
+	if (!tcp->ack)
 		return change;
-	session->client_seq = tcp_ack(nat);
+	/* Under TCP Fast Open a backend may even close before the handshake has ended. */
+	if (word & HB_SESSION_ESTABLISHED)
+		session->client_seq = tcp_ack(nat);
 	/* By now nothing is in flight from before the reset, so the backend has not taken it. */
 	if (word & HB_SESSION_RESET && hb_session_age(word, nat->now) >= HB_NAT_SECOND)
 		change.clear = HB_SESSION_RESET;

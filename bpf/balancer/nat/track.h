@@ -35,7 +35,7 @@ static __always_inline void request_renew(const struct xdp_md *ctx, const struct
 	if ((nat->session.word & flags) == HB_SESSION_ESTABLISHED && !nat_is_syn(nat) &&
 	    !(nat->session.traits & HB_SESSION_BY_DETOUR))
 		value |= request_stamp(
-			ctx, eth, nat->hash,
+			ctx, eth, pkt->tags, nat->hash,
 			backend_get(pkt->backend)->idle[nat->session.word & HB_SESSION_UDP]);
 	if (value != nat->request_value)
 		__sync_bool_compare_and_swap(&request->value, nat->request_value, value);
@@ -86,9 +86,13 @@ __noinline int stage_nat_track(struct xdp_md *ctx, struct packet_ctx *pkt)
 	clear = change >> 32;
 	if (set & HB_SESSION_ESTABLISHED && nat_is_tcp(nat))
 		handshake_note_completed(pkt->backend);
-	/* A flood's sessions must age, though the backend repeats its SYN-ACKs. */
+	/*
+	 * A flood's sessions must age, though the backend repeats its SYN-ACKs. And one that is
+	 * reset keeps the time of that, by which a later reply shows that the backend goes on.
+	 */
 	if (set & ~nat->session.word ||
-	    (nat->session.word & HB_SESSION_ESTABLISHED &&
+	    ((nat->session.word & ~clear & (HB_SESSION_ESTABLISHED | HB_SESSION_RESET)) ==
+		     HB_SESSION_ESTABLISHED &&
 	     hb_session_age(nat->session.word, nat->now) >= HB_NAT_SECOND)) {
 		set |= hb_session_pack(nat->now, 0, 0);
 		clear |= hb_session_pack(~0, 0, 0);

@@ -8,8 +8,12 @@
 #define VACANCY_TRIES 192
 /* So many tries take only the first slot of the reach, which replies find soonest. */
 #define VACANCY_CHOOSY_TRIES 24
-/* Among so many sessions that may give way, the oldest does. */
-#define VACANCY_CHOICE 4
+/*
+ * Among so many sessions that may give way, the oldest does. A half-open one counts as several: it
+ * has less to lose, and a flood must not be slow to deal with.
+ */
+#define VACANCY_CHOICE 16
+#define HALF_OPEN_WORTH 4
 #define REAL_CLIENT_FAVOUR (8 * HB_NAT_SECOND)
 #define PORTS_FROM_MIN (65536 - HB_NAT_PORT_MIN)
 
@@ -42,9 +46,14 @@ __noinline int vacancy_consider(struct nat_ctx *nat, __u32 place)
 	/* A client that uses its own port again knows not to confuse the backend. */
 	vacancy->free = !word || place == nat->place ||
 			hb_session_expired(word, backend_get(hb_session_backend(word)), nat->now);
-	if (!vacancy->free && (!hb_session_may_give_way(word, nat->now, !nat_is_tcp(nat)) ||
-			       (vacancy->seen++ && !session_is_older(word, vacancy->word))))
-		return false;
+	if (!vacancy->free) {
+		if (!hb_session_may_give_way(word, nat->now, !nat_is_tcp(nat)))
+			return false;
+		vacancy->seen +=
+			word & (HB_SESSION_UDP | HB_SESSION_ESTABLISHED) ? 1 : HALF_OPEN_WORTH;
+		if (vacancy->place && !session_is_older(word, vacancy->word))
+			return false;
+	}
 	vacancy->word = word;
 	vacancy->place = place;
 	vacancy->inner_ports = nat->session.inner_ports;
@@ -59,6 +68,10 @@ __noinline int vacancy_try(struct nat_ctx *nat, __u32 source, __u32 port, __u32 
 
 	if (!nat || !nat_is_on())
 		return true;
+	if (!(__be16)port) {
+		nat->vacancy.ports_taken++;
+		return false;
+	}
 	nat->session.source = source;
 	nat->session.inner_ports = (nat->session.inner_ports & 0xffff0000) | (__be16)port;
 	nat_flow_set(&nat->reply, session_reply(&nat->session, nat->session.word));
@@ -75,7 +88,7 @@ __noinline int vacancy_try(struct nat_ctx *nat, __u32 source, __u32 port, __u32 
 	return nat->vacancy.seen >= VACANCY_CHOICE;
 }
 
-/* For try number `try`: a source above a port as on the wire. `start` is random. */
+/* For try number `try`: a source above a port as on the wire, or 0 for none. `start` is random. */
 __noinline int vacancy_pick(const struct hb_path *path, __u32 try, __u32 start)
 {
 	const struct hb_nat_source *source;
@@ -91,6 +104,8 @@ __noinline int vacancy_pick(const struct hb_path *path, __u32 try, __u32 start)
 		return bpf_htons(HB_NAT_PORT_MIN + random % PORTS_FROM_MIN);
 	id = path->nat.sources[(start + try) % count % HB_PATH_SOURCES];
 	source = &globals.nat.sources[id];
+	if (!source->port_count)
+		return 0;
 	/* At random, some of a few ports would be missed. */
 	if (source->port_count * count <= VACANCY_TRIES)
 		random = (start + try) / count;

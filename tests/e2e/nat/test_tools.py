@@ -230,7 +230,7 @@ def test_the_alerts_fire_when_ports_or_sessions_run_out(tmp_path):
 
 @pytest.mark.lab(backends=1)
 @pytest.mark.parametrize("forward, advice", [
-    ("nat", "can reach the source address.*security groups.*proxy_protocol"),
+    ("nat", "can reach every source address.*security groups.*proxy_protocol"),
     ("dnat", "route their replies through this balancer")])
 def test_lost_replies_get_the_advice_of_nat(lab, balancer, forward, advice):
     [backend] = lab.backends

@@ -34,6 +34,12 @@ static inline void handshake_counts_add_active(struct handshake_counts *counts, 
 	counts->active += ticks <= RECENT_TICKS;
 }
 
+/* One backend's UDP sessions of the last half minute, but for those that have only just begun. */
+struct udp_counts {
+	uint32_t answered;
+	uint32_t unanswered;
+};
+
 /* What one sweep found, by backend id. */
 struct flow_counts {
 	uint32_t open[HB_BACKEND_IDS];
@@ -41,6 +47,7 @@ struct flow_counts {
 	uint32_t closed[HB_BACKEND_IDS];
 	bool shared[HB_BACKEND_IDS]; /* some of the open ones may be another heir's */
 	struct handshake_counts handshakes[HB_BACKEND_IDS];
+	struct udp_counts udp[HB_BACKEND_IDS];
 	uint64_t entries;
 	uint64_t established; /* of those */
 	uint32_t sessions; /* of NAT, in any state */

@@ -38,9 +38,23 @@ static void session_count_tcp(struct flow_counts *counts, uint64_t word, int32_t
 		counts->open[id]++;
 }
 
+static void session_count_udp(struct flow_counts *counts, uint64_t word, int32_t age)
+{
+	uint32_t id = hb_session_backend(word);
+
+	counts->open[id]++;
+	if (age >> HB_NAT_TIME_SHIFT > FRESH_TICKS)
+		return;
+	if (word & HB_SESSION_ANSWERED)
+		counts->udp[id].answered++;
+	else
+		counts->udp[id].unanswered += age >= HB_NAT_SECOND || word & HB_SESSION_ESTABLISHED;
+}
+
 static void session_count(struct sweep *sweep, const struct hb_session *session)
 {
 	uint32_t id = hb_session_backend(session->word);
+	int32_t age = hb_session_age(session->word, sweep->now);
 
 	sweep->named_sources[session->source] = true;
 	sweep->counts->sessions++;
@@ -50,10 +64,9 @@ static void session_count(struct sweep *sweep, const struct hb_session *session)
 			session->source != 0;
 	}
 	if (session->word & HB_SESSION_UDP)
-		sweep->counts->open[id]++;
-	else
-		session_count_tcp(sweep->counts, session->word,
-				  hb_session_age(session->word, sweep->now) >> HB_NAT_TIME_SHIFT);
+		session_count_udp(sweep->counts, session->word, age);
+	else if (!hb_session_is_abandoned(session->word, sweep->now))
+		session_count_tcp(sweep->counts, session->word, age >> HB_NAT_TIME_SHIFT);
 }
 
 static void table_sweep(struct sweep *sweep, const struct session_table *table)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "dataplane/nat/sessions.h"
 
+#include <linux/if_ether.h>
 #include <netinet/in.h>
 #include <string.h>
 
@@ -227,4 +228,23 @@ void sessions_catch_up(const struct program *program, const struct session_table
 			__sync_bool_compare_and_swap(&adopted->word, copy.word,
 						     copy.word | (session.word & endings));
 	}
+}
+
+static void table_redirect(const struct session_table *table, bool ipv6, const uint8_t *from,
+			   const uint8_t *to)
+{
+	for (uint32_t slot = 0; slot < session_table_slots(&table->size); slot++) {
+		struct hb_session *session = &table->sessions[slot];
+
+		if (session->word && !!(session->traits & HB_SESSION_CLIENT_IPV6) == ipv6 &&
+		    !memcmp(session->macs, from, ETH_ALEN))
+			memcpy(session->macs, to, ETH_ALEN);
+	}
+}
+
+void sessions_redirect(const struct program *program, enum hb_family family, const uint8_t *from,
+		       const uint8_t *to)
+{
+	table_redirect(&program->old_sessions, family == HB_IPV6, from, to);
+	table_redirect(&program->sessions, family == HB_IPV6, from, to);
 }

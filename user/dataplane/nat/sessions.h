@@ -24,3 +24,7 @@ bool session_move(const struct program *program, struct hb_session *slot,
  */
 bool sessions_adopt(const struct program *program, const struct session_table *from);
 void sessions_catch_up(const struct program *program, const struct session_table *from);
+
+/* For clients of that family: replies that go to the MAC address `from` are to go to `to`. */
+void sessions_redirect(const struct program *program, enum hb_family family, const uint8_t *from,
+		       const uint8_t *to);

@@ -85,6 +85,16 @@ void nat_backends_list(const struct program *program)
 			nat->has_backend[i] = listed[i];
 }
 
+void nat_publish(const struct program *program, const struct plan *plan)
+{
+	struct hb_nat *nat = &program->globals->nat;
+
+	nat->client_mtu = plan->nat.client_mtu;
+	nat->first_local_port = plan->nat.local_ports.first;
+	nat->last_local_port = plan->nat.local_ports.last;
+	nat_backends_list(program);
+}
+
 uint32_t plan_backend_ports(const struct plan *plan, const struct plan_backend *backend)
 {
 	uint32_t ports = 0;

@@ -13,6 +13,8 @@ bool nat_source_is_named(const struct program *program, const struct hb_addr *ad
 void nat_sources_free_unnamed(const struct program *program, bool *named);
 /* Brings up to date which addresses replies may come from, by the backends that have ids. */
 void nat_backends_list(const struct program *program);
+/* That, and what the plan says of the host. Its backends must have been published. */
+void nat_publish(const struct program *program, const struct plan *plan);
 
 /* How many source ports the backend has; 0 if it is sent the clients' addresses. */
 uint32_t plan_backend_ports(const struct plan *plan, const struct plan_backend *backend);

@@ -24,8 +24,8 @@ static bool needs_add_paths(struct detour_devices *needs, const struct plan *pla
 	return to_host;
 }
 
-/* XDP on a bridge gets its containers' packets uncut, and with their checksums unfinished. */
-static void needs_add_bridges(struct detour_devices *needs, const struct config *config,
+/* Those that run generic XDP, as bridges do. */
+static void needs_add_generic(struct detour_devices *needs, const struct config *config,
 			      const struct net_snapshot *net)
 {
 	array_for_each(name, &config->interfaces) {
@@ -62,7 +62,7 @@ struct detour_devices detour_needs(const struct applied_state *applied)
 	if (!applied->plan.nat.sessions)
 		return needs;
 	to_host = needs_add_paths(&needs, &applied->plan);
-	needs_add_bridges(&needs, config, &applied->net);
+	needs_add_generic(&needs, config, &applied->net);
 	if (!needs.count && !to_host)
 		return needs;
 	array_for_each(device, &needs)

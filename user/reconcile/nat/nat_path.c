@@ -22,7 +22,10 @@ bool nat_needs_detour(const struct net_snapshot *net, const struct config *confi
 {
 	const struct link *base = links_base(&net->links, link, NULL);
 
-	if (link_is_bridged(&net->links, base) || array_has(&net->dead_ends, &base->ifindex))
+	/* Generic XDP may get a packet uncut, and with its checksum unfinished. */
+	if (link_is_bridged(&net->links, base) ||
+	    (config->xdp_mode ?: base->xdp_mode) == XDP_MODE_GENERIC ||
+	    array_has(&net->dead_ends, &base->ifindex))
 		return true;
 	array_for_each(name, &config->interfaces)
 		if (links_base(&net->links, links_find(&net->links, name->text), NULL) == base)
@@ -43,7 +46,7 @@ static void sources_add(struct sources *sources, const struct net_snapshot *net,
 		source.first_port = last < UINT16_MAX ? last + 1 : HB_NAT_PORT_MIN;
 		source.port_count -= last + 1 - first;
 	}
-	if (source.port_count && sources->count < ARRAY_SIZE(sources->items))
+	if (sources->count < ARRAY_SIZE(sources->items))
 		sources->items[sources->count++] = source;
 }
 
@@ -97,10 +100,21 @@ const char *nat_path_error(const struct net_snapshot *net, const struct config *
 	if (service->forward == HB_FORWARD_DNAT ||
 	    sources_find(net, config, service, nexthop).count)
 		return NULL;
-	return nexthop->source.family
+	return "this host has no address of its family to send from; set nat.source";
+}
+
+const char *nat_ports_error(const struct net_snapshot *net, const struct config *config,
+			    const struct service *service, const struct nexthop *nexthop)
+{
+	const struct sources sources = sources_find(net, config, service, nexthop);
+
+	for (size_t i = 0; i < sources.count; i++)
+		if (sources.items[i].port_count)
+			return NULL;
+	return sources.count
 		       ? "net.ipv4.ip_local_port_range leaves NAT no source port; narrow it, or "
 			 "set nat.source to an address that this host lacks"
-		       : "this host has no address of its family to send from; set nat.source";
+		       : NULL;
 }
 
 void nat_path_complete(struct plan_backend *backend, struct plan *plan,
@@ -116,8 +130,8 @@ void nat_path_complete(struct plan_backend *backend, struct plan *plan,
 	struct plan_path *path = &backend->path;
 
 	path->forward = service->forward;
-	path->port = service_backend_port(service, &backend->key);
 	path->flags |= proxy_flags[service->proxy_protocol];
+	path->lacks_ports = nat_ports_error(net, config, service, nexthop);
 	/* Beyond what an index can name, dataplane_begin() refuses the plan. */
 	for (; path->nat_source_count < sources.count; path->nat_source_count++)
 		path->nat_sources[path->nat_source_count] =

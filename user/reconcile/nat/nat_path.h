@@ -6,13 +6,16 @@
 #include "dataplane/plan.h"
 #include "reconcile/net_snapshot.h"
 
-/* Whether XDP cannot both send by that device and see what comes back. */
+/* Whether native XDP cannot both send by that device and see what comes in on it. */
 bool nat_needs_detour(const struct net_snapshot *net, const struct config *config,
 		      const struct link *link);
 /* Why sessions could have no source by that next hop, or null. */
 const char *nat_path_error(const struct net_snapshot *net, const struct config *config,
 			   const struct service *service, const struct nexthop *nexthop);
-/* For a path without such an error. Adds its sources to the plan. */
+/* Why new ones could have no port, though open ones go on; or null. */
+const char *nat_ports_error(const struct net_snapshot *net, const struct config *config,
+			    const struct service *service, const struct nexthop *nexthop);
+/* For a path without the first kind of error. Adds its sources to the plan. */
 void nat_path_complete(struct plan_backend *backend, struct plan *plan,
 		       const struct net_snapshot *net, const struct config *config,
 		       const struct service *service);
