@@ -64,6 +64,14 @@ void config_free(struct config *config)
 	*config = (struct config){ 0 };
 }
 
+bool config_uses_nat(const struct config *config)
+{
+	array_for_each(service, &config->services)
+		if (hb_forward_is_nat(service->forward))
+			return true;
+	return false;
+}
+
 struct service *config_find(const struct config *config, const char *name)
 {
 	return array_search(&config->services, name, text_order);

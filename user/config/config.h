@@ -121,6 +121,7 @@ void config_init(struct config *config);
 void config_copy(struct config *copy, const struct config *config);
 void config_free(struct config *config);
 
+bool config_uses_nat(const struct config *config);
 struct service *config_find(const struct config *config, const char *name);
 /* The same, but a name that is not there is an error. */
 struct service *config_require(const struct config *config, const char *name, struct error *err);
@@ -143,14 +144,6 @@ struct backend_config *service_find(const struct service *service,
 struct backend_config *service_add(struct service *service, const struct hb_backend_key *key,
 				   enum backend_source source, struct error *err);
 void service_remove(struct service *service, struct backend_config *backend);
-
-static inline bool config_uses_nat(const struct config *config)
-{
-	array_for_each(service, &config->services)
-		if (hb_forward_is_nat(service->forward))
-			return true;
-	return false;
-}
 
 /* Where the backend listens; 0 for the port that the client used. */
 static inline uint16_t service_backend_port(const struct service *service,
