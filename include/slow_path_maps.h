@@ -38,8 +38,7 @@ struct hb_slow_packet {
 	__u32 size; /* of the frame */
 	__u32 ports;
 	__u16 mtu; /* if not 0, it is to be cut to this size, and has `ports` and `protocol` */
-	/* The bytes of IP headers that every piece needs. In IPv6 40 means: and a fragment header.
-	 */
+	/* The bytes of IP headers that every piece needs. In IPv6, 40 adds a fragment header. */
 	__u16 repeated;
 	__u32 protocol;
 	__u32 tick;

@@ -117,7 +117,15 @@ def test_so_does_one_that_is_split_anywhere_in_its_headers(nat, sessions):
         compare(nat, 2, sessions, split=True)
 
 
-@pytest.mark.parametrize("way", [way for way in WAYS if way.family == way.backend_family], ids=str)
+def without_drawn_id(way, result):
+    """A packet that becomes IPv4 gets a random id. The model checks its header's checksum."""
+    verdict, frame = result
+    if way.family == way.backend_family or frame[12:14] != b"\x08\x00":
+        return verdict, frame
+    return verdict, frame[:18] + frame[20:24] + frame[26:]
+
+
+@every_way
 def test_the_fast_path_and_the_pipeline_give_the_same_frames(nat, way):
     generator = Generator(3)
     fast = Counter()
@@ -130,7 +138,7 @@ def test_the_fast_path_and_the_pipeline_give_the_same_frames(nat, way):
                 usual = nat.run(frame)
                 fast[is_reply] += nat.maps.pipeline_trace() == trace
                 nat.maps.bar_fast_path()
-                assert nat.run(frame) == usual
+                assert without_drawn_id(way, nat.run(frame)) == without_drawn_id(way, usual)
                 assert nat.maps.pipeline_trace() != trace
     assert min(fast[False], fast[True]) > 30
 

@@ -26,20 +26,18 @@ TEST(a_plan_has_each_vip_protocol_and_range_once)
 	shared_release(applied);
 }
 
-TEST(backends_on_one_address_share_a_path_and_nothing_else)
+TEST(each_backend_has_its_own_weight_rank_and_flows)
 {
 	struct model *model = model_of(WEB "    second_chance: true\n    backends: [10.0.0.1]\n");
 	const struct plan_backend *down;
 	const struct plan_backend *up;
 	struct applied_state *applied;
 
-	change_web(&model, edit_backends_add, "{'address': '10.0.0.1:80', 'weight': 5}");
+	change_web(&model, edit_backends_add, "{'address': '10.0.0.2', 'weight': 5}");
 	set_health(model, "DU");
 	applied = planned(host_for(model));
 	down = applied_web(applied, "10.0.0.1")->planned;
-	up = applied_web(applied, "10.0.0.1:80")->planned;
-	assert_int_equal(applied->net.backends.count, 1);
-	assert_memory_equal(&down->live_path, &up->live_path, sizeof(up->live_path));
+	up = applied_web(applied, "10.0.0.2")->planned;
 	assert_int_equal(down->weight, 0);
 	assert_int_equal(down->rank_weight, 1000);
 	assert_int_equal(down->standing, STANDING_DOUBTFUL);
@@ -117,7 +115,8 @@ static int moved_by(struct model **model, edit_function function, const char *re
 
 TEST(comparing_tables_gives_the_share_of_flows_that_move)
 {
-	struct model *model = model_of(UNCHECKED_WEB "    algorithm: rendezvous\n" TWO_BACKENDS);
+	struct model *model = model_of(
+		UNCHECKED_WEB "    algorithm: rendezvous\n    forward: nat\n" TWO_BACKENDS);
 
 	assert_int_equal(
 		moved_by(&model, edit_service_set, "{'service': 'web', 'settings': {'ports': 81}}"),
@@ -134,7 +133,7 @@ TEST(comparing_tables_gives_the_share_of_flows_that_move)
 				 "{'service': 'web', 'backends': ['10.0.0.1:80']}"),
 			31, 35);
 	assert_in_range(moved_by(&model, edit_backends_drain,
-				 "{'service': 'web', 'backends': ['10.0.0.1']}"),
+				 "{'service': 'web', 'backends': ['10.0.0.1:80']}"),
 			31, 35);
 	assert_int_equal(moved_by(&model, edit_backends_replace,
 				  "{'service': 'web', 'backends': ['10.0.0.1:81']}"),
@@ -146,7 +145,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_plan_has_each_vip_protocol_and_range_once),
-		cmocka_unit_test(backends_on_one_address_share_a_path_and_nothing_else),
+		cmocka_unit_test(each_backend_has_its_own_weight_rank_and_flows),
 		cmocka_unit_test(a_newcomer_whose_next_hop_is_silent_takes_over_nothing),
 		cmocka_unit_test(arp_is_not_answered_in_a_conflict_or_for_what_is_withdrawn),
 		cmocka_unit_test(comparing_tables_gives_the_share_of_flows_that_move),

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* What NAT needs of a configuration, and what needs NAT. An error says which setting is at fault.
- */
+/* What NAT needs of a configuration, and what needs NAT. An error names the setting at fault. */
 #pragma once
 
 #include "config/config.h"

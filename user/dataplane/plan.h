@@ -24,12 +24,11 @@ struct plan_path {
 	__u8 own_mac[ETH_ALEN];
 	__u8 next_mac[ETH_ALEN];
 	struct hb_addr source; /* of a tunnel */
-	/* Under NAT: indexes into the plan's sources, and the ids that dataplane_begin() gives
-	 * them. */
+	/* The rest is for NAT. */
 	bool lacks_ports; /* so it can take no new flows */
 	__u8 nat_source_count;
-	__u8 nat_sources[HB_PATH_SOURCES];
-	__u8 nat_source_ids[HB_PATH_SOURCES];
+	__u8 nat_sources[HB_PATH_SOURCES]; /* indexes into the plan's */
+	__u8 nat_source_ids[HB_PATH_SOURCES]; /* set by dataplane_begin() */
 };
 
 struct plan_backend {

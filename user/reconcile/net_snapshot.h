@@ -15,15 +15,13 @@ struct net_snapshot {
 	struct nexthops backends;
 	struct nexthops multipath; /* to the backends whose route has several next hops */
 	struct nexthops vips; /* and those of `lacked_sources` */
-	/* What NAT sends from and the host lacks. The caller gives those that only sessions keep.
-	 */
+	/* What NAT sends from and the host lacks. The caller gives those that sessions keep. */
 	ARRAY(struct hb_addr) lacked_sources;
 	struct local_ports local_ports; /* only if a service uses NAT */
 	struct vip_links vip_links;
 	struct pmtus pmtus;
 	ARRAY(uint32_t) dead_ends; /* devices that native XDP cannot send by */
-	/* One for each family: for checks, and NAT to this host, where VIP and backend differ in
-	 * it. */
+	/* One for each family, for checks and for NAT to this host across families. */
 	struct nexthops dummy_dsts;
 	struct nexthops gateways; /* those with a gateway, and its last known MAC; only under NAT */
 };

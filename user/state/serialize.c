@@ -47,7 +47,8 @@ static int transition_read(struct model *model, json_t *item, struct error *err)
 		return -1;
 	backend = model_add_backend(model, entry.service, &entry.key);
 	backend->since = entry.since;
-	backend->port = json_integer_value(json_object_get(item, "port")) & UINT16_MAX;
+	backend->port =
+		entry.key.port ?: json_integer_value(json_object_get(item, "port")) & UINT16_MAX;
 	backend->config.weight = json_integer_value(json_object_get(item, "weight")) & UINT16_MAX;
 	backend->config.backup = json_is_true(json_object_get(item, "backup"));
 	backend->remove_at = json_integer_value(json_object_get(item, "remove_at"));
@@ -113,7 +114,7 @@ static json_t *transition_write(const struct pool *pool, const struct backend_st
 					 backend_source_name(backend->config.source), "weight",
 					 backend->config.weight, "backup", backend->config.backup,
 					 "remove_at", remove_at, "handover", backend->handover));
-	if (backend->port)
+	if (backend->port != backend->key.port)
 		json_object_set_new(item, "port", json_integer(backend->port));
 	return item;
 }

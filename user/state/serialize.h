@@ -10,8 +10,8 @@
  *                    "handover", "port"}]
  *
  * A transition is a backend that is being removed, or a newcomer in a handover, whose "remove_at"
- * is 0. "backend" is a key as backend_key_text() writes it. "port", under NAT, may be absent. Times
- * are by clock_steady_ms().
+ * is 0. "backend" is a key as backend_key_text() writes it. "port" is there only if that lacks the
+ * port that NAT sends to. Times are by clock_steady_ms().
  */
 #pragma once
 

@@ -1,64 +1,17 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * The fast path's NAT: plain packets of established sessions that keep their family. Each function
- * gives the XDP action, or FASTPATH_DECLINED with the frame unchanged.
+ * The fast path's NAT: plain packets of established sessions. Each function gives the XDP
+ * action, or FASTPATH_DECLINED with the frame unchanged.
  */
 #pragma once
 
 #include "balancer/capture.h"
 #include "balancer/fastpath/hops.h"
+#include "balancer/fastpath/nat_rewrite.h"
 #include "balancer/nat/sessions.h"
 
 /* Nearly all entries are within so many lines of their home. */
 #define EXPRESS_LINES 2
-
-/* What changing one word adds to a checksum's complement. */
-static __always_inline __u64 word_replace(__be32 *word, __be32 after)
-{
-	__u32 before = *word;
-
-	*word = after;
-	return (__u64)after + (__u32)~before;
-}
-
-static __always_inline __sum16 checksum_adjust(__sum16 checksum, __u64 change)
-{
-	change += (__u16)~checksum;
-	return checksum_finish((change & 0xffff) + (change >> 16));
-}
-
-/* The frame gets the addresses and ports of `to`, whose family and protocol are constants. */
-static __always_inline void express_translate(struct ethhdr *eth, const __u8 *macs,
-					      struct hb_tuple to)
-{
-	void *ip = eth + 1;
-	void *header = ip + ip_header_size(to.ipv6);
-	__u64 change = 0;
-
-	for (int i = 0; i < (to.ipv6 ? 4 : 1); i++)
-		change += word_replace(&ip_source(ip, to.ipv6)[i], to.source[i]) +
-			  word_replace(&ip_destination(ip, to.ipv6)[i], to.destination[i]);
-	if (to.ipv6) {
-		((struct ipv6hdr *)ip)->hop_limit--;
-	} else {
-		struct iphdr *v4 = ip;
-
-		v4->ttl--;
-		v4->check = checksum_adjust(v4->check, change + (__u16)~bpf_htons(0x100));
-	}
-	change += word_replace(header, to.ports);
-	if (to.protocol == IPPROTO_TCP) {
-		struct tcphdr *tcp = header;
-
-		tcp->check = checksum_adjust(tcp->check, change);
-	} else {
-		struct udphdr *udp = header;
-
-		if (udp->check)
-			udp->check = checksum_adjust(udp->check, change) ?: 0xffff;
-	}
-	header_copy(eth, macs, MACS_SIZE);
-}
 
 /* Whether the fast path may send it by a device with that MTU. */
 static __always_inline bool express_takes(struct xdp_md *ctx, const struct ethhdr *eth,
@@ -79,11 +32,12 @@ static __always_inline bool express_is_reply(const struct hb_session *session, _
 {
 	const __u32 flags = HB_SESSION_UDP | HB_SESSION_ANSWERED | HB_SESSION_ESTABLISHED |
 			    HB_SESSION_RESET | HB_SESSION_PROXY_DUE;
-	const __u32 traits = tuple->ipv6 ? HB_SESSION_CLIENT_IPV6 | HB_SESSION_BACKEND_IPV6 : 0;
+	const __u32 traits = tuple->ipv6 ? HB_SESSION_BACKEND_IPV6 : 0;
 
 	return (word & flags) == (HB_SESSION_ANSWERED | HB_SESSION_ESTABLISHED |
 				  (tuple->protocol == IPPROTO_UDP ? HB_SESSION_UDP : 0)) &&
-	       (session->traits & ~HB_SESSION_PROXY_V2) == traits && !session->tags &&
+	       (session->traits & ~(HB_SESSION_PROXY_V2 | HB_SESSION_CLIENT_IPV6)) == traits &&
+	       !session->tags &&
 	       address_equal(backend_address(hb_session_backend(word))->word, tuple->source,
 			     tuple->ipv6) &&
 	       address_equal(hb_session_source(session, &globals.nat), tuple->destination,
@@ -193,6 +147,7 @@ static __always_inline int express_request(struct xdp_md *ctx, __u64 tags, __u32
 	struct hb_request *request;
 	const struct hb_path *path;
 	struct segment segment;
+	bool keeps_family;
 	__u32 backend;
 	__u32 stamp;
 	__u64 value;
@@ -213,13 +168,13 @@ static __always_inline int express_request(struct xdp_md *ctx, __u64 tags, __u32
 	path = path_get(backend, word);
 	/* The entry may have been given to another flow since its hash was read. */
 	if (unlikely(READ_ONCE(request->hash) != hash ||
-		     !hb_backend_keeps(word, service & HB_LISTED_ID, udp) ||
-		     path->nat_express != (ipv6 ? HB_IPV6 : HB_IPV4) ||
+		     !hb_backend_keeps(word, service & HB_LISTED_ID, udp) || !path->nat_express ||
 		     !express_takes(ctx, eth, &segment, path->mtu)))
 		return FASTPATH_DECLINED;
+	keeps_family = path->nat_express == (ipv6 ? HB_IPV6 : HB_IPV4);
 	stamp = request_stamp(ctx, eth, tags, hash, backend_get(backend)->idle[udp]);
 	if (unlikely((value & HB_REQUEST_STAMP) != stamp)) {
-		if (tags || !(value & HB_REQUEST_STAMP) ||
+		if (tags || !keeps_family || !(value & HB_REQUEST_STAMP) ||
 		    !express_revisit_session(ctx, value, protocol, ipv6) ||
 		    !(eth = frame_holding(ctx, size)))
 			return FASTPATH_DECLINED;
@@ -227,15 +182,22 @@ static __always_inline int express_request(struct xdp_md *ctx, __u64 tags, __u32
 					     (value & ~(__u64)HB_REQUEST_STAMP) | stamp);
 	}
 	source = hb_request_source(value);
-	if (likely(source))
+	if (unlikely(!keeps_family)) {
+		if (!express_change_family(
+			    ctx, (void *)globals.nat.sources[source].address.word,
+			    (const void *)path->nat.backend, (const void *)path->macs,
+			    family_change_pack(value >> 32, path->mtu, protocol, ipv6)))
+			return FASTPATH_DECLINED;
+	} else if (likely(source)) {
 		express_translate(eth, path->macs,
 				  (struct hb_tuple){ globals.nat.sources[source].address.word,
 						     path->nat.backend, value >> 32, protocol,
 						     ipv6 });
-	else
+	} else {
 		express_translate(eth, path->macs,
 				  (struct hb_tuple){ ip_source(eth + 1, ipv6), path->nat.backend,
 						     value >> 32, protocol, ipv6 });
+	}
 	count_traffic(backend, segment.length);
 	return path_action(ctx, path);
 }
@@ -263,9 +225,16 @@ static __always_inline int express_reply(struct xdp_md *ctx, __u32 protocol, boo
 	if (protocol == IPPROTO_TCP && likely(segment.header[TCP_FLAGS_OFFSET] & TCP_ACK))
 		session->client_seq = bpf_ntohl(((const struct tcphdr *)segment.header)->ack_seq);
 	express_refresh(session, word);
-	express_translate(eth, session->macs,
-			  (struct hb_tuple){ session->vip, session->client,
-					     hb_ports_swap(session->ports), protocol, ipv6 });
+	if (likely(!!(session->traits & HB_SESSION_CLIENT_IPV6) == ipv6))
+		express_translate(eth, session->macs,
+				  (struct hb_tuple){ session->vip, session->client,
+						     hb_ports_swap(session->ports), protocol,
+						     ipv6 });
+	else if (!express_change_family(ctx, (void *)session->vip, (void *)session->client,
+					(void *)session->macs,
+					family_change_pack(hb_ports_swap(session->ports),
+							   globals.nat.client_mtu, protocol, ipv6)))
+		return FASTPATH_DECLINED;
 	count_reply(hb_session_backend(word), segment.length);
 	return likely(session->ifindex == ctx->ingress_ifindex) ? XDP_TX
 								: bpf_redirect(session->ifindex, 0);

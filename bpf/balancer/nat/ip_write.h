@@ -17,6 +17,13 @@ static __always_inline __u32 ip_out_header_size(const struct ip_packet *in, bool
 	return ip_header_size(ipv6) + (ipv6 && ip_is_fragment(in) ? sizeof(struct extension) : 0);
 }
 
+/* For a whole packet that was IPv6. */
+static __always_inline void ipv4_choose_df(struct ip_packet *ip)
+{
+	ip->may_fragment = ip->length <= DF_CLEAR_MAX;
+	ip->id = ip->may_fragment ? bpf_get_prandom_u32() : 0;
+}
+
 /* Completes `nat->out`, which has its addresses, for the same payload as `in`. */
 __noinline int ip_translate(struct nat_ctx *nat, const struct ip_packet *in, __u32 payload)
 {
@@ -36,10 +43,8 @@ __noinline int ip_translate(struct nat_ctx *nat, const struct ip_packet *in, __u
 	/* Many senders share the new addresses, so their ids must be told apart. */
 	if (ip_is_fragment(in))
 		out->id += (ip_is_ipv6(out) ? 0 : in->id >> 16) + (__u16)nat->session.inner_ports;
-	else if (ip_is_ipv6(in) && !ip_is_ipv6(out)) {
-		out->may_fragment = out->length <= DF_CLEAR_MAX;
-		out->id = out->may_fragment ? bpf_get_prandom_u32() : 0;
-	}
+	else if (ip_is_ipv6(in) && !ip_is_ipv6(out))
+		ipv4_choose_df(out);
 	return 0;
 }
 
@@ -59,7 +64,7 @@ static __always_inline void ipv4_build(struct iphdr *v4, const struct ip_packet 
 	v4->check = checksum_finish(checksum_sum(v4, sizeof(*v4)) + damage);
 }
 
-/* There is room for a fragment header after it. */
+/* If it is a fragment, there is room for that header after it. */
 static __always_inline void ipv6_build(struct ipv6hdr *v6, const struct ip_packet *ip, __u8 ttl,
 				       __be32 label)
 {
@@ -69,13 +74,16 @@ static __always_inline void ipv6_build(struct ipv6hdr *v6, const struct ip_packe
 	v6->hop_limit = ttl;
 	header_copy(&v6->saddr, ip->source.word, sizeof(v6->saddr));
 	header_copy(&v6->daddr, ip->destination.word, sizeof(v6->daddr));
-	*(struct extension *)(v6 + 1) =
-		(struct extension){ ip->protocol, .fragment = bpf_htons(ip->offset | ip->more),
-				    ip->id };
+	if (ip_is_fragment(ip))
+		*(struct extension *)(v6 + 1) =
+			(struct extension){ ip->protocol,
+					    .fragment = bpf_htons(ip->offset | ip->more), ip->id };
 }
 
-/* Writes the header of `nat->out` at that offset in the frame, with the flow label of `first_word`
- * as it came. Returns whether it could. */
+/*
+ * Writes the header of `nat->out` at that offset in the frame, with the flow label of `first_word`
+ * as it came. Returns whether it could.
+ */
 __noinline int ip_write(struct xdp_md *ctx, struct nat_ctx *nat, __u32 offset, __u32 ttl,
 			__be32 first_word)
 {

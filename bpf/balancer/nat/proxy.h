@@ -96,8 +96,7 @@ __noinline int stage_proxy_reply(struct packet_ctx *pkt)
 	return STEP_NEXT;
 }
 
-/* Afterwards: shifts the numbers of a handshake, and says in `nat->edit` what else is to be done.
- */
+/* Afterwards: shifts a handshake's numbers, and says in `nat->edit` what else is to be done. */
 __noinline int stage_proxy_shift(struct packet_ctx *pkt)
 {
 	struct nat_ctx *nat = nat_ctx_get(pkt);
@@ -123,8 +122,7 @@ __noinline int stage_proxy_shift(struct packet_ctx *pkt)
 	return STEP_NEXT;
 }
 
-/* Puts the header between TCP's and the data. It overwrites the IP header, which is to be replaced.
- */
+/* Puts the header between TCP's and the data, over the IP header, which is to be replaced. */
 static __always_inline bool proxy_insert(struct xdp_md *ctx, struct nat_ctx *nat, __u32 start)
 {
 	const __u32 size = nat->transport.tcp.doff * 4;

@@ -56,8 +56,7 @@ static __always_inline bool tcp_is_reopened(const struct nat_ctx *nat)
 	       tcp_ack(nat) + nat->session.proxy_size - nat->session.awaited_seq < SEQ_NEAR;
 }
 
-/* Whether the backend has not answered the session's SYN, but has an open connection on its ports.
- */
+/* Whether the backend has not answered the SYN, but has an open connection on its ports. */
 static __always_inline bool tcp_reply_shows_other(const struct nat_ctx *nat)
 {
 	return !(nat->session.word & HB_SESSION_ANSWERED) && !nat->transport.tcp.syn &&

@@ -48,7 +48,6 @@ void doctor_examine_backend(struct receiver_host *host, const struct expectation
 /* In place of that, under nat or dnat. */
 void doctor_examine_nat_backend(struct receiver_host *host, const struct expectation *expected,
 				json_t *findings);
-/* The last part of both: the firewall and the server. Under NAT, the VIPs are the host's addresses.
- */
+/* The last part of both: the firewall and the server. Under NAT the VIPs are the host's own. */
 void doctor_examine_server(const struct receiver_host *host, const struct expectation *expected,
 			   json_t *findings);

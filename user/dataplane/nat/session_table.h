@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* The pair of maps that holds NAT's sessions (include/nat.h). `fds` are the sessions', then the
- * requests'. */
+/* The pair of maps that holds NAT's sessions (include/nat.h). `fds` has the sessions' first. */
 #pragma once
 
 #include <stdint.h>

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* What NAT adds to a backend's path: its source addresses and ports, and whether it needs the
- * detour. */
+/* What NAT adds to a backend's path: source addresses and ports, and perhaps the detour. */
 #pragma once
 
 #include "dataplane/plan.h"
