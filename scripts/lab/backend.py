@@ -30,13 +30,21 @@ http {{
     keepalive_requests 1000000;
     keepalive_timeout 1h;
     server {{
-        listen 80;
-        listen [::]:80;
-        location / {{ return 200 "{name}\\n"; }}
-        location = /bulk {{ root .; sendfile on; }}
+{server}
     }}
 }}
 """
+NAMING_SERVER = """\
+listen 80;
+listen [::]:80;
+location / {{ return 200 "{name}\\n"; }}
+location = /bulk {{ root .; sendfile on; }}
+"""
+
+
+def nginx_config(server: str) -> str:
+    """For a server with those directives, in the foreground, that writes only below its prefix."""
+    return NGINX_CONFIG.format(server=server)
 
 
 class Backend(Host):
@@ -49,7 +57,7 @@ class Backend(Host):
     def start_nginx(self) -> subprocess.Popen[bytes]:
         """Serves this backend's name on port 80."""
         config = self.directory / "nginx.conf"
-        config.write_text(NGINX_CONFIG.format(name=self.name))
+        config.write_text(nginx_config(NAMING_SERVER.format(name=self.name)))
         process = self.spawn("nginx", "-e", "stderr", "-p", self.directory, "-c", config,
                              log="nginx.log")
         wait_for(lambda: self.listens(80), f"nginx on {self.name}")

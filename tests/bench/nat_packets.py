@@ -28,10 +28,10 @@ PACED_ROUNDS = 5
 FLOODED_SESSIONS = 100_000
 
 
-class Sessions(namedtuple("Sessions", "count mode family backend_family",
-                          defaults=("nat", 4, 4))):
+class Sessions(namedtuple("Sessions", "count mode family backend_family idle",
+                          defaults=("nat", 4, 4, "3h"))):
     def services(self):
-        served = services(forward=self.mode)
+        served = services(forward=self.mode, idle={"tcp": self.idle})
         served[f"ipv{self.family}"]["backends"] = backends(self.backend_family)
         return served
 
@@ -80,19 +80,9 @@ def others(rig, peer, traffic, prepare=establish):
 
 
 def rested(feeder, flows):
-    """Each packet is its session's first in a tick, which renews it."""
+    """Each packet renews its stamp, which under a short idle time lasts a tick."""
     time.sleep(TICK_SECONDS)
     return feeder.run(flows, in_order=True)
-
-
-def sustained(feeder, flows):
-    """The mean over a tick with no pause, in which each session is renewed once."""
-    feeder.run(flows, in_order=True)
-    end = time.monotonic() + TICK_SECONDS
-    times = []
-    while time.monotonic() < end:
-        times.append(feeder.run(flows))
-    return statistics.mean(times)
 
 
 def requests(peer, sessions, pace=None):
@@ -171,10 +161,8 @@ def workloads(peer):
         **{f"{name}-{way.__name__}": (f"`{sessions.mode}` {way.__name__}, {label}",
                                       partial(way, peer, sessions))
            for name, (label, sessions) in kinds.items() for way in (requests, replies)},
-        "nat-rested": ("`nat` requests, 1M sessions, each after 4 s",
-                       partial(requests, peer, Sessions(MILLION), rested)),
-        "nat-sustained": ("`nat` requests, 1M sessions, with no pause",
-                          partial(requests, peer, Sessions(MILLION), sustained)),
+        "nat-rested": ("`nat` requests, 1M sessions, each after a pause",
+                       partial(requests, peer, Sessions(MILLION, idle="4m"), rested)),
         "1k-beside-nat": ("1,000 flows, IPv4, beside a NAT service", partial(beside_nat, peer)),
         "nat-flood": ("`nat` SYN flood", partial(syn_flood, peer)),
     }

@@ -10,31 +10,18 @@ import pytest
 from checking import CHECK_PORT, add_checked, certificate, http_answer, server, wait_state
 from lab import ECHO_PORT, VIP4, wait_for
 from lab.addresses import endpoint
+from lab.backend import nginx_config
 from scenario import write_config
 
 pytestmark = pytest.mark.lab(backends=1)
 
 NGINX = """\
-daemon off;
-master_process off;
-pid nginx.pid;
-events {{}}
-http {{
-    access_log off;
-    client_body_temp_path tmp;
-    fastcgi_temp_path tmp;
-    proxy_temp_path tmp;
-    scgi_temp_path tmp;
-    uwsgi_temp_path tmp;
-    server {{
-        listen [::]:8080 ipv6only=off proxy_protocol;
-        listen [::]:8443 ipv6only=off proxy_protocol ssl;
-        listen [::]:8081 ipv6only=off;
-        ssl_certificate {certificate};
-        ssl_certificate_key {key};
-        return 200 "<$proxy_protocol_addr $proxy_protocol_server_addr>";
-    }}
-}}
+listen [::]:8080 ipv6only=off proxy_protocol;
+listen [::]:8443 ipv6only=off proxy_protocol ssl;
+listen [::]:8081 ipv6only=off;
+ssl_certificate {certificate};
+ssl_certificate_key {key};
+return 200 "<$proxy_protocol_addr $proxy_protocol_server_addr>";
 """
 
 HAPROXY = """\
@@ -71,8 +58,8 @@ def start_server(backend, program):
     both = backend.directory / "both.pem"
     both.write_text(key.with_suffix(".pem").read_text() + key.read_text())
     config = backend.directory / "server.conf"
-    config.write_text((NGINX if program == "nginx" else HAPROXY).format(
-        certificate=path, key=key, both=both))
+    config.write_text(nginx_config(NGINX.format(certificate=path, key=key)) if program == "nginx"
+                      else HAPROXY.format(both=both))
     options = ("-e", "stderr", "-p", backend.directory, "-c") if program == "nginx" else ("-f",)
     backend.spawn(program, *options, config, log=f"{program}.log")
     wait_for(lambda: ":8081" in backend.run("ss", "-ltn").stdout, f"{program} to listen")

@@ -13,6 +13,7 @@ from scapy.layers.l2 import Ether
 
 from checking import certificate
 from lab import ECHO_PORT, LAN, Connection, wait_for
+from lab.backend import nginx_config
 from scenario import kernel_counter
 from translating import WAYS, configure, dial, every_way, nat_lab, services_for_every_way
 
@@ -26,26 +27,12 @@ LAST_GREETING_PORT = 9199
 ETH_P_ALL = 3
 
 NGINX = """\
-daemon off;
-master_process off;
-pid nginx.pid;
-events {{}}
-http {{
-    access_log off;
-    client_body_temp_path tmp;
-    fastcgi_temp_path tmp;
-    proxy_temp_path tmp;
-    scgi_temp_path tmp;
-    uwsgi_temp_path tmp;
-    server {{
-        listen [::]:8080 ipv6only=off proxy_protocol;
-        listen [::]:8443 ipv6only=off proxy_protocol ssl;
-        ssl_certificate {pem};
-        ssl_certificate_key {pem};
-        set $from "$proxy_protocol_addr $proxy_protocol_port";
-        return 200 "$from $proxy_protocol_server_addr $proxy_protocol_server_port";
-    }}
-}}
+listen [::]:8080 ipv6only=off proxy_protocol;
+listen [::]:8443 ipv6only=off proxy_protocol ssl;
+ssl_certificate {pem};
+ssl_certificate_key {pem};
+set $from "$proxy_protocol_addr $proxy_protocol_port";
+return 200 "$from $proxy_protocol_server_addr $proxy_protocol_server_port";
 """
 HAPROXY = """\
 global
@@ -71,7 +58,7 @@ def start_servers(backend):
     certificate(directory, "web")
     pem = directory / "both.pem"
     pem.write_text((directory / "web.pem").read_text() + (directory / "web.key").read_text())
-    (directory / "nginx.conf").write_text(NGINX.format(pem=pem))
+    (directory / "nginx.conf").write_text(nginx_config(NGINX.format(pem=pem)))
     (directory / "haproxy.cfg").write_text(HAPROXY.format(
         pem=pem, first=GREETING_PORT, last=LAST_GREETING_PORT, echo=ECHO_PORT))
     backend.spawn("nginx", "-e", "stderr", "-p", directory, "-c", "nginx.conf", log="nginx.log")
