@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """The cost of a packet under NAT, in each direction, beside a peer's tunnel; and of a session."""
 
-import statistics
 import time
 from collections import namedtuple
 from contextlib import contextmanager
