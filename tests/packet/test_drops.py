@@ -68,7 +68,10 @@ def served(bench):
 
 def test_every_reason_has_a_case():
     elsewhere = ["no_headroom", "fragment", "slow_path_full"]  # see test_fragments.py
-    assert sorted(layout.DROPS) == sorted([*CASES, *elsewhere, "rejected"])  # test_reject.py
+    elsewhere += ["rejected"]  # test_reject.py
+    elsewhere += ["no_session", "nat_ports_full", "nat_sessions_full", "untranslatable",
+                  "proxy_overtaken"]  # test_nat_*.py
+    assert sorted(layout.DROPS) == sorted([*CASES, *elsewhere])
 
 
 @pytest.mark.parametrize("reason", CASES)

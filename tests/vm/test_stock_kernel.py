@@ -14,9 +14,11 @@ pytestmark = pytest.mark.skipif(platform.machine() != "x86_64",
                                 reason="the guest is x86-64, and runs the host's programs")
 
 MODULES = [*sorted(ROOT.glob("tests/packet/test_*.py")), *sorted(ROOT.glob("tests/vm/guest_*.py"))]
-# What the host's kernel may lack, and NAT. The `compat` stage runs the rest.
-CORE = [each for each in MODULES if each.stem in (
-    "guest_backends", "guest_links", "guest_nat", "guest_sharing")]
+# Whole frames of every mode, and real traffic through NAT. The `compat` stage runs the rest.
+CORE = [each for each in MODULES if each.stem in ("test_forwarding", "guest_nat")]
+# The host's kernel and 6.1 run all the packet tests, so one between them need not.
+BETWEEN = [each for each in MODULES if each.stem.startswith("guest_") or each.stem in (
+    "test_differential", "test_nat_differential", "test_receiver")]
 # Scapy would spend half of its start on reading Wireshark's list of MAC vendors.
 HIDE_VENDORS = 'mount -t tmpfs tmpfs /usr/share/wireshark; exec "$@"'
 # Each of these adds work to every test, which shows under emulation.
@@ -28,7 +30,7 @@ UNUSED_PLUGINS = ["cacheprovider", "doctest", "faulthandler", "junitxml", "loggi
     pytest.param("6.1", CORE, id="6.1"),
     pytest.param("6.1", [each for each in MODULES if each not in CORE], id="6.1-rest",
                  marks=pytest.mark.compat),
-    pytest.param("6.12", MODULES, id="6.12", marks=pytest.mark.compat)])
+    pytest.param("6.12", BETWEEN, id="6.12", marks=pytest.mark.compat)])
 def test_in_guest(kernel, modules, record_property):
     pytest_command = ["/usr/bin/python3", "-m", "pytest", "-q", "--color=no", "-m", "not heavy",
                       *(f"-pno:{name}" for name in UNUSED_PLUGINS), *modules]
