@@ -325,14 +325,6 @@ static int nat_switch_refuse(const struct service *old, const struct service *se
 			 untracked ? "" : "drain its backends first, or ");
 }
 
-static bool config_has_nat(const struct config *config)
-{
-	array_for_each(service, &config->services)
-		if (hb_forward_is_nat(service->forward))
-			return true;
-	return false;
-}
-
 int forecast_refuse_nat_switch(struct dataplane *dataplane, const struct config *before,
 			       const struct config *after, struct error *err)
 {
@@ -341,7 +333,7 @@ int forecast_refuse_nat_switch(struct dataplane *dataplane, const struct config 
 	int result = 0;
 
 	/* Without a program, as after a reboot, no flow is open. */
-	if (dataplane->program && (config_has_nat(before) || config_has_nat(after)))
+	if (dataplane->program && (config_uses_nat(before) || config_uses_nat(after)))
 		lineage = lineage_find(before, after);
 	array_for_each(descent, &lineage) {
 		const struct service *old = config_find(before, descent->from);
