@@ -84,5 +84,5 @@ def translating(feeder, requests=0, replies=0):
     fed = feeder.fed - start
     wanted = {"requests": requests * fed, "replies": replies * fed}
     if found != {**dict.fromkeys(found, 0), **wanted}:
-        raise BenchError(f"NAT counted { {name: n for name, n in found.items() if n} } "
-                         f"instead of {wanted}")
+        risen = {name: count for name, count in found.items() if count}
+        raise BenchError(f"NAT counted {risen} instead of {wanted}")

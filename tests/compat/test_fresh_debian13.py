@@ -4,7 +4,7 @@
 import re
 
 from builds import BUILDS
-from lab import ROOT, VIP, run
+from lab import LAN, ROOT, VIP, endpoint, run
 
 
 def test_the_demo_balances_traffic():
@@ -13,8 +13,9 @@ def test_the_demo_balances_traffic():
                 "sh", "-c", "cat /etc/os-release && scripts/demo", timeout=900).stdout
 
     assert "VERSION_CODENAME=trixie" in shown
-    for vip in VIP.values():
-        total, chart = re.search(rf"(\d+) new connections to {vip}:\n((?: +backend.*\n)+)",
+    for target in (endpoint(LAN.address(4, 2), 8080), *(endpoint(vip, 80) for vip in VIP.values())):
+        target = re.escape(target)
+        total, chart = re.search(rf"(\d+) new connections to {target}:\n((?: +backend.*\n)+)",
                                  shown).groups()
         counts = dict(re.findall(r"(backend\d) +(\d+)", chart))
         assert list(counts) == ["backend1", "backend2", "backend3"]

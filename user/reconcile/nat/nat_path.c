@@ -133,9 +133,9 @@ void nat_path_complete(struct plan_backend *backend, struct plan *plan,
 	path->flags |= proxy_flags[service->proxy_protocol];
 	path->lacks_ports = nat_ports_error(net, config, service, nexthop);
 	/* Beyond what an index can name, dataplane_begin() refuses the plan. */
-	for (; path->nat_source_count < sources.count; path->nat_source_count++)
-		path->nat_sources[path->nat_source_count] =
-			array_intern(&plan->nat.sources, &sources.items[path->nat_source_count]);
+	for (size_t i = 0; i < sources.count; i++)
+		path->nat_sources[i] = array_intern(&plan->nat.sources, &sources.items[i]);
+	path->nat_source_count = sources.count;
 	if (nexthop->local) {
 		path->flags |= HB_PATH_TO_HOST;
 		path->device = dummy ? dummy->ifindex : 0;
