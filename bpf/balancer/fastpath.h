@@ -90,16 +90,17 @@ static __always_inline int fastpath_extras(struct xdp_md *ctx, __u64 tags, __u32
 	    (service & HB_LISTED_EXTRAS) == HB_LISTED_HOPS)
 		action = fastpath_hops(ctx, service, segment, extent);
 	else if (nat_is_on() && (service & HB_LISTED_EXTRAS) == HB_LISTED_NAT)
-		action = fastpath_nat_request(
-			ctx, tags, express_kind(segment->tuple.protocol, segment->tuple.ipv6),
-			service);
+		action =
+			segment->tuple.ipv6
+				? express_request_ipv6(ctx, tags, service, segment->tuple.protocol)
+				: express_request_ipv4(ctx, tags, service, segment->tuple.protocol);
 	return action == FASTPATH_DECLINED ? pipeline_run(ctx, tags, service) : action;
 }
 
 /* For a plain packet that may be a NAT session's reply. */
 static __always_inline int fastpath_reply(struct xdp_md *ctx, __u64 tags, __u32 protocol, bool ipv6)
 {
-	int action = fastpath_nat_reply(ctx, express_kind(protocol, ipv6));
+	int action = ipv6 ? express_reply_ipv6(ctx, protocol) : express_reply_ipv4(ctx, protocol);
 
 	return unlikely(action == FASTPATH_DECLINED) ? pipeline_run(ctx, tags, 0) : action;
 }

@@ -6,7 +6,8 @@ import os
 import platform
 import re
 import shutil
-from ctypes import c_char_p, c_size_t, c_void_p
+import struct
+from ctypes import byref, c_char_p, c_size_t, c_void_p
 
 import pytest
 
@@ -18,9 +19,12 @@ from scenario import names, service, write_config
 from traffic import assert_unmoved, open_flows
 
 LOG_STATISTICS = 4
+# The slots, lines and reach of a struct hb_nat_table.
+NAT_TABLE = struct.Struct("<II8xI4x")
 
 libbpf = ctypes.CDLL("libbpf.so.1")
-for function in (libbpf.bpf_object__open, libbpf.bpf_object__next_program):
+for function in (libbpf.bpf_object__open, libbpf.bpf_object__next_program,
+                 libbpf.bpf_object__find_map_by_name, libbpf.bpf_map__initial_value):
     function.restype = c_void_p
 libbpf.bpf_program__name.restype = c_char_p
 
@@ -61,9 +65,19 @@ def test_its_programs_forward(lab, install, compiler):
         balancer.stop()
 
 
+def turn_nat_on(loaded):
+    """Or the verifier would pass over its code. The tables are the last of the settings."""
+    if config := c_void_p(libbpf.bpf_object__find_map_by_name(loaded, b".rodata.hb_root")):
+        size = c_size_t()
+        start = libbpf.bpf_map__initial_value(config, byref(size))
+        tables = 2 * NAT_TABLE.pack(100, 50, 4)
+        ctypes.memmove(start + size.value - len(tables), tables, len(tables))
+
+
 def verifier_frames(path):
-    """Loads an object as it is. Returns each program's frames, as the verifier lists them."""
+    """Loads an object. Returns each program's frames, as the verifier lists them."""
     loaded = c_void_p(libbpf.bpf_object__open(os.fsencode(path)))
+    turn_nat_on(loaded)
     logs = {}
     program = None
     while program := c_void_p(libbpf.bpf_object__next_program(loaded, program)):

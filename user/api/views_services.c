@@ -92,13 +92,13 @@ static json_t *path_describe(const struct net_snapshot *net, const struct applie
 		to_host ? NULL : links_find_index(&net->links, planned->path.device);
 
 	return json_pack(
-		"{ss? ss? si sb sb ss?}", "interface", link ? link->name : NULL, "next_hop",
+		"{ss? ss? si sb so* ss?}", "interface", link ? link->name : NULL, "next_hop",
 		link ? addr_text(&net_snapshot_nexthop(net, &backend->key.address)->via).text
 		     : NULL,
 		"mtu", planned->live_path.mtu, "mtu_from_icmp",
 		planned->path.flags & HB_PATH_LEARNT_MTU, "detour",
-		planned->path.flags & (HB_PATH_DETOUR | HB_PATH_TO_HOST), "obstacle",
-		backend->path_error);
+		planned->path.flags & (HB_PATH_DETOUR | HB_PATH_TO_HOST) ? json_true() : NULL,
+		"obstacle", backend->path_error);
 }
 
 static const char *backend_drained_by(const struct applied_backend *backend)

@@ -184,9 +184,8 @@ static __always_inline int express_request(struct xdp_md *ctx, __u64 tags, __u32
 	source = hb_request_source(value);
 	if (unlikely(!keeps_family)) {
 		if (!express_change_family(
-			    ctx, (void *)globals.nat.sources[source].address.word,
-			    (const void *)path->nat.backend, (const void *)path->macs,
-			    family_change_pack(value >> 32, path->mtu, protocol, ipv6)))
+			    ctx, globals.nat.sources[source].address.word, path->nat.backend,
+			    path->macs, family_change_pack(value >> 32, path->mtu, protocol), ipv6))
 			return FASTPATH_DECLINED;
 	} else if (likely(source)) {
 		express_translate(eth, path->macs,
@@ -230,43 +229,55 @@ static __always_inline int express_reply(struct xdp_md *ctx, __u32 protocol, boo
 				  (struct hb_tuple){ session->vip, session->client,
 						     hb_ports_swap(session->ports), protocol,
 						     ipv6 });
-	else if (!express_change_family(ctx, (void *)session->vip, (void *)session->client,
-					(void *)session->macs,
+	else if (!express_change_family(ctx, session->vip, session->client, session->macs,
 					family_change_pack(hb_ports_swap(session->ports),
-							   globals.nat.client_mtu, protocol, ipv6)))
+							   globals.nat.client_mtu, protocol),
+					ipv6))
 		return FASTPATH_DECLINED;
 	count_reply(hb_session_backend(word), segment.length);
 	return likely(session->ifindex == ctx->ingress_ifindex) ? XDP_TX
 								: bpf_redirect(session->ifindex, 0);
 }
 
-static __always_inline __u32 express_kind(__u32 protocol, bool ipv6)
-{
-	return (protocol == IPPROTO_UDP) << 1 | ipv6;
-}
-
-/* These two are global, so that they take no registers from other services' packets. */
-__noinline int fastpath_nat_request(struct xdp_md *ctx, __u64 tags, __u32 kind, __u32 service)
+/* Here only `ipv6` is a constant. */
+static __always_inline int express_request_any(struct xdp_md *ctx, __u64 tags, __u32 service,
+					       __u32 protocol, bool ipv6)
 {
 	if (!nat_is_on())
 		return FASTPATH_DECLINED;
-	if (likely(kind == express_kind(IPPROTO_TCP, false)))
-		return express_request(ctx, tags, service, IPPROTO_TCP, false);
-	if (kind == express_kind(IPPROTO_TCP, true))
-		return express_request(ctx, tags, service, IPPROTO_TCP, true);
-	return kind == express_kind(IPPROTO_UDP, true)
-		       ? express_request(ctx, tags, service, IPPROTO_UDP, true)
-		       : express_request(ctx, tags, service, IPPROTO_UDP, false);
+	return likely(protocol == IPPROTO_TCP)
+		       ? express_request(ctx, tags, service, IPPROTO_TCP, ipv6)
+		       : express_request(ctx, tags, service, IPPROTO_UDP, ipv6);
 }
 
-__noinline int fastpath_nat_reply(struct xdp_md *ctx, __u32 kind)
+static __always_inline int express_reply_any(struct xdp_md *ctx, __u32 protocol, bool ipv6)
 {
 	if (!nat_is_on() || capture_is_on())
 		return FASTPATH_DECLINED;
-	if (likely(kind == express_kind(IPPROTO_TCP, false)))
-		return express_reply(ctx, IPPROTO_TCP, false);
-	if (kind == express_kind(IPPROTO_TCP, true))
-		return express_reply(ctx, IPPROTO_TCP, true);
-	return kind == express_kind(IPPROTO_UDP, true) ? express_reply(ctx, IPPROTO_UDP, true)
-						       : express_reply(ctx, IPPROTO_UDP, false);
+	return likely(protocol == IPPROTO_TCP) ? express_reply(ctx, IPPROTO_TCP, ipv6)
+					       : express_reply(ctx, IPPROTO_UDP, ipv6);
+}
+
+/*
+ * These are global, so that they take no registers from other services' packets. Each family has
+ * its own, whose frame is smaller than a shared one's.
+ */
+__noinline int express_request_ipv4(struct xdp_md *ctx, __u64 tags, __u32 service, __u32 protocol)
+{
+	return express_request_any(ctx, tags, service, protocol, false);
+}
+
+__noinline int express_request_ipv6(struct xdp_md *ctx, __u64 tags, __u32 service, __u32 protocol)
+{
+	return express_request_any(ctx, tags, service, protocol, true);
+}
+
+__noinline int express_reply_ipv4(struct xdp_md *ctx, __u32 protocol)
+{
+	return express_reply_any(ctx, protocol, false);
+}
+
+__noinline int express_reply_ipv6(struct xdp_md *ctx, __u32 protocol)
+{
+	return express_reply_any(ctx, protocol, true);
 }

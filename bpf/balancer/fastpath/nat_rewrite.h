@@ -58,10 +58,10 @@ struct address_words {
 	__be32 word[4];
 };
 
-/* What express_change_family() needs beside addresses. `ipv6` is the packet's as it came. */
-static __always_inline __u64 family_change_pack(__u32 ports, __u32 mtu, __u32 protocol, bool ipv6)
+/* What express_change_family() needs beside addresses. */
+static __always_inline __u64 family_change_pack(__u32 ports, __u32 mtu, __u32 protocol)
 {
-	return (__u64)ports << 32 | (__u16)mtu << 16 | protocol << 8 | ipv6;
+	return (__u64)ports << 32 | (__u16)mtu << 16 | protocol;
 }
 
 /* `to` has the new addresses and ports. `protocol` and `to_ipv6` are constants. */
@@ -94,6 +94,8 @@ static __always_inline bool family_change(struct xdp_md *ctx, struct hb_tuple to
 	change += ~*(__u32 *)header;
 	for (int i = 0; i < (to_ipv6 ? 2 : 8); i++)
 		change += ~ip_source(ip, !to_ipv6)[i];
+	/* Or the compiler puts the sum off, and keeps all its terms on the stack. */
+	opaque(change);
 	if (bpf_xdp_adjust_head(ctx, -growth) ||
 	    !(eth = frame_holding(ctx, reach + ip_header_size(to_ipv6))))
 		return false;
@@ -102,6 +104,7 @@ static __always_inline bool family_change(struct xdp_md *ctx, struct hb_tuple to
 		out.destination.word[i] = to.destination[i];
 		change += (__u64)to.source[i] + to.destination[i];
 	}
+	opaque(change);
 	if (to_ipv6) {
 		ipv6_build((void *)(eth + 1), &out, ttl, 0);
 	} else {
@@ -119,10 +122,11 @@ static __always_inline bool family_change(struct xdp_md *ctx, struct hb_tuple to
 	return true;
 }
 
-/* `packed` is from family_change_pack(). Returns whether it has; if not, the frame is unchanged. */
-__noinline int express_change_family(struct xdp_md *ctx, const struct address_words *source,
-				     const struct address_words *destination,
-				     const struct macs *macs, __u64 packed)
+/* Here only `to_ipv6` is a constant. */
+static __always_inline bool family_change_any(struct xdp_md *ctx,
+					      const struct address_words *source,
+					      const struct address_words *destination,
+					      const struct macs *macs, __u64 packed, bool to_ipv6)
 {
 	const __u32 mtu = (__u32)packed >> 16;
 	struct hb_tuple to;
@@ -130,9 +134,33 @@ __noinline int express_change_family(struct xdp_md *ctx, const struct address_wo
 	if (!nat_is_on() || !source || !destination || !macs)
 		return false;
 	to = (struct hb_tuple){ source->word, destination->word, .ports = packed >> 32 };
-	if ((__u8)(packed >> 8) == IPPROTO_TCP)
-		return packed & 1 ? family_change(ctx, to, macs, mtu, IPPROTO_TCP, false)
-				  : family_change(ctx, to, macs, mtu, IPPROTO_TCP, true);
-	return packed & 1 ? family_change(ctx, to, macs, mtu, IPPROTO_UDP, false)
-			  : family_change(ctx, to, macs, mtu, IPPROTO_UDP, true);
+	return (__u8)packed == IPPROTO_TCP
+		       ? family_change(ctx, to, macs, mtu, IPPROTO_TCP, to_ipv6)
+		       : family_change(ctx, to, macs, mtu, IPPROTO_UDP, to_ipv6);
+}
+
+__noinline int family_change_to_ipv4(struct xdp_md *ctx, const struct address_words *source,
+				     const struct address_words *destination,
+				     const struct macs *macs, __u64 packed)
+{
+	return family_change_any(ctx, source, destination, macs, packed, false);
+}
+
+__noinline int family_change_to_ipv6(struct xdp_md *ctx, const struct address_words *source,
+				     const struct address_words *destination,
+				     const struct macs *macs, __u64 packed)
+{
+	return family_change_any(ctx, source, destination, macs, packed, true);
+}
+
+/*
+ * `packed` is from family_change_pack(), and `ipv6` is the packet's as it came. Returns whether it
+ * has changed the frame.
+ */
+static __always_inline bool express_change_family(struct xdp_md *ctx, const void *source,
+						  const void *destination, const void *macs,
+						  __u64 packed, bool ipv6)
+{
+	return ipv6 ? family_change_to_ipv4(ctx, source, destination, macs, packed)
+		    : family_change_to_ipv6(ctx, source, destination, macs, packed);
 }
