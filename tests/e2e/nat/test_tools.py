@@ -141,7 +141,7 @@ def test_which_and_top(lab):
         exchange(flow)
         answer = which(balancer, flow)
         wait_for(lambda: exchange(flow) and re.search(
-            rf"^NAT: 1 sessions of \S+ +replies: [1-9].*^web/{FIRST} +up +100.0%( +[1-9]\S*){{4}} ",
+            rf"^NAT: 1 sessions of \S+ +replies: [1-9].*^web/{FIRST} +up +100.0%( +[1-9]\S*){{4}}",
             terminal.tmux("capture-pane", "-p"), re.M | re.S), "replies in top")
     session, lines = answer["session"], "\n".join(answer["explanation"])
     assert (answer["reason"], session["state"]) == ("flow", "established")
