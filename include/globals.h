@@ -11,6 +11,7 @@
 #include "nat.h"
 #include "own_macs.h"
 #include "service_cache.h"
+#include "sync.h"
 
 #define HB_GLOBALS_MAP "halbach_.bss"
 
@@ -29,4 +30,5 @@ struct hb_globals {
 	__u8 handshake_completed[HB_BACKEND_IDS]; /* since the last sweep */
 	struct hb_nat nat;
 	struct hb_device_note devices[HB_DEVICE_NOTES];
+	struct hb_origin origins[HB_ORIGINS];
 };

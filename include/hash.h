@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * The keyed hash of a flow. Under the fleet's key it picks a slot of a table; under the host's
- * secret it picks a bucket of the flow table. Changing it moves live connections.
+ * The keyed hash of a flow. Under the fleet's key it picks a slot of a table; under a secret
+ * it picks a bucket of the flow table. Changing it moves live connections.
  */
 #pragma once
 

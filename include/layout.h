@@ -49,6 +49,11 @@ struct hb_config {
 	__u32 serial; /* random; the same in programs that have the same maps and settings */
 	struct hb_nat_table nat; /* only while a service uses NAT */
 	struct hb_nat_table old_nat; /* the one that sessions are leaving after a resize */
+	/* The flow table's. It is `secret`, until sync makes it one that all peers have. */
+	struct hb_key flow_secret;
+	struct hb_key old_flow_secret;
+	__u32 rekeying; /* the old table is under that one, and from before this incarnation */
+	__u32 incarnation; /* a random name for this balancer's flows; 0 while sync is off */
 };
 
 enum hb_backend_flag {

@@ -32,6 +32,7 @@ enum hb_session_flag {
 	HB_SESSION_REAL = 2048, /* the client has reset that one, as a flood's would not */
 	HB_SESSION_QUERIES = 4096, /* UDP: each request gets one answer. It is never established. */
 	HB_SESSION_SETTLED = 8192, /* and each has had it */
+	HB_SESSION_FOREIGN = 16384, /* it is from a peer, and no packet of it has come here since */
 };
 
 #define HB_SESSION_PROXY (HB_SESSION_PROXY_DUE | HB_SESSION_PROXY_SENT)
@@ -69,7 +70,7 @@ struct hb_session {
 	__u32 ifindex;
 	__u32 tags; /* as in struct hb_path */
 	/* What follows the backend's SYN; once established, the client's last SYN or FIN. */
-	__u32 awaited_seq;
+	__u32 awaited_seq; /* in a foreign session, its origin and generation (sync.h) */
 	__be32 client[4];
 	__be32 vip[4];
 };
@@ -97,6 +98,12 @@ HB_INLINE __s32 hb_session_age(__u64 word, __u32 now)
 HB_INLINE bool hb_session_is_closed(__u64 word)
 {
 	return word & HB_SESSION_RESET || (word & HB_SESSION_FINS) == HB_SESSION_FINS;
+}
+
+/* Whether peers hear of it. A handshake may be a flood's. */
+HB_INLINE bool hb_session_is_shared(__u64 word)
+{
+	return word & (HB_SESSION_UDP | HB_SESSION_ESTABLISHED);
 }
 
 #define HB_LONG_STAMP_SHIFT 2
@@ -240,7 +247,9 @@ struct hb_nat_source {
 	/* Its ports run on from the first, and from 65535 to HB_NAT_PORT_MIN. */
 	__u16 first_port;
 	__u16 port_count;
-	__u32 unused[2];
+	__u8 ports_skipped; /* between two of its own, for the peers that share the address */
+	__u8 reprieve; /* sweeps that it outlasts unnamed, while a peer's session is put in */
+	__u16 unused[3];
 };
 
 #define HB_NAT_ROUTERS 1024

@@ -55,7 +55,7 @@ static __always_inline int fastpath_send(struct xdp_md *ctx, __u64 tags, __u32 b
 static __always_inline int fastpath_schedule(struct xdp_md *ctx, __u64 tags, __u32 service,
 					     const struct segment *segment, __u32 extent)
 {
-	__u64 hash = segment_hash(segment);
+	__u64 hash = segment_hash(&config.flow_secret, segment);
 	const struct datagram inner = { segment->length, hash, segment->tuple.ipv6 };
 	struct hb_flow_log *log = NULL;
 	__u32 word = 0;
@@ -153,7 +153,8 @@ static __always_inline int fastpath_transport(struct xdp_md *ctx, __u64 tags, __
 				       ? pipeline_run(ctx, tags, 0)
 				       : count_drop(HB_DROP_NO_SERVICE);
 	}
-	if (capture_wants(service, segment.tuple.source, ipv6, false))
+	if (capture_wants(service, segment.tuple.source, ipv6, false) ||
+	    (config.rekeying && !(service & HB_LISTED_NAT)))
 		return pipeline_run(ctx, tags, service);
 	if (unlikely(service & HB_LISTED_EXTRAS))
 		return fastpath_extras(ctx, tags, service, &segment, extent);

@@ -54,6 +54,8 @@ hb_sized_tables SEC(".maps");
 ARRAY_MAP(sizeof(struct hb_flow_set), 1, BPF_F_MMAPABLE) hb_flows SEC(".maps");
 ARRAY_MAP(sizeof(struct hb_flow_set), 1, BPF_F_MMAPABLE) hb_old_flows SEC(".maps");
 ARRAY_MAP(sizeof(struct hb_seq_set), 1, BPF_F_MMAPABLE) hb_seqs SEC(".maps");
+ARRAY_MAP(sizeof(struct hb_note_set), 1, BPF_F_MMAPABLE) hb_notes SEC(".maps");
+ARRAY_MAP(sizeof(struct hb_change_line), 1, BPF_F_MMAPABLE) hb_changes SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);

@@ -16,6 +16,7 @@
 #include "balancer/stages/peek.h"
 #include "balancer/stages/pull.h"
 #include "balancer/stages/reject.h"
+#include "balancer/stages/rekey.h"
 #include "balancer/stages/rewrite.h"
 #include "balancer/stages/select.h"
 #include "balancer/stages/service.h"
@@ -61,7 +62,7 @@ static __always_inline int pipeline_classify(struct xdp_md *ctx, struct packet_c
 
 static __always_inline int pipeline_forward_direct(struct xdp_md *ctx, struct packet_ctx *pkt)
 {
-	int step = stage_select(pkt);
+	int step = (config.rekeying ? stage_rekey(pkt) : STEP_NEXT) ?: stage_select(pkt);
 
 	if (!step && pkt->needs_tracking)
 		step = stage_track(pkt);

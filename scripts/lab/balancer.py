@@ -7,7 +7,8 @@ import os
 import signal
 import socket
 import subprocess
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,10 @@ from .host import Host
 from .namespace import SHOWN_OUTPUT, CommandError
 from .paths import BPF_OBJECT, HALBACH, HALBACHD
 from .wait import PATIENCE, wait_for
+
+SYNC_KEY = "8kq2Zr0vLw5mXc7TnB1yHd4fGs9pJe3uAo6iRtYbNM0="
+# The lag that `status` shows is from the last ping, and is itself a little old.
+NEWS_DELAY = 0.5
 
 
 class Balancer(Host):
@@ -35,6 +40,31 @@ class Balancer(Host):
     @property
     def config_file(self) -> Path:
         return self.directory / "halbach.yaml"
+
+    @property
+    def key_file(self) -> Path:
+        return self.directory / "sync.key"
+
+    def sync_with(self, peers: Iterable[Host], family: int = 4) -> dict[str, object]:
+        """The settings for that. It makes the key file, unless there is one."""
+        if not self.key_file.exists():
+            self.key_file.touch(0o600)
+            self.key_file.write_text(SYNC_KEY + "\n")
+        return {"peers": [each.address[family] for each in peers], "key_file": str(self.key_file)}
+
+    def peers(self) -> dict[str, Any]:
+        return {each["address"]: each for each in self.api("GET", "/v1/status")["sync"]["peers"]}
+
+    def wait_for_news(self, timeout: float = 30) -> None:
+        """Until it has all that its peers knew at the call."""
+        began = time.monotonic()
+
+        def has_heard() -> bool:
+            passed = time.monotonic() - began
+            return all(each["state"] == "synced" and each["lag_ms"] / 1000 < passed - NEWS_DELAY
+                       for each in self.peers().values())
+
+        wait_for(has_heard, f"{self.name} to hear from its peers", timeout=timeout, pause=0.05)
 
     def daemon_command(self, *options: object) -> list[object]:
         return [HALBACHD, "--config", self.config_file, "--socket", self.control_socket,

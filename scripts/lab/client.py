@@ -3,13 +3,17 @@
 
 import hashlib
 import http.client
+import select
 import socket
+import time
 from contextlib import closing
 from typing import Self
 
 from .addresses import ECHO_PORT, SOCKET_FAMILY, endpoint, family_of
 from .namespace import Namespace
 from .wait import PATIENCE
+
+ASK_AGAIN_MS = 200
 
 
 class _Flow:
@@ -102,6 +106,32 @@ class Datagrams(_Flow):
         text = self._next_text().ljust(size, b".")
         self.socket.send(text)
         return self._backend_of(self.socket.recv(65535), text)
+
+
+class SteadyDatagrams(_Flow):
+    """A UDP flow that asks again until it is answered, and so shows only where it goes."""
+
+    kind = socket.SOCK_DGRAM
+    _pending = b""
+
+    def ask(self) -> str:
+        self.send()
+        return self.receive()
+
+    def send(self) -> None:
+        self._pending = self._next_text()
+        self.socket.send(self._pending)
+
+    def receive(self) -> str:
+        deadline = time.monotonic() + (self.socket.gettimeout() or 0)
+        waiting = select.poll()
+        waiting.register(self.socket, select.POLLIN)
+        while time.monotonic() < deadline:
+            if not waiting.poll(ASK_AGAIN_MS):
+                self.socket.send(self._pending)
+            elif (answer := self.socket.recv(256)).endswith(b" " + self._pending):
+                return self._backend_of(answer, self._pending)
+        raise TimeoutError("no answer")
 
 
 class WebSession:

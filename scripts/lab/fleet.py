@@ -3,92 +3,33 @@
 
 import json
 import sys
-import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from threading import Event, Thread
 
 from . import bgp
 from .addresses import ECHO_PORT, VIP, VIP4
 from .backend import Backend
 from .balancer import Balancer
-from .client import Connection
+from .crowd import LONGEST_RUN, Crowd
 from .paths import HALBACH
 from .topology import Lab
 from .wait import wait_for
 
 CONNECTIONS = 2000
-LONGEST_RUN = 300  # seconds
-
-
-class Crowd:
-    """Connections that take turns to ask, and must each hear their own backend answer."""
-
-    def __init__(self, lab: Lab) -> None:
-        self.lab = lab
-        self.live: dict[Connection, str] = {}
-        self.broken: list[str] = []
-        self.rounds = 0
-
-    def open(self, count: int) -> None:
-        for index in range(count):
-            connection = Connection(self.lab.client, VIP[6 if index % 2 else 4], timeout=60)
-            self.live[connection] = connection.ask()
-
-    def _break(self, connection: Connection, error: OSError) -> None:
-        self.broken.append(f"{connection.source} to {self.live.pop(connection)}: {error}")
-        connection.close()
-
-    def ask_all(self) -> None:
-        asked = []
-        for connection in list(self.live):
-            try:
-                connection.send()
-                asked.append(connection)
-            except OSError as error:
-                self._break(connection, error)
-        for connection in asked:
-            try:
-                if connection.receive() != self.live[connection]:
-                    raise ConnectionError("another backend answered")
-            except OSError as error:
-                self._break(connection, error)
-        self.rounds += 1
-
-    def wait_for_a_round(self) -> None:
-        """Until every connection has asked, and been answered, since this call."""
-        target = self.rounds + 2
-        wait_for(lambda: self.rounds >= target, "a round of questions", timeout=90)
-
-    @contextmanager
-    def talking(self) -> Iterator[None]:
-        done = Event()
-        deadline = time.monotonic() + LONGEST_RUN
-
-        def talk() -> None:
-            while not done.wait(0.2) and time.monotonic() < deadline:
-                self.ask_all()
-
-        thread = Thread(target=talk, daemon=True)
-        thread.start()
-        try:
-            yield
-            self.wait_for_a_round()
-        finally:
-            done.set()
 
 
 class Fleet(Lab):
-    def __init__(self, *, name: str | None = None, family: int = 4, **settings: object) -> None:
+    def __init__(self, *, name: str | None = None, family: int = 4, sync: bool = False,
+                 **settings: object) -> None:
         """`family` is that of the backends' addresses, and `settings` are the service's."""
         super().__init__(backends=8, balancers=3, name=name)
         self.family = family
+        self.sync = sync
         self.settings = settings
+        self.weights: dict[Backend, int] = {}
         self.draining: list[Backend] = []
         self.serving: list[Balancer] = []
-        self.crowd = Crowd(self)
+        self.crowd = Crowd(self.client, list(VIP.values()))
 
     def populate(self) -> None:
         super().populate()
@@ -98,8 +39,7 @@ class Fleet(Lab):
         self.join(*self.balancers)
 
     def close(self) -> None:
-        for connection in list(self.crowd.live):
-            connection.close()
+        self.crowd.close()
         super().close()
 
     def _ready_backend(self, backend: Backend) -> None:
@@ -109,11 +49,12 @@ class Fleet(Lab):
         backend.start_echo()
 
     def _write_config(self, balancer: Balancer) -> None:
-        backends = [{"address": each.address[self.family],
+        backends = [{"address": each.address[self.family], "weight": self.weights.get(each, 100),
                      "state": "draining" if each in self.draining else "up"}
                     for each in self.backends]
         balancer.config_file.write_text(json.dumps({
             "interfaces": "eth0", "flows": 200_000, "announce": {"table": 100},
+            "sync": balancer.sync_with(self.balancers) if self.sync else {},
             "services": {"echo": {"vips": list(VIP.values()), "ports": ECHO_PORT,
                                   "backends": backends, **self.settings}}}))
 
@@ -143,6 +84,18 @@ class Fleet(Lab):
             process.kill()
         self.serving.remove(balancer)
         bgp.wait_for_routes(self, self.serving)
+
+    def reboot(self, balancer: Balancer) -> None:
+        """As the docs say to, but it keeps nothing."""
+        self.withdraw(balancer)
+        self.crowd.wait_for_a_round()
+        self.power_off(balancer)
+        self.power_on(balancer)
+        self.join(balancer)
+
+    def reweigh(self, backend: Backend, weight: int) -> None:
+        self.weights[backend] = weight
+        self._reload()
 
     def drain(self, backends: list[Backend]) -> None:
         self.draining += backends

@@ -10,6 +10,7 @@ learnt there, routers trust their neighbour entries for an hour, and every NIC h
 """
 
 import errno
+import shutil
 from collections.abc import Sequence
 
 from .addresses import FAR, LAN, OUTSIDE, VIPS, Subnet
@@ -102,6 +103,19 @@ class Lab(Sandbox):
             + " ".join(f"nexthop via {balancer.address[family]}" for balancer in balancers)
             if balancers else f"route replace blackhole {VIPS.cidr(family)}"
             for family in (4, 6)))
+
+    def power_off(self, balancer: Balancer) -> None:
+        """It says no goodbye, and loses its program, its routes to announce and its state."""
+        self.switch.ip(f"link set {LAN.name}{balancer.number} down")
+        balancer.kill_processes()
+        balancer.ip("link set eth0 xdp off")
+        for family in (4, 6):
+            balancer.run("ip", f"-{family}", "route", "flush", "type", "blackhole", "table", "all")
+        shutil.rmtree(balancer.state_directory)
+
+    def power_on(self, balancer: Balancer) -> None:
+        """It runs nothing yet."""
+        self.switch.ip(f"link set {LAN.name}{balancer.number} up")
 
     def connect_balancer(self, balancer: Balancer) -> None:
         """Gives a balancer its eth0 and its routes."""

@@ -13,7 +13,7 @@ static enum vip_state judge(struct readiness *readiness, struct applied_state *a
 
 	planned(applied);
 	*readiness = readiness_judge(&before, applied->model, &applied->plan, &applied->services,
-				     linked);
+				     linked, applied->net.fetching);
 	free(before.vips.items);
 	shared_release(applied);
 	return readiness->state;

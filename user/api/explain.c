@@ -87,6 +87,8 @@ json_t *explain_choice(const struct applied_state *applied, const char *name, bo
 		explain_no_session(lines, backend, tcp, vip_port);
 	else
 		explain_tracking(lines, service, tcp, choice);
+	if (choice->tracked && choice->foreign)
+		say(lines, "a peer has told of it, and none of its packets has come here since");
 	if (backend)
 		explain_path(lines, &applied->net, backend);
 	if (!choice->by_table.address.family && service->on_shortage == ON_SHORTAGE_REJECT)

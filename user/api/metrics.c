@@ -6,50 +6,10 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "api/metrics_sync.h"
 #include "api/nat_figures.h"
 #include "api/warnings.h"
 #include "dataplane/inspect.h"
-
-/* Names and values in turn. */
-#define LABELS(...) ((const char *const[]){ __VA_ARGS__, NULL })
-#define NO_LABELS LABELS(NULL)
-
-struct metrics_page {
-	struct evbuffer *out;
-	const struct snapshot *snapshot;
-	const char *family; /* the one being written */
-};
-
-static void family_begin(struct metrics_page *page, const char *name, const char *type,
-			 const char *help)
-{
-	page->family = name;
-	evbuffer_add_printf(page->out, "# HELP halbach_%s %s\n# TYPE halbach_%s %s\n", name, help,
-			    name, type);
-}
-
-static void sample(const struct metrics_page *page, const char *const *labels, double value)
-{
-	evbuffer_add_printf(page->out, "halbach_%s", page->family);
-	for (const char *const *label = labels; *label; label += 2) {
-		evbuffer_add_printf(page->out, "%c%s=\"", label == labels ? '{' : ',', *label);
-		/* No name here can hold a newline. */
-		for (const char *at = label[1]; *at; at++) {
-			if (*at == '"' || *at == '\\')
-				evbuffer_add(page->out, "\\", 1);
-			evbuffer_add(page->out, at, 1);
-		}
-		evbuffer_add_printf(page->out, "\"%s", label[2] ? "" : "}");
-	}
-	evbuffer_add_printf(page->out, " %.16g\n", value);
-}
-
-static void single(struct metrics_page *page, const char *name, const char *type, const char *help,
-		   double value)
-{
-	family_begin(page, name, type, help);
-	sample(page, NO_LABELS, value);
-}
 
 static void timing_write(struct metrics_page *page, const char *name, const char *help,
 			 const struct timing *timing)
@@ -63,6 +23,7 @@ enum figure {
 	PACKETS,
 	BYTES,
 	FLOWS,
+	PEER_FLOWS, /* only under sync */
 	HALF_OPEN,
 	SHARE,
 	HEALTHY,
@@ -116,7 +77,8 @@ static int backend_read(const struct snapshot *snapshot, const struct applied_ba
 		backend_key_text(&planned->key),
 		{ [PACKETS] = (double)traffic.packets,
 		  [BYTES] = (double)traffic.bytes,
-		  [FLOWS] = applied_backend_open_flows(backend, snapshot->flow_counts),
+		  [FLOWS] = applied_backend_own_flows(backend, snapshot->flow_counts),
+		  [PEER_FLOWS] = applied_backend_peer_flows(backend, snapshot->flow_counts),
 		  [HALF_OPEN] = snapshot->flow_counts->handshakes[planned->id].opening,
 		  [SHARE] = (double)planned->slots / service->table_size,
 		  [HEALTHY] = backend->state->health == HEALTH_UP,
@@ -134,6 +96,8 @@ static int backends_write(struct metrics_page *page)
 		[BYTES] = { "backend_bytes_total", "counter",
 			    "Their bytes, without tunnel headers." },
 		[FLOWS] = { "backend_flows", "gauge", "Open flows that are tracked to it." },
+		[PEER_FLOWS] = { "backend_peer_flows", "gauge",
+				 "Open flows to it that are known only from peers." },
 		[HALF_OPEN] = { "backend_half_open", "gauge",
 				"TCP handshakes with it that have not completed." },
 		[SHARE] = { "backend_share", "gauge", "Its share of the service's slots." },
@@ -159,6 +123,8 @@ static int backends_write(struct metrics_page *page)
 	array_for_each(row, &rows)
 		end = MAX(end, row->end);
 	for (enum figure figure = 0; figure < end && !result; figure++) {
+		if (figure == PEER_FLOWS && !page->snapshot->sync)
+			continue;
 		family_begin(page, families[figure][0], families[figure][1], families[figure][2]);
 		array_for_each(row, &rows)
 			if (figure < row->end)
@@ -297,5 +263,6 @@ int metrics_write(const struct snapshot *snapshot, struct evbuffer *out)
 	changes_write(&page);
 	services_write(&page);
 	nat_write(&page);
+	metrics_write_sync(&page);
 	return counters_write(&page) ?: backends_write(&page);
 }

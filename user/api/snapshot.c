@@ -12,6 +12,7 @@ static void snapshot_destroy(void *object)
 	free(snapshot->health_reasons.items);
 	shared_release(snapshot->flow_counts);
 	shared_release(snapshot->handshakes);
+	shared_release(snapshot->sync);
 	shared_release(snapshot->applied);
 }
 

@@ -9,6 +9,7 @@
 #include "health/probe.h"
 #include "reconcile/applied_state.h"
 #include "reconcile/handshakes.h"
+#include "sync/status.h"
 #include "util/clock.h"
 
 /* What takes work to bring up to date, and so is only done for those who ask. */
@@ -58,6 +59,8 @@ struct snapshot {
 	struct timing reloads;
 	struct error file_error; /* why the file on disk is not the one that runs, or "" */
 	struct error metrics_error; /* why they are not served, or "" */
+	const struct sync_status *sync; /* null while it does not run */
+	struct error sync_error; /* why it has not started, or "" */
 	struct dataplane *dataplane; /* only for dataplane/inspect.h, and while the daemon runs */
 };
 

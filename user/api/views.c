@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "api/nat_figures.h"
+#include "api/views_sync.h"
 #include "api/warnings.h"
 #include "config/diff.h"
 #include "config/json.h"
@@ -68,14 +69,14 @@ static json_t *on_link_describe(const struct net_snapshot *net)
 
 		if (vip->verdict.answers)
 			state = vip->role == VIP_ROLE_HOST ? "host" : "answering";
-		json_array_append_new(list,
-				      json_pack("{ss ss ss ss?}", "address",
-						addr_text(&vip->address).text, "interface",
-						links_find_index(&net->links, vip->ifindex)->name,
-						"state", vip->role ? state : "silent", "other",
-						vip->role && vip->verdict.rival
-							? mac_text(vip->verdict.rival_mac).text
-							: NULL));
+		json_array_append_new(
+			list,
+			json_pack("{ss ss ss ss?}", "address", addr_text(&vip->address).text,
+				  "interface", links_find_index(&net->links, vip->ifindex)->name,
+				  "state", vip->role || vip->follows ? state : "silent", "other",
+				  vip->role && vip->verdict.rival
+					  ? mac_text(vip->verdict.rival_mac).text
+					  : NULL));
 	}
 	return list;
 }
@@ -106,16 +107,17 @@ json_t *view_status(struct view *view)
 	if (!services)
 		return NULL;
 
-	return json_pack("{sb so sb ss so so so so so so so so so so}", "running", true, "announce",
-			 view_ready(view), "forwarding", applied_is_attached(snapshot->applied),
-			 "version", HALBACH_VERSION, "interfaces",
-			 interfaces_describe(snapshot->applied), "exits",
+	return json_pack("{sb so sb ss so so so so so so so so so so so so}", "running", true,
+			 "announce", view_ready(view), "forwarding",
+			 applied_is_attached(snapshot->applied), "version", HALBACH_VERSION,
+			 "interfaces", interfaces_describe(snapshot->applied), "exits",
 			 json_deep_copy(snapshot->applied->egress), "offloads_off",
 			 json_deep_copy(snapshot->applied->offloads), "on_link",
 			 on_link_describe(&snapshot->applied->net), "recent",
 			 recent_describe(snapshot), "config", file_describe(snapshot), "flows",
-			 flows_describe(snapshot), "nat", nat_describe(snapshot), "warnings",
-			 warnings_describe(snapshot), "services", services);
+			 flows_describe(snapshot), "nat", nat_describe(snapshot), "sync",
+			 sync_describe(snapshot), "failover", failover_describe(snapshot),
+			 "warnings", warnings_describe(snapshot), "services", services);
 }
 
 #define REASON_NAME(constant, name, meaning) #name,

@@ -82,13 +82,14 @@ static int session_order(const void *left, const void *right)
 
 json_t *view_session(const struct session_view *session, const char *service)
 {
-	return json_pack("{ss ss ss ss ss ss si ss sI}", "service", service, "protocol",
+	return json_pack("{ss ss ss ss ss ss si ss sI so*}", "service", service, "protocol",
 			 session->protocol == IPPROTO_UDP ? "udp" : "tcp", "client",
 			 endpoint_text(&session->client, session->client_port).text, "vip",
 			 endpoint_text(&session->vip, session->vip_port).text, "source",
 			 endpoint_text(&session->source, session->source_port).text, "address",
 			 addr_text(&session->backend.address).text, "port", session->backend_port,
-			 "state", session->state, "idle_ms", (json_int_t)session->idle_ms);
+			 "state", session->state, "idle_ms", (json_int_t)session->idle_ms,
+			 "at_peer", session->foreign ? json_true() : NULL);
 }
 
 static json_t *listing_describe(const struct view *view, struct listing *listing)

@@ -8,6 +8,7 @@
 #include <sys/param.h>
 
 #include "api/nat_figures.h"
+#include "api/views_sync.h"
 #include "api/warnings.h"
 #include "config/service_check.h"
 #include "dataplane/inspect.h"
@@ -146,7 +147,7 @@ static json_t *backend_describe(struct view *view, const struct applied_backend 
 			  (json_int_t)clock_to_wall_ms(state->since) / 1000, "weight",
 			  state->config.weight, "backup", state->config.backup, "share",
 			  (double)planned->slots / backend->service->table_size, "flows",
-			  (json_int_t)applied_backend_open_flows(backend, snapshot->flow_counts),
+			  (json_int_t)applied_backend_own_flows(backend, snapshot->flow_counts),
 			  "half_open",
 			  (json_int_t)snapshot->flow_counts->handshakes[planned->id].opening,
 			  "flows_age_ms", (json_int_t)(clock_ms() - snapshot->flow_counts_ms),
@@ -155,6 +156,7 @@ static json_t *backend_describe(struct view *view, const struct applied_backend 
 			  path_describe(&snapshot->applied->net, backend)));
 	if (nat)
 		backend_add_nat(object, nat_port_use(snapshot, backend), &replies);
+	sync_add_to_backend(object, snapshot, backend);
 	return object;
 }
 

@@ -6,6 +6,7 @@
 
 #include "api/warnings_nat.h"
 #include "api/warnings_replies.h"
+#include "api/warnings_sync.h"
 
 #define VIPS_SHOWN_MAX 8
 #define REFUSAL_MEMORY_MS 60000
@@ -156,6 +157,7 @@ json_t *warnings_describe(const struct snapshot *snapshot)
 	warnings_add_nat_sessions(lines, snapshot,
 				  drop_goes_on(snapshot, HB_DROP_NAT_SESSIONS_FULL));
 	warnings_add_handshakes(lines, snapshot);
+	warnings_add_sync(lines, snapshot);
 	return lines;
 }
 

@@ -14,7 +14,8 @@ static void print_sessions(const json_t *sessions)
 		for (size_t column = 0; column < ARRAY_SIZE(columns); column++)
 			grid_cell(&grid, "%s", field_text(session, columns[column]));
 		grid_cell(&grid, "%s", field_backend(session).text);
-		grid_cell(&grid, "%s", field_text(session, "state"));
+		grid_cell(&grid, "%s%s", field_text(session, "state"),
+			  json_object_get(session, "at_peer") ? ", at a peer" : "");
 		grid_cell(&grid, "%s",
 			  duration_text(field_number(session, "idle_ms") / 1000 * 1000).text);
 	}

@@ -22,9 +22,10 @@ static struct short_text age_text(long long since)
 
 void print_backends(const json_t *backends, const char *indent, bool with_service)
 {
-	struct grid grid = grid_begin(
-		indent, with_service ? "SERVICE BACKEND STATE >SINCE >WEIGHT >SHARE >FLOWS REASON"
-				     : "BACKEND STATE >SINCE >WEIGHT >SHARE >FLOWS REASON");
+	const bool with_peers = json_object_get(json_array_get(backends, 0), "peer_flows");
+	char *columns = mem_format("%sBACKEND STATE >SINCE >WEIGHT >SHARE >FLOWS %sREASON",
+				   with_service ? "SERVICE " : "", with_peers ? ">AT-PEERS " : "");
+	struct grid grid = grid_begin(indent, columns);
 	const json_t *backend;
 	size_t i;
 
@@ -40,9 +41,12 @@ void print_backends(const json_t *backends, const char *indent, bool with_servic
 		grid_cell(&grid, "%.1f%%",
 			  100 * json_number_value(json_object_get(backend, "share")));
 		grid_cell(&grid, "%lld", field_number(backend, "flows"));
+		if (with_peers)
+			grid_cell(&grid, "%lld", field_number(backend, "peer_flows"));
 		grid_cell(&grid, "%s", field_text(backend, "reason"));
 	}
 	grid_finish(&grid);
+	free(columns);
 }
 
 static void print_interfaces(const json_t *status)
@@ -182,6 +186,36 @@ static void print_nat(const json_t *status)
 	putchar('\n');
 }
 
+static void print_sync(const json_t *sync)
+{
+	const json_t *peer;
+	struct grid grid;
+	size_t i;
+
+	if (!json_is_object(sync))
+		return;
+	printf("sync: %lld open flows are known from peers; TCP port %lld\n",
+	       field_number(sync, "peer_flows"), field_number(sync, "port"));
+	grid = grid_begin("  ", "PEER STATE >SINCE >LAG FINGERPRINTS");
+	json_array_foreach(json_object_get(sync, "peers"), i, peer) {
+		const long long lag_ms = field_number(peer, "lag_ms");
+		char *differing = field_list(peer, "differing");
+
+		grid_cell(&grid, "%s", field_text(peer, "address"));
+		grid_cell(&grid, "%s", field_text(peer, "state"));
+		grid_cell(&grid, "%s", age_text(field_number(peer, "since")).text);
+		grid_cell(&grid, "%s",
+			  duration_text(lag_ms < 1000 ? lag_ms : lag_ms / 1000 * 1000).text);
+		if (*differing)
+			grid_cell(&grid, "differ in %s", differing);
+		else
+			grid_cell(&grid, "%s",
+				  strcmp(field_text(peer, "state"), "synced") ? "" : "agree");
+		free(differing);
+	}
+	grid_finish(&grid);
+}
+
 static void print_status(const json_t *status)
 {
 	const json_t *services = json_object_get(status, "services");
@@ -199,6 +233,9 @@ static void print_status(const json_t *status)
 		       ? "; flows are still moving over from the table before"
 		       : "");
 	print_nat(status);
+	print_sync(json_object_get(status, "sync"));
+	if (*field_text(status, "failover"))
+		printf("no sync: %s\n", field_text(status, "failover"));
 	print_readiness(json_object_get(status, "announce"));
 	printf("configuration: %s%s\n",
 	       *field_text(config, "file") ? field_text(config, "file") : "no file",

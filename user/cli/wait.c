@@ -23,6 +23,8 @@
 
 struct wait_progress {
 	long long flows;
+	long long peer_flows; /* of those */
+	bool fetching;
 	long long packets;
 	long long flows_age_ms;
 	long long unseen_ms;
@@ -61,7 +63,10 @@ static struct wait_progress progress_of(const json_t *backends, enum awaited awa
 		const char *state = field_text(backend, "state");
 		const char *reason = field_text(backend, "reason");
 
-		progress.flows += field_number(backend, "flows");
+		progress.flows +=
+			field_number(backend, "flows") + field_number(backend, "peer_flows");
+		progress.peer_flows += field_number(backend, "peer_flows");
+		progress.fetching |= json_is_true(json_object_get(backend, "fetching"));
 		progress.packets += field_number(backend, "packets");
 		progress.flows_age_ms = field_number(backend, "flows_age_ms");
 		progress.unseen_ms =
@@ -72,9 +77,14 @@ static struct wait_progress progress_of(const json_t *backends, enum awaited awa
 				     state, *reason ? ": " : "", reason);
 	}
 	progress.not_up += !json_array_size(backends);
-	if (awaited == AWAIT_DRAINED && progress.flows)
+	if (awaited == AWAIT_DRAINED && progress.peer_flows)
+		error_format(&progress.text, "%lld open flow%s left, %lld of them at peers",
+			     progress.flows, progress.flows == 1 ? "" : "s", progress.peer_flows);
+	else if (awaited == AWAIT_DRAINED && progress.flows)
 		error_format(&progress.text, "%lld open flow%s left", progress.flows,
 			     progress.flows == 1 ? "" : "s");
+	else if (awaited == AWAIT_DRAINED && progress.fetching)
+		error_format(&progress.text, "the peers' flows are still being fetched");
 	else if (awaited == AWAIT_DRAINED && progress.unseen_ms)
 		error_format(&progress.text, "no flow is tracked, but under second chance some may "
 					     "come by a hop; they have until drain_timeout");
@@ -116,7 +126,7 @@ static enum exit_status waiting_judge(struct waiting *waiting, const struct wait
 		return EXIT_DONE;
 	/* The count of flows must be newer than the last packet. */
 	if (waiting->awaited == AWAIT_DRAINED && !progress->flows && !progress->unseen_ms &&
-	    !arriving) {
+	    !progress->fetching && !arriving) {
 		if (now - waiting->quiet_since_ms >= MAX(QUIET_MS, progress->flows_age_ms))
 			return EXIT_DONE;
 		return now < waiting->deadline->at_ms + LAST_LOOK_MS ? EXIT_FAILED : EXIT_TIMED_OUT;
@@ -183,6 +193,12 @@ enum exit_status wait_for_backends(struct invocation *call, enum awaited awaited
 			break;
 		wait_pause(limit, asked_ms);
 	}
+	if (status == EXIT_DONE && awaited == AWAIT_DRAINED &&
+	    field_number(json_array_get(*final, 0), "silent_peers"))
+		fputs("warning: a peer is not connected, so the flows that it has opened since are "
+		      "not "
+		      "counted; see \"halbach status\"\n",
+		      stderr);
 	json_decref(waiting.scope.unrelated);
 	return status;
 }

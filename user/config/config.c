@@ -91,7 +91,7 @@ struct service *config_require(const struct config *config, const char *name, st
 	return NULL;
 }
 
-static bool service_name_is_valid(const char *name)
+bool service_name_is_valid(const char *name)
 {
 	for (const char *at = name; *at; at++)
 		if (!isalnum((unsigned char)*at) && (at == name || !strchr("._-", *at)))

@@ -15,6 +15,7 @@
 #define SERVICE_BACKENDS_MAX 4096
 #define BACKENDS_MAX 32000
 #define INTERFACES_MAX 64
+#define SYNC_MEMBERS_MAX 32
 #define SERVICE_NAME_SIZE 64
 
 enum protocol {
@@ -108,6 +109,9 @@ struct config {
 	uint32_t answer_arp; /* enum answer_arp */
 	uint32_t announce_table; /* 0 for none */
 	uint32_t hold_down_ms;
+	ARRAY(struct hb_addr) sync_peers; /* empty while sync is off */
+	ARRAY(char) sync_key_file;
+	uint32_t sync_port;
 	ARRAY(struct service) services; /* by name */
 };
 
@@ -129,6 +133,7 @@ struct service *config_require(const struct config *config, const char *name, st
 struct service *config_add(struct config *config, const char *name, struct error *err);
 void config_remove(struct config *config, struct service *service);
 
+bool service_name_is_valid(const char *name);
 /* A service with default settings and no name, to compare with. */
 const struct service *service_defaults(void);
 const struct backend_config *backend_defaults(void);

@@ -42,6 +42,26 @@ static void validation_at(struct validation *check, const struct service *servic
 #define refuse(check, in, setting, ...) \
 	(validation_at(check, in, setting), error_set((check)->error->err, __VA_ARGS__))
 
+static int validate_sync(struct validation *check)
+{
+	const struct config *config = check->config;
+
+	if (config->sync_peers.count && !config->sync_key_file.count)
+		return refuse(check, NULL, "sync",
+			      "sync: \"key_file\" is required, with the same key on all peers");
+	array_for_each(peer, &config->sync_peers) {
+		if (array_index(&config->sync_peers, peer) <
+		    (size_t)(peer - config->sync_peers.items))
+			return refuse(check, NULL, "sync", "sync: peers: %s is listed twice",
+				      addr_text(peer).text);
+		if (peer->family != config->sync_peers.items->family)
+			return refuse(
+				check, NULL, "sync",
+				"sync: peers: list each balancer once, and all in one family");
+	}
+	return 0;
+}
+
 static int validate_globals(struct validation *check)
 {
 	const struct config *config = check->config;
@@ -61,7 +81,7 @@ static int validate_globals(struct validation *check)
 	    config->sources.items[0].family == config->sources.items[1].family)
 		return refuse(check, NULL, "source",
 			      "source: give at most one address of each family");
-	return nat_validate_sources(config, check->error);
+	return validate_sync(check) ?: nat_validate_sources(config, check->error);
 }
 
 int config_validate_ring(const struct table_method *method, uint64_t weight, struct error *err)
@@ -284,8 +304,26 @@ static int validate_source_against_vips(struct validation *check, const struct h
 	return 0;
 }
 
+static int validate_peer_against_vips(struct validation *check, const struct hb_addr *peer)
+{
+	const struct port_range port = { check->config->sync_port, check->config->sync_port };
+	struct port_claims claims = claims_on(check, peer);
+
+	array_for_each(claim, &claims)
+		if (!hb_forward_is_nat(claim->service->forward) ||
+		    (claim->protocol == PROTOCOL_TCP && claim_has_any_of(claim, port)))
+			return refuse(check, NULL, "sync",
+				      "sync: peers: %s is a VIP of service \"%s\"; list the "
+				      "balancers' own addresses",
+				      addr_text(peer).text, claim->service->name);
+	return 0;
+}
+
 static int validate_against_vips(struct validation *check)
 {
+	array_for_each(peer, &check->config->sync_peers)
+		if (validate_peer_against_vips(check, peer))
+			return -1;
 	array_for_each(service, &check->config->services)
 		array_for_each(backend, &service->backends)
 			if (validate_backend_against_vips(check, service, &backend->key))

@@ -34,6 +34,7 @@ struct daemon {
 	struct change_queue *changes;
 	struct health_sync *health;
 	struct packet_io *packet_io;
+	struct sync_driver sync;
 	struct scheduler *scheduler;
 	struct render_queue *renderings;
 	struct api_hooks api_hooks;
@@ -64,6 +65,8 @@ static const struct snapshot *on_snapshot(void *context, struct snapshot_needs n
 		.reloads = reloads.timing,
 		.file_error = reloads.file_error,
 		.metrics_error = daemon->metrics_error,
+		.sync = sync_driver_status(&daemon->sync),
+		.sync_error = daemon->sync.error,
 		.dataplane = daemon->reconciler.dataplane,
 	};
 	if (needs.backends)
@@ -123,6 +126,7 @@ static void on_applied(void *context, const struct applied_state *applied)
 		event_note("problem", NULL, "%s", err.text);
 	daemon->metrics_error = err;
 	packet_io_follow(daemon->packet_io, applied);
+	sync_driver_follow(&daemon->sync, daemon->reconciler.dataplane, applied);
 }
 
 static void on_watchdog_timer(UNUSED int fd, UNUSED short what, void *context)
@@ -185,13 +189,15 @@ static int daemon_open(struct daemon *daemon, struct event_base *base,
 					  .counters = &daemon->counters,
 					  .health = daemon->health,
 					  .pmtus = &daemon->pmtus,
+					  .sync = &daemon->sync,
 					  .check = config_check_metrics,
 					  .applied = on_applied,
 					  .swept = on_swept,
 					  .context = daemon };
 	daemon->control_server = control_server_open(base, options->socket, options->socket_group,
 						     routes_handle, &daemon->api_hooks, err);
-	if (!daemon->control_server || !(daemon->scheduler = scheduler_open(base, &parts, err)))
+	if (!daemon->control_server || sync_driver_open(&daemon->sync, err) ||
+	    !(daemon->scheduler = scheduler_open(base, &parts, err)))
 		return -1;
 	daemon->renderings = render_queue_open(
 		base, (struct snapshot_source){ on_count_flows, on_snapshot, daemon }, err);
@@ -244,6 +250,7 @@ static void daemon_close(struct daemon *daemon)
 	render_queue_close(daemon->renderings);
 	daemon->renderings = NULL;
 	scheduler_close(daemon->scheduler);
+	sync_driver_close(&daemon->sync);
 	health_sync_close(daemon->health);
 	metrics_server_move(&daemon->metrics_server, NULL, &(struct error){ "" });
 	loop_events_free(&daemon->events);

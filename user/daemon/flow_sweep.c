@@ -72,24 +72,27 @@ bool flow_sweep_finish(struct flow_sweep *sweep, int64_t began_ms,
  * A removal begins when its handover is over. It ends at its deadline, or as soon as no flow is
  * left; but under second chance the flows that come by a hop are not counted.
  */
-static bool removal_is_due(const struct applied_backend *backend, const struct flow_counts *counts)
+static bool removal_is_due(const struct applied_backend *backend, const struct flow_counts *counts,
+			   bool complete)
 {
 	uint32_t id = backend->planned->id;
 
 	if (backend->state->handover)
 		return backend->planned->handover == HANDOVER_OVER;
 	return backend->state->remove_at <= clock_steady_ms() ||
-	       !(backend->service->second_chance || counts->open[id] || counts->closed[id]);
+	       (complete &&
+		!(backend->service->second_chance || counts->open[id] || counts->closed[id]));
 }
 
 json_t *flow_sweep_due_removals(const struct flow_sweep *sweep,
-				const struct applied_services *services)
+				const struct applied_services *services, bool complete)
 {
 	json_t *due = json_array();
 
 	array_for_each(service, services)
 		array_for_each(backend, &service->backends)
-			if (backend->state->removing && removal_is_due(backend, sweep->counts))
+			if (backend->state->removing &&
+			    removal_is_due(backend, sweep->counts, complete))
 				json_array_append_new(
 					due, json_pack("[ss]", service->name,
 						       backend_key_text(&backend->key).text));

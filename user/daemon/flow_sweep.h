@@ -30,6 +30,9 @@ void flow_sweep_run(struct flow_sweep *sweep, struct dataplane *dataplane);
 /* After that, on the event loop. Returns whether there are new counts. */
 bool flow_sweep_finish(struct flow_sweep *sweep, int64_t began_ms,
 		       const struct applied_services *services, bool flooded);
-/* The request for edit_backends_finish(), or null if no removal is ready for its next step. */
+/*
+ * The request for edit_backends_finish(), or null if no removal is ready for its next step.
+ * `complete`: the counts have all that peers have to tell.
+ */
 json_t *flow_sweep_due_removals(const struct flow_sweep *sweep,
-				const struct applied_services *services);
+				const struct applied_services *services, bool complete);

@@ -171,6 +171,7 @@ static void pass_job(void *context)
 	if (pass->model)
 		reconcile_run(pass);
 	shared_release(pass->model);
+	shared_release(pass->sync);
 	free(pass->pmtus.items);
 	/* A large answer leaves holes among long-lived blocks, which free() does not give back. */
 	if (pass->resync)
@@ -225,6 +226,7 @@ static void pass_start(struct scheduler *scheduler, struct batch batch)
 		.previous = scheduler->applied->model,
 		.published = shared_hold(scheduler->applied),
 		.pmtus = *scheduler->parts.pmtus,
+		.sync = sync_driver_status(scheduler->parts.sync),
 		.has_changes = batch.has_changes,
 		.store = batch.store,
 		.dry_run = batch.dry_run,
@@ -270,12 +272,15 @@ static bool sweep_finish(struct scheduler *scheduler)
 static void sweep_done(void *context)
 {
 	struct scheduler *scheduler = context;
+	const struct sync_status *sync = sync_driver_status(scheduler->parts.sync);
 	struct change finish = { .edit = edit_backends_finish, .uid = NO_UID };
 
 	scheduler->sweep_due = false;
 	if (sweep_finish(scheduler))
-		finish.request = flow_sweep_due_removals(scheduler->parts.sweep,
-							 &scheduler->applied->services);
+		finish.request = flow_sweep_due_removals(
+			scheduler->parts.sweep, &scheduler->applied->services,
+			sync_status_is_counted(sync, scheduler->job_began_ms));
+	shared_release(sync);
 	/* Ahead of the others, while the counts still hold. */
 	if (finish.request)
 		change_queue_prepend(scheduler->parts.changes, &finish);
@@ -350,6 +355,7 @@ static void on_network_change(int fd, UNUSED short what, void *context)
 	scheduler_note_network(scheduler);
 }
 
+/* From the guard of the VIPs, or from sync. */
 static void on_verdict(int fd, short what, void *context)
 {
 	eventfd_read(fd, &(eventfd_t){ 0 });
@@ -417,6 +423,7 @@ void scheduler_start(struct scheduler *scheduler)
 	scheduler_dispatch(scheduler);
 	loop_add_reader(&scheduler->events, vip_guard_fd(scheduler->parts.reconciler->vip_guard),
 			on_verdict);
+	loop_add_reader(&scheduler->events, scheduler->parts.sync->changed, on_verdict);
 }
 
 void scheduler_submit(struct scheduler *scheduler, const struct change *change)

@@ -9,6 +9,7 @@
 #include "daemon/counter_watch.h"
 #include "daemon/flow_sweep.h"
 #include "daemon/health_sync.h"
+#include "daemon/sync_driver.h"
 #include "reconcile/reconcile.h"
 
 struct scheduler;
@@ -21,6 +22,7 @@ struct scheduler_parts {
 	struct counter_watch *counters;
 	struct health_sync *health;
 	struct pmtus *pmtus;
+	const struct sync_driver *sync;
 	/* As in struct pass, and so on the worker. */
 	int (*check)(const struct config *config, const struct config *previous, struct error *err);
 	void (*applied)(void *context, const struct applied_state *applied);

@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 #include "dataplane/ids/backends.h"
@@ -17,6 +16,8 @@
 #include "dataplane/nat/sources.h"
 #include "dataplane/own_mac_table.h"
 #include "dataplane/service_map_build.h"
+#include "dataplane/sizing.h"
+#include "dataplane/sync/flow_notes.h"
 #include "util/text.h"
 
 /* Loads this release's program over the maps, with the sizes that they have. */
@@ -131,92 +132,6 @@ static const struct program *dataplane_target(const struct dataplane *dataplane)
 	return dataplane->spare ?: dataplane->program;
 }
 
-static uint32_t plan_buckets(const struct plan *plan)
-{
-	return 2 * howmany((uint64_t)plan->flows * HB_ENTRIES_PER_FLOW, HB_SET_ENTRIES);
-}
-
-bool dataplane_defers_resize(const struct dataplane *dataplane, const struct plan *plan)
-{
-	return dataplane->program && dataplane->program->config.old_buckets &&
-	       dataplane->program->config.buckets != plan_buckets(plan);
-}
-
-bool dataplane_defers_session_resize(const struct dataplane *dataplane, const struct plan *plan)
-{
-	return dataplane->program && program_sizes(dataplane->program).sessions !=
-					     session_table_round(plan->nat.sessions);
-}
-
-uint64_t dataplane_session_bytes(const struct dataplane *dataplane, const struct plan *plan)
-{
-	return dataplane->program && !dataplane_defers_session_resize(dataplane, plan)
-		       ? 0
-		       : session_table_bytes(plan->nat.sessions);
-}
-
-uint64_t dataplane_flow_bytes(const struct dataplane *dataplane, const struct plan *plan)
-{
-	if (dataplane->program && dataplane->program->config.buckets == plan_buckets(plan))
-		return 0;
-	return plan_buckets(plan) / 2 * (sizeof(struct hb_flow_set) + sizeof(struct hb_seq_set));
-}
-
-/*
- * Sessions that found no slot after one resize must not hold up the next, which may be a remedy.
- * Gives whether the spare now has the new size, or -1.
- */
-static int dataplane_adopt_sessions(struct dataplane *dataplane, struct program_sizes sizes,
-				    uint32_t old_sessions, struct error *err)
-{
-	const struct program *now = dataplane->program;
-
-	/* More would not all find a slot within reach. */
-	if (sizes.sessions == program_sizes(now).sessions || old_sessions > sizes.sessions / 2)
-		return false;
-	sizes.keep_old_sessions = false;
-	sizes.adopt_old_sessions = true;
-	dataplane->spare = program_load(now, &sizes, err);
-	if (!dataplane->spare)
-		return -1;
-	if (sessions_adopt(dataplane->spare, &now->old_sessions))
-		return true;
-	program_close(dataplane->spare);
-	dataplane->spare = NULL;
-	return false;
-}
-
-static int dataplane_fit_program(struct dataplane *dataplane, const struct plan *plan,
-				 struct error *err)
-{
-	const struct program *now = dataplane->program;
-	const uint32_t old_sessions =
-		now && plan->nat.sessions ? session_table_count(&now->old_sessions) : 0;
-	struct program_sizes sizes = {
-		.buckets = plan_buckets(plan),
-		.service_map_slots = MAX(service_map_slots_needed(plan),
-					 now ? program_sizes(now).service_map_slots : 0),
-		.keep_old_flows = now && !flow_table_is_empty(&now->old_flows),
-		.sessions = session_table_round(plan->nat.sessions),
-		.keep_old_sessions = old_sessions,
-	};
-
-	/* There is room for one old table, so a second resize waits until the first has ended. */
-	if (sizes.keep_old_flows)
-		sizes.buckets = now->config.buckets;
-	if (sizes.keep_old_sessions) {
-		int adopted = dataplane_adopt_sessions(dataplane, sizes, old_sessions, err);
-
-		if (adopted)
-			return MIN(adopted, 0);
-		sizes.sessions = program_sizes(now).sessions;
-	}
-	if (now && program_has_sizes(now, &sizes))
-		return 0;
-	dataplane->spare = program_load(now, &sizes, err);
-	return dataplane->spare ? 0 : -1;
-}
-
 int dataplane_sweep(struct dataplane *dataplane, struct flow_counts *counts, struct error *err)
 {
 	/* Not by the spare, which would take entries away from the program that is attached. */
@@ -317,7 +232,7 @@ static int dataplane_stage_service_map(struct dataplane *dataplane, const struct
 
 int dataplane_begin(struct dataplane *dataplane, struct plan *plan, struct error *err)
 {
-	if (dataplane_fit_program(dataplane, plan, err) || dataplane_assign(dataplane, plan, err))
+	if (sizing_fit_program(dataplane, plan, err) || dataplane_assign(dataplane, plan, err))
 		return -1;
 	return dataplane_stage_service_map(dataplane, plan, err);
 }
@@ -393,6 +308,11 @@ void dataplane_switch_program(struct dataplane *dataplane)
 int dataplane_commit_program(struct dataplane *dataplane, const struct plan *plan,
 			     struct error *err)
 {
+	struct hb_exceptions *exceptions = &dataplane->program->globals->exceptions;
+
+	/* The filter may lack the new fingerprints of the last entries that were carried over. */
+	if (dataplane->spare && dataplane->program->config.rekeying)
+		exceptions_mark_rows(exceptions, exceptions->marked_rows);
 	if (dataplane->spare)
 		dataplane_switch_program(dataplane);
 	/* A program that has one keeps its VIPs and ports until attaching has succeeded. */
@@ -438,6 +358,22 @@ int dataplane_retire(struct dataplane *dataplane, struct plan *plan, struct erro
 	    spare->config.nat.sessions_id == dataplane->program->config.old_nat.sessions_id)
 		sessions_catch_up(dataplane->program, &spare->old_sessions);
 	return 0;
+}
+
+void dataplane_pass_on_flows(struct dataplane *dataplane)
+{
+	const struct program *program = dataplane->program;
+	const struct program *before = dataplane->spare;
+	struct error ignored;
+
+	if (!before)
+		return;
+	if (program->config.rekeying)
+		program_flush_logs(before, &ignored);
+	if (before->config.incarnation != program->config.incarnation)
+		flows_drop_foreign(&before->flows);
+	else if (before->config.flows_id != program->config.flows_id)
+		flows_move_noted(program, &before->flows);
 }
 
 int dataplane_remove_tables(struct dataplane *dataplane, const struct plan *plan, struct error *err)

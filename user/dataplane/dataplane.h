@@ -3,7 +3,8 @@
  * Publishes plans. Whatever can fail for want of memory happens before the commit:
  *
  *   begin, stage each table that changed, prepare the move; then commit the backends, the tables
- *   and the program, attach (attach.h), retire, and remove tables. Abandon in any case.
+ *   and the program, attach (attach.h), retire, pass on flows, and remove tables. Abandon in any
+ * case.
  *
  * One thread at a time may do that, or sweep. Beside it another may replace tables for a failover.
  * Whoever installs anything holds `writing`. Any thread may use inspect.h.
@@ -68,14 +69,9 @@ int dataplane_commit_program(struct dataplane *dataplane, const struct plan *pla
 void dataplane_switch_program(struct dataplane *dataplane);
 /* Switches to the plan's VIPs and ports, and retires the backends that those no longer lead to. */
 int dataplane_retire(struct dataplane *dataplane, struct plan *plan, struct error *err);
+/* What a program that has been replaced knows of flows, and the new one does not. No lock. */
+void dataplane_pass_on_flows(struct dataplane *dataplane);
 /* Those of services that are gone. No failover touches them, so it needs no lock. */
 int dataplane_remove_tables(struct dataplane *dataplane, const struct plan *plan,
 			    struct error *err);
 void dataplane_abandon(struct dataplane *dataplane);
-
-/* What a flow table for the plan would take beside the present one, and a table of sessions. */
-uint64_t dataplane_flow_bytes(const struct dataplane *dataplane, const struct plan *plan);
-uint64_t dataplane_session_bytes(const struct dataplane *dataplane, const struct plan *plan);
-/* Whether the flow table keeps another size than the plan's, until an earlier resize has ended. */
-bool dataplane_defers_resize(const struct dataplane *dataplane, const struct plan *plan);
-bool dataplane_defers_session_resize(const struct dataplane *dataplane, const struct plan *plan);

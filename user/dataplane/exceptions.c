@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "dataplane/exceptions.h"
 
+#include <pthread.h>
 #include <string.h>
 
 #include "util/mem.h"
@@ -13,6 +14,9 @@
 /* 16 bits for each entry; under 1% of other flows then pass the filter. */
 #define FILTER_ENTRIES_PER_WORD 4
 #define MARKS_MOVED 0x55
+
+/* Held to begin and end a sweep, and to mark beside one. */
+static pthread_mutex_t settling = PTHREAD_MUTEX_INITIALIZER;
 
 static void exceptions_unsettle(struct hb_exceptions *exceptions)
 {
@@ -46,10 +50,18 @@ void exceptions_mark_service(struct hb_exceptions *exceptions, uint32_t service)
 	memset(exceptions->marks[service % HB_MARK_ROWS], 0xff, sizeof(exceptions->marks[0]));
 }
 
+void exceptions_mark_rows(struct hb_exceptions *exceptions, uint64_t rows)
+{
+	pthread_mutex_lock(&settling);
+	for (uint32_t row = 0; row < HB_MARK_ROWS; row++)
+		if (rows >> row & 1)
+			exceptions_mark_service(exceptions, row);
+	pthread_mutex_unlock(&settling);
+}
+
 void exceptions_mark_all(struct hb_exceptions *exceptions)
 {
-	for (uint32_t row = 0; row < HB_MARK_ROWS; row++)
-		exceptions_mark_service(exceptions, row);
+	exceptions_mark_rows(exceptions, UINT64_MAX);
 	for (uint32_t id = 1; id < HB_BACKEND_IDS; id++)
 		exceptions_mark_backend(exceptions, id);
 }
@@ -68,12 +80,17 @@ static void exceptions_date_moves(struct hb_exceptions *exceptions, uint32_t now
 
 struct exception_list exceptions_begin_sweep(struct hb_exceptions *exceptions, uint32_t now)
 {
+	struct exception_list list = { .count = 0 };
+
+	pthread_mutex_lock(&settling);
 	exceptions_date_moves(exceptions, now);
-	if (!exceptions->unsettled)
-		return (struct exception_list){ .wanted = exceptions->marked_rows };
-	return (struct exception_list){ .wanted = now > exceptions->last_move + SETTLE_TICKS ||
-						  now > exceptions->first_unsettled_move +
-								  UNSETTLED_TICKS_MAX };
+	if (exceptions->unsettled)
+		list.wanted = now > exceptions->last_move + SETTLE_TICKS ||
+			      now > exceptions->first_unsettled_move + UNSETTLED_TICKS_MAX;
+	else
+		list.wanted = exceptions->marked_rows;
+	pthread_mutex_unlock(&settling);
+	return list;
 }
 
 void exception_list_add(struct exception_list *list, uint32_t service, uint64_t entry)
@@ -120,11 +137,8 @@ static void row_settle(struct hb_exceptions *exceptions, uint32_t row, bool has_
 		marks[i] &= MARKS_MOVED;
 }
 
-void exceptions_end_sweep(struct hb_exceptions *exceptions, struct exception_list *list)
+static void exceptions_settle(struct hb_exceptions *exceptions, struct exception_list *list)
 {
-	/* After a failover during the sweep, the list may lack what that has moved. */
-	if (!list->wanted || exceptions->last_move == HB_JUST_NOW)
-		return;
 	if (list->count)
 		filter_install(exceptions, list);
 	for (uint32_t row = 0; row < HB_MARK_ROWS; row++)
@@ -132,4 +146,13 @@ void exceptions_end_sweep(struct hb_exceptions *exceptions, struct exception_lis
 			row_settle(exceptions, row, list->rows >> row & 1);
 	exceptions->first_unsettled_move = 0;
 	exceptions->unsettled = false;
+}
+
+void exceptions_end_sweep(struct hb_exceptions *exceptions, struct exception_list *list)
+{
+	pthread_mutex_lock(&settling);
+	/* The list may lack what a failover has moved during the sweep, or a peer has sent. */
+	if (list->wanted && exceptions->last_move != HB_JUST_NOW)
+		exceptions_settle(exceptions, list);
+	pthread_mutex_unlock(&settling);
 }

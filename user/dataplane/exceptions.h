@@ -9,6 +9,8 @@ void exceptions_mark_slot(struct hb_exceptions *exceptions, uint32_t service, ui
 void exceptions_mark_backend(struct hb_exceptions *exceptions, uint32_t backend);
 /* Every slot, of a table of any size. */
 void exceptions_mark_service(struct hb_exceptions *exceptions, uint32_t service);
+/* Every slot of those rows, once entries have been put in. Unlike the rest, safe beside a sweep. */
+void exceptions_mark_rows(struct hb_exceptions *exceptions, uint64_t rows);
 /* For a flow table of which nothing is known. */
 void exceptions_mark_all(struct hb_exceptions *exceptions);
 

@@ -9,25 +9,32 @@
 #include "dataplane/exceptions.h"
 #include "dataplane/ids/heirs.h"
 #include "dataplane/nat/session_sweep.h"
+#include "dataplane/sync/flow_notes.h"
 
 /* The clock is read again this often, to stay well within HB_TICK_SLACK of the data plane's. */
 #define SETS_PER_CLOCK_READ 65536
 
-static bool set_is_empty(const struct hb_flow_set *set)
-{
-	uint64_t any = 0;
-
-	for (int i = 0; i < HB_SET_ENTRIES; i++)
-		any |= set->entries[i];
-	return !any;
-}
-
 bool flow_table_is_empty(const struct flow_table *table)
 {
 	for (uint32_t set = 0; set < table->buckets / 2; set++)
-		if (!set_is_empty(&table->sets[set]))
+		if (!flow_set_is_empty(&table->sets[set]))
 			return false;
 	return true;
+}
+
+bool flow_table_has_exceptions(const struct program *program, const struct flow_table *table,
+			       uint32_t now)
+{
+	for (uint32_t set = 0; set < table->buckets / 2; set++) {
+		for (int i = 0; i < HB_SET_ENTRIES; i++) {
+			const uint64_t entry = table->sets[set].entries[i];
+
+			if (hb_flow_phase(entry) == HB_PHASE_OPEN &&
+			    hb_flow_may_be_exception(entry, &program->globals->exceptions, now))
+				return true;
+		}
+	}
+	return false;
 }
 
 struct sweep {
@@ -61,13 +68,16 @@ static bool entry_count_handshake(const struct sweep *sweep, uint64_t entry)
 	return hb_flow_state(entry) != HB_FLOW_CLOSED;
 }
 
-static void entry_count(struct sweep *sweep, uint64_t entry)
+/* A peer's flow tells nothing about the handshakes here. */
+static void entry_count(struct sweep *sweep, uint64_t entry, bool foreign)
 {
 	uint32_t state = hb_flow_state(entry);
 	uint32_t id = hb_flow_backend(entry);
-	bool open = hb_flow_is_udp(entry) ||
-		    (state != HB_FLOW_STRAY && entry_count_handshake(sweep, entry));
+	bool open = foreign || hb_flow_is_udp(entry)
+			    ? state != HB_FLOW_CLOSED
+			    : state != HB_FLOW_STRAY && entry_count_handshake(sweep, entry);
 
+	sweep->counts->foreign[id] += open && foreign;
 	(open ? sweep->counts->open : sweep->counts->closed)[id]++;
 	sweep->counts->established +=
 		state == HB_FLOW_ESTABLISHED || state == HB_FLOW_UDP_ESTABLISHED;
@@ -80,14 +90,16 @@ static void entry_count(struct sweep *sweep, uint64_t entry)
 		exception_list_add(&sweep->exceptions, backend_service(sweep->program, id), entry);
 }
 
-static void entry_sweep(struct sweep *sweep, __u64 *at)
+static void entry_sweep(struct sweep *sweep, const struct flow_table *table, uint32_t set,
+			int position)
 {
+	__u64 *at = &table->sets[set].entries[position];
 	__u64 entry = __atomic_load_n(at, __ATOMIC_RELAXED);
 
 	/* A failed swap reloads the entry: a packet has just refreshed or replaced it. */
 	while (entry) {
 		if (entry_is_live(sweep, entry)) {
-			entry_count(sweep, entry);
+			entry_count(sweep, entry, flow_is_foreign(table, set, position));
 			return;
 		}
 		if (__atomic_compare_exchange_n(at, &entry, 0, false, __ATOMIC_RELAXED,
@@ -101,10 +113,10 @@ static int table_sweep(struct sweep *sweep, const struct flow_table *table, stru
 	for (uint32_t set = 0; set < table->buckets / 2; set++) {
 		if (set % SETS_PER_CLOCK_READ == 0 && program_now(sweep->program, &sweep->now, err))
 			return -1;
-		if (set_is_empty(&table->sets[set]))
+		if (flow_set_is_empty(&table->sets[set]))
 			continue;
 		for (int i = 0; i < HB_SET_ENTRIES; i++)
-			entry_sweep(sweep, &table->sets[set].entries[i]);
+			entry_sweep(sweep, table, set, i);
 	}
 	return 0;
 }
@@ -185,7 +197,20 @@ static uint64_t table_find(const struct flow_table *table, uint64_t hash)
 
 uint64_t flows_find(const struct program *program, const struct hb_tuple *tuple)
 {
-	uint64_t hash = hb_hash_tuple(&program->config.secret, tuple);
+	const struct hb_config *config = &program->config;
 
-	return table_find(&program->flows, hash) ?: table_find(&program->old_flows, hash);
+	return table_find(&program->flows, hb_hash_tuple(&config->flow_secret, tuple))
+		       ?: table_find(&program->old_flows,
+				     hb_hash_tuple(&config->old_flow_secret, tuple));
+}
+
+bool flows_find_foreign(const struct program *program, const struct hb_tuple *tuple)
+{
+	const uint64_t hash = hb_hash_tuple(&program->config.flow_secret, tuple);
+	struct noted_flow flow;
+
+	if (!program->flows.notes)
+		return false;
+	flow = noted_flow_find(&program->flows, hash);
+	return flow.entry && flow_is_foreign(&program->flows, flow.set, flow.position);
 }

@@ -129,6 +129,7 @@ static struct session_view session_describe(const struct program *program,
 		.source_port = ntohs(session->inner_ports),
 		.backend_port = ntohs(session->inner_ports >> 16),
 		.state = session_state(session->word),
+		.foreign = session->word & HB_SESSION_FOREIGN,
 		.idle_ms =
 			MAX(hb_session_age(session->word, now), 0) * UINT64_C(1000) / HB_NAT_SECOND,
 	};
@@ -154,6 +155,7 @@ static int flow_follow_session(const struct program *program, uint32_t service,
 	choice->session = session_describe(program, &session, now);
 	choice->tracked = true;
 	choice->backend = choice->session.backend;
+	choice->foreign = choice->session.foreign;
 	choice->closed = hb_session_is_closed(session.word);
 	choice->idle_ms = choice->session.idle_ms;
 	return 0;
@@ -180,6 +182,7 @@ static int flow_choose(const struct program *program, uint32_t service,
 	choice->backend = choice->tracked
 				  ? program->globals->backend_info[hb_flow_backend(entry)].key
 				  : choice->by_table;
+	choice->foreign = flows_find_foreign(program, tuple);
 	choice->closed = hb_flow_state(entry) == HB_FLOW_CLOSED;
 	choice->idle_ms = MAX(hb_flow_age(entry, now), 0) * HB_TICK_MS;
 	choice->hop_count = 0;
@@ -296,7 +299,7 @@ struct flow_capacity inspect_capacity(struct dataplane *dataplane)
 	capacity.flows =
 		dataplane->program->config.buckets * (HB_BUCKET_ENTRIES / HB_ENTRIES_PER_FLOW);
 	capacity.resizing = dataplane->program->config.old_buckets;
-	capacity.sessions = program_sizes(dataplane->program).sessions;
+	capacity.sessions = program_sizes(dataplane->program).sessions.capacity;
 	pthread_mutex_unlock(&dataplane->lock);
 	return capacity;
 }

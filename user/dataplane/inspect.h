@@ -26,6 +26,7 @@ struct session_view {
 	/* "opening", "established", "half-closed" or "closed"; "unanswered" or "open" for UDP */
 	const char *state;
 	uint32_t idle_ms;
+	bool foreign; /* it is known only from a peer */
 };
 
 struct flow_choice {
@@ -34,6 +35,7 @@ struct flow_choice {
 	uint32_t slot;
 	bool tracked; /* its entry decides, rather than the table */
 	bool closed; /* if so */
+	bool foreign; /* likewise: it is known only from a peer */
 	uint32_t idle_ms; /* likewise; rounded down to ticks */
 	struct hb_backend_key hops[HB_HOPS_MAX];
 	size_t hop_count;

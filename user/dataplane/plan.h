@@ -88,8 +88,16 @@ struct plan_nat {
 	ARRAY(struct hb_nat_source) sources; /* all that paths use */
 };
 
+enum plan_sync {
+	SYNC_OFF,
+	SYNC_ON,
+	SYNC_AS_IT_IS, /* its key cannot be read */
+};
+
 struct plan {
 	__u32 flows;
+	enum plan_sync sync;
+	struct hb_key flow_secret; /* if that is on */
 	struct plan_nat nat;
 	ARRAY(struct plan_service) services; /* by name */
 	ARRAY(struct plan_vip) vips; /* by address */

@@ -17,6 +17,7 @@
 
 #define SERVICES_SIZE (HB_SERVICE_IDS * sizeof(struct hb_service_record))
 #define ECMP_GROUPS_SIZE (HB_ECMP_GROUPS * sizeof(struct hb_ecmp_group))
+#define CHANGES_SIZE (2 * (size_t)HB_CHANGES)
 
 #define MAP_NAME(constant, name) #name,
 #define MAP_IN_OBJECT(constant, name) object->maps.name,
@@ -34,12 +35,26 @@ static int flow_table_map(struct flow_table *table, int fd, uint32_t buckets, st
 	return buckets && !(table->sets = array_map(fd, flow_table_size(table), err)) ? -1 : 0;
 }
 
+static size_t notes_size(const struct hb_config *config)
+{
+	return config->buckets / 2 * sizeof(struct hb_note_set);
+}
+
+static int program_map_notes(struct program *program, struct error *err)
+{
+	program->flows.notes =
+		array_map(program->maps[MAP_NOTES], notes_size(&program->config), err);
+	program->changes = array_map(program->maps[MAP_CHANGES], CHANGES_SIZE, err);
+	return program->flows.notes && program->changes ? 0 : -1;
+}
+
 static int program_map_memory(struct program *program, struct error *err)
 {
 	program->services = array_map(program->maps[MAP_SERVICES], SERVICES_SIZE, err);
 	program->globals = array_map(program->maps[MAP_GLOBALS], sizeof(*program->globals), err);
 	program->ecmp_groups = array_map(program->maps[MAP_ECMP_GROUPS], ECMP_GROUPS_SIZE, err);
-	if (!program->services || !program->globals || !program->ecmp_groups)
+	if (!program->services || !program->globals || !program->ecmp_groups ||
+	    (program->config.incarnation && program_map_notes(program, err)))
 		return -1;
 	if (session_table_map(&program->sessions, &program->config.nat,
 			      &program->maps[MAP_SESSIONS], err) ||
@@ -76,6 +91,8 @@ void program_close(struct program *program)
 	unmap(program->ecmp_groups, ECMP_GROUPS_SIZE);
 	unmap(program->flows.sets, flow_table_size(&program->flows));
 	unmap(program->old_flows.sets, flow_table_size(&program->old_flows));
+	unmap(program->flows.notes, notes_size(&program->config));
+	unmap(program->changes, CHANGES_SIZE);
 	session_table_unmap(&program->sessions);
 	session_table_unmap(&program->old_sessions);
 	for (int map = 0; map < MAP_COUNT; map++)
@@ -194,11 +211,20 @@ struct program_sizes program_sizes(const struct program *program)
 	return (struct program_sizes){
 		config->buckets,
 		config->service_map_mask / sizeof(struct hb_service_map_slot) + 1,
+		config->incarnation,
+		config->flow_secret,
 		config->old_buckets,
-		session_table_capacity(&config->nat),
+		session_table_room(&config->nat),
 		config->old_nat.slots,
 		.adopt_old_sessions = false
 	};
+}
+
+bool program_needs_rekeying(const struct program *program, const struct program_sizes *sizes)
+{
+	return sizes->sync && (!program->config.incarnation ||
+			       memcmp(&program->config.flow_secret, &sizes->flow_secret,
+				      sizeof(sizes->flow_secret)) != 0);
 }
 
 bool program_has_sizes(const struct program *program, const struct program_sizes *sizes)
@@ -206,7 +232,9 @@ bool program_has_sizes(const struct program *program, const struct program_sizes
 	struct program_sizes own = program_sizes(program);
 
 	return own.buckets == sizes->buckets && own.service_map_slots == sizes->service_map_slots &&
-	       own.keep_old_flows == sizes->keep_old_flows && own.sessions == sizes->sessions &&
+	       own.sync == sizes->sync && !program_needs_rekeying(program, sizes) &&
+	       own.keep_old_flows == sizes->keep_old_flows &&
+	       session_room_equal(own.sessions, sizes->sessions) &&
 	       own.keep_old_sessions == sizes->keep_old_sessions;
 }
 
@@ -239,7 +267,7 @@ static int program_fit_nat(struct program *program, const struct program *previo
 {
 	struct hb_config *config = &program->config;
 
-	if (!sizes->sessions)
+	if (!sizes->sessions.capacity)
 		return 0;
 	if (!previous || !previous->config.nat.slots) {
 		bpf_map__set_max_entries(program->object->maps.hb_replies, HB_BACKEND_IDS);
@@ -248,7 +276,7 @@ static int program_fit_nat(struct program *program, const struct program *previo
 	}
 	if (program_inherit_pair(program, MAP_REPLIES, &previous->maps[MAP_REPLIES], err))
 		return -1;
-	if (sizes->sessions != program_sizes(previous).sessions) {
+	if (!session_room_equal(sizes->sessions, program_sizes(previous).sessions)) {
 		config->old_nat = previous->config.nat;
 		return program_inherit_pair(program, MAP_OLD_SESSIONS,
 					    &previous->maps[MAP_SESSIONS], err)
@@ -264,16 +292,59 @@ static int program_fit_nat(struct program *program, const struct program *previo
 	return program_inherit_pair(program, MAP_SESSIONS, &previous->maps[MAP_SESSIONS], err);
 }
 
-static int program_inherit(struct program *program, const struct program *previous,
-			   const struct program_sizes *sizes, struct error *err)
+static int program_leave_flows(struct program *program, const struct program *previous,
+			       bool rekeying, struct error *err)
 {
 	struct hb_config *config = &program->config;
 
+	config->old_buckets = previous->config.buckets;
+	config->old_flows_id = previous->config.flows_id;
+	config->old_flow_secret = previous->config.flow_secret;
+	config->rekeying = rekeying;
+	return program_inherit_map(program, MAP_OLD_FLOWS, previous->maps[MAP_FLOWS], err)
+		       ?: program_create_flows(program, err);
+}
+
+static int program_keep_flows(struct program *program, const struct program *previous,
+			      const struct program_sizes *sizes, struct error *err)
+{
+	struct hb_config *config = &program->config;
+
+	config->flows_id = previous->config.flows_id;
+	if ((previous->maps[MAP_SEQS] >= 0 &&
+	     program_inherit_map(program, MAP_SEQS, previous->maps[MAP_SEQS], err)) ||
+	    (sizes->sync &&
+	     program_inherit_map(program, MAP_NOTES, previous->maps[MAP_NOTES], err)))
+		return -1;
+	if (sizes->keep_old_flows) {
+		config->old_buckets = previous->config.old_buckets;
+		config->old_flows_id = previous->config.old_flows_id;
+		config->old_flow_secret = previous->config.old_flow_secret;
+		config->rekeying = previous->config.rekeying;
+		if (program_inherit_map(program, MAP_OLD_FLOWS, previous->maps[MAP_OLD_FLOWS], err))
+			return -1;
+	}
+	return program_inherit_map(program, MAP_FLOWS, previous->maps[MAP_FLOWS], err);
+}
+
+static int program_inherit(struct program *program, const struct program *previous,
+			   const struct program_sizes *sizes, struct error *err)
+{
+	const bool rekeying = program_needs_rekeying(previous, sizes);
+	struct hb_config *config = &program->config;
+
 	config->secret = previous->config.secret;
+	if (!rekeying)
+		config->flow_secret = previous->config.flow_secret;
 	for (int map = 0; map < MAP_SERVICE_MAP; map++)
 		if (previous->maps[map] >= 0 &&
 		    program_inherit_map(program, map, previous->maps[map], err))
 			return -1;
+	if (sizes->sync && !rekeying) {
+		config->incarnation = previous->config.incarnation;
+		if (program_inherit_map(program, MAP_CHANGES, previous->maps[MAP_CHANGES], err))
+			return -1;
+	}
 	/* Then the two have all maps in common, and the one that is attached can stay there. */
 	if (previous->has_service_map && program_has_sizes(previous, sizes)) {
 		config->serial = previous->config.serial;
@@ -282,23 +353,9 @@ static int program_inherit(struct program *program, const struct program *previo
 					err))
 			return -1;
 	}
-	if (config->buckets != previous->config.buckets) {
-		config->old_buckets = previous->config.buckets;
-		config->old_flows_id = previous->config.flows_id;
-		return program_inherit_map(program, MAP_OLD_FLOWS, previous->maps[MAP_FLOWS], err)
-			       ?: program_create_flows(program, err);
-	}
-	config->flows_id = previous->config.flows_id;
-	if (previous->maps[MAP_SEQS] >= 0 &&
-	    program_inherit_map(program, MAP_SEQS, previous->maps[MAP_SEQS], err))
-		return -1;
-	if (sizes->keep_old_flows) {
-		config->old_buckets = previous->config.old_buckets;
-		config->old_flows_id = previous->config.old_flows_id;
-		if (program_inherit_map(program, MAP_OLD_FLOWS, previous->maps[MAP_OLD_FLOWS], err))
-			return -1;
-	}
-	return program_inherit_map(program, MAP_FLOWS, previous->maps[MAP_FLOWS], err);
+	return rekeying || config->buckets != previous->config.buckets
+		       ? program_leave_flows(program, previous, rekeying, err)
+		       : program_keep_flows(program, previous, sizes, err);
 }
 
 int service_map_create(uint32_t slots, struct error *err)
@@ -349,7 +406,13 @@ static int program_load_object(struct program *program, const struct program *pr
 	program->config.buckets = sizes->buckets;
 	program->config.service_map_mask = hb_service_map_mask(sizes->service_map_slots);
 	randombytes_buf(&program->config.secret, sizeof(program->config.secret));
+	program->config.flow_secret = sizes->sync ? sizes->flow_secret : program->config.secret;
 	program->config.serial = randombytes_random();
+	if (sizes->sync) {
+		program->config.incarnation = randombytes_uniform(UINT32_MAX) + 1;
+		bpf_map__set_max_entries(object->maps.hb_notes, sizes->buckets / 2);
+		bpf_map__set_max_entries(object->maps.hb_changes, CHANGES_SIZE / HB_LINE_CHANGES);
+	}
 	bpf_map__set_max_entries(object->maps.hb_seqs, sizes->buckets / 2);
 	bpf_map__set_max_entries(object->maps.hb_handshakes, HB_HANDSHAKES_MAX);
 	bpf_map__set_max_entries(object->maps.hb_datagrams, HB_DATAGRAMS_MAX);

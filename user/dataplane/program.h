@@ -29,6 +29,8 @@
 	X(CAPTURED, hb_captured)         \
 	X(SERVICE_MAP, hb_service_map)   \
 	X(SEQS, hb_seqs)                 \
+	X(NOTES, hb_notes)               \
+	X(CHANGES, hb_changes)           \
 	X(REPLIES, hb_replies)           \
 	X(DETOURS, hb_detours)           \
 	X(FLOWS, hb_flows)               \
@@ -47,6 +49,7 @@ enum program_map {
 struct flow_table {
 	struct hb_flow_set *sets;
 	uint32_t buckets; /* 0 if there is no such table */
+	struct hb_note_set *notes; /* only under sync, and never for the old table */
 };
 
 struct program {
@@ -61,17 +64,29 @@ struct program {
 	struct flow_table old_flows;
 	struct session_table sessions;
 	struct session_table old_sessions;
+	uint8_t *changes; /* only under sync */
 };
 
 struct program_sizes {
 	uint32_t buckets;
 	uint32_t service_map_slots;
-	bool keep_old_flows; /* only if `buckets` stays as it is */
-	uint32_t sessions; /* from session_table_round(); 0 for no NAT */
+	bool sync;
+	struct hb_key flow_secret; /* only under sync */
+	bool keep_old_flows; /* only if the flow table stays */
+	struct session_room sessions;
 	bool keep_old_sessions; /* likewise */
 	bool adopt_old_sessions; /* only if it changes: the caller will copy them to the new table
 				  */
 };
+
+static inline bool flow_set_is_empty(const struct hb_flow_set *set)
+{
+	uint64_t any = 0;
+
+	for (int i = 0; i < HB_SET_ENTRIES; i++)
+		any |= set->entries[i];
+	return !any;
+}
 
 /* With no maps and no settings. */
 struct program *program_new(void);
@@ -82,8 +97,8 @@ struct program *program_adopt(uint32_t id, struct error *err);
 /* Opens the flow tables that the settings name. */
 int program_open_flows(struct program *program, struct error *err);
 /*
- * Takes over the maps that `previous`, which may be null, has. If `buckets` differs from its, its
- * flow table becomes the old one; and so for `sessions`.
+ * Takes over the maps that `previous`, which may be null, has. If `buckets` differs from its, or it
+ * needs rekeying, its flow table becomes the old one; and so for `sessions`.
  */
 struct program *program_load(const struct program *previous, const struct program_sizes *sizes,
 			     struct error *err);
@@ -96,6 +111,8 @@ int service_map_create(uint32_t slots, struct error *err);
 
 struct program_sizes program_sizes(const struct program *program);
 bool program_has_sizes(const struct program *program, const struct program_sizes *sizes);
+/* Whether its flow table lacks the notes or the secret that those call for. */
+bool program_needs_rekeying(const struct program *program, const struct program_sizes *sizes);
 int program_xdp_fd(const struct program *program);
 /* One of the detour's, which are loaded only for NAT. */
 int program_tc_fd(const struct program *program, const char *name);

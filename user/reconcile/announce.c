@@ -8,17 +8,6 @@
 
 #define NOTED_VIPS_MAX 20
 
-static bool applied_is_linked(const struct applied_state *applied)
-{
-	array_for_each(interface, &applied->interfaces) {
-		const struct link *link = links_find(&applied->net.links, interface->name);
-
-		if (interface->state == INTERFACE_ATTACHED && link && link->carrier)
-			return true;
-	}
-	return false;
-}
-
 /* What the last daemon announced stays so, with no wait and no flap. */
 static struct readiness readiness_recall(const struct announced_routes *routes)
 {
@@ -90,8 +79,9 @@ void announce_sync(struct netlink *netlink, struct applied_state *applied,
 	struct readiness recalled = readiness_recall(&present);
 	const struct readiness *before = published ? &published->readiness : &recalled;
 
-	applied->readiness = readiness_judge(before, applied->model, &applied->plan,
-					     &applied->services, applied_is_linked(applied));
+	applied->readiness =
+		readiness_judge(before, applied->model, &applied->plan, &applied->services,
+				applied_is_linked(applied), applied->net.fetching);
 	if (table) {
 		readiness_note(before, &applied->readiness);
 		failed |= routes_sync(netlink, &present, table, &applied->readiness, &err);

@@ -53,3 +53,17 @@ static inline uint32_t applied_backend_open_flows(const struct applied_backend *
 {
 	return backend->planned->keeps ? counts->open[backend->planned->id] : 0;
 }
+
+/* Of those, the ones that are known only from peers. */
+static inline uint32_t applied_backend_peer_flows(const struct applied_backend *backend,
+						  const struct flow_counts *counts)
+{
+	return backend->planned->keeps ? counts->foreign[backend->planned->id] : 0;
+}
+
+static inline uint32_t applied_backend_own_flows(const struct applied_backend *backend,
+						 const struct flow_counts *counts)
+{
+	return applied_backend_open_flows(backend, counts) -
+	       applied_backend_peer_flows(backend, counts);
+}

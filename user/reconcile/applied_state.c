@@ -62,6 +62,17 @@ bool applied_is_attached(const struct applied_state *applied)
 	return false;
 }
 
+bool applied_is_linked(const struct applied_state *applied)
+{
+	array_for_each(interface, &applied->interfaces) {
+		const struct link *link = links_find(&applied->net.links, interface->name);
+
+		if (interface->state == INTERFACE_ATTACHED && link && link->carrier)
+			return true;
+	}
+	return false;
+}
+
 void applied_add_problem(struct applied_state *applied, bool general, char *line)
 {
 	json_object_set_new(applied->problems, line, json_boolean(general));

@@ -30,6 +30,8 @@ struct applied_state *applied_new(const struct model *model);
 /* `model` is a copy of `from`'s. The services, readiness and problems are left to the caller. */
 struct applied_state *applied_derive(const struct applied_state *from, const struct model *model);
 bool applied_is_attached(const struct applied_state *applied);
+/* Whether some interface has the program and a carrier. */
+bool applied_is_linked(const struct applied_state *applied);
 /* Takes over `line`. */
 void applied_add_problem(struct applied_state *applied, bool general, char *line);
 /* `stuck` are those that could not be turned off. */

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "dataplane/sizing.h"
 #include "reconcile/announce.h"
 #include "reconcile/failover.h"
 #include "reconcile/nat/detour_needs.h"
@@ -210,6 +211,26 @@ static json_t *problems_new(const struct applied_state *before, const struct app
 	return lines;
 }
 
+static void applied_find_deferrals(struct applied_state *applied, const struct dataplane *dataplane)
+{
+	if (sizing_defers_rekeying(dataplane, &applied->plan))
+		applied_add_problem(
+			applied, true,
+			mem_format("sync: its key takes effect once the silent flows in an "
+				   "earlier flow table have sent a packet, or expired"));
+	if (sizing_defers_resize(dataplane, &applied->plan))
+		applied_add_problem(applied, true,
+				    mem_format("flows: %u takes effect once the last flows have "
+					       "left the table of two sizes ago",
+					       applied->plan.flows));
+	if (sizing_defers_session_resize(dataplane, &applied->plan))
+		applied_add_problem(
+			applied, true,
+			mem_format("nat.sessions: %u takes effect once the last sessions "
+				   "have left the table of two sizes ago",
+				   applied->plan.nat.sessions));
+}
+
 static void commit_publish(struct commit *commit)
 {
 	struct applied_state *applied = commit->applied;
@@ -222,17 +243,7 @@ static void commit_publish(struct commit *commit)
 	announce_sync(commit->reconciler->netlink, applied, pass_previous_config(pass),
 		      commit->published);
 	applied_find_problems(applied);
-	if (dataplane_defers_resize(commit->dataplane, &applied->plan))
-		applied_add_problem(applied, true,
-				    mem_format("flows: %u takes effect once the last flows have "
-					       "left the table of two sizes ago",
-					       applied->plan.flows));
-	if (dataplane_defers_session_resize(commit->dataplane, &applied->plan))
-		applied_add_problem(
-			applied, true,
-			mem_format("nat.sessions: %u takes effect once the last sessions "
-				   "have left the table of two sizes ago",
-				   applied->plan.nat.sessions));
+	applied_find_deferrals(applied, commit->dataplane);
 	if (*commit->reconciler->store_error.text && !pass->store)
 		applied_add_problem(
 			applied, true,
@@ -277,6 +288,8 @@ int commit_run(struct pass *pass)
 		commit.detour_grows = detour_needs_exceed(&commit.detour_needs, pass->published);
 	}
 	result = commit_approach(&commit) ?: commit_under_lock(&commit);
+	if (!result)
+		dataplane_pass_on_flows(dataplane);
 	if (!result && dataplane_remove_tables(dataplane, &pass->applied->plan, &err))
 		event_note("problem", NULL,
 			   "cannot remove the tables of services that are gone: %s", err.text);

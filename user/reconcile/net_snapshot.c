@@ -142,6 +142,17 @@ static void net_snapshot_add_lacked_sources(struct net_snapshot *net, const stru
 		array_push(&net->vips)->destination = *source;
 }
 
+/* The daemon's sockets are in no VRF. */
+static void net_snapshot_route_peers(struct net_snapshot *net, struct netlink *netlink,
+				     const struct config *config)
+{
+	array_for_each(peer, &config->sync_peers)
+		array_push(&net->peers)->destination = *peer;
+	nexthops_route(netlink, &(struct route_policy){ .vrfs = { &(uint32_t){ 0 }, 1 } },
+		       &net->peers, NULL);
+	nexthops_avoid_vips(net, &net->peers);
+}
+
 static int net_snapshot_read_gateways(struct net_snapshot *net, struct netlink *netlink,
 				      const struct net_snapshot *previous, struct error *err)
 {
@@ -185,6 +196,7 @@ int net_snapshot_take(struct net_snapshot *net, struct netlink *netlink, const s
 				 same_routes ? &previous->multipath : NULL, &previous->backends);
 	net_snapshot_route_dummy_dsts(net, netlink);
 	nexthops_avoid_vips(net, &net->dummy_dsts);
+	net_snapshot_route_peers(net, netlink, &model->running);
 	if (config_uses_nat(&model->running) &&
 	    net_snapshot_read_gateways(net, netlink, previous, err))
 		return -1;
@@ -207,6 +219,8 @@ void net_snapshot_free(struct net_snapshot *net)
 	free(net->dead_ends.items);
 	free(net->dummy_dsts.items);
 	free(net->gateways.items);
+	free(net->peers.items);
+	free(net->shared_sources.items);
 }
 
 bool net_snapshot_has_address(const struct net_snapshot *net, const struct hb_addr *wanted)

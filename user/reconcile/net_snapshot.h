@@ -6,6 +6,7 @@
 #include "net/pmtu.h"
 #include "reconcile/vip/vip_link.h"
 #include "state/model.h"
+#include "sync/setup.h"
 #include "util/port_set.h"
 
 struct net_snapshot {
@@ -24,6 +25,11 @@ struct net_snapshot {
 	/* One for each family, for checks and for NAT to this host across families. */
 	struct nexthops dummy_dsts;
 	struct nexthops gateways; /* those with a gateway, and its last known MAC; only under NAT */
+	struct nexthops peers; /* all that `sync` lists */
+	/* The rest is from sync_setup.h. */
+	struct sync_setup sync;
+	ARRAY(struct hb_addr) shared_sources; /* of `nat.source`, those that a peer has too */
+	bool fetching; /* as in struct sync_status */
 };
 
 /* Waits briefly for the next hops that `previous` lacks, so that a new backend loses no packet. */

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "reconcile/reconciler.h"
+#include "sync/status.h"
 
 struct pass {
 	struct reconciler *reconciler;
@@ -11,6 +12,7 @@ struct pass {
 	const struct model *previous; /* what ran last; null on a first start */
 	const struct applied_state *published; /* what `model` is a copy from; null at start */
 	struct pmtus pmtus;
+	const struct sync_status *sync; /* null until sync runs */
 	bool has_changes;
 	bool store; /* health is not stored, so a full disk cannot hold up a failover */
 	bool dry_run;

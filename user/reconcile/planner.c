@@ -206,6 +206,10 @@ void planner_make(struct plan *plan, const struct model *model, const struct net
 
 	table_key_derive(model->running.hash_key.items, &key);
 	*plan = (struct plan){ .flows = model->running.flows };
+	if (model->running.sync_peers.count)
+		plan->sync = net->sync.runs ? SYNC_ON : SYNC_AS_IT_IS;
+	if (net->sync.runs)
+		plan->flow_secret = sync_key_flow_secret(&net->sync.group.key);
 	if (config_uses_nat(&model->running))
 		plan->nat = (struct plan_nat){ model->running.nat_sessions,
 					       .client_mtu = client_path_mtu(net, &model->running),

@@ -10,6 +10,7 @@ const char *const vip_reasons[] = {
 	[VIP_UNREACHABLE] = "there is no way to any backend",
 	[VIP_EMPTY] = "there are no backends",
 	[VIP_STARTING] = "the first health checks are under way",
+	[VIP_FETCHING] = "it is fetching its peers' flows",
 	[VIP_SHORTAGE] = "too few backends are healthy",
 	[VIP_HELD_DOWN] = "it has recovered, and is held down against flapping",
 	[VIP_NO_LINK] = "no interface has both the program and a carrier",
@@ -84,7 +85,8 @@ static enum vip_state balancer_state(const struct readiness *readiness, bool was
 
 	array_for_each(vip, &readiness->vips) {
 		best = MIN(best, vip->state);
-		if (vip->state != VIP_EMPTY && !(was_ready && vip->state == VIP_STARTING))
+		if (vip->state != VIP_EMPTY &&
+		    !(was_ready && (vip->state == VIP_STARTING || vip->state == VIP_FETCHING)))
 			worst = MAX(worst, vip->state);
 	}
 	return worst ?: best;
@@ -92,7 +94,7 @@ static enum vip_state balancer_state(const struct readiness *readiness, bool was
 
 struct readiness readiness_judge(const struct readiness *before, const struct model *model,
 				 const struct plan *plan, const struct applied_services *services,
-				 bool linked)
+				 bool linked, bool fetching)
 {
 	enum vip_state whole = linked ? VIP_READY : VIP_NO_LINK;
 	struct readiness readiness = { .state = VIP_READY };
@@ -104,9 +106,16 @@ struct readiness readiness_judge(const struct readiness *before, const struct mo
 			*array_push(&readiness.vips) =
 				(struct vip_readiness){ vip->address, .state = whole ?: VIP_EMPTY };
 	vips_judge_services(&readiness, before, services);
-	array_for_each(vip, &readiness.vips)
-		vip_hold_down(vip, addr_search(&before->vips, address, &vip->address),
-			      model->running.hold_down_ms, &readiness.due_ms);
+	array_for_each(vip, &readiness.vips) {
+		const struct vip_readiness *earlier =
+			addr_search(&before->vips, address, &vip->address);
+
+		vip_hold_down(vip, earlier, model->running.hold_down_ms, &readiness.due_ms);
+		/* That keeps it from joining, but does not make it leave. */
+		if (fetching && vip->state == VIP_READY &&
+		    !(earlier && earlier->state == VIP_READY))
+			vip->state = VIP_FETCHING;
+	}
 	readiness.state = whole
 				  ?: balancer_state(&readiness, before->vips.count &&
 									before->state == VIP_READY);

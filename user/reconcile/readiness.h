@@ -10,6 +10,7 @@ enum vip_state {
 	VIP_UNREACHABLE,
 	VIP_EMPTY,
 	VIP_STARTING,
+	VIP_FETCHING,
 	VIP_SHORTAGE,
 	VIP_HELD_DOWN,
 	VIP_NO_LINK,
@@ -31,7 +32,7 @@ struct readiness {
 
 extern const char *const vip_reasons[];
 
-/* `linked`: some interface has the program and a carrier. */
+/* `linked`: some interface has the program and a carrier. `fetching`: flows, from peers. */
 struct readiness readiness_judge(const struct readiness *before, const struct model *model,
 				 const struct plan *plan, const struct applied_services *services,
-				 bool linked);
+				 bool linked, bool fetching);

@@ -9,12 +9,15 @@
 #include "config/service_check.h"
 #include "dataplane/inspect.h"
 #include "dataplane/nat/sources.h"
+#include "dataplane/sizing.h"
 #include "net/neighbours.h"
 #include "reconcile/commit.h"
 #include "reconcile/forecast.h"
 #include "reconcile/nat/port_reservation.h"
 #include "reconcile/planner.h"
+#include "reconcile/sync_setup.h"
 #include "reconcile/table_build.h"
+#include "reconcile/vip/vip_leader.h"
 #include "reconcile/vip/vip_survey.h"
 #include "util/host_memory.h"
 
@@ -61,7 +64,8 @@ static int pass_check(struct pass *pass)
 	pass_keep_sources(pass);
 	if (net_snapshot_take(net, netlink, pass->model, before, pass->same_routes, &pass->err) ||
 	    interfaces_check(&pass->reconciler->interfaces, config, previous, &net->links,
-			     &pass->err))
+			     &pass->err) ||
+	    sync_setup_make(pass))
 		return -1;
 	array_for_each(service, &config->services) {
 		const struct service *earlier =
@@ -90,12 +94,13 @@ static int pass_check_memory(struct pass *pass)
 	const struct dataplane *dataplane = pass->reconciler->dataplane;
 	const struct plan *published = pass->published ? &pass->published->plan : NULL;
 	const struct plan *plan = &pass->applied->plan;
-	uint64_t flows = published && published->flows == plan->flows
+	uint64_t flows = published && published->flows == plan->flows &&
+					 !sizing_defers_rekeying(dataplane, plan)
 				 ? 0
-				 : dataplane_flow_bytes(dataplane, plan);
+				 : sizing_flow_bytes(dataplane, plan);
 	/* A program that has been taken over has its tables. */
 	uint64_t tables = published || !dataplane->program ? table_build_bytes(plan, published) : 0;
-	uint64_t sessions = dataplane_session_bytes(dataplane, plan);
+	uint64_t sessions = sizing_session_bytes(dataplane, plan);
 	uint64_t wanted = flows + tables + sessions;
 	const char *what = "the new tables";
 	const char *setting = "table_size, or change fewer services at once";
@@ -170,6 +175,36 @@ static void vip_recall(void *vips, const struct hb_addr *address)
 		vip->verdict.answers |= addr_equal(&vip->address, address);
 }
 
+/* Until the peers' flows are here, `announce.arp: on` answers only where nobody else does. */
+static void pass_hold_firm_vips(const struct pass *pass)
+{
+	array_for_each(vip, &pass->applied->net.vip_links) {
+		const struct vip_link *before =
+			pass->published ? addr_search(&pass->published->net.vip_links, address,
+						      &vip->address)
+					: NULL;
+
+		if (vip->role == VIP_ROLE_FIRM && !vip->verdict.answers &&
+		    !(before && before->role == VIP_ROLE_FIRM))
+			vip->role = VIP_ROLE_CANDIDATE;
+	}
+}
+
+static int pass_follow_leader(struct pass *pass)
+{
+	const struct net_snapshot *net = &pass->applied->net;
+	struct vip_link *leader = vip_leader_find(net, &pass->model->running);
+
+	if (!leader)
+		return 0;
+	if (vip_guard_decide(pass->reconciler->vip_guard, &(struct vip_links){ leader, 1 },
+			     &pass->err))
+		return -1;
+	if (!leader->verdict.answers)
+		vip_leader_hold_followers(net, &pass->model->running, leader);
+	return 0;
+}
+
 static int pass_plan_answers(struct pass *pass)
 {
 	const struct reconciler *reconciler = pass->reconciler;
@@ -179,7 +214,10 @@ static int pass_plan_answers(struct pass *pass)
 		   pass->detach);
 	if (!pass->published && net->vip_links.count)
 		inspect_answered_vips(reconciler->dataplane, vip_recall, &net->vip_links);
-	if (vip_guard_decide(reconciler->vip_guard, &net->vip_links, &pass->err))
+	if (net->fetching)
+		pass_hold_firm_vips(pass);
+	if (pass_follow_leader(pass) ||
+	    vip_guard_decide(reconciler->vip_guard, &net->vip_links, &pass->err))
 		return -1;
 	planner_add_answers(&pass->applied->plan, net);
 	return 0;
@@ -288,7 +326,8 @@ static void pass_go_back(const struct pass *failed)
 			     .model = model_copy(published->model),
 			     .previous = published->model,
 			     .published = published,
-			     .pmtus = failed->pmtus };
+			     .pmtus = failed->pmtus,
+			     .sync = failed->sync };
 
 	pass_try(&back);
 	json_decref(back.offloads);

@@ -6,6 +6,7 @@
 #include "net/multicast.h"
 #include "reconcile/nat/gateways.h"
 #include "reconcile/nat/detour_needs.h"
+#include "reconcile/sync_setup.h"
 
 struct upkeep {
 	struct pass *pass;
@@ -129,12 +130,17 @@ static void upkeep_sort_probes(struct upkeep *upkeep)
 	probe_plan_sort(&upkeep->publication.probes);
 }
 
+static void upkeep_list_ways(struct upkeep *upkeep)
+{
+	sync_setup_add_ways(&upkeep->pass->applied->net, &upkeep->pass->model->running);
+}
+
 struct publication upkeep_run(struct pass *pass, void (*between)(void *context), void *context)
 {
 	static void (*const parts[])(struct upkeep *) = {
 		upkeep_plan_probes,   upkeep_sort_probes,     upkeep_tend_groups,
 		upkeep_tend_offloads, upkeep_follow_gateways, upkeep_tend_links,
-		upkeep_tend_detour
+		upkeep_tend_detour,   upkeep_list_ways
 	};
 	struct upkeep upkeep = { .pass = pass };
 

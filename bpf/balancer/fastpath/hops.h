@@ -60,7 +60,7 @@ static __always_inline __u32 fastpath_hops_track(const struct segment *segment, 
 static __always_inline int fastpath_hops(struct xdp_md *ctx, __u32 service,
 					 const struct segment *segment, __u32 extent)
 {
-	__u64 hash = segment_hash(segment);
+	__u64 hash = segment_hash(&config.flow_secret, segment);
 	struct choice choice;
 	const struct hb_hop_list *hops =
 		table_find_hops_whole(service & HB_LISTED_ID, &segment->tuple, &choice.slot);

@@ -31,7 +31,7 @@ static __always_inline bool express_is_reply(const struct hb_session *session, _
 					     const struct hb_tuple *tuple)
 {
 	const __u32 flags = HB_SESSION_UDP | HB_SESSION_ANSWERED | HB_SESSION_ESTABLISHED |
-			    HB_SESSION_RESET | HB_SESSION_PROXY_DUE;
+			    HB_SESSION_RESET | HB_SESSION_PROXY_DUE | HB_SESSION_FOREIGN;
 	const __u32 traits = tuple->ipv6 ? HB_SESSION_BACKEND_IPV6 : 0;
 
 	return (word & flags) == (HB_SESSION_ANSWERED | HB_SESSION_ESTABLISHED |
@@ -158,7 +158,7 @@ static __always_inline int express_request(struct xdp_md *ctx, __u64 tags, __u32
 	if (unlikely(!eth))
 		return FASTPATH_DECLINED;
 	segment = segment_read(eth + 1, protocol, ipv6);
-	hash = segment_hash(&segment) | 1;
+	hash = segment_hash(&config.secret, &segment) | 1;
 	request = express_find_request(hash);
 	if (unlikely(!request))
 		return FASTPATH_DECLINED;

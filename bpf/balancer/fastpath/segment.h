@@ -23,9 +23,10 @@ static __always_inline struct segment segment_read(void *ip, __u32 protocol, boo
 				 ip_length(ip, ipv6) };
 }
 
-static __always_inline __u64 segment_hash(const struct segment *segment)
+static __always_inline __u64 segment_hash(const volatile struct hb_key *secret,
+					  const struct segment *segment)
 {
-	__u64 hash = hb_hash_tuple(&config.secret, &segment->tuple);
+	__u64 hash = hb_hash_tuple(secret, &segment->tuple);
 
 	/* Or the compiler puts the sums off, and keeps all their terms on the stack. */
 	opaque(hash);

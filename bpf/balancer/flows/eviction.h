@@ -8,18 +8,7 @@
 
 #include "balancer/counters.h"
 #include "balancer/flows/table.h"
-
-enum flow_class {
-	CLASS_SINGLE, /* one packet, or only SYNs */
-	CLASS_CLOSED,
-	CLASS_BARE, /* young, with no data; or young UDP */
-	CLASS_IDLE, /* for five minutes */
-	CLASS_YOUNG, /* with data */
-	CLASS_LASTING, /* established, with no data; or established UDP */
-	CLASS_ESTABLISHED, /* with data; it never gives way */
-	CLASS_EXPIRED,
-	CLASS_EXCEPTION, /* added to one of those, if the table may disagree with the entry */
-};
+#include "flow_class.h"
 
 /* The weight of the closed is their count. A few may be half-closed; many are mostly gone. */
 #define CLASS_WEIGHTS                                                                   \
@@ -40,20 +29,6 @@ enum flow_class {
 
 /* A set fills from the start of each bucket, so the last few of a class are its latest comers. */
 #define LATECOMERS 4
-
-#define CLASS_OF(state, without_data, with_data)              \
-	((__u64)CLASS_##without_data << 4 * HB_FLOW_##state | \
-	 (__u64)CLASS_##with_data << 4 * (8 + HB_FLOW_##state))
-#define STATE_CLASSES                                                                       \
-	(CLASS_OF(CLOSED, SINGLE, CLOSED) | CLASS_OF(STRAY, SINGLE, SINGLE) |               \
-	 CLASS_OF(OPENING, SINGLE, SINGLE) | CLASS_OF(YOUNG, BARE, YOUNG) |                 \
-	 CLASS_OF(ESTABLISHED, LASTING, ESTABLISHED) | CLASS_OF(UDP_ONCE, SINGLE, SINGLE) | \
-	 CLASS_OF(UDP_YOUNG, BARE, BARE) | CLASS_OF(UDP_ESTABLISHED, LASTING, LASTING))
-
-static __always_inline __u64 class_by_state(__u64 entry)
-{
-	return STATE_CLASSES >> (4 * hb_flow_state(entry) + 32 * (entry / HB_FLOW_DATA & 1)) & 7;
-}
 
 /* For an entry that may have expired, or is from before a move. Global, to be verified once. */
 __noinline int flow_class_aged(__u64 entry, __u32 now)

@@ -91,7 +91,8 @@ static __always_inline int log_flush(__u32 cpu)
 	struct hb_flow_log *log = bpf_map_lookup_percpu_elem(&hb_flow_logs, &(__u32){ 0 }, cpu);
 	int result = flood_is_recent() ? HB_FLUSH_FLOODED : 0;
 
-	if (!log)
+	/* Whatever a log has then is the last program's, and under its secret. */
+	if (!log || config.rekeying)
 		return result;
 	if (!log_lock(log))
 		return HB_FLUSH_BUSY;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "balancer/flows/eviction.h"
+#include "balancer/flows/note.h"
 #include "balancer/flows/state.h"
 
 #define UPDATE_TRIES 4
@@ -29,7 +30,7 @@ static __always_inline bool event_needs_seq(__u64 event, __u64 entry)
 __noinline __u64 flow_update(__u64 hash, __u64 event, __u32 service)
 {
 	struct place current = flow_find_current(hash);
-	struct place place = current.at || !config.old_buckets ? current : flow_find_old(hash);
+	struct place place = current.at || !flows_are_resizing() ? current : flow_find_old(hash);
 	__u64 entry = flow_inherit(place.entry, service);
 	const struct hb_backend *backend = backend_get(hb_flow_backend(entry));
 	__u32 now = clock_ticks();
@@ -50,10 +51,12 @@ __noinline __u64 flow_update(__u64 hash, __u64 event, __u32 service)
 	if (next.entry != place.entry &&
 	    !__sync_bool_compare_and_swap(place.at, place.entry, next.entry))
 		return (__u64)next.backend << UPDATE_BACKEND_SHIFT | UPDATE_RACED;
-	if (config.old_buckets && !current.at)
+	if (flows_are_resizing() && !current.at)
 		return (__u64)next.backend << UPDATE_BACKEND_SHIFT | (next.entry & UPDATE_ENTRY);
 	if (seq != seq_before && (kept = seq_at(hash, place.position)))
 		*kept = seq;
+	if (sync_is_on() && flow_has_news(place.entry, next.entry))
+		flow_note(hash, place.position);
 	return (__u64)next.backend << UPDATE_BACKEND_SHIFT;
 }
 
@@ -104,7 +107,9 @@ __noinline int flow_insert(__u64 hash, __u64 event, __u64 entry, int room)
 		return true;
 	if (!(event & HB_PACKET_UDP) && (seq = seq_at(hash, position)))
 		*seq = entry & HB_FLOW_REUSED ? 0 : seq_of_first(event);
-	if (config.old_buckets)
+	if (sync_is_on() && hb_flow_phase(entry))
+		flow_note(hash, position);
+	if (flows_are_resizing())
 		flow_forget_old(hash);
 	return false;
 }

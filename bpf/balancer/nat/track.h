@@ -2,6 +2,7 @@
 /* The stage that brings a session up to date. */
 #pragma once
 
+#include "balancer/flows/changes.h"
 #include "balancer/flows/state.h"
 #include "balancer/nat/sessions.h"
 #include "balancer/nat/tcp.h"
@@ -59,6 +60,7 @@ __noinline int stage_nat_track(struct xdp_md *ctx, struct packet_ctx *pkt)
 	struct nat_ctx *nat = nat_ctx_get(pkt);
 	__u32 awaited_seq;
 	__u32 client_seq;
+	__u32 before;
 	__u64 change;
 	__u64 clear;
 	__u64 set;
@@ -70,7 +72,7 @@ __noinline int stage_nat_track(struct xdp_md *ctx, struct packet_ctx *pkt)
 	change = nat_follow(pkt, nat);
 	session_store_seqs(nat, client_seq, awaited_seq);
 	set = (__u16)change;
-	clear = change >> 32;
+	clear = change >> 32 | HB_SESSION_FOREIGN;
 	if (set & HB_SESSION_ESTABLISHED && nat_is_tcp(nat))
 		handshake_note_completed(pkt->backend);
 	/*
@@ -84,7 +86,11 @@ __noinline int stage_nat_track(struct xdp_md *ctx, struct packet_ctx *pkt)
 		set |= hb_session_pack(nat->now, 0, 0);
 		clear |= hb_session_pack(~0, 0, 0);
 	}
+	before = nat->opened ? 0 : nat->session.word;
 	session_change(nat->place, &nat->session, set, clear);
+	if (sync_is_on() && before != (__u32)nat->session.word &&
+	    hb_session_is_shared(nat->session.word))
+		change_mark_session(nat->place - 1);
 	if (!pkt->is_reply)
 		request_renew(ctx, pkt, nat);
 	return STEP_NEXT;

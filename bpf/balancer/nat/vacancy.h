@@ -129,7 +129,8 @@ __noinline int vacancy_pick(const struct hb_path *path, __u32 try, __u32 start)
 	/* At random, some of a few ports would be missed. */
 	if (source->port_count * count <= VACANCY_TRIES)
 		random = (start + try) / count;
-	port = source->first_port - HB_NAT_PORT_MIN + random % source->port_count;
+	port = source->first_port - HB_NAT_PORT_MIN +
+	       random % source->port_count * (source->ports_skipped + 1);
 	return id << 16 | bpf_htons(HB_NAT_PORT_MIN + port % PORTS_FROM_MIN);
 }
 

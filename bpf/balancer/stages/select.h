@@ -26,7 +26,7 @@ __noinline int stage_select(struct packet_ctx *pkt)
 	if (!pkt)
 		return STEP_PASS;
 	tuple = packet_tuple(pkt);
-	pkt->hash = hb_hash_tuple(&config.secret, &tuple);
+	pkt->hash = hb_hash_tuple(&config.flow_secret, &tuple);
 	established = pkt->service & HB_LISTED_TRACKED
 			      ? flow_established(pkt->hash, pkt->event, pkt->service)
 			      : 0;

@@ -1,14 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """Routes for the VIPs, `ready`, and the configurations that the docs ship for routing daemons."""
 
-import shutil
 import signal
 import time
 
 import pytest
 
 from checking import checked, fail_checks, wait_all, wait_state
-from lab import HALBACH, LAN, VIP4, VIP6, VIPS, bgp, wait_for
+from lab import LAN, VIP4, VIP6, VIPS, bgp, wait_for
+from lab.pair import start_keepalived
 from scenario import (assert_unmoved, fingerprint, held_flows, is_answered, refusal, service,
                       write_config)
 
@@ -204,15 +204,7 @@ def test_the_keepalived_example(lab, vip):
     for balancer in lab.balancers:
         write_config(balancer, {"echo": service(lab.backends, vips=[vip])})
         balancer.start()
-        home = balancer.directory
-        command = f"{shutil.copy(HALBACH, home)} --socket {balancer.control_socket}"
-        (home / "keepalived.conf").write_text(
-            bgp.example("keepalived.conf", balancer).replace("/usr/sbin/halbach", command))
-        balancer.spawn("unshare", "--mount", "sh", "-c",
-                       # Its scripts cannot be run from a file system that is mounted noexec.
-                       f'mount --bind {home} {home} && mount -o remount,bind,exec {home} && "$@"',
-                       "sh", "keepalived", "--vrrp", "-nl", "-f", home / "keepalived.conf",
-                       "-p", home / "main.pid", "-r", home / "vrrp.pid", log="keepalived.log")
+        start_keepalived(balancer)
 
     def masters():
         return [each for each in lab.balancers if each.ip_json(f"address show to {shared}")]

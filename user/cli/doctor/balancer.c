@@ -261,6 +261,7 @@ void doctor_examine_balancer(const struct receiver_host *host, const json_t *sta
 			doctor_examine_nat_service(host, status, item, findings);
 	}
 	doctor_examine_nat_sources(status, findings);
+	doctor_examine_sync(status, findings);
 	json_array_foreach(json_object_get(status, "warnings"), i, item)
 		find_reported(findings, "status", "halbachd", json_string_value(item),
 			      mem_format("%s", ""));

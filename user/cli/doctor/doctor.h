@@ -38,6 +38,8 @@ void doctor_examine_balancer(const struct receiver_host *host, const json_t *sta
 /* The part of that which is about interfaces. Gives the greatest MTU that packets arrive with. */
 uint32_t doctor_examine_interfaces(const struct receiver_host *host, const json_t *status,
 				   json_t *findings);
+/* The part that is about other balancers. */
+void doctor_examine_sync(const json_t *status, json_t *findings);
 /* The parts that are about NAT. */
 void doctor_examine_nat_sources(const json_t *status, json_t *findings);
 void doctor_examine_nat_service(const struct receiver_host *host, const json_t *status,

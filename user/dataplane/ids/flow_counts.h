@@ -41,6 +41,7 @@ struct flow_counts {
 	uint32_t open[HB_BACKEND_IDS];
 	/* Or stray, or never opened. A half-closed one may be in use. */
 	uint32_t closed[HB_BACKEND_IDS];
+	uint32_t foreign[HB_BACKEND_IDS]; /* of the open ones, those known only from peers */
 	bool shared[HB_BACKEND_IDS]; /* some of the open ones may be another heir's */
 	struct handshake_counts handshakes[HB_BACKEND_IDS];
 	struct answer_counts udp[HB_BACKEND_IDS]; /* NAT sessions of the last half minute */

@@ -9,6 +9,7 @@
 /* What the former ids with one number have left. */
 struct estate {
 	uint32_t open;
+	uint32_t foreign;
 	uint32_t closed;
 	bool unsettled; /* one of them may still get flows */
 	bool has_heir;
@@ -101,6 +102,7 @@ static void heir_settle(const struct program *program, uint32_t id, struct estat
 	if (info->former || info->untracked & HB_SERVICE_TRACK_TCP)
 		return;
 	counts->open[id] += estate->open;
+	counts->foreign[id] += estate->foreign;
 	counts->closed[id] += estate->closed;
 	counts->shared[id] = estate->open;
 }
@@ -114,6 +116,7 @@ void heirs_settle(const struct program *program, struct flow_counts *counts)
 		if (!infos[id].former)
 			continue;
 		estates[infos[id].estate].open += counts->open[id];
+		estates[infos[id].estate].foreign += counts->foreign[id];
 		estates[infos[id].estate].closed += counts->closed[id];
 		estates[infos[id].estate].unsettled |= backend_service(program, id);
 	}

@@ -3,8 +3,6 @@
 
 #include <sys/param.h>
 
-#include "nat.h"
-
 #define NAT_PORTS_MIN 16384
 /* So the block ends below Linux's default range, to which the host may return under sessions. */
 #define NAT_PORTS_WANTED (32768 - HB_NAT_PORT_MIN)
@@ -54,4 +52,20 @@ struct port_set port_share_reserve(struct port_range range, const struct port_se
 	count = block_reserve(&bottom, host, false);
 	/* A block costs the host less where it takes in ports that are reserved already. */
 	return count < NAT_PORTS_WANTED && block_reserve(&top, host, true) > count ? top : bottom;
+}
+
+void port_share_divide(struct hb_nat_source *source, uint32_t rank, uint32_t balancers)
+{
+	const uint32_t all = UINT16_MAX + 1 - HB_NAT_PORT_MIN;
+	const uint32_t first = source->first_port - HB_NAT_PORT_MIN;
+	uint32_t step = balancers;
+	uint32_t passed;
+
+	/* So that a port has the same remainder after the run has wrapped. */
+	while (all % step)
+		step++;
+	passed = (rank + step - first % step) % step;
+	source->first_port = HB_NAT_PORT_MIN + (first + passed) % all;
+	source->port_count = (source->port_count + step - 1 - passed) / step;
+	source->ports_skipped = step - 1;
 }

@@ -50,6 +50,8 @@ static bool session_is_live(const struct sweep *sweep, const struct hb_session *
 	if (!backend_has_flows(sweep->program, id) || !globals->backend_info[id].nat ||
 	    hb_session_expired(session->word, &globals->backends[id], sweep->now))
 		return false;
+	if (session->word & HB_SESSION_FOREIGN)
+		return sweep->program->config.incarnation;
 	/* Its source may have been taken away for that, and each try would keep it there. */
 	return !session_is_ignored(session) ||
 	       !path_has_left_source(backend_live_path(sweep->program, id), session->source);
@@ -87,6 +89,15 @@ static void session_count_answer(struct flow_counts *counts, const struct hb_ses
 	}
 }
 
+/* A peer's session tells nothing about the routers, the handshakes or the answers here. */
+static void session_count_foreign(struct sweep *sweep, uint64_t word)
+{
+	const bool open = !hb_session_is_closed(word) && !hb_session_is_abandoned(word, sweep->now);
+
+	sweep->counts->open[hb_session_backend(word)] += open;
+	sweep->counts->foreign[hb_session_backend(word)] += open;
+}
+
 static void session_count(struct sweep *sweep, const struct hb_session *session)
 {
 	uint32_t id = hb_session_backend(session->word);
@@ -94,14 +105,18 @@ static void session_count(struct sweep *sweep, const struct hb_session *session)
 
 	sweep->named_sources[session->source] = true;
 	sweep->counts->sessions++;
-	/* The addresses of a SYN flood say nothing about the router that it came by. */
-	if (session->word & (HB_SESSION_UDP | HB_SESSION_ESTABLISHED))
-		client_sample_offer(&sweep->counts->clients, session, sweep->salt);
 	if (!hb_session_may_give_way(session->word, sweep->now, true)) {
 		sweep->counts->held_sessions++;
 		sweep->counts->held_ports[id][session->word & HB_SESSION_UDP] +=
-			session->source != 0;
+			session->source && !(session->word & HB_SESSION_FOREIGN);
 	}
+	if (session->word & HB_SESSION_FOREIGN) {
+		session_count_foreign(sweep, session->word);
+		return;
+	}
+	/* The addresses of a SYN flood say nothing about the router that it came by. */
+	if (session->word & (HB_SESSION_UDP | HB_SESSION_ESTABLISHED))
+		client_sample_offer(&sweep->counts->clients, session, sweep->salt);
 	session_count_answer(sweep->counts, session, age);
 	if (session->word & HB_SESSION_UDP)
 		sweep->counts->open[id]++;

@@ -10,12 +10,15 @@
 /* How full each map is at its capacity. Together they then take under 128 bytes a session. */
 #define SLOTS_PERCENT 85
 #define SESSIONS_PER_LINE 2
+/* Then about one in 100,000 sessions that have no choice of port finds no slot within reach. */
+#define ROOMY_SLOTS_PERCENT 50
 
-static struct hb_nat_table size_for(uint32_t sessions, uint32_t reach)
+static struct hb_nat_table size_for(struct session_room room, uint32_t reach)
 {
-	return (struct hb_nat_table){ .slots = sessions * UINT64_C(100) / SLOTS_PERCENT,
-				      .lines = howmany(sessions, SESSIONS_PER_LINE),
-				      .reach = reach };
+	return (struct hb_nat_table){ .slots = room.capacity * UINT64_C(100) /
+					       (room.roomy ? ROOMY_SLOTS_PERCENT : SLOTS_PERCENT),
+				      .lines = room.capacity / SESSIONS_PER_LINE,
+				      .reach = room.roomy ? HB_SESSION_REACH_MAX : reach };
 }
 
 static uint32_t table_lines(const struct hb_nat_table *size)
@@ -38,27 +41,29 @@ static size_t requests_size(const struct hb_nat_table *size)
 	return table_lines(size) * sizeof(struct hb_request_line);
 }
 
-uint32_t session_table_round(uint32_t sessions)
+struct session_room session_room_for(uint32_t sessions, bool roomy)
 {
-	return roundup(sessions, SESSIONS_PER_LINE);
+	return (struct session_room){ roundup(sessions, SESSIONS_PER_LINE), sessions && roomy };
 }
 
-uint32_t session_table_capacity(const struct hb_nat_table *size)
+struct session_room session_table_room(const struct hb_nat_table *size)
 {
-	return size->lines * SESSIONS_PER_LINE;
+	const struct session_room tight = { size->lines * SESSIONS_PER_LINE, .roomy = false };
+
+	return (struct session_room){ tight.capacity, size->slots > size_for(tight, 0).slots };
 }
 
-uint64_t session_table_bytes(uint32_t sessions)
+uint64_t session_table_bytes(struct session_room room)
 {
-	const struct hb_nat_table size = size_for(sessions, HB_SESSION_REACH);
+	const struct hb_nat_table size = size_for(room, HB_SESSION_REACH);
 
-	return sessions ? sessions_size(&size) + requests_size(&size) : 0;
+	return room.capacity ? sessions_size(&size) + requests_size(&size) : 0;
 }
 
-int session_table_create(struct hb_nat_table *size, uint32_t sessions, uint32_t reach, int *fds,
-			 struct error *err)
+int session_table_create(struct hb_nat_table *size, struct session_room room, uint32_t reach,
+			 int *fds, struct error *err)
 {
-	*size = size_for(sessions, reach);
+	*size = size_for(room, reach);
 	fds[0] = array_create("hb_sessions", sizeof(struct hb_session), session_table_slots(size),
 			      BPF_F_MMAPABLE, err);
 	if (fds[0] < 0)

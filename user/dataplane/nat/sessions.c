@@ -4,6 +4,8 @@
 #include <netinet/in.h>
 #include <string.h>
 
+#include "util/addr.h"
+
 #define REQUESTS_IN_REACH (HB_REQUEST_REACH * HB_LINE_REQUESTS)
 
 bool session_read(const struct hb_session *slot, struct hb_session *copy)
@@ -83,8 +85,9 @@ static struct hb_request *request_claim(const struct session_table *table, uint6
 	return NULL;
 }
 
-static bool table_find(const struct program *program, const struct session_table *table,
-		       const struct hb_tuple *tuple, struct hb_session *copy)
+static struct hb_session *table_find(const struct program *program,
+				     const struct session_table *table,
+				     const struct hb_tuple *tuple, struct hb_session *copy)
 {
 	const uint64_t hash = hb_request_hash(&program->config.secret, tuple);
 	const struct hb_request *request = request_find(table, hash, 0, 0);
@@ -97,13 +100,78 @@ static bool table_find(const struct program *program, const struct session_table
 				tuple->protocol == IPPROTO_UDP ? HB_SESSION_UDP : 0),
 		value >> 32, hb_request_source(value), .traits = ipv6 ? HB_SESSION_BACKEND_IPV6 : 0
 	};
+	struct hb_session *home;
 
+	if (!request)
+		return NULL;
 	memcpy(wanted.client, tuple->source, tuple->ipv6 ? sizeof(wanted.client) : sizeof(__be32));
-	for (int i = 0; request && i < (int)table->size.reach; i++)
-		if (session_read(session_home(program, table, &wanted) + i, copy) &&
-		    copy->inner_ports == wanted.inner_ports && session_hash(program, copy) == hash)
-			return true;
-	return false;
+	home = session_home(program, table, &wanted);
+	for (struct hb_session *slot = home; slot < home + table->size.reach; slot++)
+		if (session_read(slot, copy) && copy->inner_ports == wanted.inner_ports &&
+		    session_hash(program, copy) == hash)
+			return slot;
+	return NULL;
+}
+
+static bool sessions_share_replies(const struct program *program, const struct hb_session *a,
+				   const struct hb_session *b)
+{
+	const struct hb_backend_info *infos = program->globals->backend_info;
+	const struct hb_nat *nat = &program->globals->nat;
+
+	return a->inner_ports == b->inner_ports && !((a->word ^ b->word) & HB_SESSION_UDP) &&
+	       addr_equal(&infos[hb_session_backend(a->word)].key.address,
+			  &infos[hb_session_backend(b->word)].key.address) &&
+	       !memcmp(hb_session_source(a, nat), hb_session_source(b, nat),
+		       addr_size(&infos[hb_session_backend(a->word)].key.address));
+}
+
+static struct hb_session *table_find_replies(const struct program *program,
+					     const struct session_table *table,
+					     const struct hb_session *like, struct hb_session *copy)
+{
+	struct hb_session *home = table->sessions ? session_home(program, table, like) : NULL;
+
+	for (struct hb_session *slot = home; home && slot < home + table->size.reach; slot++)
+		if (slot->inner_ports == like->inner_ports && session_read(slot, copy) &&
+		    sessions_share_replies(program, like, copy))
+			return slot;
+	return NULL;
+}
+
+struct found_session session_find_like(const struct program *program, const struct hb_session *like,
+				       bool by_replies)
+{
+	const struct session_table *const tables[] = { &program->old_sessions, &program->sessions };
+	const struct hb_tuple request = hb_session_request(like, like->word);
+	struct found_session found = { .slot = NULL };
+
+	for (size_t i = 0; i < ARRAY_SIZE(tables) && !found.slot; i++) {
+		found.table = tables[i];
+		found.slot = by_replies ? table_find_replies(program, tables[i], like, &found.copy)
+					: table_find(program, tables[i], &request, &found.copy);
+	}
+	return found;
+}
+
+void session_clear_stamp(const struct program *program, const struct found_session *found)
+{
+	struct hb_request *request =
+		request_of(found->table, session_hash(program, &found->copy), &found->copy);
+	const __u64 value = request ? request->value : 0;
+
+	if (value & HB_REQUEST_STAMP)
+		__sync_bool_compare_and_swap(&request->value, value,
+					     value & ~(__u64)HB_REQUEST_STAMP);
+}
+
+void session_prefetch(const struct program *program, const struct hb_session *session)
+{
+	const struct hb_session *home = session_home(program, &program->sessions, session);
+
+	__builtin_prefetch(request_at(&program->sessions, session_hash(program, session), 0));
+	__builtin_prefetch(home);
+	__builtin_prefetch(home + 1);
 }
 
 bool session_find(const struct program *program, const struct hb_tuple *request,
@@ -152,13 +220,10 @@ static struct hb_session *slot_claim(const struct program *program,
 	return NULL;
 }
 
-/* With an entry, if it has one in the table that it is from. Gives its new slot, or null. */
-static struct hb_session *session_copy(const struct program *program,
-				       const struct session_table *from,
-				       const struct hb_session *session)
+struct hb_session *session_add(const struct program *program, const struct hb_session *session,
+			       bool listed)
 {
 	const uint64_t hash = session_hash(program, session);
-	const bool listed = request_of(from, hash, session);
 	struct hb_request *request = listed ? request_claim(&program->sessions, hash) : NULL;
 	struct hb_session *slot = request || !listed ? slot_claim(program, session) : NULL;
 
@@ -171,6 +236,15 @@ static struct hb_session *session_copy(const struct program *program,
 		__atomic_store_n(&request->hash, slot ? hash : 0, __ATOMIC_RELEASE);
 	}
 	return slot;
+}
+
+/* With an entry, if it has one in the table that it is from. */
+static struct hb_session *session_copy(const struct program *program,
+				       const struct session_table *from,
+				       const struct hb_session *session)
+{
+	return session_add(program, session,
+			   request_of(from, session_hash(program, session), session));
 }
 
 static void session_end_copy(const struct program *program, const struct hb_session *session)

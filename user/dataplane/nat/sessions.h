@@ -12,6 +12,24 @@ bool session_read(const struct hb_session *slot, struct hb_session *copy);
 bool session_find(const struct program *program, const struct hb_tuple *request,
 		  struct hb_session *copy);
 
+struct found_session {
+	struct hb_session *slot; /* null if there is none */
+	const struct session_table *table;
+	struct hb_session copy;
+};
+
+/* The session that has the same requests as that one, or the same replies. */
+struct found_session session_find_like(const struct program *program, const struct hb_session *like,
+				       bool by_replies);
+/* Begins to fetch what that and session_add() will read. */
+void session_prefetch(const struct program *program, const struct hb_session *session);
+/* To the new table, and if it is `listed` with an entry for its requests. Gives its slot, or null.
+ */
+struct hb_session *session_add(const struct program *program, const struct hb_session *session,
+			       bool listed);
+/* Has its next request look at the session. */
+void session_clear_stamp(const struct program *program, const struct found_session *found);
+
 /* These two take a copy from session_read(), and fail if a packet has changed the session since. */
 bool session_end(const struct program *program, const struct session_table *table,
 		 struct hb_session *slot, const struct hb_session *copy);

@@ -1,9 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "dataplane/nat/sources.h"
 
+#include <pthread.h>
 #include <string.h>
 
 #include "dataplane/ids/backends.h"
+
+#define REPRIEVE_SWEEPS 2
+
+/* Held to give out an id or to free one, since sync does so beside passes and sweeps. */
+static pthread_mutex_t naming = PTHREAD_MUTEX_INITIALIZER;
 
 /* The id that has the address, or 0. A free one has no address. */
 static uint32_t source_find(const struct hb_nat *nat, const struct hb_addr *address)
@@ -25,24 +31,43 @@ void nat_sources_forget(const struct program *program)
 	memset(program->globals->nat.sources, 0, sizeof(program->globals->nat.sources));
 }
 
+/* The id that has the source's address, or a free one that gets it; or 0. */
+static uint32_t source_enter(struct hb_nat *nat, const struct hb_nat_source *source, bool is_own)
+{
+	uint32_t id;
+
+	pthread_mutex_lock(&naming);
+	id = source_find(nat, &source->address) ?: source_find(nat, &(struct hb_addr){ 0 });
+	if (id) {
+		struct hb_nat_source *known = &nat->sources[id];
+		struct hb_nat_source entered = is_own || !known->address.family ? *source : *known;
+
+		entered.reprieve = is_own ? known->reprieve : REPRIEVE_SWEEPS;
+		if (memcmp(known, &entered, sizeof(entered)) != 0)
+			*known = entered;
+	}
+	pthread_mutex_unlock(&naming);
+	return id;
+}
+
+uint32_t nat_source_borrow(const struct program *program, const struct hb_addr *address)
+{
+	return source_enter(&program->globals->nat, &(struct hb_nat_source){ .address = *address },
+			    false);
+}
+
 int nat_sources_assign(const struct program *program, struct plan *plan, struct error *err)
 {
 	struct hb_nat *nat = &program->globals->nat;
 	uint8_t ids[HB_NAT_SOURCES];
 
 	for (size_t i = 0; i < plan->nat.sources.count; i++) {
-		const struct hb_nat_source *source = &plan->nat.sources.items[i];
-		uint32_t id = source_find(nat, &source->address)
-				      ?: source_find(nat, &(struct hb_addr){ 0 });
-
-		if (!id)
+		ids[i] = source_enter(nat, &plan->nat.sources.items[i], true);
+		if (!ids[i])
 			return error_set(err,
 					 "NAT would send from more than the limit of %d addresses; "
 					 "set nat.source",
 					 HB_NAT_SOURCES - 1);
-		if (memcmp(&nat->sources[id], source, sizeof(*source)) != 0)
-			nat->sources[id] = *source;
-		ids[i] = id;
 	}
 	array_for_each(service, &plan->services)
 		array_for_each(backend, &service->backends)
@@ -80,9 +105,14 @@ void nat_sources_free_unnamed(const struct program *program, bool *named)
 	struct hb_nat *nat = &program->globals->nat;
 
 	backends_survey(program, named);
-	for (uint32_t id = 1; id < HB_NAT_SOURCES; id++)
-		if (!named[id] && nat->sources[id].address.family)
+	pthread_mutex_lock(&naming);
+	for (uint32_t id = 1; id < HB_NAT_SOURCES; id++) {
+		if (named[id] || !nat->sources[id].address.family)
+			continue;
+		if (!nat->sources[id].reprieve--)
 			nat->sources[id] = (struct hb_nat_source){ 0 };
+	}
+	pthread_mutex_unlock(&naming);
 }
 
 void nat_publish(const struct program *program, const struct plan *plan)

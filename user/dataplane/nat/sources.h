@@ -7,6 +7,8 @@
 
 /* Gives each source of the plan's paths the id that it has, or a free one. */
 int nat_sources_assign(const struct program *program, struct plan *plan, struct error *err);
+/* The id for a peer's session that is about to be put in, or 0 if there is none left. */
+uint32_t nat_source_borrow(const struct program *program, const struct hb_addr *address);
 /* For a program without sessions. It has had no sweep to free the sources of earlier ones. */
 void nat_sources_forget(const struct program *program);
 /* Whether a path or a session had it at the last sweep. `program` may be null. */

@@ -35,6 +35,9 @@ static void sources_add(struct sources *sources, const struct net_snapshot *net,
 		source.first_port = last < UINT16_MAX ? last + 1 : HB_NAT_PORT_MIN;
 		source.port_count = port_share_count_nat(net->local_ports);
 	}
+	if (array_has(&net->shared_sources, address))
+		port_share_divide(&source, sync_group_rank(&net->sync.group),
+				  net->sync.group.peer_count + 1);
 	if (sources->count < ARRAY_SIZE(sources->items))
 		sources->items[sources->count++] = source;
 }

@@ -30,6 +30,7 @@ struct vip_link {
 	uint8_t mac[ETH_ALEN];
 	struct hb_addr source; /* to ask from; with family 0 if the link has none */
 	enum vip_role role;
+	bool follows; /* it has no role, since another balancer has its leader (vip_leader.h) */
 	bool cut_off; /* from every healthy backend of the VIP */
 	struct vip_verdict verdict;
 };

@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "api/warnings_sync.h"
+
+/* A change takes about this long to reach every balancer. */
+#define DISAGREEMENT_MS 10000
+#define LAG_MAX_MS 2000
+#define NO_ROOM_MEMORY_MS 60000
+
+#define warn(lines, format, ...) \
+	json_array_append_new(lines, json_sprintf("sync: " format, __VA_ARGS__))
+
+static bool has_lasted(int64_t since_ms)
+{
+	return since_ms && clock_ms() - since_ms >= DISAGREEMENT_MS;
+}
+
+static void warn_of_disagreement(json_t *lines, const struct peer_status *peer, const char *name)
+{
+	const size_t differing = json_array_size(peer->differing);
+	struct short_text others = { "" };
+
+	if (differing > 1)
+		snprintf(others.text, sizeof(others.text), " and of %zu more", differing - 1);
+	if (has_lasted(peer->differing_ms))
+		warn(lines,
+		     "peer %s has another fingerprint of service %s%s, or only one of the two has "
+		     "it; compare \"halbach status\" on both, and make each change on all "
+		     "balancers",
+		     name, json_string_value(json_array_get(peer->differing, 0)), others.text);
+	if (has_lasted(peer->unknown_ms))
+		warn(lines,
+		     "peer %s has flows to backend %s of service %s, which this balancer lacks, so "
+		     "a "
+		     "failover would break them; add it here, drained if it is to get no new ones",
+		     name, backend_key_text(&peer->unknown.key).text, peer->unknown.service);
+}
+
+static void warn_of_peer(json_t *lines, const struct peer_status *peer,
+			 const struct sync_group *group)
+{
+	const struct short_text name = addr_text(&peer->address);
+
+	if (peer->state == PEER_UNREACHABLE || peer->state == PEER_REFUSED)
+		warn(lines, "the new flows of peer %s are not known here: %s", name.text,
+		     peer->reason.text);
+	if (rose_within(peer->no_room_ms, NO_ROOM_MEMORY_MS))
+		warn(lines,
+		     "some flows of peer %s have found no room in the last minute, so a failover "
+		     "may "
+		     "break them; raise flows, or nat.sessions, to what all balancers carry "
+		     "together",
+		     name.text);
+	if (peer->state != PEER_SYNCED)
+		return;
+	if (peer->lag_ms > LAG_MAX_MS)
+		warn(lines,
+		     "the news of peer %s is seconds late, so a failover would break its latest "
+		     "flows; look for lost packets or a lack of CPU on both",
+		     name.text);
+	if (peer->other_secret)
+		warn(lines,
+		     "the flows of peer %s are not known here, as one of the two has yet to change "
+		     "its flow table for sync; \"halbach status\" there or here says why",
+		     name.text);
+	if (peer->intro.members != group->members)
+		warn(lines,
+		     "peer %s lists other balancers than this one does; give all the same "
+		     "sync.peers",
+		     name.text);
+	warn_of_disagreement(lines, peer, name.text);
+}
+
+/* Behind ECMP each has its own, and that is right. A VIP on a link shows that this is a pair. */
+static void warn_of_sources(json_t *lines, const struct applied_state *applied)
+{
+	const struct net_snapshot *net = &applied->net;
+
+	array_for_each(service, &applied->services) {
+		bool on_link = false;
+
+		if (service->config->forward != HB_FORWARD_NAT)
+			continue;
+		array_for_each(vip, &service->config->vips)
+			on_link |= addr_search(&net->vip_links, address, vip) != NULL;
+		array_for_each(backend, &service->planned->backends) {
+			const struct plan_path *path = &backend->path;
+
+			for (int i = 0; on_link && !(path->flags & HB_PATH_TO_HOST) &&
+					i < path->nat_source_count;
+			     i++) {
+				const struct hb_addr *source =
+					&applied->plan.nat.sources.items[path->nat_sources[i]]
+						 .address;
+
+				if (array_has(&net->shared_sources, source))
+					continue;
+				warn(lines,
+				     "service %s sends from %s, which no peer can take over, so a "
+				     "failover would break its flows; set nat.source to the same "
+				     "free "
+				     "address on both balancers",
+				     service->name, addr_text(source).text);
+				return;
+			}
+		}
+	}
+}
+
+void warnings_add_sync(json_t *lines, const struct snapshot *snapshot)
+{
+	const struct sync_status *status = snapshot->sync;
+
+	if (*snapshot->sync_error.text)
+		warn(lines, "%s", snapshot->sync_error.text);
+	if (!status)
+		return;
+	if (*status->listen_error.text)
+		warn(lines,
+		     "peers do not hear of this balancer's flows: %s; free it, or change sync.port",
+		     status->listen_error.text);
+	array_for_each(peer, &status->peers)
+		warn_of_peer(lines, peer, &snapshot->applied->net.sync.group);
+	if (status->peers.count == 1)
+		warn_of_sources(lines, snapshot->applied);
+}

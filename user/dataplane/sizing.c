@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "dataplane/sizing.h"
+
+#include <sys/param.h>
+
+#include "dataplane/nat/sessions.h"
+#include "dataplane/service_map_build.h"
+
+/* As if no earlier table were in the way. It leaves out the service map. `now` may be null. */
+static struct program_sizes sizes_wanted(const struct program *now, const struct plan *plan)
+{
+	const struct program_sizes present = now ? program_sizes(now) : (struct program_sizes){ 0 };
+	struct program_sizes sizes = {
+		.buckets = 2 * howmany((uint64_t)plan->flows * HB_ENTRIES_PER_FLOW, HB_SET_ENTRIES),
+		.sync = plan->sync == SYNC_AS_IT_IS ? present.sync : plan->sync == SYNC_ON,
+		.flow_secret = plan->sync == SYNC_ON ? plan->flow_secret : present.flow_secret,
+	};
+
+	sizes.sessions = session_room_for(plan->nat.sessions, sizes.sync);
+	/* Its sessions would not all find a slot in a tighter one. */
+	if (sizes.sessions.capacity == present.sessions.capacity)
+		sizes.sessions.roomy |= present.sessions.roomy;
+	return sizes;
+}
+
+bool sizing_defers_resize(const struct dataplane *dataplane, const struct plan *plan)
+{
+	const struct program *now = dataplane->program;
+
+	return now && now->config.old_buckets &&
+	       now->config.buckets != sizes_wanted(now, plan).buckets;
+}
+
+bool sizing_defers_rekeying(const struct dataplane *dataplane, const struct plan *plan)
+{
+	const struct program_sizes sizes = sizes_wanted(dataplane->program, plan);
+
+	return dataplane->program && program_needs_rekeying(dataplane->program, &sizes);
+}
+
+bool sizing_defers_session_resize(const struct dataplane *dataplane, const struct plan *plan)
+{
+	const struct program *now = dataplane->program;
+
+	return now &&
+	       !session_room_equal(program_sizes(now).sessions, sizes_wanted(now, plan).sessions);
+}
+
+uint64_t sizing_session_bytes(const struct dataplane *dataplane, const struct plan *plan)
+{
+	return dataplane->program && !sizing_defers_session_resize(dataplane, plan)
+		       ? 0
+		       : session_table_bytes(sizes_wanted(dataplane->program, plan).sessions);
+}
+
+uint64_t sizing_flow_bytes(const struct dataplane *dataplane, const struct plan *plan)
+{
+	const struct program *now = dataplane->program;
+	const struct program_sizes sizes = sizes_wanted(now, plan);
+
+	if (now && now->config.buckets == sizes.buckets && !program_needs_rekeying(now, &sizes))
+		return 0;
+	return sizes.buckets / 2 *
+	       (sizeof(struct hb_flow_set) + sizeof(struct hb_seq_set) +
+		sizes.sync * sizeof(struct hb_note_set));
+}
+
+/*
+ * There is room for one old flow table, so a second change waits until the first has ended. But
+ * sync does not wait for hours on silent flows that their services' tables would find anyway.
+ */
+static int sizes_wait_for_old_flows(struct program_sizes *sizes, const struct program *now,
+				    struct error *err)
+{
+	uint32_t tick;
+
+	if (flow_table_is_empty(&now->old_flows))
+		return 0;
+	if (program_needs_rekeying(now, sizes)) {
+		if (program_now(now, &tick, err))
+			return -1;
+		if (!flow_table_has_exceptions(now, &now->old_flows, tick))
+			return 0;
+		sizes->sync = now->config.incarnation;
+		sizes->flow_secret = now->config.flow_secret;
+	}
+	sizes->keep_old_flows = true;
+	sizes->buckets = now->config.buckets;
+	return 0;
+}
+
+/*
+ * Sessions that found no slot after one resize must not hold up the next, which may be a remedy.
+ * Gives whether the spare now has the new size, or -1.
+ */
+static int spare_adopt_sessions(struct dataplane *dataplane, struct program_sizes sizes,
+				uint32_t old_sessions, struct error *err)
+{
+	const struct program *now = dataplane->program;
+
+	/* More would not all find a slot within reach. */
+	if (session_room_equal(sizes.sessions, program_sizes(now).sessions) ||
+	    old_sessions > sizes.sessions.capacity / 2)
+		return false;
+	sizes.keep_old_sessions = false;
+	sizes.adopt_old_sessions = true;
+	dataplane->spare = program_load(now, &sizes, err);
+	if (!dataplane->spare)
+		return -1;
+	if (sessions_adopt(dataplane->spare, &now->old_sessions))
+		return true;
+	program_close(dataplane->spare);
+	dataplane->spare = NULL;
+	return false;
+}
+
+int sizing_fit_program(struct dataplane *dataplane, const struct plan *plan, struct error *err)
+{
+	const struct program *now = dataplane->program;
+	const uint32_t old_sessions =
+		now && plan->nat.sessions ? session_table_count(&now->old_sessions) : 0;
+	struct program_sizes sizes = sizes_wanted(now, plan);
+
+	sizes.service_map_slots =
+		MAX(service_map_slots_needed(plan), now ? program_sizes(now).service_map_slots : 0);
+	sizes.keep_old_sessions = old_sessions;
+	if (now && sizes_wait_for_old_flows(&sizes, now, err))
+		return -1;
+	if (sizes.keep_old_sessions) {
+		int adopted = spare_adopt_sessions(dataplane, sizes, old_sessions, err);
+
+		if (adopted)
+			return MIN(adopted, 0);
+		sizes.sessions = program_sizes(now).sessions;
+	}
+	if (now && program_has_sizes(now, &sizes))
+		return 0;
+	dataplane->spare = program_load(now, &sizes, err);
+	return dataplane->spare ? 0 : -1;
+}

@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "dataplane/sync/flow_import.h"
+
+#include "dataplane/sync/flow_notes.h"
+#include "flow_class.h"
+
+#define IMPORT_TRIES 4
+/* Flows that may be idle for longer than this can spare a tick. */
+#define SHORT_IDLE_TICKS 4
+
+struct import {
+	const struct program *program;
+	uint64_t hash;
+	__u64 entry;
+	int32_t age;
+	struct provenance from;
+	uint32_t now;
+	enum import_result result;
+};
+
+void flow_prefetch(const struct program *program, uint64_t hash)
+{
+	const uint32_t bucket = hb_hash_reduce(hash, program->flows.buckets);
+
+	__builtin_prefetch(&program->flows.sets[bucket / 2].entries[0]);
+	__builtin_prefetch(&program->flows.sets[bucket / 2].entries[HB_BUCKET_ENTRIES]);
+	__builtin_prefetch(&program->flows.notes[bucket / 2].notes[hb_flow_position(bucket, 0)]);
+}
+
+/* Whoever has seen the later packet carries the flow. Ticks differ between hosts by up to one. */
+static bool import_wins(const struct import *import, const struct noted_flow *here)
+{
+	const struct hb_backend *backends = import->program->globals->backends;
+	const int32_t age = hb_flow_age(here->entry, import->now);
+	const bool agrees = hb_flow_backend(here->entry) == hb_flow_backend(import->entry);
+
+	if (hb_flow_expired(here->entry, &backends[hb_flow_backend(here->entry)], import->now))
+		return true;
+	/* One packet has come before the news, or the handshake has ended elsewhere. */
+	if (!noted_flow_is_shared(&import->program->flows, here))
+		return hb_flow_state(here->entry) == HB_FLOW_STRAY || import->age <= age;
+	if (!import->from.first_hand)
+		return import->age + 1 < age;
+	if (noted_flow_is_foreign(here))
+		return tags_share_origin(noted_flow_tag(here), import->from.tag) ||
+		       import->age <= age;
+	/* No later packet would tell this balancer of a close. Data undoes a wrong one. */
+	if (agrees && hb_flow_phase(import->entry) == HB_PHASE_CLOSED &&
+	    hb_flow_phase(here->entry) == HB_PHASE_OPEN)
+		return import->age <= age;
+	return import->age < age;
+}
+
+/* Has the peer hear again where the flow goes, while its packets come here. */
+static void import_contest(const struct import *import, const struct noted_flow *here)
+{
+	const struct flow_table *table = &import->program->flows;
+
+	if (noted_flow_is_shared(table, here) && !noted_flow_is_foreign(here) &&
+	    hb_flow_backend(here->entry) != hb_flow_backend(import->entry) &&
+	    hb_flow_age(here->entry, import->now) <= 1)
+		noted_flow_write_note(table, here, hb_note_new(import->hash));
+}
+
+static bool import_update(struct import *import, const struct noted_flow *here)
+{
+	const struct flow_table *table = &import->program->flows;
+	__u64 entry = import->entry;
+
+	if (!import_wins(import, here)) {
+		import_contest(import, here);
+		import->result = IMPORT_DONE;
+		return true;
+	}
+	/* The marks have followed an entry that stays with its backend, since it came. */
+	if (hb_flow_backend(here->entry) == hb_flow_backend(entry)) {
+		if (!hb_flow_may_be_exception(here->entry, &import->program->globals->exceptions,
+					      import->now))
+			entry &= ~HB_FLOW_EXCEPTION;
+		import->result = IMPORT_DONE;
+	}
+	if (!noted_flow_write_entry(table, here, entry))
+		return false;
+	noted_flow_write_note(table, here,
+			      note_pack(import->hash, entry, HB_NOTE_FOREIGN, import->from.tag));
+	return true;
+}
+
+/* The less, the sooner it gives way. */
+static int32_t entry_worth(const struct import *import, __u64 entry)
+{
+	const struct hb_backend *backend =
+		&import->program->globals->backends[hb_flow_backend(entry)];
+
+	if (!entry || hb_flow_expired(entry, backend, import->now))
+		return INT32_MIN;
+	return (int32_t)class_by_state(entry) * (2 * HB_TICK_MASK) -
+	       hb_flow_age(entry, import->now);
+}
+
+/* An open flow that this balancer carries never gives way to a peer's. */
+static bool import_add(struct import *import)
+{
+	const struct flow_table *table = &import->program->flows;
+	const uint32_t bucket = hb_hash_reduce(import->hash, table->buckets);
+	int32_t least = entry_worth(import, import->entry);
+	struct noted_flow victim = { .position = HB_SET_ENTRIES };
+
+	for (uint32_t step = 0; step < HB_SET_ENTRIES && least > INT32_MIN; step++) {
+		const struct noted_flow flow =
+			noted_flow_read(table, bucket / 2, hb_flow_position(bucket, step));
+		const int32_t worth = entry_worth(import, flow.entry);
+
+		if (worth < least && (worth == INT32_MIN || noted_flow_is_foreign(&flow) ||
+				      (class_by_state(flow.entry) <= CLASS_CLOSED &&
+				       !(flow.entry & HB_FLOW_EXCEPTION)))) {
+			least = worth;
+			victim = flow;
+		}
+	}
+	/* As in the program, only open flows with more than one packet count as refused. */
+	if (class_by_state(victim.position < HB_SET_ENTRIES ? victim.entry : import->entry) >
+		    CLASS_CLOSED &&
+	    least > INT32_MIN)
+		import->result |= IMPORT_NO_ROOM;
+	return victim.position == HB_SET_ENTRIES ||
+	       noted_flow_replace(
+		       table, &victim, import->entry,
+		       note_pack(import->hash, import->entry, HB_NOTE_FOREIGN, import->from.tag));
+}
+
+enum import_result flow_import(const struct program *program, uint64_t hash, __u64 entry,
+			       struct provenance from, uint32_t now)
+{
+	const struct hb_backend *backend = &program->globals->backends[hb_flow_backend(entry)];
+	struct import import = { program, hash, entry, hb_flow_age(entry, now), from, .now = now };
+
+	if (hb_flow_expired(entry, backend, now))
+		return IMPORT_DONE;
+	/* Then the first packet that comes here changes the tick, and so makes the flow its own. */
+	if (!import.age && backend->idle[hb_flow_is_udp(entry)] > SHORT_IDLE_TICKS)
+		import.entry ^= hb_flow_pack(0, 0, now ^ (now - 1), 0);
+	for (int try = 0; try < IMPORT_TRIES; try++) {
+		const struct noted_flow here = noted_flow_find(&program->flows, hash);
+
+		import.result = entry & HB_FLOW_EXCEPTION ? IMPORT_EXCEPTION : IMPORT_DONE;
+		if (!here.entry && !from.may_create)
+			break;
+		if (here.entry ? import_update(&import, &here) : import_add(&import))
+			return import.result;
+	}
+	return IMPORT_DONE;
+}

@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Puts a peer's flow into the flow table, unless this balancer knows better. */
+#pragma once
+
+#include "dataplane/program.h"
+#include "dataplane/sync/provenance.h"
+
+/* `entry` is in this balancer's terms, with HB_FLOW_EXCEPTION if the table here may disagree. */
+enum import_result flow_import(const struct program *program, uint64_t hash, __u64 entry,
+			       struct provenance from, uint32_t now);
+/* Begins to fetch what that will read. */
+void flow_prefetch(const struct program *program, uint64_t hash);

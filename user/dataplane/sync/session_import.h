@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Puts a peer's NAT session into the table, unless this balancer knows better. */
+#pragma once
+
+#include "dataplane/program.h"
+#include "dataplane/sync/provenance.h"
+
+/* `session` is in this balancer's terms. `now` is by the sessions' clock. */
+enum import_result session_import(const struct program *program, struct hb_session session,
+				  struct provenance from, uint32_t now);
+
+static inline uint16_t session_tag(const struct hb_session *foreign)
+{
+	return foreign->awaited_seq;
+}

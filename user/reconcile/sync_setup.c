@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "reconcile/sync_setup.h"
+
+#include <string.h>
+
+#include "reconcile/nat/nat_path.h"
+
+static bool key_file_is_known(const struct pass *pass)
+{
+	const struct config *previous = pass_previous_config(pass);
+
+	return previous && previous->sync_peers.count &&
+	       array_equal(&previous->sync_key_file, &pass->model->running.sync_key_file);
+}
+
+/* Only a start or a reload reads it, so a new key can be put in place on all balancers first. */
+static int setup_read_key(struct pass *pass, struct sync_setup *setup)
+{
+	const struct sync_setup *before = pass->published ? &pass->published->net.sync : NULL;
+	const bool asked =
+		!key_file_is_known(pass) || (before && pass->previous->file != pass->model->file);
+	struct error err;
+
+	if (!asked && before && before->runs) {
+		setup->group.key = before->group.key;
+		setup->runs = true;
+		return 0;
+	}
+	setup->runs =
+		!sync_key_read(pass->model->running.sync_key_file.items, &setup->group.key, &err);
+	if (!setup->runs && asked)
+		return error_set(&pass->err, "sync: key_file: %s", err.text);
+	if (!setup->runs)
+		applied_add_problem(
+			pass->applied, true,
+			mem_format("sync is suspended, as it has no key: %s", err.text));
+	return 0;
+}
+
+/* This host is the one that the list names, or else the address that it sends to its peers from. */
+static void group_list_members(struct sync_group *group, const struct net_snapshot *net)
+{
+	struct hb_addr routed = { 0 };
+
+	array_for_each(peer, &net->peers) {
+		if (net_snapshot_has_address(net, &peer->destination)) {
+			group->own = group->own.family ? group->own : peer->destination;
+			continue;
+		}
+		group->peers[group->peer_count++] = peer->destination;
+		routed = routed.family ? routed : peer->source;
+	}
+	group->own = group->own.family ? group->own : routed;
+	group->members = sync_digest(&group->own, sizeof(group->own));
+	for (uint32_t i = 0; i < group->peer_count; i++)
+		group->members += sync_digest(&group->peers[i], sizeof(*group->peers));
+}
+
+/* A pair's other half is taken to have the same file until it says otherwise. */
+static bool source_is_shared(const struct hb_addr *source, const struct sync_group *group,
+			     const struct sync_status *status)
+{
+	bool told = false;
+
+	for (size_t i = 0; status && i < status->peers.count; i++) {
+		if (peer_has_source(&status->peers.items[i], source))
+			return true;
+		told |= status->peers.items[i].introduced;
+	}
+	return group->peer_count == 1 && !told;
+}
+
+int sync_setup_make(struct pass *pass)
+{
+	const struct config *config = &pass->model->running;
+	struct net_snapshot *net = &pass->applied->net;
+	struct sync_group *group = &net->sync.group;
+
+	if (!config->sync_peers.count)
+		return 0;
+	if (setup_read_key(pass, &net->sync))
+		return -1;
+	group->port = config->sync_port;
+	group_list_members(group, net);
+	array_for_each(source, &config->nat_sources) {
+		group->sources[group->source_count++] = *source;
+		if (source_is_shared(source, group, pass->sync))
+			*array_push(&net->shared_sources) = *source;
+	}
+	net->fetching = net->sync.runs && (!pass->sync || pass->sync->fetching);
+	return 0;
+}
+
+void sync_setup_add_ways(struct net_snapshot *net, const struct config *config)
+{
+	struct sync_ways *ways = &net->sync.ways;
+
+	array_for_each(name, &config->interfaces) {
+		const struct link *link =
+			net->sync.runs ? links_find(&net->links, name->text) : NULL;
+		struct sync_way *way = &ways->items[ways->count];
+		const struct link *base;
+		size_t ports = 0;
+
+		if (!link)
+			continue;
+		ways->count++;
+		base = links_base(&net->links, link, &way->tags);
+		way->name = sync_digest(link->name, strlen(link->name)) | 1;
+		way->by_detour = nat_needs_detour(net, config, link);
+		way->ifindex = way->by_detour ? link->ifindex : base->ifindex;
+		memcpy(way->mac, link->mac, ETH_ALEN);
+		array_for_each(port, &net->links)
+			if (link_is_port(port, base) && ports < HB_LINK_PORTS)
+				way->ports[ports++] = port->ifindex;
+	}
+}

@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Works out what sync is to do, and what follows from what the peers have said. */
+#pragma once
+
+#include "reconcile/pass.h"
+
+/* Fills in the snapshot's `sync`, but for its ways. A key that cannot be read fails a reload. */
+int sync_setup_make(struct pass *pass);
+/* Once it is known how each interface is attached. */
+void sync_setup_add_ways(struct net_snapshot *net, const struct config *config);

@@ -1,0 +1,40 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "sync/status.h"
+
+#include "util/shared.h"
+
+const char *const peer_state_names[] = {
+	[PEER_CONNECTING] = "connecting", [PEER_UNREACHABLE] = "unreachable",
+	[PEER_REFUSED] = "refused",	  [PEER_FETCHING] = "fetching",
+	[PEER_SYNCED] = "synced",
+};
+
+static void status_destroy(void *object)
+{
+	const struct sync_status *status = object;
+
+	array_for_each(peer, &status->peers)
+		json_decref(peer->differing);
+	free(status->peers.items);
+}
+
+struct sync_status *sync_status_new(void)
+{
+	return shared_new(sizeof(struct sync_status), status_destroy);
+}
+
+bool sync_status_is_counted(const struct sync_status *status, int64_t began_ms)
+{
+	if (!status)
+		return true;
+	array_for_each(peer, &status->peers)
+		if (peer->state == PEER_FETCHING)
+			return false;
+	return !status->fetching && began_ms > status->fetched_ms;
+}
+
+bool peer_has_source(const struct peer_status *peer, const struct hb_addr *source)
+{
+	return mem_index(source, peer->intro.sources, peer->intro.source_count, sizeof(*source)) <
+	       peer->intro.source_count;
+}

@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* How sync is doing, at one moment. It is a shared object (util/shared.h). */
+#pragma once
+
+#include <jansson.h>
+
+#include "sync/wire.h"
+
+enum peer_state {
+	PEER_CONNECTING, /* it has been neither heard nor missed yet */
+	PEER_UNREACHABLE,
+	PEER_REFUSED, /* what answers there is not a peer */
+	PEER_FETCHING,
+	PEER_SYNCED,
+};
+
+extern const char *const peer_state_names[];
+
+/* A backend that a peer has flows to, and this balancer lacks. */
+struct unknown_backend {
+	char service[HB_NAME_SIZE]; /* empty if there is none */
+	struct hb_backend_key key;
+};
+
+struct peer_status {
+	struct hb_addr address;
+	enum peer_state state;
+	int64_t since_ms; /* in that state */
+	struct error reason; /* why it is unreachable or refused */
+	int64_t lag_ms; /* all its news up to so long ago has come, or sync began then */
+	uint64_t received; /* records of flows and sessions */
+	int64_t no_room_ms; /* when one last found no room, or 0 */
+	uint64_t no_room;
+	bool introduced; /* ever, so that the next is what it last said */
+	struct wire_intro intro;
+	/* The rest is only while it is connected. */
+	bool other_secret; /* its flows mean nothing here */
+	json_t *differing; /* the names of services whose fingerprint differs, or that one lacks */
+	int64_t differing_ms; /* since when there have been any, or 0 */
+	struct unknown_backend unknown;
+	int64_t unknown_ms; /* likewise */
+};
+
+struct sync_status {
+	/* Since the start or the return of a link, some peer has neither been fetched nor missed.
+	 */
+	bool fetching;
+	int64_t fetched_ms; /* when the last dump ended, or that wait */
+	struct error listen_error; /* or "" */
+	struct hb_addr stranger; /* the last host that has dialled, and is not listed */
+	int64_t stranger_ms;
+	ARRAY(struct peer_status) peers;
+};
+
+struct sync_status *sync_status_new(void);
+/* Whether a sweep that began then has counted all that peers have to tell. `status` may be null. */
+bool sync_status_is_counted(const struct sync_status *status, int64_t began_ms);
+
+static inline bool peer_is_connected(const struct peer_status *peer)
+{
+	return peer->state >= PEER_FETCHING;
+}
+
+bool peer_has_source(const struct peer_status *peer, const struct hb_addr *source);
