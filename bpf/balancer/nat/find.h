@@ -99,7 +99,6 @@ static __always_inline bool reply_has_right_way(const struct xdp_md *ctx,
 static __always_inline bool reply_find(struct xdp_md *ctx, const struct packet_ctx *pkt,
 				       struct nat_ctx *nat)
 {
-	nat->reply = nat->flow;
 	if (!nat_take_session(nat) || !reply_has_right_way(ctx, pkt, nat))
 		return false;
 	if (!nat->tracked || !nat_is_tcp(nat))
@@ -128,7 +127,13 @@ __noinline int stage_nat_reply(struct xdp_md *ctx, struct packet_ctx *pkt)
 	struct nat_ctx *nat = nat_ctx_get(pkt);
 
 	if (!nat || !nat_may_reply(pkt->ip.source.word, ip_is_ipv6(&pkt->ip)) ||
-	    detour_will_take(ctx) || !nat_begin(ctx, pkt, nat) || !reply_find(ctx, pkt, nat))
+	    (pkt->local && detour_will_take(ctx)) || !nat_begin(ctx, pkt, nat))
+		return STEP_NEXT;
+	nat->reply = nat->flow;
+	/* To a source that the host lacks it would be dropped, before the detour could take it. */
+	if (detour_will_take(ctx))
+		return nat_take_session(nat) ? STEP_PASS : STEP_NEXT;
+	if (!reply_find(ctx, pkt, nat))
 		return STEP_NEXT;
 	pkt->is_reply = true;
 	packet_join_session(pkt, nat);

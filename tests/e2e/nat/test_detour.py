@@ -254,6 +254,16 @@ def test_a_container_cannot_name_a_device_by_its_mac(site):
     assert site.diverted() == 0
 
 
+def test_generic_xdp_takes_replies_to_a_source_that_the_host_lacks(site):
+    sources = {family: site.places["lan"].subnet.address(family, 5) for family in (4, 6)}
+    site.start(["lan"], xdp={"mode": "generic"}, nat={"source": list(sources.values())})
+    for family, source in sources.items():
+        with site.open(Connection, "lan", family) as connection, \
+                site.open(Datagrams, "lan", family) as datagrams:
+            connection.seen_as = datagrams.seen_as = source
+            assert connection.download(100_000) == datagrams.ask(4000) == site.places["lan"].name
+
+
 @pytest.mark.parametrize("mode", ["native", "generic"])
 def test_the_vip_may_be_the_only_address_of_the_host(site, mode):
     own = site.balancer.address
