@@ -120,11 +120,29 @@ static void vip_links_judge(struct net_snapshot *net, const struct service *serv
 	}
 }
 
+/* A fellow that lacks such an address must hear that this host has it, as from keepalived. */
+static void vip_links_add_held_sources(struct net_snapshot *net, const struct config *config)
+{
+	const size_t count = net->vip_links.count;
+
+	array_for_each(source, &config->nat_sources) {
+		const struct nexthop held = { *source,
+					      .local = !nexthops_find(&net->vips, source) };
+		const struct link *holder = config_uses_nat(config) ? vip_holder(net, &held) : NULL;
+
+		if (holder)
+			vip_links_add(net, source, holder, VIP_ROLE_HOST);
+	}
+	if (net->vip_links.count > count)
+		addr_sort(&net->vip_links, address);
+}
+
 /* Replies come to it, whatever the backends' health. */
 static void vip_links_judge_nat_sources(struct net_snapshot *net)
 {
 	array_for_each(vip, &net->vip_links)
-		if (array_has(&net->lacked_sources, &vip->address))
+		if (array_has(&net->lacked_sources, &vip->address) ||
+		    !nexthops_find(&net->vips, &vip->address))
 			vip->cut_off = false;
 }
 
@@ -146,6 +164,7 @@ void vip_survey(struct net_snapshot *net, const struct model *model, const struc
 			 config->answer_arp == ARP_ON)
 			vip_links_add_listed(net, config, interfaces, vip, role, true);
 	}
+	vip_links_add_held_sources(net, config);
 	for (size_t i = 0; net->vip_links.count && i < config->services.count; i++)
 		vip_links_judge(net, &config->services.items[i], &plan->services.items[i]);
 	vip_links_judge_nat_sources(net);
