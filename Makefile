@@ -41,7 +41,8 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/te
 MANUALS := $(patsubst docs/man/%.scd,$(BUILD)/man/%,$(wildcard docs/man/*.scd))
 FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/*.c))
 FUZZED_SOURCES := $(wildcard user/config/*.c user/state/*.c user/util/*.c) \
-	$(addprefix user/,api/routes.c health/matcher.c health/dns_ping.c)
+	$(addprefix user/,api/routes.c health/matcher.c health/dns_ping.c) \
+	$(wildcard user/sync/*.c user/dataplane/sync/*.c) user/dataplane/nat/sessions.c
 
 .PHONY: all install uninstall deb fuzz unit bench bench-programs skeletons clean print-user-flags print-bpf-flags
 .SECONDARY:

@@ -14,8 +14,9 @@ from chart import bar_chart
 from lab import ROOT, interrupt_on_termination
 
 from . import (checks, control, failover, full_lab, hops, nat_packets, nat_traffic, packets,
-               tables, variants, web)
+               sync, tables, variants, web)
 from .feeder import BenchError, find_program
+from .rig import Rig
 from .rounds import MILLION
 
 MIB = 1 << 20
@@ -68,6 +69,18 @@ def report_sessions(_):
     for mode in ("nat", "dnat"):
         ns, *sizes = nat_packets.opening(mode)
         row(f"`{mode}`", f"{MILLION:,}", f"{ns:,.0f}", *(f"{each:.1f}" for each in sizes))
+
+
+def report_sync(_):
+    heading("A new peer fetches a million", "Of", "From its start, s", "The fetch alone, s")
+    for label, join in (("Flows", sync.join_flows), ("NAT sessions", sync.join_sessions)):
+        row(label, *(f"{seconds:.2f}" for seconds in join()))
+    heading(f"Sync's share of a core, and its lag in ms, over {sync.SECONDS} s", "Load",
+            "New a second", "Sender", "Receiver", "Lag shown, worst", "A new flow: median", "Worst")
+    for label, load in sync.LOADS.items():
+        rate, *shares, shown, median, worst = load()
+        row(label, f"{rate:,.0f}", *(f"{each:.1%}" for each in shares), shown,
+            *(f"{1000 * each:.0f}" for each in (median, worst)))
 
 
 def report_variants(_):
@@ -213,6 +226,8 @@ def parse_options():
     parser.add_argument("--large-peer", metavar="ID|PIN", help="the same, sized for 8M flows")
     parser.add_argument("--workload", action="append", choices=packet_workloads(),
                         help="only this row of the packets; may be repeated")
+    parser.add_argument("--sync", action="store_true",
+                        help="for the packets: with sync on, and a second daemon that is fed")
     parser.add_argument("--peer-name", default="Peer")
     parser.add_argument("--peer-untracked", action="store_true",
                         help="the peer also serves port 81 on the IPv4 VIP, without tracking")
@@ -236,6 +251,7 @@ def parse_options():
 
 def main():
     options = parse_options()
+    Rig.syncs = options.sync
     interrupt_on_termination()
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     print(f"{model[1] if model else platform.machine()}, {os.cpu_count()} CPUs, "

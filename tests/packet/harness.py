@@ -21,6 +21,7 @@ from .layout import Maps
 
 # Marks the long form of a test.
 LONG = [pytest.mark.heavy, pytest.mark.soak]
+SYNC_ADDRESSES = ["10.9.0.1", "10.9.0.2"]
 
 
 def wire_up(sandbox, host):
@@ -35,6 +36,18 @@ def wire_up(sandbox, host):
             *(f"neighbour add {LAN.address(family, number)} lladdr {mac(number)} dev eth0"
               for family in (4, 6) for number in (ROUTER, *BACKENDS) if number != host.number),
             *(f"route add default via {LAN.address(family, ROUTER)}" for family in (4, 6)))
+
+
+def sync_settings(host):
+    """For one of the two hosts that `wire_for_sync` is to join."""
+    return {**host.sync_with([]), "peers": SYNC_ADDRESSES}
+
+
+def wire_for_sync(*hosts):
+    """Gives two hosts a link of their own."""
+    hosts[0].ip(f"link add sync0 type veth peer name sync0 netns {hosts[1].netns}")
+    for host, address in zip(hosts, SYNC_ADDRESSES):
+        host.ip(f"address add {address}/24 dev sync0", "link set sync0 up")
 
 
 def service(backends=(backend(BACKENDS[0]),), **settings):
@@ -68,9 +81,12 @@ class Bench(Sandbox):
 
     def populate(self):
         wire_up(self, self.host)
-        self.host.config_file.write_text(json.dumps(self.settings))
+        self.write_first_config()
         self.host.start()
         self._follow_program()
+
+    def write_first_config(self):
+        self.host.config_file.write_text(json.dumps(self.settings))
 
     def _follow_program(self):
         """A change may make the daemon load its program again."""

@@ -21,7 +21,7 @@ KEY_WORDS = 10
 FINGERPRINT_SHIFT = 35
 DATA, EXCEPTION, REUSED = 1, 2, 4
 
-_ROOT = struct.Struct(f"<16x I 8x I {KEY_WORDS}Q")
+_ROOT = struct.Struct("<16x I 8x I")
 
 
 def _names(macro):
@@ -124,7 +124,10 @@ class Maps:
     def __init__(self, program):
         self._maps = program.maps
         [root] = [each for name, each in program.maps.items() if name.startswith(".rodata.hb")]
-        self.buckets, flows_id, *self.secret = _ROOT.unpack_from(root.value(0))
+        self.buckets, flows_id = _ROOT.unpack_from(root.value(0))
+        self.secret = struct.unpack_from(f"<{KEY_WORDS}Q", root.value(0),
+                                         _offset("config", "flow_secret"))
+        [self.is_rekeying] = struct.unpack_from("<I", root.value(0), _offset("config", "rekeying"))
         # During a resize, the old table has the same name.
         self.flows = Map(flows_id).words()
         assert len(self.flows) == self.buckets * BUCKET_ENTRIES

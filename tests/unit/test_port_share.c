@@ -76,9 +76,44 @@ TEST(only_ports_that_are_surely_the_daemons_are_taken_back)
 		      "3,5,8,11,14,17,20,23");
 }
 
+TEST(balancers_that_share_a_source_never_have_a_port_in_common)
+{
+	const uint32_t all = UINT16_MAX + 1 - HB_NAT_PORT_MIN;
+	uint64_t seed = 17;
+
+	for (uint32_t balancers = 2; balancers <= 33; balancers++) {
+		struct port_set taken = { 0 };
+
+		for (uint32_t rank = 0; rank < balancers; rank++) {
+			const struct hb_nat_source whole = {
+				.first_port = HB_NAT_PORT_MIN + random_below(&seed, all),
+				.port_count =
+					random_below(&seed, 4) ? random_below(&seed, all + 1) : rank
+			};
+			struct hb_nat_source part = whole;
+
+			port_share_divide(&part, rank, balancers);
+			assert_true(part.port_count + 1U > whole.port_count * 3 / (4 * balancers));
+			/* As the program draws them. */
+			for (uint32_t i = 0; i < part.port_count; i++) {
+				const uint16_t port =
+					HB_NAT_PORT_MIN + (part.first_port - HB_NAT_PORT_MIN +
+							   i * (part.ports_skipped + 1)) %
+								  all;
+
+				assert_true((port + all - whole.first_port) % all <
+					    whole.port_count);
+				assert_false(port_set_has(&taken, port));
+				port_set_add(&taken, (struct port_range){ port, port });
+			}
+		}
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(balancers_that_share_a_source_never_have_a_port_in_common),
 		cmocka_unit_test(
 			a_block_is_reserved_only_if_nat_has_too_few_and_the_host_can_spare_it),
 		cmocka_unit_test(only_ports_that_are_surely_the_daemons_are_taken_back),

@@ -26,6 +26,30 @@ static enum vip_state judge_health(struct readiness *readiness, struct model *mo
 	return judge(readiness, host_for(model), true);
 }
 
+static enum vip_state judge_fetching(struct readiness *readiness, struct model *model,
+				     bool fetching)
+{
+	struct applied_state *applied;
+
+	set_health(model, "UU");
+	applied = host_for(model);
+	applied->net.fetching = fetching;
+	return judge(readiness, applied, true);
+}
+
+TEST(fetching_delays_joining_but_never_causes_leaving)
+{
+	struct model *model = model_of(WEB TWO_BACKENDS);
+	struct readiness readiness = { 0 };
+
+	assert_int_equal(judge_fetching(&readiness, model, true), VIP_FETCHING);
+	assert_int_equal(judge_fetching(&readiness, model, true), VIP_FETCHING);
+	assert_int_equal(judge_fetching(&readiness, model, false), VIP_READY);
+	assert_int_equal(judge_fetching(&readiness, model, true), VIP_READY);
+	free(readiness.vips.items);
+	shared_release(model);
+}
+
 TEST(first_checks_delay_joining_but_never_cause_leaving)
 {
 	struct model *model = model_of(WEB TWO_BACKENDS);
@@ -116,6 +140,7 @@ TEST(services_that_share_a_vip_are_judged_together)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(fetching_delays_joining_but_never_causes_leaving),
 		cmocka_unit_test(first_checks_delay_joining_but_never_cause_leaving),
 		cmocka_unit_test(a_vip_that_recovers_is_held_down_afresh_after_each_failure),
 		cmocka_unit_test(a_lost_link_is_held_against_a_vip_but_a_command_is_not),

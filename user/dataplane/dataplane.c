@@ -232,7 +232,8 @@ static int dataplane_stage_service_map(struct dataplane *dataplane, const struct
 
 int dataplane_begin(struct dataplane *dataplane, struct plan *plan, struct error *err)
 {
-	if (sizing_fit_program(dataplane, plan, err) || dataplane_assign(dataplane, plan, err))
+	if (sizing_fit_program(&dataplane->spare, dataplane->program, plan, err) ||
+	    dataplane_assign(dataplane, plan, err))
 		return -1;
 	return dataplane_stage_service_map(dataplane, plan, err);
 }

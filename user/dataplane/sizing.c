@@ -3,6 +3,7 @@
 
 #include <sys/param.h>
 
+#include "dataplane/flow_table.h"
 #include "dataplane/nat/sessions.h"
 #include "dataplane/service_map_build.h"
 
@@ -23,39 +24,34 @@ static struct program_sizes sizes_wanted(const struct program *now, const struct
 	return sizes;
 }
 
-bool sizing_defers_resize(const struct dataplane *dataplane, const struct plan *plan)
+bool sizing_defers_resize(const struct program *now, const struct plan *plan)
 {
-	const struct program *now = dataplane->program;
-
 	return now && now->config.old_buckets &&
 	       now->config.buckets != sizes_wanted(now, plan).buckets;
 }
 
-bool sizing_defers_rekeying(const struct dataplane *dataplane, const struct plan *plan)
+bool sizing_defers_rekeying(const struct program *now, const struct plan *plan)
 {
-	const struct program_sizes sizes = sizes_wanted(dataplane->program, plan);
+	const struct program_sizes sizes = sizes_wanted(now, plan);
 
-	return dataplane->program && program_needs_rekeying(dataplane->program, &sizes);
+	return now && program_needs_rekeying(now, &sizes);
 }
 
-bool sizing_defers_session_resize(const struct dataplane *dataplane, const struct plan *plan)
+bool sizing_defers_session_resize(const struct program *now, const struct plan *plan)
 {
-	const struct program *now = dataplane->program;
-
 	return now &&
 	       !session_room_equal(program_sizes(now).sessions, sizes_wanted(now, plan).sessions);
 }
 
-uint64_t sizing_session_bytes(const struct dataplane *dataplane, const struct plan *plan)
+uint64_t sizing_session_bytes(const struct program *now, const struct plan *plan)
 {
-	return dataplane->program && !sizing_defers_session_resize(dataplane, plan)
+	return now && !sizing_defers_session_resize(now, plan)
 		       ? 0
-		       : session_table_bytes(sizes_wanted(dataplane->program, plan).sessions);
+		       : session_table_bytes(sizes_wanted(now, plan).sessions);
 }
 
-uint64_t sizing_flow_bytes(const struct dataplane *dataplane, const struct plan *plan)
+uint64_t sizing_flow_bytes(const struct program *now, const struct plan *plan)
 {
-	const struct program *now = dataplane->program;
 	const struct program_sizes sizes = sizes_wanted(now, plan);
 
 	if (now && now->config.buckets == sizes.buckets && !program_needs_rekeying(now, &sizes))
@@ -93,30 +89,29 @@ static int sizes_wait_for_old_flows(struct program_sizes *sizes, const struct pr
  * Sessions that found no slot after one resize must not hold up the next, which may be a remedy.
  * Gives whether the spare now has the new size, or -1.
  */
-static int spare_adopt_sessions(struct dataplane *dataplane, struct program_sizes sizes,
-				uint32_t old_sessions, struct error *err)
+static int spare_adopt_sessions(struct program **spare, const struct program *now,
+				struct program_sizes sizes, uint32_t old_sessions,
+				struct error *err)
 {
-	const struct program *now = dataplane->program;
-
 	/* More would not all find a slot within reach. */
 	if (session_room_equal(sizes.sessions, program_sizes(now).sessions) ||
 	    old_sessions > sizes.sessions.capacity / 2)
 		return false;
 	sizes.keep_old_sessions = false;
 	sizes.adopt_old_sessions = true;
-	dataplane->spare = program_load(now, &sizes, err);
-	if (!dataplane->spare)
+	*spare = program_load(now, &sizes, err);
+	if (!*spare)
 		return -1;
-	if (sessions_adopt(dataplane->spare, &now->old_sessions))
+	if (sessions_adopt(*spare, &now->old_sessions))
 		return true;
-	program_close(dataplane->spare);
-	dataplane->spare = NULL;
+	program_close(*spare);
+	*spare = NULL;
 	return false;
 }
 
-int sizing_fit_program(struct dataplane *dataplane, const struct plan *plan, struct error *err)
+int sizing_fit_program(struct program **spare, const struct program *now, const struct plan *plan,
+		       struct error *err)
 {
-	const struct program *now = dataplane->program;
 	const uint32_t old_sessions =
 		now && plan->nat.sessions ? session_table_count(&now->old_sessions) : 0;
 	struct program_sizes sizes = sizes_wanted(now, plan);
@@ -127,7 +122,7 @@ int sizing_fit_program(struct dataplane *dataplane, const struct plan *plan, str
 	if (now && sizes_wait_for_old_flows(&sizes, now, err))
 		return -1;
 	if (sizes.keep_old_sessions) {
-		int adopted = spare_adopt_sessions(dataplane, sizes, old_sessions, err);
+		int adopted = spare_adopt_sessions(spare, now, sizes, old_sessions, err);
 
 		if (adopted)
 			return MIN(adopted, 0);
@@ -135,6 +130,6 @@ int sizing_fit_program(struct dataplane *dataplane, const struct plan *plan, str
 	}
 	if (now && program_has_sizes(now, &sizes))
 		return 0;
-	dataplane->spare = program_load(now, &sizes, err);
-	return dataplane->spare ? 0 : -1;
+	*spare = program_load(now, &sizes, err);
+	return *spare ? 0 : -1;
 }

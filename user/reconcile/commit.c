@@ -211,19 +211,19 @@ static json_t *problems_new(const struct applied_state *before, const struct app
 	return lines;
 }
 
-static void applied_find_deferrals(struct applied_state *applied, const struct dataplane *dataplane)
+static void applied_find_deferrals(struct applied_state *applied, const struct program *program)
 {
-	if (sizing_defers_rekeying(dataplane, &applied->plan))
+	if (sizing_defers_rekeying(program, &applied->plan))
 		applied_add_problem(
 			applied, true,
 			mem_format("sync: its key takes effect once the silent flows in an "
 				   "earlier flow table have sent a packet, or expired"));
-	if (sizing_defers_resize(dataplane, &applied->plan))
+	if (sizing_defers_resize(program, &applied->plan))
 		applied_add_problem(applied, true,
 				    mem_format("flows: %u takes effect once the last flows have "
 					       "left the table of two sizes ago",
 					       applied->plan.flows));
-	if (sizing_defers_session_resize(dataplane, &applied->plan))
+	if (sizing_defers_session_resize(program, &applied->plan))
 		applied_add_problem(
 			applied, true,
 			mem_format("nat.sessions: %u takes effect once the last sessions "
@@ -243,7 +243,7 @@ static void commit_publish(struct commit *commit)
 	announce_sync(commit->reconciler->netlink, applied, pass_previous_config(pass),
 		      commit->published);
 	applied_find_problems(applied);
-	applied_find_deferrals(applied, commit->dataplane);
+	applied_find_deferrals(applied, commit->dataplane->program);
 	if (*commit->reconciler->store_error.text && !pass->store)
 		applied_add_problem(
 			applied, true,

@@ -91,16 +91,16 @@ static int pass_check_flows(struct pass *pass)
 /* The kernel would rather kill the daemon than refuse it a map. */
 static int pass_check_memory(struct pass *pass)
 {
-	const struct dataplane *dataplane = pass->reconciler->dataplane;
+	const struct program *program = pass->reconciler->dataplane->program;
 	const struct plan *published = pass->published ? &pass->published->plan : NULL;
 	const struct plan *plan = &pass->applied->plan;
 	uint64_t flows = published && published->flows == plan->flows &&
-					 !sizing_defers_rekeying(dataplane, plan)
+					 !sizing_defers_rekeying(program, plan)
 				 ? 0
-				 : sizing_flow_bytes(dataplane, plan);
+				 : sizing_flow_bytes(program, plan);
 	/* A program that has been taken over has its tables. */
-	uint64_t tables = published || !dataplane->program ? table_build_bytes(plan, published) : 0;
-	uint64_t sessions = sizing_session_bytes(dataplane, plan);
+	uint64_t tables = published || !program ? table_build_bytes(plan, published) : 0;
+	uint64_t sessions = sizing_session_bytes(program, plan);
 	uint64_t wanted = flows + tables + sessions;
 	const char *what = "the new tables";
 	const char *setting = "table_size, or change fewer services at once";

@@ -37,20 +37,35 @@ static int setup_read_key(struct pass *pass, struct sync_setup *setup)
 	return 0;
 }
 
-/* This host is the one that the list names, or else the address that it sends to its peers from. */
-static void group_list_members(struct sync_group *group, const struct net_snapshot *net)
+/*
+ * This host is the one that the list names, or else the address that it sends to its peers from.
+ * While the link to them is down it stays who they know it as, and so keeps its share of ports.
+ */
+static struct hb_addr own_address(const struct pass *pass)
 {
+	const struct net_snapshot *net = &pass->applied->net;
+	const struct config *previous = pass_previous_config(pass);
 	struct hb_addr routed = { 0 };
 
 	array_for_each(peer, &net->peers) {
-		if (net_snapshot_has_address(net, &peer->destination)) {
-			group->own = group->own.family ? group->own : peer->destination;
-			continue;
-		}
-		group->peers[group->peer_count++] = peer->destination;
+		if (net_snapshot_has_address(net, &peer->destination))
+			return peer->destination;
 		routed = routed.family ? routed : peer->source;
 	}
-	group->own = group->own.family ? group->own : routed;
+	if (!pass->sync || !array_equal(&previous->sync_peers, &pass->model->running.sync_peers))
+		return routed;
+	array_for_each(peer, &pass->sync->peers)
+		if (peer->introduced)
+			return pass->published->net.sync.group.own;
+	return routed;
+}
+
+static void group_list_members(struct sync_group *group, const struct net_snapshot *net)
+{
+	array_for_each(peer, &net->peers)
+		if (!net_snapshot_has_address(net, &peer->destination) &&
+		    !addr_equal(&peer->destination, &group->own))
+			group->peers[group->peer_count++] = peer->destination;
 	group->members = sync_digest(&group->own, sizeof(group->own));
 	for (uint32_t i = 0; i < group->peer_count; i++)
 		group->members += sync_digest(&group->peers[i], sizeof(*group->peers));
@@ -81,6 +96,7 @@ int sync_setup_make(struct pass *pass)
 	if (setup_read_key(pass, &net->sync))
 		return -1;
 	group->port = config->sync_port;
+	group->own = own_address(pass);
 	group_list_members(group, net);
 	array_for_each(source, &config->nat_sources) {
 		group->sources[group->source_count++] = *source;

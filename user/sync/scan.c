@@ -76,7 +76,7 @@ static size_t changes_take(struct news_scan *scan, const struct turn *turn, uint
 {
 	const uint32_t largest =
 		MAX(table_places(turn, SCAN_FLOWS), table_places(turn, SCAN_SESSIONS));
-	const size_t most = CHANGES_PER_TURN / howmany(largest, HB_CHANGES) + 1;
+	const size_t most = CHANGES_PER_TURN / (largest / HB_CHANGES + 1);
 	uint64_t *words = (uint64_t *)turn->program->changes;
 	size_t count = 0;
 
@@ -101,7 +101,7 @@ static size_t changes_take(struct news_scan *scan, const struct turn *turn, uint
 
 bool scan_changes(struct news_scan *scan, const struct turn *turn, struct records *records)
 {
-	uint32_t changes[CHANGES_PER_TURN + 8];
+	uint32_t changes[CHANGES_PER_TURN + sizeof(uint64_t)];
 	size_t count;
 
 	if (!turn->program->changes)

@@ -79,7 +79,8 @@ __noinline int stage_nat_track(struct xdp_md *ctx, struct packet_ctx *pkt)
 	 * A flood's sessions must age, though the backend repeats its SYN-ACKs. And one that is
 	 * reset keeps the time of that, by which a later reply shows that the backend goes on.
 	 */
-	if (set & ~nat->session.word || nat->session.word & HB_SESSION_QUERIES ||
+	if (set & ~nat->session.word ||
+	    nat->session.word & (HB_SESSION_QUERIES | HB_SESSION_FOREIGN) ||
 	    ((nat->session.word & ~clear & (HB_SESSION_ESTABLISHED | HB_SESSION_RESET)) ==
 		     HB_SESSION_ESTABLISHED &&
 	     hb_session_age(nat->session.word, nat->now) >= HB_NAT_SECOND)) {

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """Routes for the VIPs, `ready`, and the configurations that the docs ship for routing daemons."""
 
+import shutil
 import signal
 import time
 

@@ -43,7 +43,7 @@ def test_the_master_loses_power_and_comes_back_with_no_memory(forward, connectio
         open_flows(pair.crowd, connections)
         with pair.crowd.talking():
             change_backends(pair)
-            assert warnings(master) == warnings(standby) == ""
+            wait_for(lambda: warnings(master) == warnings(standby) == "", "no warnings")
             pair.power_off(master)
             pair.wait_for_master(standby)
             pair.crowd.wait_for_a_round()

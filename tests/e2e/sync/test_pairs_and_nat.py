@@ -1,0 +1,148 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""Who has a shared `nat.source`, what ECMP keeps under NAT, and a pair without sync."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from doctoring import findings
+from lab import LAN, VIP4, Connection, Datagrams, Lab, wait_for
+from scenario import assert_unmoved, is_answered, service, write_config
+from syncing import configure, wait_for_count, wait_for_news, warnings
+
+VIPS = [LAN.address(4, 240), LAN.address(6, 240), LAN.address(4, 241)]
+SOURCE = LAN.address(4, 251)
+
+
+@pytest.fixture
+def plain():
+    """Its backends have no receiver."""
+    with Lab(balancers=2) as lab:
+        for backend in lab.backends:
+            backend.start_echo()
+        yield lab
+
+
+def open_flows(stack, lab, vips, seen_as, count=10):
+    flows = [stack.enter_context(kind(lab.client, vip, seen_as=seen_as))
+             for vip in vips for kind in (Connection, Datagrams) for _ in range(count)]
+    return {flow: flow.ask() for flow in flows}
+
+
+def answered(balancer):
+    return {each["address"] for each in balancer.api("GET", "/v1/status")["on_link"]
+            if each["state"] in ("answering", "host")}
+
+
+def wait_for_owner(lab, owner, addresses):
+    def router_has(address):
+        return all(each.get("lladdr") == owner.mac()
+                   for host in (lab.router, *lab.backends)
+                   for each in host.ip_json(f"neighbour show {address}"))
+
+    wait_for(lambda: answered(owner) == set(addresses) and all(map(router_has, addresses)),
+             f"{owner.name} to have {addresses}")
+
+
+@pytest.mark.parametrize("xdp", ["native", pytest.param("generic", marks=pytest.mark.thorough)])
+def test_a_pair_on_one_link_moves_its_source_with_its_vips(plain, xdp):
+    # Of two that ask at once the lower address wins, and that is not the one that starts first.
+    first, second = sorted(plain.balancers, key=lambda each: each.mac(), reverse=True)
+    settings = {"nat": {"source": SOURCE}, "xdp": xdp}
+    configure(plain, {"echo": service(plain.backends, vips=VIPS[:2], forward="nat")},
+              [first, second], **settings)
+    configure(plain, {"echo": service(plain.backends, vips=VIPS, forward="nat")},
+              [second, first], **settings)
+    wait_for_owner(plain, first, [*VIPS, SOURCE])
+    wait_for_news(first, second)
+    assert not answered(second) and warnings(first) == warnings(second) == ""
+    with ExitStack() as stack:
+        flows = open_flows(stack, plain, VIPS, SOURCE)
+        wait_for_count(second, len(flows))
+        pushed = next(iter(flows))
+        first.cli("withdraw")
+        wait_for_owner(plain, second, [*VIPS, SOURCE])
+        assert_unmoved(flows)
+        flows |= open_flows(stack, plain, VIPS, SOURCE)
+        first.cli("announce")
+        wait_for_news(first)
+        plain.power_off(second)
+        wait_for_owner(plain, first, [*VIPS, SOURCE])
+        assert pushed.download(100_000) == flows[pushed]
+        assert_unmoved(flows)
+
+
+@pytest.mark.thorough
+def test_the_source_follows_a_vip_that_another_program_moves(plain):
+    first, second = plain.balancers
+    second.ip(f"address add {VIPS[0]}/24 dev eth0")
+    configure(plain, {"echo": service(plain.backends, vips=VIPS[:1], forward="nat")},
+              nat={"source": SOURCE})
+    wait_for_owner(plain, second, [VIPS[0], SOURCE])
+    first.ip(f"address add {VIPS[0]}/24 dev eth0")
+    second.ip(f"address del {VIPS[0]}/24 dev eth0")
+    wait_for(lambda: (answered(first), answered(second)) == ({VIPS[0], SOURCE}, set()), "the move")
+
+
+@pytest.mark.thorough
+def test_a_pair_is_told_that_it_needs_a_source_in_common(plain):
+    configure(plain, {"echo": service(plain.backends, vips=VIPS[:1], forward="nat")})
+    assert "sends from 10.0.1.2, which no peer can take over" in warnings(plain.balancer)
+
+
+def test_behind_ecmp_a_session_lasts_as_long_as_the_balancer_that_opened_it(plain):
+    first, second = plain.balancers
+    configure(plain, {"echo": service(plain.backends, forward="nat")})
+    plain.route_vips([first])
+    wait_for_news(first, second)
+    with ExitStack() as stack:
+        flows = open_flows(stack, plain, [VIP4], first.address[4])
+        wait_for_count(second, len(flows))
+        first.cli("withdraw")
+        plain.route_vips([second])
+        assert_unmoved(flows)
+        assert warnings(first) == warnings(second) == ""
+        plain.power_off(first)
+        connection = next(iter(flows))
+        connection.socket.settimeout(1)
+        connection.send()
+        with pytest.raises(TimeoutError):
+            connection.receive()
+        connection.socket.settimeout(60)
+        plain.power_on(first)
+        configure(plain, {"echo": service(plain.backends, forward="nat")}, [first])
+        assert connection.receive() == flows[connection]
+
+
+@pytest.mark.thorough
+@pytest.mark.lab(balancers=2)
+def test_a_firm_balancer_answers_beside_another_only_once_it_has_fetched(lab):
+    first, second = lab.balancers
+    for backend in lab.backends:
+        backend.receive(VIPS[:1])
+    services = {"echo": service(lab.backends, vips=VIPS[:1])}
+    configure(lab, services, [first], announce={"arp": "on"})
+    wait_for(lambda: is_answered(lab, VIPS[0]), "the first to serve")
+    with first.paused():
+        configure(lab, services, [second], announce={"arp": "on"})
+        status = second.api("GET", "/v1/status")
+    assert status["on_link"][0]["state"] != "answering" or not status["sync"]["fetching"]
+    wait_for(lambda: answered(second), "the second to answer")
+
+
+@pytest.mark.parametrize("settings, cost", [
+    ({"forward": "nat"}, "in service echo, every flow"),
+    ({}, "the flows that a drain"),
+    pytest.param({"second_chance": True}, None, marks=pytest.mark.thorough)])
+def test_without_sync_a_standby_says_what_a_failover_would_cost(plain, settings, cost):
+    for balancer in plain.balancers:
+        write_config(balancer, {"echo": service(plain.backends, vips=VIPS[:1], **settings)},
+                     nat={"sessions": 1000})
+        balancer.start()
+    standby = plain.balancers[1]
+    wait_for(lambda: "standing by" in standby.halbach("status").stdout, "a standby")
+    notes = [each for each in findings(standby, severity="note") if each["check"] == "failover"]
+    assert len(notes) == bool(cost)
+    if cost:
+        assert cost in notes[0]["problem"] and "sync.peers" in notes[0]["fix"]
+        assert cost in standby.halbach("status").stdout
