@@ -72,9 +72,9 @@ def report_sessions(_):
 
 
 def report_sync(_):
-    heading("A new peer fetches a million", "Of", "From its start, s", "The fetch alone, s")
+    heading("A new peer fetches a million", "Of", "Seconds from its start")
     for label, join in (("Flows", sync.join_flows), ("NAT sessions", sync.join_sessions)):
-        row(label, *(f"{seconds:.2f}" for seconds in join()))
+        row(label, f"{join():.1f}")
     heading(f"Sync's share of a core, and its lag in ms, over {sync.SECONDS} s", "Load",
             "New a second", "Sender", "Receiver", "Lag shown, worst", "A new flow: median", "Worst")
     for label, load in sync.LOADS.items():

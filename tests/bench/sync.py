@@ -35,15 +35,14 @@ def assert_fetched(rig, count):
 
 
 def join(rig):
-    """Seconds until a new peer has them all: from its start, and from the end of that."""
+    """Seconds from the start of a new peer's daemon until it has them all."""
     peer = rig.add_peer()
     launched = time.monotonic()
     peer.host.start()
-    started = time.monotonic()
     rig.wait_for_dump()
     ended = time.monotonic()
     assert_fetched(rig, MILLION)
-    return ended - launched, ended - started
+    return ended - launched
 
 
 def join_flows():
