@@ -97,6 +97,18 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} drops new flows as {{ $labels.reason }}; halbach status has the remedy"
+      - alert: HalbachSyncBehind
+        expr: halbach_sync_peer_lag_seconds > 5
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} does not hear of the new flows of {{ $labels.peer }}; halbach status says why"
+      - alert: HalbachSyncFull
+        expr: rate(halbach_sync_peer_no_room_total[5m]) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has no room for some flows of {{ $labels.peer }}; raise flows or nat.sessions"
       - alert: HalbachGenericMode
         expr: halbach_interface_xdp_mode{mode="generic"} == 1
         for: 10m

@@ -52,6 +52,10 @@ services:
 	The kernel table in which to keep a route for each VIP that is ready, and how long one stays out
 	after a fault.
 
+*sync.peers*, *sync.key_file*, *sync.port* [6082]
+	Up to 32 balancers that share their flows, which may include this host; the file with the key that
+	they have in common; and their TCP port.
+
 # SERVICES
 
 *vips*, *ports*, *protocols* [tcp]

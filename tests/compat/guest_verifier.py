@@ -21,6 +21,8 @@ from traffic import assert_unmoved, open_flows
 LOG_STATISTICS = 4
 # The slots, lines and reach of a struct hb_nat_table.
 NAT_TABLE = struct.Struct("<II8xI4x")
+# Two secrets, `rekeying` and `incarnation`.
+SYNC = struct.Struct("<160xII")
 
 libbpf = ctypes.CDLL("libbpf.so.1")
 for function in (libbpf.bpf_object__open, libbpf.bpf_object__next_program,
@@ -49,7 +51,7 @@ def test_its_programs_forward(lab, install, compiler):
         "echo": service([backend], check={"timeout": "10s"}),
         "hops": service([backend], 6, ports=[ECHO_PORT + 1], protocols=["tcp"], second_chance=True),
         "nat": service([backend], ports=[1], forward="nat", backend_port=ECHO_PORT),
-    }, flows=1000, nat={"sessions": 100})
+    }, flows=1000, nat={"sessions": 100}, sync=balancer.sync_with([balancer]))
     balancer.start()
     try:
         wait_state(balancer, backend, "up")
@@ -65,19 +67,19 @@ def test_its_programs_forward(lab, install, compiler):
         balancer.stop()
 
 
-def turn_nat_on(loaded):
-    """Or the verifier would pass over its code. The tables are the last of the settings."""
+def turn_features_on(loaded, rekeying):
+    """Or the verifier would pass over their code. These are the last of the settings."""
     if config := c_void_p(libbpf.bpf_object__find_map_by_name(loaded, b".rodata.hb_root")):
         size = c_size_t()
         start = libbpf.bpf_map__initial_value(config, byref(size))
-        tables = 2 * NAT_TABLE.pack(100, 50, 4)
-        ctypes.memmove(start + size.value - len(tables), tables, len(tables))
+        last = 2 * NAT_TABLE.pack(100, 50, 4) + SYNC.pack(rekeying, 1)
+        ctypes.memmove(start + size.value - len(last), last, len(last))
 
 
-def verifier_frames(path):
+def verifier_frames(path, rekeying=False):
     """Loads an object. Returns each program's frames, as the verifier lists them."""
     loaded = c_void_p(libbpf.bpf_object__open(os.fsencode(path)))
-    turn_nat_on(loaded)
+    turn_features_on(loaded, rekeying)
     logs = {}
     program = None
     while program := c_void_p(libbpf.bpf_object__next_program(loaded, program)):
@@ -106,6 +108,9 @@ def test_the_build_measures_frames_as_the_verifier_does(compiler, name):
     path = BUILDS / compiler / f"{name}.bpf.o"
     functions = {each.name: each for each in stack_depth.read_functions(path.read_bytes())}
     programs = verifier_frames(path)
+    # Rekeying has code of its own, and leaves other code out.
+    for program, sizes in verifier_frames(path, True).items() if name == "halbach" else ():
+        programs[program] = list(map(max, programs[program], sizes))
 
     assert programs
     for program, sizes in programs.items():

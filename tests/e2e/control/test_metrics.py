@@ -129,6 +129,8 @@ def shipped_queries():
 @pytest.mark.lab()
 def test_every_shipped_query_finds_its_series_in_prometheus(lab, exporting):
     run("promtool", "check", "rules", EXAMPLES / "alerts.yml")
+    exporting.api("PUT", "/v1/config", {**exporting.api("GET", "/v1/config"),
+                                        "sync": exporting.sync_with(lab.backends[:1])})
     fail_checks(lab.backends[0])
     add_checked(exporting, lab.backends[:2], "db", ports=[1], single_primary=True,
                 check={"type": "tcp", "port": ECHO_PORT})
@@ -155,6 +157,6 @@ def test_every_shipped_query_finds_its_series_in_prometheus(lab, exporting):
     assert len(queries) > 20
     for query in queries:
         wait_for(lambda: series(query), f"a series for {query}", timeout=60)
-    alerts = wait_for(lambda: series("ALERTS"), "an alert")
+    alerts = wait_for(lambda: series("ALERTS{alertname!='HalbachSyncBehind'}"), "an alert")
     assert {(each["metric"]["alertname"], each["metric"].get("service")) for each in alerts} == {
         ("HalbachBackendDown", "echo")}

@@ -5,12 +5,15 @@ import json
 import os
 import re
 import shlex
+from contextlib import closing
 
 import pytest
 from scapy.layers.inet import IP, TCP
 from scapy.utils import wrpcap
 
 from lab import BUILD, HALBACH, HALBACHD, ROOT, VIP4, http_get, run, wait_for
+from lab.client import WebSession
+from lab.pair import PAIR_VIP, start_keepalived
 from scenario import names, service, write_config
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -81,6 +84,35 @@ def test_one_vm_in_a_cloud(bare):
     shown = play(bare, recipe)
     assert "backend" in shown and bare.client.address[4] in shown
     assert_balances(bare, bare.balancer.address[4])
+
+
+@pytest.mark.thorough
+@pytest.mark.lab(backends=2, balancers=2)
+def test_the_pair_with_keepalived(bare):
+    page = ROOT / "docs/fleet.md"
+    key = str(bare.balancer.key_file)
+    run("sh", "-ec", blocks(page, "sh")[0].replace("/etc/halbach/sync.key", key))
+    for balancer in bare.balancers:
+        balancer.config_file.write_text(
+            blocks(page, "yaml")[0].replace("/etc/halbach/sync.key", key))
+        balancer.start()
+        start_keepalived(balancer)
+
+    def masters():
+        return [each for each in bare.balancers if each.ip_json(f"address show to {PAIR_VIP}")]
+
+    wait_for(lambda: len(masters()) == 1 and all(
+        each.halbach("doctor", check=False).returncode == 0
+        and "VRRP_Script(halbach) succeeded" in (each.directory / "keepalived.log").read_text()
+        for each in bare.balancers), "a master", timeout=30)
+    assert_balances(bare, PAIR_VIP)
+    with closing(WebSession(bare.client, PAIR_VIP)) as session:
+        backend, [master] = session.get(), masters()
+        master.cli("withdraw")
+        wait_for(lambda: masters() not in ([], [master]) and len(masters()) == 1, "a failover",
+                 timeout=30)
+        bare.power_off(master)
+        assert session.get() == backend
 
 
 @pytest.mark.lab(backends=2)
