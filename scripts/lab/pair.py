@@ -83,11 +83,20 @@ class Pair(Lab):
         start_keepalived(balancer, 110 if balancer is self.balancers[0] else 100)
 
     def wait_for_master(self, balancer: Balancer) -> None:
-        """And for the other, if it runs, to be ready too."""
+        """And for the other, if it runs, to be ready too, and to have left it the addresses."""
         running = [each for each in self.balancers if each.daemon.poll() is None]
-        wait_for(lambda: all(each.api("GET", "/v1/ready")["ready"] for each in running)
-                 and [each for each in running
-                      if each.ip_json(f"address show to {PAIR_VIP}")] == [balancer],
+
+        def has_its_part(each: Balancer) -> bool:
+            status = each.api("GET", "/v1/status")
+            return bool(status["announce"]["ready"]) and {
+                link["state"] for link in status["on_link"]} == {
+                    "host" if each is balancer else "standby"}
+
+        def router_knows() -> bool:
+            return all(each.get("lladdr") == balancer.mac()
+                       for each in self.router.ip_json(f"neighbour show {PAIR_VIP}"))
+
+        wait_for(lambda: all(map(has_its_part, running)) and router_knows(),
                  f"{balancer.name} to be the master", timeout=40)
 
     def change(self, backend: Backend, **settings: object) -> None:

@@ -10,7 +10,7 @@ from lab.client import SteadyDatagrams
 from lab.fleet import CONNECTIONS, Fleet
 from lab.pair import Pair
 from scenario import kernel_counter, short_and_long
-from syncing import apart, wait_for_news, wait_for_state, warnings
+from syncing import apart, counted, wait_for_news, wait_for_state, warnings
 
 pytestmark = short_and_long("connections, apart_for", [200, 0], [CONNECTIONS, 60])
 
@@ -31,6 +31,10 @@ def change_backends(pair):
     pair.change(backends[2], weight=30)
 
 
+def packets(balancer):
+    return counted(balancer, "packets")
+
+
 def assert_whole(crowd, connections):
     assert (crowd.broken, len(crowd.live)) == ([], connections + connections // 10)
 
@@ -44,6 +48,7 @@ def test_the_master_loses_power_and_comes_back_with_no_memory(forward, connectio
         with pair.crowd.talking():
             change_backends(pair)
             wait_for(lambda: warnings(master) == warnings(standby) == "", "no warnings")
+            assert packets(standby) == 0
             pair.power_off(master)
             pair.wait_for_master(standby)
             pair.crowd.wait_for_a_round()
@@ -51,6 +56,7 @@ def test_the_master_loses_power_and_comes_back_with_no_memory(forward, connectio
             pair.power_on(master)
             pair.wait_for_master(master)
             open_flows(pair.crowd, 100)
+        assert packets(master) > connections
         assert_whole(pair.crowd, connections + 200)
 
 
