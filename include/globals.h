@@ -20,7 +20,8 @@ struct hb_globals {
 	__u32 logging_cpus; /* how many write the flow table behind */
 	__u32 flooded_at; /* the window in which a SYN was last left untracked */
 	__u32 short_of_headroom; /* the ifindex of a frame that had no room for a header, or 0 */
-	__u32 unused[12];
+	__u32 carried_at; /* for the next daemon: the tick of a sweep that found flows of its own */
+	__u32 unused[11];
 	struct hb_own_macs own_macs;
 	struct hb_service_cache service_cache;
 	struct hb_backend backends[HB_BACKEND_IDS];

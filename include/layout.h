@@ -35,6 +35,8 @@ struct hb_nat_table {
 	__u32 unused;
 };
 
+#define HB_FORMER_SECRETS 4
+
 struct hb_config {
 	__u64 magic;
 	__u32 layout;
@@ -51,8 +53,10 @@ struct hb_config {
 	struct hb_nat_table old_nat; /* the one that sessions are leaving after a resize */
 	/* The flow table's. It is `secret`, until sync makes it one that all peers have. */
 	struct hb_key flow_secret;
-	struct hb_key old_flow_secret;
-	__u32 rekeying; /* the old table is under that one, and from before this incarnation */
+	struct hb_key former_secrets[HB_FORMER_SECRETS]; /* the latest first */
+	__u32 rekeying; /* how many of those entries may still be under */
+	__u32 rekeyed_at; /* a tick, soon after which the last of them was left */
+	__u32 unused;
 	__u32 incarnation; /* a random name for this balancer's flows; 0 while sync is off */
 };
 

@@ -97,6 +97,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} drops new flows as {{ $labels.reason }}; halbach status has the remedy"
+      - alert: HalbachSyncSuspended
+        expr: halbach_sync_running == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} shares no flows; halbach status says why"
       - alert: HalbachSyncBehind
         expr: halbach_sync_peer_lag_seconds > 5
         for: 1m

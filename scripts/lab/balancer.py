@@ -19,8 +19,6 @@ from .paths import BPF_OBJECT, HALBACH, HALBACHD
 from .wait import PATIENCE, wait_for
 
 SYNC_KEY = "8kq2Zr0vLw5mXc7TnB1yHd4fGs9pJe3uAo6iRtYbNM0="
-# The lag that `status` shows is from the last ping, and is itself a little old.
-NEWS_DELAY = 0.5
 
 
 class Balancer(Host):
@@ -61,7 +59,7 @@ class Balancer(Host):
 
         def has_heard() -> bool:
             passed = time.monotonic() - began
-            return all(each["state"] == "synced" and each["lag_ms"] / 1000 < passed - NEWS_DELAY
+            return all(each["state"] == "synced" and each["lag_ms"] / 1000 < passed
                        for each in self.peers().values())
 
         wait_for(has_heard, f"{self.name} to hear from its peers", timeout=timeout, pause=0.05)

@@ -75,3 +75,4 @@ class Crowd:
             self.wait_for_a_round()
         finally:
             done.set()
+        thread.join()

@@ -21,8 +21,8 @@ from traffic import assert_unmoved, open_flows
 LOG_STATISTICS = 4
 # The slots, lines and reach of a struct hb_nat_table.
 NAT_TABLE = struct.Struct("<II8xI4x")
-# Two secrets, `rekeying` and `incarnation`.
-SYNC = struct.Struct("<160xII")
+# Five secrets, `rekeying` and `incarnation`.
+SYNC = struct.Struct("<400xI8xI")
 
 libbpf = ctypes.CDLL("libbpf.so.1")
 for function in (libbpf.bpf_object__open, libbpf.bpf_object__next_program,

@@ -52,7 +52,7 @@ static void balancer_begin(const struct turn *turn)
 						  .nat = id > 2 };
 	}
 	if (!catalog.renamings)
-		catalog_refresh(&catalog, &program);
+		catalog_refresh(&catalog, &program, (uint32_t[HB_SERVICE_IDS]){ 0 });
 	memset(&tables, 0, sizeof(tables));
 	memset(globals.origins, 0, sizeof(globals.origins));
 	memset(globals.nat.sources, 0, sizeof(globals.nat.sources));
@@ -104,7 +104,8 @@ static void take_messages(const uint8_t *data, size_t size)
 
 		memcpy(room.bytes, data + at + 2, message.size);
 		at += 2 + message.size;
-		names_came |= message.type == MESSAGE_SERVICES || message.type == MESSAGE_BACKENDS;
+		names_came |= message.type == MESSAGE_SERVICES ||
+			      message.type == MESSAGE_BACKENDS || message.type == MESSAGE_COUNTS;
 		/* So that an introduction is not refused merely for being the second. */
 		intake.introduced = message.type != MESSAGE_INTRO;
 		if (intake_take(&intake, &turn, &message, &err))

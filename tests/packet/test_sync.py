@@ -11,7 +11,7 @@ from lab import wait_for
 from .frames import ACK, FIN, RST, SYN, Flow, backend, numbered_frames
 from .harness import pool, service, sync_settings
 from .kernel import on_one_cpu
-from .layout import TICK_SECONDS
+from .layout import DATA, TICK_SECONDS, State
 from .tracking import NEW, OLD, crowd, crowd_service
 from .twins import twins
 
@@ -48,7 +48,7 @@ def test_turning_sync_on_keeps_flows_and_shares_them_from_their_next_packet():
         assert first.maps.is_rekeying and first.which(flows[0]) == backend(OLD)
         assert destinations(first, flows) == {OLD}
         second.hear()
-        assert (first.counts(), second.counts()) == ((len(flows), 0), (0, len(flows)))
+        assert first.counts() == (len(flows), 0) and len(second.maps.occupied()) == len(flows)
         assert destinations(second, flows) == {OLD}
         for twin in (first, second):
             twin.reload()
@@ -163,7 +163,7 @@ def test_a_peer_keeps_a_flow_for_as_long_as_it_is_in_use():
         end = time.monotonic() + 4 * TICK_SECONDS
         while time.monotonic() < end:
             first.run(flow.frame())
-            assert second.counts() == (0, 1)
+            assert second.maps.occupied()
         wait_for(lambda: second.counts() == (0, 0), "the flow to expire", timeout=30)
 
 
@@ -176,7 +176,7 @@ def test_silent_flows_outlast_resizes_and_restarts_on_both_sides():
             twin.reload(flows=size, services=served((0, 100)))
             twin.host.restart()
         second.hear()
-        assert (first.counts(), second.counts()) == ((len(flows), 0), (0, len(flows)))
+        assert first.counts() == (len(flows), 0) and len(second.maps.occupied()) == len(flows)
         assert destinations(second, flows) == {OLD}
 
 
@@ -187,7 +187,7 @@ def test_flows_to_a_backend_that_comes_later_are_fetched_then():
         first.reload(services={"web": service(pool(2)[1:])})
         wanted = begin(first, flows)
         second.hear()
-        assert second.counts() == (0, 0)
+        assert not second.maps.occupied()
         second.reload(services={"web": service(pool(2))})
         second.wait_for_counts(0, len(flows))
         assert destinations(second, flows) == wanted
@@ -215,4 +215,98 @@ def test_a_peers_flows_go_when_sync_with_it_ends(change):
         second.wait_for_counts(len(own), len(flows))
         second.host.key_file.write_text("another key, which is long enough")
         second.reload(services=served((0, 100)), **{"sync": {}} if change == "off" else {})
-        assert second.counts() == (len(own), 0) and destinations(second, own) == {OLD}
+        second.wait_for_counts(len(own), 0)
+        assert destinations(second, own) == {OLD}
+
+
+@heavy
+@pytest.mark.parametrize("keys", ["ab", "aba", "a-a", "a-"])
+def test_silent_flows_outlast_a_resize_and_several_keys_and_hold_up_no_others(keys):
+    """A dash turns sync off."""
+    silent, later = some_flows(), some_flows(seed=2)
+    with twins(served(), syncs=False) as pair:
+        first, second = pair
+        begin(first, silent)
+        first.reload(flows=5000)
+        for key in keys:
+            for twin in pair:
+                settings = sync_settings(twin.host)
+                twin.host.key_file.write_text(key * 32)
+                twin.reload(sync={} if key == "-" else settings, services=served((0, 100)))
+            assert begin(first, later) == {NEW}
+        assert first.counts() == (len(silent) + len(later), 0)
+        if key != "-":
+            second.wait_for_counts(0, len(silent) + len(later))
+            for twin in pair:
+                wait_for(lambda: f"{len(silent)} flows" in str(twin.cli("status")["warnings"]),
+                         "a warning")
+        assert destinations(first, silent) == {OLD}
+        if key != "-":
+            second.hear()
+            assert (destinations(second, silent), destinations(second, later)) == ({OLD}, {NEW})
+            first.reload()
+            assert not first.maps.is_rekeying
+
+
+@heavy
+@pytest.mark.parametrize("loss", ["backend", "tracking", "forward"])
+def test_flows_that_a_balancer_has_dropped_are_fetched_again(loss):
+    flows = some_flows()
+    with twins(served()) as (first, second):
+        begin(first, flows)
+        second.hear()
+        if loss == "backend":
+            second.change("remove", "web", backend(OLD), now=True)
+        else:
+            second.cli("service", "set", "web", "--force",
+                       *["--tracking", "false"] if loss == "tracking" else ["--forward", "nat"])
+        wait_for(lambda: all(each["differing"] == ["web"] for each in second.host.peers().values())
+                 and not second.maps.occupied(), "the flows to go")
+        second.cli("config", "reset", "--force")
+        wait_for(lambda: len(second.maps.occupied()) == len(flows), "the flows to come back")
+
+
+@heavy
+@pytest.mark.parametrize("end", ["removal", "move", "rename"])
+def test_a_peer_hears_of_ends_that_are_no_plain_close(end):
+    flows = [flow for flow in some_flows() if flow.protocol == 6]
+    with twins(served()) as (first, second):
+        begin(first, flows)
+        second.hear()
+        renamed = {"site": served()["web"], "crowd": crowd_service()}
+        if end == "removal":
+            first.change("remove", "web", backend(OLD), now=True)
+        elif end == "move":
+            # As when its backend has gone down under `on_down: move`.
+            with first.host.paused():
+                for flow in flows:
+                    position = first.maps.find(first.secret_hash(flow))
+                    first.maps.store(position, first.maps.entry(position).older(4 * 3600))
+                    first.run(flow.frame())
+        else:
+            first.reload(services=renamed)
+            second.hear()
+            for flow in flows:
+                first.run(flow.frame(RST))
+            second.hear()
+            second.reload(services=renamed)
+        second.wait_for_counts(0, 0)
+
+
+@heavy
+def test_peers_leave_a_small_table_room_for_its_own_flows():
+    own = some_flows(30, seed=2)
+    with twins(served()) as (first, second):
+        second.reload(flows=400)
+        theirs = [flow for flow in some_flows(8000) if flow.protocol == 6]
+        begin(first, theirs)
+        for flow in theirs:
+            position = first.maps.find(first.secret_hash(flow))
+            first.maps.store(position, first.maps.entry(position)._replace(
+                state=State.ESTABLISHED, flags=DATA))
+        second.host.restart()
+        second.hear()
+        begin(second, own)
+        second.reload(services=served((0, 100)))
+        # A dump begins with the first set, which has no crowded one before it yet.
+        assert sum(destinations(second, [flow]) == {OLD} for flow in own) >= len(own) - 5

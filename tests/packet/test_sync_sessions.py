@@ -5,7 +5,7 @@ import pytest
 
 from lab import LAN, wait_for
 
-from .frames import ACK, FIN, SYN
+from .frames import ACK, FIN, ROUTER, RST, SYN
 from .harness import SYNC_ADDRESSES, sync_settings
 from .nat_harness import NAT, STANDING, WAYS, Session, numbered_ends
 from .reference import TCP, UDP
@@ -25,7 +25,7 @@ def test_a_peer_carries_on_in_both_directions_and_hands_back():
         sessions = [Session(first, way.ends(protocol)).open()
                     for way in WAYS for protocol in (TCP, UDP)]
         second.hear()
-        assert second.counts() == (0, len(sessions))
+        assert len(second.maps.sessions) == len(sessions)
         assert all(each["at_peer"] for each in second.cli("flows")["flows"])
         for index, session in enumerate(sessions):
             session.bench = second
@@ -116,3 +116,39 @@ def test_silent_sessions_are_shared_when_sync_is_turned_on_and_outlast_a_resize(
         for session in sessions:
             session.bench = pair[1]
             session.exchange()
+
+
+@heavy
+def test_a_syn_flood_keeps_out_neither_a_peers_sessions_nor_real_clients():
+    with nat_twins() as (first, second):
+        for number in range(1000, 9000):
+            Session(second, numbered_ends(number)).attempt(False, SYN)
+        sessions = [Session(first, numbered_ends(number)).open() for number in range(200)]
+        second.hear()
+        sessions += [Session(second, numbered_ends(number)).open() for number in range(200, 400)]
+        for session in sessions:
+            session.bench = second
+            session.exchange()
+
+
+@heavy
+def test_behind_ecmp_replies_keep_their_own_router_and_a_late_reset_counts():
+    with twins(STANDING) as (first, second):
+        second.reload(nat={"sessions": 2000, "source": SOURCES})
+        first.hear()
+        session = Session(first, NAT.ends()).open()
+        for twin in (second, first):
+            twin.hear()
+        session.bench, session.router = second, 99
+        session.request(data=b"by another router")
+        first.wait_for_counts(0, 1)
+        session.seqs[0] += 1 << 20
+        session.bench, session.router = first, ROUTER
+        session.reply()
+
+        def is_reset():
+            session.bench = second
+            session.request(RST, seq=session.seqs[0])
+            return second.cli("flows")["flows"][0]["state"] == "closed"
+
+        wait_for(is_reset, "the reset to count")

@@ -123,7 +123,8 @@ static int backends_write(struct metrics_page *page)
 	array_for_each(row, &rows)
 		end = MAX(end, row->end);
 	for (enum figure figure = 0; figure < end && !result; figure++) {
-		if (figure == PEER_FLOWS && !page->snapshot->sync)
+		if (figure == PEER_FLOWS &&
+		    !page->snapshot->applied->model->running.sync_peers.count)
 			continue;
 		family_begin(page, families[figure][0], families[figure][1], families[figure][2]);
 		array_for_each(row, &rows)

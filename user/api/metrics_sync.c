@@ -6,6 +6,7 @@ enum figure {
 	LAG,
 	RECEIVED,
 	NO_ROOM,
+	UNSHARED,
 	FIGURES
 };
 
@@ -33,25 +34,31 @@ void metrics_write_sync(struct metrics_page *page)
 			       "Records of flows and sessions that it has sent." },
 		[NO_ROOM] = { "sync_peer_no_room_total", "counter",
 			      "Those of open flows that have found no room." },
+		[UNSHARED] = { "sync_peer_unshared_flows", "gauge",
+			       "Its open flows that it cannot share before their next packet." },
 	};
 	const struct sync_status *status = page->snapshot->sync;
 
+	if (page->snapshot->applied->model->running.sync_peers.count)
+		single(page, "sync_running", "gauge", "Whether sync has its key, and runs.",
+		       status != NULL);
 	if (!status)
 		return;
 	for (enum figure figure = 0; figure < FIGURES; figure++) {
 		family_begin(page, families[figure][0], families[figure][1], families[figure][2]);
 		array_for_each(peer, &status->peers) {
 			const double figures[FIGURES] = { [SYNCED] = peer->state == PEER_SYNCED,
-							  [LAG] = (double)peer->lag_ms / 1000,
+							  [LAG] = (double)peer_lag_ms(peer) / 1000,
 							  [RECEIVED] = (double)peer->received,
-							  [NO_ROOM] = (double)peer->no_room };
+							  [NO_ROOM] = (double)peer->no_room,
+							  [UNSHARED] = peer->unshared };
 
 			sample(page, LABELS("peer", addr_text(&peer->address).text),
 			       figures[figure]);
 		}
 	}
 	family_begin(page, "sync_service_differs", "gauge",
-		     "1 for each service whose fingerprint differs at the peer.");
+		     "1 for each service whose fingerprint or settings differ at the peer.");
 	array_for_each(peer, &status->peers)
 		differing_write(page, peer);
 }

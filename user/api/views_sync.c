@@ -5,12 +5,12 @@
 
 static json_t *peer_describe(const struct peer_status *peer)
 {
-	return json_pack("{ss ss ss sI sI sI so}", "address", addr_text(&peer->address).text,
-			 "state", peer_state_names[peer->state], "reason", peer->reason.text,
-			 "since",
-			 (json_int_t)(clock_wall_ms() - clock_ms() + peer->since_ms) / 1000,
-			 "lag_ms", (json_int_t)peer->lag_ms, "received", (json_int_t)peer->received,
-			 "differing", json_deep_copy(peer->differing) ?: json_array());
+	return json_pack(
+		"{ss ss ss sI sI sI so}", "address", addr_text(&peer->address).text, "state",
+		peer_state_names[peer->state], "reason", peer->reason.text, "since",
+		(json_int_t)(clock_wall_ms() - clock_ms() + peer->since_ms) / 1000, "lag_ms",
+		(json_int_t)peer_lag_ms(peer), "received", (json_int_t)peer->received, "differing",
+		json_deep_copy(peer->differing) ?: json_array());
 }
 
 static uint64_t peer_flows_sum(const struct snapshot *snapshot)
@@ -46,15 +46,18 @@ json_t *sync_describe(const struct snapshot *snapshot)
 void sync_add_to_backend(json_t *object, const struct snapshot *snapshot,
 			 const struct applied_backend *backend)
 {
-	size_t silent = 0;
+	size_t silent = snapshot->applied->net.sync.group.peer_count;
 
-	if (!snapshot->sync)
+	if (!snapshot->applied->model->running.sync_peers.count)
 		return;
-	array_for_each(peer, &snapshot->sync->peers)
-		silent += peer->state != PEER_SYNCED;
+	for (size_t i = 0; snapshot->sync && i < snapshot->sync->peers.count; i++)
+		silent -= snapshot->sync->peers.items[i].state == PEER_SYNCED;
 	json_object_update_new(
 		object,
-		json_pack("{sI sb sI}", "peer_flows",
+		json_pack("{sb sI sb sI}", "ending_at_peers",
+			  backend->planned->keeps &&
+				  snapshot->flow_counts->ending_at_peers[backend->planned->id],
+			  "peer_flows",
 			  (json_int_t)applied_backend_peer_flows(backend, snapshot->flow_counts),
 			  "fetching",
 			  !sync_status_is_counted(snapshot->sync, snapshot->flow_counts_ms),
@@ -108,7 +111,7 @@ json_t *failover_describe(const struct snapshot *snapshot)
 		*kind = (struct exposed){ kind->first ?: service->name, kind->count + 1 };
 		seen = seen ?: vip;
 	}
-	if (!seen || applied->model->running.sync_peers.count)
+	if (!seen || applied->net.sync.group.peer_count)
 		return json_null();
 	nat = exposed_text(kinds[true], "every flow");
 	direct = exposed_text(kinds[false],

@@ -1,10 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "api/warnings_sync.h"
 
+#include <inttypes.h>
+
+#include "reconcile/vip/vip_leader.h"
+
 /* A change takes about this long to reach every balancer. */
 #define DISAGREEMENT_MS 10000
 #define LAG_MAX_MS 2000
 #define NO_ROOM_MEMORY_MS 60000
+
+#define UNSHARED                                                                                  \
+	"silent since sync was turned on or got its key, so a failover may break them; wait for " \
+	"their next packet"
 
 #define warn(lines, format, ...) \
 	json_array_append_new(lines, json_sprintf("sync: " format, __VA_ARGS__))
@@ -20,23 +28,23 @@ static void warn_of_disagreement(json_t *lines, const struct peer_status *peer, 
 	struct short_text others = { "" };
 
 	if (differing > 1)
-		snprintf(others.text, sizeof(others.text), " and of %zu more", differing - 1);
+		snprintf(others.text, sizeof(others.text), " and %zu more", differing - 1);
 	if (has_lasted(peer->differing_ms))
 		warn(lines,
-		     "peer %s has another fingerprint of service %s%s, or only one of the two has "
-		     "it; compare \"halbach status\" on both, and make each change on all "
-		     "balancers",
+		     "peer %s has another fingerprint or other settings in service %s%s, or only "
+		     "one of the two has it; compare \"halbach config show\" and \"halbach "
+		     "status\" on both, and make each change on all balancers",
 		     name, json_string_value(json_array_get(peer->differing, 0)), others.text);
 	if (has_lasted(peer->unknown_ms))
 		warn(lines,
-		     "peer %s has flows to backend %s of service %s, which this balancer lacks, so "
-		     "a "
-		     "failover would break them; add it here, drained if it is to get no new ones",
+		     "peer %s has flows to backend %s of service %s, which a failover would break, "
+		     "as this balancer lacks that backend or has another forward or tracking; make "
+		     "each change on all balancers",
 		     name, backend_key_text(&peer->unknown.key).text, peer->unknown.service);
 }
 
 static void warn_of_peer(json_t *lines, const struct peer_status *peer,
-			 const struct sync_group *group)
+			 const struct sync_group *group, bool fetching)
 {
 	const struct short_text name = addr_text(&peer->address);
 
@@ -50,18 +58,15 @@ static void warn_of_peer(json_t *lines, const struct peer_status *peer,
 		     "break them; raise flows, or nat.sessions, to what all balancers carry "
 		     "together",
 		     name.text);
-	if (peer->state != PEER_SYNCED)
-		return;
-	if (peer->lag_ms > LAG_MAX_MS)
+	if (!fetching && !*peer->reason.text && peer_lag_ms(peer) > LAG_MAX_MS)
 		warn(lines,
 		     "the news of peer %s is seconds late, so a failover would break its latest "
 		     "flows; look for lost packets or a lack of CPU on both",
 		     name.text);
-	if (peer->other_secret)
-		warn(lines,
-		     "the flows of peer %s are not known here, as one of the two has yet to change "
-		     "its flow table for sync; \"halbach status\" there or here says why",
-		     name.text);
+	if (peer->state != PEER_SYNCED)
+		return;
+	if (peer->unshared)
+		warn(lines, "%u flows of peer %s have been " UNSHARED, peer->unshared, name.text);
 	if (peer->intro.members != group->members)
 		warn(lines,
 		     "peer %s lists other balancers than this one does; give all the same "
@@ -106,6 +111,21 @@ static void warn_of_sources(json_t *lines, const struct applied_state *applied)
 	}
 }
 
+static void warn_of_split(json_t *lines, const struct applied_state *applied)
+{
+	const struct vip_link *leader = vip_leader_find(&applied->net);
+	const struct vip_link *vip =
+		leader && vip_leader_is_elsewhere(leader)
+			? vip_leader_find_answered(&applied->net, &applied->model->running)
+			: NULL;
+
+	if (vip)
+		warn(lines,
+		     "this balancer has VIP %s, and another the nat.source %s, so new connections "
+		     "fail; have keepalived move both together",
+		     addr_text(&vip->address).text, addr_text(&leader->address).text);
+}
+
 void warnings_add_sync(json_t *lines, const struct snapshot *snapshot)
 {
 	const struct sync_status *status = snapshot->sync;
@@ -119,7 +139,13 @@ void warnings_add_sync(json_t *lines, const struct snapshot *snapshot)
 		     "peers do not hear of this balancer's flows: %s; free it, or change sync.port",
 		     status->listen_error.text);
 	array_for_each(peer, &status->peers)
-		warn_of_peer(lines, peer, &snapshot->applied->net.sync.group);
+		warn_of_peer(lines, peer, &snapshot->applied->net.sync.group, status->fetching);
+	if (snapshot->flow_counts->unshared)
+		warn(lines, "%" PRIu64 " flows are not known to peers, as they have been " UNSHARED,
+		     snapshot->flow_counts->unshared);
+	if (!status->peers.count)
+		warn(lines, "%s", "no other balancer is listed; add the others to sync.peers");
+	warn_of_split(lines, snapshot->applied);
 	if (status->peers.count == 1)
 		warn_of_sources(lines, snapshot->applied);
 }

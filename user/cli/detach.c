@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "cli/client.h"
+#include "cli/handover.h"
 #include "dataplane/attach.h"
 #include "dataplane/device_changes.h"
 #include "dataplane/iface_lock.h"
@@ -131,8 +132,11 @@ static json_t *detach_without_daemon(struct error *err)
 static enum exit_status detach_run(struct invocation *call)
 {
 	bool absent = false;
+	bool withdrew = handover_begin(call);
 	json_t *reply = client_call(call, (struct api_call){ "POST", "detach", .absent = &absent });
 
+	if (withdrew)
+		handover_end(call);
 	return client_show(call, absent ? detach_without_daemon(&call->err) : reply,
 			   client_print_changes);
 }

@@ -196,7 +196,7 @@ static void print_sync(const json_t *sync)
 		return;
 	printf("sync: %lld open flows are known from peers; TCP port %lld\n",
 	       field_number(sync, "peer_flows"), field_number(sync, "port"));
-	grid = grid_begin("  ", "PEER STATE >SINCE >LAG FINGERPRINTS");
+	grid = grid_begin("  ", "PEER STATE >SINCE >LAG SERVICES");
 	json_array_foreach(json_object_get(sync, "peers"), i, peer) {
 		const long long lag_ms = field_number(peer, "lag_ms");
 		char *differing = field_list(peer, "differing");

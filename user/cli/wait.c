@@ -25,6 +25,7 @@ struct wait_progress {
 	long long flows;
 	long long peer_flows; /* of those */
 	bool fetching;
+	bool ending_at_peers;
 	long long packets;
 	long long flows_age_ms;
 	long long unseen_ms;
@@ -66,6 +67,8 @@ static struct wait_progress progress_of(const json_t *backends, enum awaited awa
 		progress.flows +=
 			field_number(backend, "flows") + field_number(backend, "peer_flows");
 		progress.peer_flows += field_number(backend, "peer_flows");
+		progress.ending_at_peers |=
+			json_is_true(json_object_get(backend, "ending_at_peers"));
 		progress.fetching |= json_is_true(json_object_get(backend, "fetching"));
 		progress.packets += field_number(backend, "packets");
 		progress.flows_age_ms = field_number(backend, "flows_age_ms");
@@ -116,10 +119,11 @@ static void waiting_show(struct waiting *waiting, const struct wait_progress *pr
 /* EXIT_FAILED means that it is too early to tell. */
 static enum exit_status waiting_judge(struct waiting *waiting, const struct wait_progress *progress)
 {
-	bool arriving = waiting->packets >= 0 && progress->packets != waiting->packets;
+	bool arriving = (waiting->packets >= 0 && progress->packets != waiting->packets) ||
+			progress->ending_at_peers;
 	int64_t now = clock_ms();
 
-	if (progress->packets != waiting->packets)
+	if (arriving || progress->packets != waiting->packets)
 		waiting->quiet_since_ms = now;
 	waiting->packets = progress->packets;
 	if (waiting->awaited == AWAIT_UP && !progress->not_up)

@@ -38,7 +38,8 @@ const struct setting config_settings[] = {
 	{ "announce.table", .type = &value_number, GLOBAL(announce_table), "0", 0, INT32_MAX },
 	{ "announce.hold_down", .type = &value_duration, GLOBAL(hold_down_ms), "10s", 0, HOUR },
 	{ "sync.peers", .type = &value_addresses, GLOBAL(sync_peers), .max = SYNC_MEMBERS_MAX },
-	{ "sync.key_file", .type = &value_file, GLOBAL(sync_key_file), NULL, 1, 1024 },
+	{ "sync.key_file", .type = &value_file, GLOBAL(sync_key_file), NULL, 1, 1024,
+	  .secret = true },
 	{ "sync.port", .type = &value_number, GLOBAL(sync_port), "6082", 1, UINT16_MAX },
 	{ 0 },
 };

@@ -278,8 +278,11 @@ static int host_check(const struct setting *setting, const char *text, void *ite
 static int file_check(const struct setting *setting, const char *text, void *item,
 		      struct error *err)
 {
-	return *text == '/' ? text_check(setting, text, item, err)
-			    : error_set(err, "\"%.64s\" is not an absolute path", text);
+	if (*text == '/')
+		return text_check(setting, text, item, err);
+	/* It may be the content that has been put there. */
+	return setting->secret ? error_set(err, "this must be the absolute path of a file")
+			       : error_set(err, "\"%.64s\" is not an absolute path", text);
 }
 
 static int bytes_check(UNUSED const struct setting *setting, const char *text, UNUSED void *item,

@@ -276,11 +276,14 @@ static void sweep_done(void *context)
 	struct change finish = { .edit = edit_backends_finish, .uid = NO_UID };
 
 	scheduler->sweep_due = false;
+	if (scheduler->parts.sweep->fresh)
+		sync_status_complete_counts(sync, scheduler->parts.sweep->fresh);
 	if (sweep_finish(scheduler))
 		finish.request = flow_sweep_due_removals(
 			scheduler->parts.sweep, &scheduler->applied->services,
 			sync_status_is_counted(sync, scheduler->job_began_ms));
 	shared_release(sync);
+	sync_driver_tell_counts(scheduler->parts.sync, scheduler->parts.sweep->counts);
 	/* Ahead of the others, while the counts still hold. */
 	if (finish.request)
 		change_queue_prepend(scheduler->parts.changes, &finish);

@@ -32,6 +32,12 @@ void sync_driver_follow(struct sync_driver *driver, struct dataplane *dataplane,
 				       : NULL;
 }
 
+void sync_driver_tell_counts(const struct sync_driver *driver, const struct flow_counts *counts)
+{
+	if (driver->exchange)
+		exchange_tell_counts(driver->exchange, counts);
+}
+
 const struct sync_status *sync_driver_status(const struct sync_driver *driver)
 {
 	return driver->exchange ? exchange_status(driver->exchange) : NULL;

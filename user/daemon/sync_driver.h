@@ -16,5 +16,6 @@ int sync_driver_open(struct sync_driver *driver, struct error *err);
 void sync_driver_close(struct sync_driver *driver);
 void sync_driver_follow(struct sync_driver *driver, struct dataplane *dataplane,
 			const struct applied_state *applied);
+void sync_driver_tell_counts(const struct sync_driver *driver, const struct flow_counts *counts);
 /* A new reference, or null while sync is off. */
 const struct sync_status *sync_driver_status(const struct sync_driver *driver);

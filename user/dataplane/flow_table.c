@@ -22,21 +22,6 @@ bool flow_table_is_empty(const struct flow_table *table)
 	return true;
 }
 
-bool flow_table_has_exceptions(const struct program *program, const struct flow_table *table,
-			       uint32_t now)
-{
-	for (uint32_t set = 0; set < table->buckets / 2; set++) {
-		for (int i = 0; i < HB_SET_ENTRIES; i++) {
-			const uint64_t entry = table->sets[set].entries[i];
-
-			if (hb_flow_phase(entry) == HB_PHASE_OPEN &&
-			    hb_flow_may_be_exception(entry, &program->globals->exceptions, now))
-				return true;
-		}
-	}
-	return false;
-}
-
 struct sweep {
 	const struct program *program;
 	struct flow_counts *counts;
@@ -69,8 +54,9 @@ static bool entry_count_handshake(const struct sweep *sweep, uint64_t entry)
 }
 
 /* A peer's flow tells nothing about the handshakes here. */
-static void entry_count(struct sweep *sweep, uint64_t entry, bool foreign)
+static void entry_count(struct sweep *sweep, uint64_t entry, enum flow_owner owner)
 {
+	const bool foreign = owner == OWNER_PEER;
 	uint32_t state = hb_flow_state(entry);
 	uint32_t id = hb_flow_backend(entry);
 	bool open = foreign || hb_flow_is_udp(entry)
@@ -78,6 +64,10 @@ static void entry_count(struct sweep *sweep, uint64_t entry, bool foreign)
 			    : state != HB_FLOW_STRAY && entry_count_handshake(sweep, entry);
 
 	sweep->counts->foreign[id] += open && foreign;
+	sweep->counts->unshared += open && owner == OWNER_UNSHARED;
+	sweep->counts->ending[id] |= !foreign && hb_flow_phase(entry) == HB_PHASE_CLOSED &&
+				     hb_flow_age(entry, sweep->now) <= 0;
+	sweep->counts->own += open && !foreign;
 	(open ? sweep->counts->open : sweep->counts->closed)[id]++;
 	sweep->counts->established +=
 		state == HB_FLOW_ESTABLISHED || state == HB_FLOW_UDP_ESTABLISHED;
@@ -99,7 +89,7 @@ static void entry_sweep(struct sweep *sweep, const struct flow_table *table, uin
 	/* A failed swap reloads the entry: a packet has just refreshed or replaced it. */
 	while (entry) {
 		if (entry_is_live(sweep, entry)) {
-			entry_count(sweep, entry, flow_is_foreign(table, set, position));
+			entry_count(sweep, entry, flow_owner(sweep->program, table, set, position));
 			return;
 		}
 		if (__atomic_compare_exchange_n(at, &entry, 0, false, __ATOMIC_RELAXED,
@@ -177,6 +167,8 @@ int flows_sweep(const struct program *program, struct fair_lock *writing,
 	    backends_free_retired(program, err))
 		return -1;
 	heirs_settle(program, flow_counts);
+	if (flow_counts->own && program->globals->carried_at != sweep.now)
+		program->globals->carried_at = sweep.now;
 	return 0;
 }
 
@@ -198,10 +190,15 @@ static uint64_t table_find(const struct flow_table *table, uint64_t hash)
 uint64_t flows_find(const struct program *program, const struct hb_tuple *tuple)
 {
 	const struct hb_config *config = &program->config;
+	uint64_t entry = 0;
 
-	return table_find(&program->flows, hb_hash_tuple(&config->flow_secret, tuple))
-		       ?: table_find(&program->old_flows,
-				     hb_hash_tuple(&config->old_flow_secret, tuple));
+	for (uint32_t i = 0; i <= config->rekeying && !entry; i++) {
+		const uint64_t hash = hb_hash_tuple(
+			i ? &config->former_secrets[i - 1] : &config->flow_secret, tuple);
+
+		entry = table_find(&program->flows, hash) ?: table_find(&program->old_flows, hash);
+	}
+	return entry;
 }
 
 bool flows_find_foreign(const struct program *program, const struct hb_tuple *tuple)
@@ -212,5 +209,6 @@ bool flows_find_foreign(const struct program *program, const struct hb_tuple *tu
 	if (!program->flows.notes)
 		return false;
 	flow = noted_flow_find(&program->flows, hash);
-	return flow.entry && flow_is_foreign(&program->flows, flow.set, flow.position);
+	return flow.entry &&
+	       flow_owner(program, &program->flows, flow.set, flow.position) == OWNER_PEER;
 }

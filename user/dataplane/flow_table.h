@@ -14,9 +14,6 @@
 int flows_sweep(const struct program *program, struct fair_lock *writing,
 		struct flow_counts *flow_counts, struct error *err);
 bool flow_table_is_empty(const struct flow_table *table);
-/* Whether the table may disagree with one of its open flows. */
-bool flow_table_has_exceptions(const struct program *program, const struct flow_table *table,
-			       uint32_t now);
 /* A flow's entry, or 0. */
 uint64_t flows_find(const struct program *program, const struct hb_tuple *tuple);
 /* Whether it has one that is known only from a peer. */

@@ -174,7 +174,7 @@ static struct program *program_load_beside(int program_fd, struct error *err)
 		if (shared_maps[map])
 			result = (old->maps[map] = v2_open_map(program_fd, shared_maps[map], err)) <
 				 0;
-	old->config.flow_secret = old->config.old_flow_secret = old->config.secret;
+	old->config.flow_secret = old->config.secret;
 	sizes = program_sizes(old);
 	sizes.service_map_slots = HB_SERVICE_MAP_MIN_SLOTS;
 	if (!result)

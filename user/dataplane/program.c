@@ -213,6 +213,7 @@ struct program_sizes program_sizes(const struct program *program)
 		config->service_map_mask / sizeof(struct hb_service_map_slot) + 1,
 		config->incarnation,
 		config->flow_secret,
+		config->rekeying,
 		config->old_buckets,
 		session_table_room(&config->nat),
 		config->old_nat.slots,
@@ -233,6 +234,7 @@ bool program_has_sizes(const struct program *program, const struct program_sizes
 
 	return own.buckets == sizes->buckets && own.service_map_slots == sizes->service_map_slots &&
 	       own.sync == sizes->sync && !program_needs_rekeying(program, sizes) &&
+	       own.keep_former_secrets == sizes->keep_former_secrets &&
 	       own.keep_old_flows == sizes->keep_old_flows &&
 	       session_room_equal(own.sessions, sizes->sessions) &&
 	       own.keep_old_sessions == sizes->keep_old_sessions;
@@ -293,14 +295,12 @@ static int program_fit_nat(struct program *program, const struct program *previo
 }
 
 static int program_leave_flows(struct program *program, const struct program *previous,
-			       bool rekeying, struct error *err)
+			       struct error *err)
 {
 	struct hb_config *config = &program->config;
 
 	config->old_buckets = previous->config.buckets;
 	config->old_flows_id = previous->config.flows_id;
-	config->old_flow_secret = previous->config.flow_secret;
-	config->rekeying = rekeying;
 	return program_inherit_map(program, MAP_OLD_FLOWS, previous->maps[MAP_FLOWS], err)
 		       ?: program_create_flows(program, err);
 }
@@ -313,38 +313,57 @@ static int program_keep_flows(struct program *program, const struct program *pre
 	config->flows_id = previous->config.flows_id;
 	if ((previous->maps[MAP_SEQS] >= 0 &&
 	     program_inherit_map(program, MAP_SEQS, previous->maps[MAP_SEQS], err)) ||
-	    (sizes->sync &&
+	    (sizes->sync && config->incarnation == previous->config.incarnation &&
 	     program_inherit_map(program, MAP_NOTES, previous->maps[MAP_NOTES], err)))
 		return -1;
 	if (sizes->keep_old_flows) {
 		config->old_buckets = previous->config.old_buckets;
 		config->old_flows_id = previous->config.old_flows_id;
-		config->old_flow_secret = previous->config.old_flow_secret;
-		config->rekeying = previous->config.rekeying;
 		if (program_inherit_map(program, MAP_OLD_FLOWS, previous->maps[MAP_OLD_FLOWS], err))
 			return -1;
 	}
 	return program_inherit_map(program, MAP_FLOWS, previous->maps[MAP_FLOWS], err);
 }
 
+/* Entries that have been silent under more secrets than there is room for are forgotten. */
+static int program_inherit_secrets(struct program *program, const struct program *previous,
+				   const struct program_sizes *sizes, struct error *err)
+{
+	const struct hb_config *before = &previous->config;
+	struct hb_config *config = &program->config;
+
+	config->secret = before->secret;
+	config->rekeyed_at = before->rekeyed_at;
+	if (program_needs_rekeying(previous, sizes)) {
+		config->former_secrets[config->rekeying++] = before->flow_secret;
+		if (program_now(previous, &config->rekeyed_at, err))
+			return -1;
+	} else {
+		config->flow_secret = before->flow_secret;
+		config->incarnation = sizes->sync ? before->incarnation : 0;
+	}
+	for (uint32_t i = 0; sizes->keep_former_secrets && i < before->rekeying; i++)
+		if (config->rekeying < HB_FORMER_SECRETS &&
+		    mem_index(&before->former_secrets[i], config->former_secrets, config->rekeying,
+			      sizeof(struct hb_key)) == config->rekeying)
+			config->former_secrets[config->rekeying++] = before->former_secrets[i];
+	return 0;
+}
+
 static int program_inherit(struct program *program, const struct program *previous,
 			   const struct program_sizes *sizes, struct error *err)
 {
-	const bool rekeying = program_needs_rekeying(previous, sizes);
 	struct hb_config *config = &program->config;
 
-	config->secret = previous->config.secret;
-	if (!rekeying)
-		config->flow_secret = previous->config.flow_secret;
+	if (program_inherit_secrets(program, previous, sizes, err))
+		return -1;
 	for (int map = 0; map < MAP_SERVICE_MAP; map++)
 		if (previous->maps[map] >= 0 &&
 		    program_inherit_map(program, map, previous->maps[map], err))
 			return -1;
-	if (sizes->sync && !rekeying) {
-		config->incarnation = previous->config.incarnation;
-		if (program_inherit_map(program, MAP_CHANGES, previous->maps[MAP_CHANGES], err))
-			return -1;
-	}
+	if (sizes->sync && previous->changes &&
+	    program_inherit_map(program, MAP_CHANGES, previous->maps[MAP_CHANGES], err))
+		return -1;
 	/* Then the two have all maps in common, and the one that is attached can stay there. */
 	if (previous->has_service_map && program_has_sizes(previous, sizes)) {
 		config->serial = previous->config.serial;
@@ -353,8 +372,8 @@ static int program_inherit(struct program *program, const struct program *previo
 					err))
 			return -1;
 	}
-	return rekeying || config->buckets != previous->config.buckets
-		       ? program_leave_flows(program, previous, rekeying, err)
+	return config->buckets != previous->config.buckets
+		       ? program_leave_flows(program, previous, err)
 		       : program_keep_flows(program, previous, sizes, err);
 }
 

@@ -72,7 +72,8 @@ struct program_sizes {
 	uint32_t service_map_slots;
 	bool sync;
 	struct hb_key flow_secret; /* only under sync */
-	bool keep_old_flows; /* only if the flow table stays */
+	bool keep_former_secrets;
+	bool keep_old_flows; /* only if `buckets` stays as it is */
 	struct session_room sessions;
 	bool keep_old_sessions; /* likewise */
 	bool adopt_old_sessions; /* only if it changes: the caller will copy them to the new table
@@ -97,8 +98,8 @@ struct program *program_adopt(uint32_t id, struct error *err);
 /* Opens the flow tables that the settings name. */
 int program_open_flows(struct program *program, struct error *err);
 /*
- * Takes over the maps that `previous`, which may be null, has. If `buckets` differs from its, or it
- * needs rekeying, its flow table becomes the old one; and so for `sessions`.
+ * Takes over the maps that `previous`, which may be null, has. If `buckets` differs from its, its
+ * flow table becomes the old one; and so for `sessions`.
  */
 struct program *program_load(const struct program *previous, const struct program_sizes *sizes,
 			     struct error *err);

@@ -6,6 +6,7 @@
 #include "dataplane/flow_table.h"
 #include "dataplane/nat/sessions.h"
 #include "dataplane/service_map_build.h"
+#include "dataplane/sync/flow_notes.h"
 
 /* As if no earlier table were in the way. It leaves out the service map. `now` may be null. */
 static struct program_sizes sizes_wanted(const struct program *now, const struct plan *plan)
@@ -30,13 +31,6 @@ bool sizing_defers_resize(const struct program *now, const struct plan *plan)
 	       now->config.buckets != sizes_wanted(now, plan).buckets;
 }
 
-bool sizing_defers_rekeying(const struct program *now, const struct plan *plan)
-{
-	const struct program_sizes sizes = sizes_wanted(now, plan);
-
-	return now && program_needs_rekeying(now, &sizes);
-}
-
 bool sizing_defers_session_resize(const struct program *now, const struct plan *plan)
 {
 	return now &&
@@ -53,36 +47,12 @@ uint64_t sizing_session_bytes(const struct program *now, const struct plan *plan
 uint64_t sizing_flow_bytes(const struct program *now, const struct plan *plan)
 {
 	const struct program_sizes sizes = sizes_wanted(now, plan);
+	const uint64_t notes = sizes.buckets / 2 * sizeof(struct hb_note_set);
 
-	if (now && now->config.buckets == sizes.buckets && !program_needs_rekeying(now, &sizes))
-		return 0;
-	return sizes.buckets / 2 *
-	       (sizeof(struct hb_flow_set) + sizeof(struct hb_seq_set) +
-		sizes.sync * sizeof(struct hb_note_set));
-}
-
-/*
- * There is room for one old flow table, so a second change waits until the first has ended. But
- * sync does not wait for hours on silent flows that their services' tables would find anyway.
- */
-static int sizes_wait_for_old_flows(struct program_sizes *sizes, const struct program *now,
-				    struct error *err)
-{
-	uint32_t tick;
-
-	if (flow_table_is_empty(&now->old_flows))
-		return 0;
-	if (program_needs_rekeying(now, sizes)) {
-		if (program_now(now, &tick, err))
-			return -1;
-		if (!flow_table_has_exceptions(now, &now->old_flows, tick))
-			return 0;
-		sizes->sync = now->config.incarnation;
-		sizes->flow_secret = now->config.flow_secret;
-	}
-	sizes->keep_old_flows = true;
-	sizes->buckets = now->config.buckets;
-	return 0;
+	if (now && now->config.buckets == sizes.buckets)
+		return program_needs_rekeying(now, &sizes) ? notes : 0;
+	return sizes.buckets / 2 * (sizeof(struct hb_flow_set) + sizeof(struct hb_seq_set)) +
+	       sizes.sync * notes;
 }
 
 /*
@@ -119,8 +89,11 @@ int sizing_fit_program(struct program **spare, const struct program *now, const 
 	sizes.service_map_slots =
 		MAX(service_map_slots_needed(plan), now ? program_sizes(now).service_map_slots : 0);
 	sizes.keep_old_sessions = old_sessions;
-	if (now && sizes_wait_for_old_flows(&sizes, now, err))
-		return -1;
+	sizes.keep_former_secrets = now && flows_await_rekeying(now);
+	sizes.keep_old_flows = now && !flow_table_is_empty(&now->old_flows);
+	/* There is room for one old table, so a second resize waits until the first has ended. */
+	if (sizes.keep_old_flows)
+		sizes.buckets = now->config.buckets;
 	if (sizes.keep_old_sessions) {
 		int adopted = spare_adopt_sessions(spare, now, sizes, old_sessions, err);
 

@@ -15,5 +15,4 @@ uint64_t sizing_flow_bytes(const struct program *now, const struct plan *plan);
 uint64_t sizing_session_bytes(const struct program *now, const struct plan *plan);
 /* Whether a table stays other than the plan's, until flows have left an earlier one. */
 bool sizing_defers_resize(const struct program *now, const struct plan *plan);
-bool sizing_defers_rekeying(const struct program *now, const struct plan *plan);
 bool sizing_defers_session_resize(const struct program *now, const struct plan *plan);

@@ -213,11 +213,6 @@ static json_t *problems_new(const struct applied_state *before, const struct app
 
 static void applied_find_deferrals(struct applied_state *applied, const struct program *program)
 {
-	if (sizing_defers_rekeying(program, &applied->plan))
-		applied_add_problem(
-			applied, true,
-			mem_format("sync: its key takes effect once the silent flows in an "
-				   "earlier flow table have sent a packet, or expired"));
 	if (sizing_defers_resize(program, &applied->plan))
 		applied_add_problem(applied, true,
 				    mem_format("flows: %u takes effect once the last flows have "

@@ -220,6 +220,7 @@ void net_snapshot_free(struct net_snapshot *net)
 	free(net->dummy_dsts.items);
 	free(net->gateways.items);
 	free(net->peers.items);
+	shared_release(net->sync.digests);
 	free(net->shared_sources.items);
 }
 

@@ -94,10 +94,10 @@ static int pass_check_memory(struct pass *pass)
 	const struct program *program = pass->reconciler->dataplane->program;
 	const struct plan *published = pass->published ? &pass->published->plan : NULL;
 	const struct plan *plan = &pass->applied->plan;
-	uint64_t flows = published && published->flows == plan->flows &&
-					 !sizing_defers_rekeying(program, plan)
-				 ? 0
-				 : sizing_flow_bytes(program, plan);
+	uint64_t flows =
+		published && published->flows == plan->flows && published->sync == plan->sync
+			? 0
+			: sizing_flow_bytes(program, plan);
 	/* A program that has been taken over has its tables. */
 	uint64_t tables = published || !program ? table_build_bytes(plan, published) : 0;
 	uint64_t sessions = sizing_session_bytes(program, plan);
@@ -193,14 +193,15 @@ static void pass_hold_firm_vips(const struct pass *pass)
 static int pass_follow_leader(struct pass *pass)
 {
 	const struct net_snapshot *net = &pass->applied->net;
-	struct vip_link *leader = vip_leader_find(net, &pass->model->running);
+	struct vip_link *leader = vip_leader_find(net);
 
 	if (!leader)
 		return 0;
+	vip_leader_brief(leader, net, &pass->model->running);
 	if (vip_guard_decide(pass->reconciler->vip_guard, &(struct vip_links){ leader, 1 },
 			     &pass->err))
 		return -1;
-	if (!leader->verdict.answers)
+	if (vip_leader_is_elsewhere(leader))
 		vip_leader_hold_followers(net, &pass->model->running, leader);
 	return 0;
 }

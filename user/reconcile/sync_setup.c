@@ -5,6 +5,8 @@
 
 #include "reconcile/nat/nat_path.h"
 
+#define RESTART_TICKS (16000 / HB_TICK_MS)
+
 static bool key_file_is_known(const struct pass *pass)
 {
 	const struct config *previous = pass_previous_config(pass);
@@ -71,7 +73,7 @@ static void group_list_members(struct sync_group *group, const struct net_snapsh
 		group->members += sync_digest(&group->peers[i], sizeof(*group->peers));
 }
 
-/* A pair's other half is taken to have the same file until it says otherwise. */
+/* Peers are taken to have the same file until one says otherwise. */
 static bool source_is_shared(const struct hb_addr *source, const struct sync_group *group,
 			     const struct sync_status *status)
 {
@@ -82,7 +84,17 @@ static bool source_is_shared(const struct hb_addr *source, const struct sync_gro
 			return true;
 		told |= status->peers.items[i].introduced;
 	}
-	return group->peer_count == 1 && !told;
+	return group->peer_count && !told;
+}
+
+/* After a mere restart it must not step back: its peers may be the ones that lack flows. */
+static bool program_has_been_carrying(const struct program *program)
+{
+	struct error ignored;
+	uint32_t now;
+
+	return program && program->globals->carried_at && !program_now(program, &now, &ignored) &&
+	       now - program->globals->carried_at <= RESTART_TICKS;
 }
 
 int sync_setup_make(struct pass *pass)
@@ -103,17 +115,39 @@ int sync_setup_make(struct pass *pass)
 		if (source_is_shared(source, group, pass->sync))
 			*array_push(&net->shared_sources) = *source;
 	}
-	net->fetching = net->sync.runs && (!pass->sync || pass->sync->fetching);
+	net->fetching =
+		net->sync.runs &&
+		(pass->sync ? pass->sync->fetching
+			    : pass->published || !program_has_been_carrying(
+							 pass->reconciler->dataplane->program));
 	return 0;
 }
 
-void sync_setup_add_ways(struct net_snapshot *net, const struct config *config)
+/* Of its lowest subnet, which a peer's interface on the same link has too, whatever its name. */
+static uint64_t link_digest(const struct net_snapshot *net, const struct link *link)
+{
+	struct hb_addr lowest = { 0 };
+
+	array_for_each(address, &net->addresses) {
+		struct hb_addr subnet = address->addr;
+
+		if (address->ifindex != link->ifindex || !address->global ||
+		    address->prefix_length >= 8 * addr_size(&subnet))
+			continue;
+		addr_mask(&subnet, address->prefix_length);
+		if (!lowest.family || addr_order(&subnet, &lowest) < 0)
+			lowest = subnet;
+	}
+	return lowest.family ? sync_digest(&lowest, sizeof(lowest))
+			     : sync_digest(link->name, strlen(link->name));
+}
+
+static void setup_add_ways(struct net_snapshot *net, const struct config *config)
 {
 	struct sync_ways *ways = &net->sync.ways;
 
 	array_for_each(name, &config->interfaces) {
-		const struct link *link =
-			net->sync.runs ? links_find(&net->links, name->text) : NULL;
+		const struct link *link = links_find(&net->links, name->text);
 		struct sync_way *way = &ways->items[ways->count];
 		const struct link *base;
 		size_t ports = 0;
@@ -122,12 +156,50 @@ void sync_setup_add_ways(struct net_snapshot *net, const struct config *config)
 			continue;
 		ways->count++;
 		base = links_base(&net->links, link, &way->tags);
-		way->name = sync_digest(link->name, strlen(link->name)) | 1;
+		way->name =
+			link_digest(net, link) * INTERFACES_MAX + (name - config->interfaces.items);
 		way->by_detour = nat_needs_detour(net, config, link);
 		way->ifindex = way->by_detour ? link->ifindex : base->ifindex;
 		memcpy(way->mac, link->mac, ETH_ALEN);
+		array_for_each(gateway, &net->gateways)
+			if (gateway->resolved && gateway->ifindex == link->ifindex)
+				memcpy(way->gateways[gateway->destination.family == HB_IPV6],
+				       gateway->mac, ETH_ALEN);
 		array_for_each(port, &net->links)
 			if (link_is_port(port, base) && ports < HB_LINK_PORTS)
 				way->ports[ports++] = port->ifindex;
 	}
+}
+
+/* Lists count in any order. */
+static uint32_t service_digest(const struct service *service)
+{
+	const uint32_t single[] = { service->protocols,
+				    service->forward,
+				    service->tunnel_port,
+				    service->backend_port,
+				    service->proxy_protocol,
+				    service->tracking,
+				    service->idle_ms[PROTOCOL_TCP],
+				    service->idle_ms[PROTOCOL_UDP],
+				    service->on_down };
+	uint64_t sum = sync_digest(single, sizeof(single));
+
+	array_for_each(vip, &service->vips)
+		sum += sync_digest(vip, sizeof(*vip));
+	array_for_each(ports, &service->ports)
+		sum += hb_hash_finish((uint64_t)ports->first << 16 | ports->last);
+	return sum;
+}
+
+void sync_setup_complete(struct applied_state *applied)
+{
+	struct service_digests *digests;
+
+	if (!applied->net.sync.runs)
+		return;
+	setup_add_ways(&applied->net, &applied->model->running);
+	applied->net.sync.digests = digests = shared_new(sizeof(*digests), NULL);
+	array_for_each(service, &applied->services)
+		digests->of[service->planned->id] = service_digest(service->config);
 }

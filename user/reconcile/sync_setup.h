@@ -4,7 +4,8 @@
 
 #include "reconcile/pass.h"
 
-/* Fills in the snapshot's `sync`, but for its ways. A key that cannot be read fails a reload. */
+/* Fills in the snapshot's `sync`, but for what the next adds. A key that cannot be read fails a
+ * reload. */
 int sync_setup_make(struct pass *pass);
-/* Once it is known how each interface is attached. */
-void sync_setup_add_ways(struct net_snapshot *net, const struct config *config);
+/* Once services have their ids, and it is known how each interface is attached. */
+void sync_setup_complete(struct applied_state *applied);

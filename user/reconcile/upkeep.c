@@ -130,9 +130,9 @@ static void upkeep_sort_probes(struct upkeep *upkeep)
 	probe_plan_sort(&upkeep->publication.probes);
 }
 
-static void upkeep_list_ways(struct upkeep *upkeep)
+static void upkeep_complete_sync(struct upkeep *upkeep)
 {
-	sync_setup_add_ways(&upkeep->pass->applied->net, &upkeep->pass->model->running);
+	sync_setup_complete(upkeep->pass->applied);
 }
 
 struct publication upkeep_run(struct pass *pass, void (*between)(void *context), void *context)
@@ -140,7 +140,7 @@ struct publication upkeep_run(struct pass *pass, void (*between)(void *context),
 	static void (*const parts[])(struct upkeep *) = {
 		upkeep_plan_probes,   upkeep_sort_probes,     upkeep_tend_groups,
 		upkeep_tend_offloads, upkeep_follow_gateways, upkeep_tend_links,
-		upkeep_tend_detour,   upkeep_list_ways
+		upkeep_tend_detour,   upkeep_complete_sync
 	};
 	struct upkeep upkeep = { .pass = pass };
 

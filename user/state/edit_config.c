@@ -169,7 +169,8 @@ static int edit_set_withdrawn(struct edit *edit, bool withdrawn)
 			edit->changes,
 			json_string(withdrawn ? "withdrawn from the fleet; it keeps forwarding"
 					      : "no longer withdrawn"));
-	if (withdrawn && config_uses_nat(&edit->model->running))
+	if (withdrawn && config_uses_nat(&edit->model->running) &&
+	    !edit->model->running.sync_peers.count)
 		json_array_append_new(
 			edit->warnings,
 			json_string("NAT sessions stay on this balancer, so their flows break as "

@@ -35,16 +35,16 @@ static void service_read_fingerprint(struct catalog *catalog, const struct progr
 
 /* These two return whether the id now stands for another. */
 static bool catalog_refresh_service(struct catalog *catalog, const struct program *program,
-				    uint32_t id)
+				    uint32_t id, uint32_t settings)
 {
 	struct wire_service *known = &catalog->services[id];
-	struct wire_service service = { .fingerprint = known->fingerprint, id };
+	struct wire_service service = { .fingerprint = known->fingerprint, id, settings };
 	bool renamed;
 
 	memcpy(service.name, program->services[id].name, sizeof(service.name) - 1);
 	service_read_fingerprint(catalog, program, &service);
 	renamed = strcmp(service.name, known->name) != 0;
-	if (renamed || service.fingerprint != known->fingerprint) {
+	if (renamed || service.fingerprint != known->fingerprint || settings != known->settings) {
 		*array_push(&catalog->news.services) = *known = service;
 		catalog->changes++;
 	}
@@ -54,11 +54,19 @@ static bool catalog_refresh_service(struct catalog *catalog, const struct progra
 static bool catalog_refresh_backend(struct catalog *catalog, const struct program *program,
 				    uint32_t id, uint32_t service)
 {
-	const struct wire_backend backend = { program->globals->backend_info[id].key, service, id };
+	const struct hb_backend_info *info = &program->globals->backend_info[id];
+	const struct wire_backend backend = { info->key, service, id };
+	const uint8_t kinds = info->nat ? KIND_SESSION : (KIND_TCP | KIND_UDP) & ~info->untracked;
+	const bool renamed = memcmp(&backend, &catalog->backends[id], sizeof(backend)) != 0;
 
-	if (!memcmp(&backend, &catalog->backends[id], sizeof(backend)))
+	if (!renamed && kinds == catalog->kinds[id])
 		return false;
-	*array_push(&catalog->news.backends) = catalog->backends[id] = backend;
+	catalog->kinds[id] = kinds;
+	catalog->epochs[id]++;
+	if (renamed) {
+		*array_push(&catalog->news.backends) = catalog->backends[id] = backend;
+		catalog->counts[id] = (struct wire_count){ 0 };
+	}
 	return true;
 }
 
@@ -115,19 +123,33 @@ static void catalog_sort_names(struct catalog *catalog, const struct program *pr
 	array_sort(&catalog->backend_names, name_order);
 }
 
-void catalog_refresh(struct catalog *catalog, const struct program *program)
+void catalog_refresh(struct catalog *catalog, const struct program *program,
+		     const uint32_t *settings)
 {
 	/* In this order, since a service has its name before it has backends. */
 	bool renamed = catalog_refresh_backends(catalog, program);
 
 	for (uint32_t id = 1; id < HB_SERVICE_IDS; id++)
 		if (*program->services[id].name || *catalog->services[id].name)
-			renamed |= catalog_refresh_service(catalog, program, id);
+			renamed |= catalog_refresh_service(catalog, program, id, settings[id]);
 	if (!renamed)
 		return;
 	catalog->renamings++;
 	catalog->changes++;
 	catalog_sort_names(catalog, program);
+}
+
+void catalog_count(struct catalog *catalog, const struct flow_counts *counts)
+{
+	for (uint32_t id = 0; id < HB_BACKEND_IDS; id++) {
+		const struct wire_count count = { id ? counts->open[id] - counts->foreign[id]
+						     : counts->unshared,
+						  id, counts->ending[id] };
+
+		if (count.flows != catalog->counts[id].flows ||
+		    count.ending != catalog->counts[id].ending)
+			*array_push(&catalog->news.counts) = catalog->counts[id] = count;
+	}
 }
 
 void catalog_list(const struct catalog *catalog, struct records *records)
@@ -137,6 +159,9 @@ void catalog_list(const struct catalog *catalog, struct records *records)
 	for (uint32_t id = 1; id < HB_BACKEND_IDS; id++)
 		if (catalog->backends[id].service)
 			*array_push(&records->backends) = catalog->backends[id];
+	for (uint32_t id = 0; id < HB_BACKEND_IDS; id++)
+		if (catalog->counts[id].flows || catalog->counts[id].ending)
+			*array_push(&records->counts) = catalog->counts[id];
 }
 
 void catalog_free(struct catalog *catalog)

@@ -2,8 +2,15 @@
 /* This balancer's services and backends by name, as the data plane has them and peers are told. */
 #pragma once
 
+#include "dataplane/ids/flow_counts.h"
 #include "dataplane/program.h"
 #include "sync/wire.h"
+
+enum flow_kind {
+	KIND_TCP = HB_SERVICE_TRACK_TCP,
+	KIND_UDP = HB_SERVICE_TRACK_UDP,
+	KIND_SESSION = HB_SERVICE_NAT,
+};
 
 struct catalog_name {
 	const char *service;
@@ -15,6 +22,9 @@ struct catalog {
 	struct wire_service services[HB_SERVICE_IDS];
 	uint32_t tables[HB_SERVICE_IDS]; /* the maps that those fingerprints are from */
 	struct wire_backend backends[HB_BACKEND_IDS];
+	uint8_t kinds[HB_BACKEND_IDS]; /* those of flows that are kept for each */
+	uint32_t epochs[HB_BACKEND_IDS]; /* each rises when the id may have lost its flows */
+	struct wire_count counts[HB_BACKEND_IDS];
 	uint32_t renamings; /* it rises when any id comes to stand for another */
 	uint32_t changes; /* and this also when a fingerprint changes */
 	ARRAY(struct catalog_name) service_names; /* sorted, like the next */
@@ -22,7 +32,10 @@ struct catalog {
 	struct records news; /* changes that have yet to be sent */
 };
 
-void catalog_refresh(struct catalog *catalog, const struct program *program);
+/* `settings` has a digest for each service id. */
+void catalog_refresh(struct catalog *catalog, const struct program *program,
+		     const uint32_t *settings);
+void catalog_count(struct catalog *catalog, const struct flow_counts *counts);
 /* Adds all that it has to `records`. */
 void catalog_list(const struct catalog *catalog, struct records *records);
 void catalog_free(struct catalog *catalog);

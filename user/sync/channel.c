@@ -43,6 +43,8 @@ static int channel_derive_keys(struct channel *channel, const struct hello *thei
 			   sizeof(material), channel->key->bytes, sizeof(channel->key->bytes));
 	memcpy(channel->out.key, keys[!channel->dials], sizeof(keys[0]));
 	memcpy(channel->in.key, keys[channel->dials], sizeof(keys[0]));
+	sodium_memzero(keys, sizeof(keys));
+	sodium_memzero(&material, sizeof(material));
 	sodium_memzero(channel->secret_key, sizeof(channel->secret_key));
 	return 0;
 }
@@ -152,6 +154,7 @@ void channel_write_records(struct channel *channel, struct evbuffer *out,
 {
 	channel_write_array(channel, out, MESSAGE_SERVICES, &records->services);
 	channel_write_array(channel, out, MESSAGE_BACKENDS, &records->backends);
+	channel_write_array(channel, out, MESSAGE_COUNTS, &records->counts);
 	channel_write_array(channel, out, MESSAGE_FLOWS, &records->flows);
 	channel_write_array(channel, out, MESSAGE_SESSIONS, &records->sessions);
 }

@@ -13,6 +13,7 @@
 
 #define NEWS_MS 20
 #define REPORT_MS 100
+#define CARRIED_MS 300
 /* A balancer waits so long for a peer to answer, and so long for the end of its dump. */
 #define ABSENT_MS 5000
 #define FETCH_MAX_MS 60000
@@ -32,9 +33,11 @@ struct exchange {
 	pthread_t thread;
 	atomic_bool stopping;
 
-	pthread_mutex_t lock; /* of the next three */
+	pthread_mutex_t lock; /* of the next five */
 	struct sync_ways next_ways;
+	const struct service_digests *next_digests;
 	bool linked;
+	const struct flow_counts *counts; /* until the thread takes them */
 	const struct sync_status *status;
 
 	/* For the thread. */
@@ -43,6 +46,7 @@ struct exchange {
 	struct tables tables;
 	bool tables_differ;
 	struct sync_ways ways;
+	const struct service_digests *digests;
 	struct catalog catalog;
 	int64_t catalog_ms;
 	struct origins origins;
@@ -53,6 +57,8 @@ struct exchange {
 	int64_t waiting_ms; /* since when */
 	int64_t waited_ms;
 	int64_t reported_ms;
+	const struct peer_counts *carried;
+	int64_t carried_ms;
 };
 
 #define peers_for_each(peer, exchange)              \
@@ -90,16 +96,16 @@ static bool turn_begin(void *context, struct turn *turn)
 		return false;
 	}
 	if (clock_ms() - exchange->catalog_ms >= NEWS_MS / 2) {
-		catalog_refresh(&exchange->catalog, turn->program);
+		catalog_refresh(&exchange->catalog, turn->program, exchange->digests->of);
 		exchange->catalog_ms = clock_ms();
 	}
 	return true;
 }
 
-static bool peer_is_awaited(const struct peer_status *peer, int64_t waited_ms)
+static bool peer_is_awaited(const struct peer *peer, int64_t since_ms)
 {
-	return peer->state != PEER_SYNCED &&
-	       waited_ms < (peer->state == PEER_FETCHING ? FETCH_MAX_MS : ABSENT_MS);
+	return peer->status.state != PEER_SYNCED && clock_ms() - since_ms < FETCH_MAX_MS &&
+	       clock_ms() - MAX(since_ms, peer->heard_ms) < ABSENT_MS;
 }
 
 /* Once it has ended, only the loss of every link begins the wait again: not that of a peer. */
@@ -111,8 +117,7 @@ static void exchange_judge_wait(struct exchange *exchange, bool linked)
 		exchange->waiting_ms = clock_ms();
 	else if (!exchange->fetching)
 		return;
-	peers_for_each(peer, exchange) awaited |=
-		peer_is_awaited(&peer->status, clock_ms() - exchange->waiting_ms);
+	peers_for_each(peer, exchange) awaited |= peer_is_awaited(peer, exchange->waiting_ms);
 	exchange->fetching = awaited;
 	exchange->waited_ms = clock_ms();
 }
@@ -132,6 +137,21 @@ static bool statuses_differ(const struct sync_status *a, const struct sync_statu
 	return a->fetching != b->fetching;
 }
 
+/* At once after a dump, so that whoever sees it ended has its counts too. */
+static void exchange_sum_carried(struct exchange *exchange, int64_t fetched_ms)
+{
+	struct peer_counts *carried;
+
+	if (clock_ms() - exchange->carried_ms < CARRIED_MS && fetched_ms < exchange->carried_ms)
+		return;
+	carried = shared_new(sizeof(*carried), NULL);
+	peers_for_each(peer, exchange) if (peer->intake)
+		peer_names_count(&peer->intake->names, &exchange->catalog, carried);
+	shared_release(exchange->carried);
+	exchange->carried = carried;
+	exchange->carried_ms = clock_ms();
+}
+
 static void exchange_report(struct exchange *exchange)
 {
 	struct sync_status *status = sync_status_new();
@@ -146,6 +166,8 @@ static void exchange_report(struct exchange *exchange)
 		json_incref(peer->status.differing);
 		status->fetched_ms = MAX(status->fetched_ms, peer->fetched_ms);
 	}
+	exchange_sum_carried(exchange, status->fetched_ms);
+	status->carried = shared_hold(exchange->carried);
 	pthread_mutex_lock(&exchange->lock);
 	before = exchange->status;
 	exchange->status = status;
@@ -160,15 +182,23 @@ static void on_news_timer(UNUSED int fd, UNUSED short what, void *context)
 {
 	struct exchange *exchange = context;
 	const bool fetched = !exchange->fetching;
+	const struct flow_counts *counts;
 	bool linked;
 
 	if (exchange->stopping)
 		event_base_loopbreak(exchange->events.base);
 	pthread_mutex_lock(&exchange->lock);
 	exchange->ways = exchange->next_ways;
+	shared_release(exchange->digests);
+	exchange->digests = shared_hold(exchange->next_digests);
 	linked = exchange->linked;
+	counts = exchange->counts;
+	exchange->counts = NULL;
 	pthread_mutex_unlock(&exchange->lock);
 	feeds_send_news(exchange->feeds);
+	if (counts)
+		catalog_count(&exchange->catalog, counts);
+	shared_release(counts);
 	if (exchange->tables_differ) {
 		feeds_reset(exchange->feeds);
 		peers_for_each(peer, exchange) peer_hang_up(peer);
@@ -198,6 +228,10 @@ static void exchange_free(struct exchange *exchange)
 	loop_events_free(&exchange->events);
 	event_base_free(exchange->events.base);
 	catalog_free(&exchange->catalog);
+	shared_release(exchange->counts);
+	shared_release(exchange->digests);
+	shared_release(exchange->next_digests);
+	shared_release(exchange->carried);
 	shared_release(exchange->status);
 	free(exchange);
 }
@@ -206,20 +240,17 @@ static void exchange_begin(struct exchange *exchange, struct event_base *base)
 {
 	exchange->events = (struct loop_events){ base, .context = exchange };
 	exchange->turns = (struct turns){ turn_begin, turn_end, exchange };
-	exchange->peer_parts = (struct peer_parts){ base,
-						    &exchange->group,
-						    &exchange->turns,
-						    &exchange->catalog,
-						    &exchange->origins,
-						    clock_ms() };
+	exchange->peer_parts = (struct peer_parts){ base, &exchange->group, &exchange->turns,
+						    &exchange->catalog, &exchange->origins };
 	exchange->feeds = feeds_open(&(struct feeds_parts){
 		base, &exchange->group, &exchange->turns, &exchange->catalog.news });
+	exchange->digests = shared_hold(exchange->next_digests);
 	exchange->fetching = true;
 	exchange->waiting_ms = clock_ms();
 	peers_for_each(peer, exchange) *peer =
 		(struct peer){ &exchange->peer_parts,
 			       .status = { exchange->group.peers[peer - exchange->peers],
-					   .since_ms = clock_ms() } };
+					   .since_ms = clock_ms(), .known_ms = clock_ms() } };
 	loop_add_interval(&exchange->events, NEWS_MS, on_news_timer);
 	exchange_report(exchange);
 }
@@ -259,11 +290,23 @@ void exchange_close(struct exchange *exchange)
 
 bool exchange_follow(struct exchange *exchange, const struct sync_setup *setup, bool linked)
 {
+	if (!setup->runs || memcmp(&exchange->group, &setup->group, sizeof(setup->group)) != 0)
+		return false;
 	pthread_mutex_lock(&exchange->lock);
 	exchange->next_ways = setup->ways;
+	shared_release(exchange->next_digests);
+	exchange->next_digests = shared_hold(setup->digests);
 	exchange->linked = linked;
 	pthread_mutex_unlock(&exchange->lock);
-	return setup->runs && !memcmp(&exchange->group, &setup->group, sizeof(setup->group));
+	return true;
+}
+
+void exchange_tell_counts(struct exchange *exchange, const struct flow_counts *counts)
+{
+	pthread_mutex_lock(&exchange->lock);
+	shared_release(exchange->counts);
+	exchange->counts = shared_hold(counts);
+	pthread_mutex_unlock(&exchange->lock);
 }
 
 const struct sync_status *exchange_status(struct exchange *exchange)

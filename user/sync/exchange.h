@@ -18,5 +18,7 @@ void exchange_close(struct exchange *exchange);
 
 /* Returns false if the setup is for another group. `linked`: some interface can take traffic. */
 bool exchange_follow(struct exchange *exchange, const struct sync_setup *setup, bool linked);
+/* Those of the latest sweep, which are a shared object. */
+void exchange_tell_counts(struct exchange *exchange, const struct flow_counts *counts);
 /* A new reference. */
 const struct sync_status *exchange_status(struct exchange *exchange);

@@ -45,6 +45,9 @@ static bool flow_is_due(const struct turn *turn, const struct noted_flow *flow,
 	const struct flow_table *table = &turn->program->flows;
 	const bool foreign = noted_flow_is_foreign(flow);
 
+	/* It was open, and is now something that peers do not keep. */
+	if (!hb_flow_phase(flow->entry))
+		return kind == EXPORT_NEWS && !(uint32_t)flow->note;
 	if (foreign && tag_is_disowned(turn->program->globals, noted_flow_tag(flow))) {
 		noted_flow_write_entry(table, flow, 0);
 		return false;
@@ -64,10 +67,11 @@ void export_set(const struct turn *turn, uint32_t set, enum export_kind kind,
 	for (uint32_t position = 0; position < HB_SET_ENTRIES; position++) {
 		struct noted_flow flow;
 
-		if (!hb_flow_phase(table->sets[set].entries[position]))
+		if (!table->sets[set].entries[position])
 			continue;
 		flow = noted_flow_read(table, set, position);
-		if (!noted_flow_is_shared(table, &flow) || !flow_is_due(turn, &flow, kind))
+		if (!flow.entry || !noted_flow_has_note(table, &flow) ||
+		    !flow_is_due(turn, &flow, kind))
 			continue;
 		if (kind == EXPORT_NEWS) {
 			if (!noted_flow_write_note(

@@ -7,7 +7,10 @@
 #include "dataplane/nat/sessions.h"
 #include "dataplane/sync/session_import.h"
 
-/* Of what peers must hear of at once: which session it is, its state, and its router. */
+/* A client's reset is believed within twice this of what the backend has acknowledged. */
+#define SEQ_SHIFT 15
+
+/* Of what peers must hear of soon: which session it is, its state, and its router. */
 static uint32_t session_digest(const struct hb_session *session)
 {
 	uint64_t router = 0;
@@ -17,7 +20,8 @@ static uint32_t session_digest(const struct hb_session *session)
 	sum = hb_hash_finish((uint64_t)session->ports << 32 | session->inner_ports);
 	sum = hb_hash_finish(sum ^
 			     (session->word << 32 | (session->client[0] ^ session->client[3])));
-	return hb_hash_finish(sum ^ router) | 1;
+	return hb_hash_finish(sum ^ router << 16 ^ (uint16_t)(session->client_seq >> SEQ_SHIFT)) |
+	       1;
 }
 
 /* For one of this balancer's own. Notes it as sent. */
@@ -40,15 +44,15 @@ static bool session_take_news(const struct turn *turn, const struct hb_session *
 
 static uint16_t session_way(const struct hb_session *session, const struct sync_ways *ways)
 {
-	uint16_t name = 0;
+	const struct sync_way *found = NULL;
 
 	for (const struct sync_way *way = ways->items; way < ways->items + ways->count; way++)
 		if ((way->ifindex == session->ifindex ||
 		     mem_index(&session->ifindex, way->ports, HB_LINK_PORTS, sizeof(*way->ports)) <
 			     HB_LINK_PORTS) &&
-		    (!name || way->tags == session->tags))
-			name = way->name;
-	return name;
+		    (!found || way->tags == session->tags))
+			found = way;
+	return (found ?: ways->items)->name;
 }
 
 static void session_describe(const struct turn *turn, const struct hb_session *session,

@@ -48,14 +48,13 @@ static void taking_count(const struct taking *taking, enum import_result result)
 }
 
 /* This balancer's id for the peer's backend, if that takes such flows here; or else 0. */
-static uint32_t taking_resolve(const struct taking *taking, uint32_t theirs, bool open, bool nat)
+static uint32_t taking_resolve(const struct taking *taking, uint32_t theirs, enum flow_kind kind,
+			       bool open)
 {
-	const struct program *program = taking->turn->program;
-	const uint32_t id =
-		peer_names_resolve(&taking->intake->names, taking->turn->catalog, theirs, open);
+	const uint32_t id = peer_names_resolve(&taking->intake->names, taking->turn->catalog,
+					       theirs, kind, open);
 
-	return backend_service(program, id) && program->globals->backend_info[id].nat == nat ? id
-											     : 0;
+	return backend_service(taking->turn->program, id) ? id : 0;
 }
 
 /* Whether the peer's table for that backend's service is the same as the one here. */
@@ -77,16 +76,21 @@ static void take_flow(struct taking *taking, const struct wire_flow *flow)
 	__u64 entry = hb_flow_pack(hb_hash_fingerprint(flow->hash), 0, turn->now - age,
 				   flow->hash & WIRE_FLOW_STATE) |
 		      (flow->age & WIRE_FLOW_FLAG ? HB_FLOW_DATA : 0);
-	const uint32_t id =
-		taking_resolve(taking, theirs, hb_flow_phase(entry) == HB_PHASE_OPEN, false);
-	const uint32_t service = turn->catalog->backends[id].service;
 	enum import_result result;
+	uint32_t service;
+	uint32_t id;
 
-	if (!id || !hb_flow_phase(entry) || age > AGE_TICKS_MAX ||
-	    turn->program->globals->backend_info[id].untracked & HB_SERVICE_TRACK_TCP
-									 << hb_flow_is_udp(entry) ||
-	    !taking_judge(taking, flow->origin))
+	if (age > AGE_TICKS_MAX || !taking_judge(taking, flow->origin))
 		return;
+	if (!hb_flow_phase(entry)) {
+		flow_withdraw(turn->program, flow->hash, taking->from);
+		return;
+	}
+	id = taking_resolve(taking, theirs, hb_flow_is_udp(entry) ? KIND_UDP : KIND_TCP,
+			    hb_flow_phase(entry) == HB_PHASE_OPEN);
+	if (!id)
+		return;
+	service = turn->catalog->backends[id].service;
 	if (flow->backend & WIRE_FLOW_FLAG || !tables_agree(taking, theirs, service))
 		entry |= HB_FLOW_EXCEPTION;
 	result = flow_import(turn->program, flow->hash, hb_flow_with_backend(entry, id),
@@ -101,7 +105,7 @@ static bool take_flows(struct taking *taking, const void *records, size_t count)
 	const struct program *program = taking->turn->program;
 	const struct wire_flow *flows = records;
 
-	if (taking->intake->status->other_secret)
+	if (taking->intake->other_secret)
 		return true;
 	for (size_t i = 0; i < count; i++) {
 		if (i + AHEAD < count)
@@ -114,19 +118,42 @@ static bool take_flows(struct taking *taking, const void *records, size_t count)
 	return true;
 }
 
-/* By the interface of the same name, or else by the first. The next request corrects it. */
-static void session_find_way(struct hb_session *session, const struct wire_session *told,
-			     const struct sync_ways *ways)
+static const struct sync_way *ways_find(const struct sync_ways *ways, uint16_t name)
 {
-	const struct sync_way *way = ways->items;
+	const struct sync_way *best = ways->items;
+	int best_fit = 0;
 
-	for (size_t i = 0; i < ways->count; i++)
-		if (ways->items[i].name == told->way)
-			way = &ways->items[i];
-	memcpy(session->macs, told->router, ETH_ALEN);
+	for (const struct sync_way *way = ways->items; way < ways->items + ways->count; way++) {
+		const int fit = 2 * ((way->name ^ name) <= WIRE_WAY_PLACE) +
+				!((way->name ^ name) & WIRE_WAY_PLACE);
+
+		if (fit > best_fit) {
+			best = way;
+			best_fit = fit;
+		}
+	}
+	return best;
+}
+
+/*
+ * By the interface in the same subnet, or else in the same place. The next request corrects it. But
+ * behind ECMP none may ever come here, and the peer's router may be on another link.
+ */
+static void session_find_way(struct hb_session *session, const struct wire_session *told,
+			     const struct turn *turn)
+{
+	static const uint8_t none[ETH_ALEN];
+	const struct sync_way *way = ways_find(turn->ways, told->way);
+	const uint8_t *gateway;
+
+	gateway = way->gateways[told->traits & HB_SESSION_CLIENT_IPV6];
+	if (!source_is_only_ours(turn->program, session->source) ||
+	    !memcmp(gateway, none, ETH_ALEN))
+		gateway = NULL;
+	memcpy(session->macs, gateway ?: told->router, ETH_ALEN);
 	memcpy(session->macs + ETH_ALEN, way->mac, ETH_ALEN);
 	session->ifindex = way->ifindex;
-	session->tags = way->by_detour ? 0 : way->tags ?: told->tags;
+	session->tags = way->by_detour ? 0 : way->tags ?: gateway ? 0 : told->tags;
 	session->traits |= way->by_detour ? HB_SESSION_BY_DETOUR : 0;
 }
 
@@ -135,8 +162,8 @@ static bool session_translate(const struct taking *taking, const struct wire_ses
 			      struct hb_session *session)
 {
 	const struct turn *turn = taking->turn;
-	const uint32_t id =
-		taking_resolve(taking, told->backend, !hb_session_is_closed(told->flags), true);
+	const uint32_t id = taking_resolve(taking, told->backend, KIND_SESSION,
+					   !hb_session_is_closed(told->flags));
 	const struct hb_addr *backend = &turn->program->globals->backend_info[id].key.address;
 	const struct hb_path *path = backend_live_path(turn->program, id);
 	const bool ipv6 = backend->family == HB_IPV6;
@@ -158,13 +185,13 @@ static bool session_translate(const struct taking *taking, const struct wire_ses
 	};
 	memcpy(session->client, told->client, sizeof(session->client));
 	memcpy(session->vip, told->vip, sizeof(session->vip));
-	session_find_way(session, told, turn->ways);
 	if (told->has_source) {
 		const struct hb_addr source = addr_from_bytes(addr_af(backend), told->source);
 
 		session->source = nat_source_borrow(turn->program, &source);
 		taking_count(taking, session->source ? IMPORT_DONE : IMPORT_NO_ROOM);
 	}
+	session_find_way(session, told, turn);
 	return session->source || !told->has_source;
 }
 
@@ -212,6 +239,16 @@ static bool take_backends(struct taking *taking, const void *records, size_t cou
 	return true;
 }
 
+static bool take_counts(struct taking *taking, const void *records, size_t count)
+{
+	const struct wire_count *counts = records;
+
+	for (size_t i = 0; i < count; i++)
+		if (!peer_names_add_count(&taking->intake->names, &counts[i]))
+			return false;
+	return true;
+}
+
 static bool take_pong(struct taking *taking, const void *records, size_t count)
 {
 	const int64_t sent_ms = count == 1 ? ((const struct wire_ping *)records)->sent_ms : -1;
@@ -231,7 +268,7 @@ static bool take_intro(struct taking *taking, const void *records, size_t count)
 	intake->introduced = intake->status->introduced = true;
 	intake->origin = origin_begin_dump(intake->origins, taking->turn, intro->incarnation);
 	intake->status->intro = *intro;
-	intake->status->other_secret =
+	intake->other_secret =
 		!intro->flow_secret || intro->flow_secret != turn_flow_secret(taking->turn);
 	intake->status->state = PEER_FETCHING;
 	return true;
@@ -257,6 +294,7 @@ static const struct taker {
 	[MESSAGE_BACKENDS] = { take_backends, sizeof(struct wire_backend), false },
 	[MESSAGE_FLOWS] = { take_flows, sizeof(struct wire_flow), false },
 	[MESSAGE_SESSIONS] = { take_sessions, sizeof(struct wire_session), false },
+	[MESSAGE_COUNTS] = { take_counts, sizeof(struct wire_count), false },
 	[MESSAGE_DUMPED] = { take_dumped, 1, false },
 };
 

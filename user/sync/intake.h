@@ -10,6 +10,7 @@ struct intake {
 	struct origins *origins;
 	struct peer_status *status; /* it gets the state, the introduction and the counts */
 	bool introduced;
+	bool other_secret; /* as for a moment when the key changes; its flows mean nothing here */
 	uint32_t origin; /* the peer's index */
 	int64_t pong_ms; /* the time in the last one */
 	struct peer_names names;

@@ -12,7 +12,7 @@
 #define KEY_MIN 16
 #define KEY_FILE_MAX (1 << 20)
 #define BOM "\xef\xbb\xbf"
-#define HOW_TO_MAKE "make one with: (umask 077; head -c 32 /dev/urandom | base64 >FILE)"
+#define HOW_TO_MAKE "make one with: (umask 077 && head -c 32 /dev/urandom | base64 >FILE)"
 
 int sync_key_read(const char *path, struct sync_key *key, struct error *err)
 {

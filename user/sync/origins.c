@@ -55,6 +55,7 @@ struct provenance origin_judge(const struct origins *origins, const struct turn 
 	const bool first_hand = index == sender;
 	const bool confirmed = first_hand || origin->complete;
 
-	return (struct provenance){ origin_tag(index, origin->generation - !confirmed), first_hand,
+	return (struct provenance){ origin_tag(index, origin->generation - !confirmed),
+				    origin_tag(sender, 0), first_hand,
 				    .may_create = first_hand || !origins->followed[index] };
 }

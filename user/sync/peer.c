@@ -8,7 +8,7 @@
 #include "util/clock.h"
 #include "util/events.h"
 
-#define PING_MS 250
+#define PING_MS 100
 #define REDIAL_MS 250
 #define REDIAL_REFUSED_MS 1000
 
@@ -34,11 +34,11 @@ void peer_hang_up(struct peer *peer)
 	free(peer->intake);
 	json_decref(status->differing);
 	peer->intake = NULL;
-	peer->dial_ms = peer->awaited_ms = peer->round_trip_ms = peer->reviewed = 0;
+	peer->dial_ms = peer->reviewed = 0;
 	status->differing = NULL;
 	status->differing_ms = status->unknown_ms = 0;
 	status->unknown = (struct unknown_backend){ .service = "" };
-	status->other_secret = false;
+	status->unshared = 0;
 	if (peer_is_connected(status)) {
 		status->state = PEER_CONNECTING;
 		status->since_ms = clock_ms();
@@ -77,18 +77,6 @@ static void peer_ping(struct peer *peer)
 
 	link_send(&peer->link, (struct message){ MESSAGE_PING, &ping, sizeof(ping) });
 	peer->ping_ms = ping.sent_ms;
-	peer->awaited_ms = peer->awaited_ms ?: ping.sent_ms;
-}
-
-/* Pings that went after the one which has been answered are at least this late. */
-static void peer_take_pong(struct peer *peer)
-{
-	const int64_t sent_ms = MIN(peer->intake->pong_ms, peer->ping_ms);
-
-	if (!peer->awaited_ms || sent_ms < peer->awaited_ms)
-		return;
-	peer->round_trip_ms = clock_ms() - sent_ms;
-	peer->awaited_ms = sent_ms < peer->ping_ms ? MIN(sent_ms + PING_MS, peer->ping_ms) : 0;
 }
 
 static int peer_take(void *context, const struct message *message, struct error *err)
@@ -114,7 +102,10 @@ static int peer_take(void *context, const struct message *message, struct error 
 		return 0;
 	result = intake_take(peer->intake, &turn, message, err);
 	turns->end(turns->context);
-	peer_take_pong(peer);
+	peer->heard_ms = result ? peer->heard_ms : clock_ms();
+	peer->status.unshared = peer->intake->names.backends[0].count.flows;
+	if (peer->status.state == PEER_SYNCED && peer->intake->pong_ms)
+		peer->status.known_ms = MIN(peer->intake->pong_ms, peer->ping_ms);
 	if (peer->status.state == before)
 		return result;
 	peer->status.since_ms = clock_ms();
@@ -173,7 +164,4 @@ void peer_tend(struct peer *peer)
 	}
 	if (!peer->link.stream && now >= peer->dial_ms)
 		peer_dial(peer);
-	if (peer->status.state == PEER_SYNCED)
-		peer->known_ms = MIN(now - peer->round_trip_ms, peer->awaited_ms ?: now);
-	peer->status.lag_ms = now - (peer->known_ms ?: peer->parts->began_ms);
 }

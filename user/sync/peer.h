@@ -12,10 +12,9 @@ struct peer_parts {
 	const struct turns *turns;
 	const struct catalog *catalog;
 	struct origins *origins;
-	int64_t began_ms;
 };
 
-/* Begin with it zeroed, but for the parts and the status's address and time. */
+/* Begin with it zeroed, but for the parts and the status's address and times. */
 struct peer {
 	const struct peer_parts *parts;
 	struct peer_status status;
@@ -23,9 +22,7 @@ struct peer {
 	struct intake *intake; /* once the peer has shown the key */
 	int64_t dial_ms; /* when to dial next */
 	int64_t ping_ms; /* when the last one went */
-	int64_t awaited_ms; /* and the first that has no pong yet, or 0 */
-	int64_t round_trip_ms; /* of the last that has */
-	int64_t known_ms; /* its flows up to then are here; 0 before its first dump has ended */
+	int64_t heard_ms; /* when it last showed the key */
 	uint32_t reviewed; /* the sum of both sides' changes of names, when they were compared */
 	int64_t fetched_ms; /* when a dump last ended */
 };

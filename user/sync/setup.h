@@ -32,9 +32,10 @@ static inline uint32_t sync_group_rank(const struct sync_group *group)
 
 /* One of `interfaces`, as a NAT session's replies leave by it. */
 struct sync_way {
-	uint16_t name; /* as in struct wire_session */
+	uint16_t name; /* as struct wire_session has it */
 	bool by_detour;
 	uint8_t mac[ETH_ALEN];
+	uint8_t gateways[2][ETH_ALEN]; /* of the default routes by it, IPv4's first; or zero */
 	uint32_t ifindex;
 	uint32_t tags;
 	uint32_t ports[HB_LINK_PORTS]; /* the devices that requests may come in on instead */
@@ -45,8 +46,14 @@ struct sync_ways {
 	size_t count;
 };
 
+/* By service id: of the settings that the fingerprint leaves out, and a failover depends on. */
+struct service_digests {
+	uint32_t of[HB_SERVICE_IDS];
+};
+
 struct sync_setup {
 	bool runs; /* it is configured, and its key has been read */
 	struct sync_group group;
 	struct sync_ways ways;
+	const struct service_digests *digests; /* a shared object, if it runs */
 };

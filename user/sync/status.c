@@ -16,6 +16,7 @@ static void status_destroy(void *object)
 	array_for_each(peer, &status->peers)
 		json_decref(peer->differing);
 	free(status->peers.items);
+	shared_release(status->carried);
 }
 
 struct sync_status *sync_status_new(void)
@@ -31,6 +32,17 @@ bool sync_status_is_counted(const struct sync_status *status, int64_t began_ms)
 		if (peer->state == PEER_FETCHING)
 			return false;
 	return !status->fetching && began_ms > status->fetched_ms;
+}
+
+void sync_status_complete_counts(const struct sync_status *status, struct flow_counts *counts)
+{
+	for (uint32_t id = 1; status && status->carried && id < HB_BACKEND_IDS; id++) {
+		counts->ending_at_peers[id] = status->carried->ending[id];
+		if (status->carried->open[id] <= counts->foreign[id])
+			continue;
+		counts->open[id] += status->carried->open[id] - counts->foreign[id];
+		counts->foreign[id] = status->carried->open[id];
+	}
 }
 
 bool peer_has_source(const struct peer_status *peer, const struct hb_addr *source)

@@ -4,7 +4,9 @@
 
 #include <jansson.h>
 
+#include "dataplane/ids/flow_counts.h"
 #include "sync/wire.h"
+#include "util/clock.h"
 
 enum peer_state {
 	PEER_CONNECTING, /* it has been neither heard nor missed yet */
@@ -16,7 +18,7 @@ enum peer_state {
 
 extern const char *const peer_state_names[];
 
-/* A backend that a peer has flows to, and this balancer lacks. */
+/* A backend that a peer has flows to, and this balancer cannot keep them for. */
 struct unknown_backend {
 	char service[HB_NAME_SIZE]; /* empty if there is none */
 	struct hb_backend_key key;
@@ -27,18 +29,24 @@ struct peer_status {
 	enum peer_state state;
 	int64_t since_ms; /* in that state */
 	struct error reason; /* why it is unreachable or refused */
-	int64_t lag_ms; /* all its news up to so long ago has come, or sync began then */
+	int64_t known_ms; /* all its news up to then has come; at first, when sync began */
 	uint64_t received; /* records of flows and sessions */
 	int64_t no_room_ms; /* when one last found no room, or 0 */
 	uint64_t no_room;
 	bool introduced; /* ever, so that the next is what it last said */
 	struct wire_intro intro;
 	/* The rest is only while it is connected. */
-	bool other_secret; /* its flows mean nothing here */
-	json_t *differing; /* the names of services whose fingerprint differs, or that one lacks */
+	uint32_t unshared; /* as in struct flow_counts */
+	json_t *differing; /* the names of services that differ, or that one of the two lacks */
 	int64_t differing_ms; /* since when there have been any, or 0 */
 	struct unknown_backend unknown;
 	int64_t unknown_ms; /* likewise */
+};
+
+/* What peers count as theirs, by this balancer's backend ids. As in struct flow_counts. */
+struct peer_counts {
+	uint32_t open[HB_BACKEND_IDS];
+	bool ending[HB_BACKEND_IDS];
 };
 
 struct sync_status {
@@ -50,11 +58,20 @@ struct sync_status {
 	struct hb_addr stranger; /* the last host that has dialled, and is not listed */
 	int64_t stranger_ms;
 	ARRAY(struct peer_status) peers;
+	const struct peer_counts *carried; /* a shared object too */
 };
 
 struct sync_status *sync_status_new(void);
 /* Whether a sweep that began then has counted all that peers have to tell. `status` may be null. */
 bool sync_status_is_counted(const struct sync_status *status, int64_t began_ms);
+
+/* Makes up for the flows that peers have counted, and have not been able to share. */
+void sync_status_complete_counts(const struct sync_status *status, struct flow_counts *counts);
+
+static inline int64_t peer_lag_ms(const struct peer_status *peer)
+{
+	return clock_ms() - peer->known_ms;
+}
 
 static inline bool peer_is_connected(const struct peer_status *peer)
 {

@@ -27,6 +27,7 @@ enum message_type {
 	MESSAGE_FLOWS,
 	MESSAGE_SESSIONS,
 	MESSAGE_DUMPED,
+	MESSAGE_COUNTS,
 };
 
 struct message {
@@ -52,7 +53,7 @@ struct wire_service {
 	char name[HB_NAME_SIZE]; /* empty for none */
 	uint64_t fingerprint;
 	uint32_t id;
-	uint32_t unused;
+	uint32_t settings; /* a digest of those that the fingerprint leaves out */
 };
 
 struct wire_backend {
@@ -61,9 +62,17 @@ struct wire_backend {
 	uint16_t id;
 };
 
+/* The open flows that the sender itself carries, whether it can share them or not. */
+struct wire_count {
+	uint32_t flows;
+	uint16_t backend; /* 0 for all that it cannot share before their next packet */
+	uint16_t ending; /* as in struct flow_counts */
+};
+
 #define WIRE_FLOW_STATE 7
 #define WIRE_FLOW_FLAG 0x8000
 
+/* One in a state that is not shared says that the flow is gone. */
 struct wire_flow {
 	uint64_t hash; /* its lowest bits are enum hb_flow_state */
 	uint32_t origin; /* the incarnation that has last carried it */
@@ -71,6 +80,7 @@ struct wire_flow {
 	uint16_t age; /* in ticks; with the flag for HB_FLOW_DATA */
 };
 
+#define WIRE_WAY_PLACE (INTERFACES_MAX - 1)
 #define WIRE_SESSION_FLAGS (HB_SESSION_FOREIGN - 1)
 #define WIRE_SESSION_TRAITS (HB_SESSION_CLIENT_IPV6 | HB_SESSION_PROXY_V2 | HB_SESSION_DIRECT)
 
@@ -84,7 +94,8 @@ struct wire_session {
 	uint32_t inner_ports;
 	uint32_t client_seq;
 	uint32_t tags;
-	uint16_t way; /* a digest of the name of the interface that the client came by */
+	uint16_t way; /* the interface that the client came by: a digest of its subnet, and its
+			 place */
 	uint8_t router[6]; /* the MAC address that it came from */
 	uint8_t traits;
 	uint8_t proxy_size;
@@ -104,6 +115,7 @@ _Static_assert(sizeof(struct wire_intro) == 664 && sizeof(struct wire_service) =
 struct records {
 	ARRAY(struct wire_service) services;
 	ARRAY(struct wire_backend) backends;
+	ARRAY(struct wire_count) counts;
 	ARRAY(struct wire_flow) flows;
 	ARRAY(struct wire_session) sessions;
 };
@@ -112,6 +124,7 @@ static inline void records_free(struct records *records)
 {
 	free(records->services.items);
 	free(records->backends.items);
+	free(records->counts.items);
 	free(records->flows.items);
 	free(records->sessions.items);
 	*records = (struct records){ 0 };

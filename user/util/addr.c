@@ -27,8 +27,8 @@ static int addr_parse_bare(const char *text, struct hb_addr *addr, struct error 
 	}
 	if (strstr(text, "]:") || (af == AF_INET6 && strchr(text, ':') == strrchr(text, ':')))
 		return error_set(err,
-				 "\"%.64s\" is not an IP address (leave out the port: packets keep "
-				 "the one they came to)",
+				 "\"%.64s\" is not an IP address (leave out the port, which is not "
+				 "a part of it)",
 				 text);
 	return error_set(err, "\"%.64s\" is not an IP address", text);
 }
@@ -97,7 +97,7 @@ int addr_parse_unicast(const char *text, struct hb_addr *addr, struct error *err
 		    : 0;
 }
 
-static void addr_mask(struct hb_addr *addr, uint32_t length)
+void addr_mask(struct hb_addr *addr, uint32_t length)
 {
 	for (uint32_t i = 0; i < ARRAY_SIZE(addr->word); i++) {
 		if (length <= 32 * i)

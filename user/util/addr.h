@@ -29,6 +29,8 @@ struct short_text endpoint_text(const struct hb_addr *addr, uint16_t port);
 int addr_order(const struct hb_addr *left, const struct hb_addr *right);
 bool addr_equal(const struct hb_addr *left, const struct hb_addr *right);
 bool addr_in_prefix(const struct hb_addr *addr, const struct hb_addr *prefix, uint32_t length);
+/* Clears the bits past the prefix. */
+void addr_mask(struct hb_addr *addr, uint32_t length);
 
 /* For arrays of plain addresses. */
 #define addrs_sort_unique(a) \

@@ -8,8 +8,9 @@
 /* A new time alone is not urgent. The daemon finds that by itself. */
 static __always_inline bool flow_has_news(__u64 before, __u64 entry)
 {
-	return hb_flow_phase(before) != hb_flow_phase(entry) ||
-	       (hb_flow_backend(before ^ entry) && hb_flow_phase(entry));
+	if (!hb_flow_phase(entry))
+		return hb_flow_phase(before) == HB_PHASE_OPEN;
+	return hb_flow_phase(before) != hb_flow_phase(entry) || hb_flow_backend(before ^ entry);
 }
 
 /* For the entry at that position in the flow's set. */

@@ -54,13 +54,7 @@ static __always_inline struct place flow_find(struct hb_flow_set *set, __u32 buc
 	return (struct place){ 0 };
 }
 
-/* Whether there is an old table in which a flow has the same hash. */
-static __always_inline bool flows_are_resizing(void)
-{
-	return config.old_buckets && !config.rekeying;
-}
-
-/* In the table that flows are leaving. */
+/* In the table that a resize has left behind. */
 static __always_inline struct place flow_find_old(__u64 hash)
 {
 	__u32 bucket = hb_hash_reduce(hash, config.old_buckets);
@@ -79,7 +73,7 @@ static __always_inline __u64 flow_entry(__u64 hash)
 {
 	__u64 entry = flow_find_current(hash).entry;
 
-	return !flows_are_resizing() || entry ? entry : flow_find_old(hash).entry;
+	return !config.old_buckets || entry ? entry : flow_find_old(hash).entry;
 }
 
 /* The backend that a flow has, or 0. It changes nothing. */

@@ -30,7 +30,7 @@ static __always_inline bool event_needs_seq(__u64 event, __u64 entry)
 __noinline __u64 flow_update(__u64 hash, __u64 event, __u32 service)
 {
 	struct place current = flow_find_current(hash);
-	struct place place = current.at || !flows_are_resizing() ? current : flow_find_old(hash);
+	struct place place = current.at || !config.old_buckets ? current : flow_find_old(hash);
 	__u64 entry = flow_inherit(place.entry, service);
 	const struct hb_backend *backend = backend_get(hb_flow_backend(entry));
 	__u32 now = clock_ticks();
@@ -51,7 +51,7 @@ __noinline __u64 flow_update(__u64 hash, __u64 event, __u32 service)
 	if (next.entry != place.entry &&
 	    !__sync_bool_compare_and_swap(place.at, place.entry, next.entry))
 		return (__u64)next.backend << UPDATE_BACKEND_SHIFT | UPDATE_RACED;
-	if (flows_are_resizing() && !current.at)
+	if (config.old_buckets && !current.at)
 		return (__u64)next.backend << UPDATE_BACKEND_SHIFT | (next.entry & UPDATE_ENTRY);
 	if (seq != seq_before && (kept = seq_at(hash, place.position)))
 		*kept = seq;
@@ -109,7 +109,7 @@ __noinline int flow_insert(__u64 hash, __u64 event, __u64 entry, int room)
 		*seq = entry & HB_FLOW_REUSED ? 0 : seq_of_first(event);
 	if (sync_is_on() && hb_flow_phase(entry))
 		flow_note(hash, position);
-	if (flows_are_resizing())
+	if (config.old_buckets)
 		flow_forget_old(hash);
 	return false;
 }

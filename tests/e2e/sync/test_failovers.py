@@ -80,6 +80,16 @@ def test_peers_that_were_apart_heal_and_then_one_fails(forward, connections, apa
 
 
 @pytest.mark.thorough
+def test_detach_on_the_master_waits_for_keepalived(connections, apart_for):
+    with Pair("nat") as pair:
+        open_flows(pair.crowd, connections)
+        with pair.crowd.talking():
+            pair.balancer.cli("detach")
+        assert_whole(pair.crowd, connections)
+        assert not pair.balancer.api("GET", "/v1/ready")["withdrawn"]
+
+
+@pytest.mark.thorough
 @pytest.mark.parametrize("forward", ["l2", "nat"])
 def test_without_sync_flows_break(forward, connections, apart_for, record_property):
     with Pair(forward, sync=False) as pair:

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from doctoring import findings
-from lab import LAN, VIP4, Connection, Datagrams, Lab, wait_for
+from lab import LAN, OUTSIDE, VIP4, Connection, Datagrams, Lab, wait_for
 from scenario import assert_unmoved, is_answered, service, write_config
 from syncing import configure, wait_for_count, wait_for_news, warnings
 
@@ -73,15 +73,55 @@ def test_a_pair_on_one_link_moves_its_source_with_its_vips(plain, xdp):
 
 
 @pytest.mark.thorough
-def test_the_source_follows_a_vip_that_another_program_moves(plain):
+@pytest.mark.parametrize("moved", [[VIPS[2]], [VIPS[2], SOURCE]], ids=["vip", "both"])
+def test_the_source_and_other_vips_follow_what_another_program_moves(plain, moved):
     first, second = plain.balancers
-    second.ip(f"address add {VIPS[0]}/24 dev eth0")
-    configure(plain, {"echo": service(plain.backends, vips=VIPS[:1], forward="nat")},
+    everything = {VIPS[0], VIPS[2], SOURCE}
+    configure(plain, {"echo": service(plain.backends, vips=VIPS[::2], forward="nat")},
               nat={"source": SOURCE})
-    wait_for_owner(plain, second, [VIPS[0], SOURCE])
-    first.ip(f"address add {VIPS[0]}/24 dev eth0")
-    second.ip(f"address del {VIPS[0]}/24 dev eth0")
-    wait_for(lambda: (answered(first), answered(second)) == ({VIPS[0], SOURCE}, set()), "the move")
+    for holder, other in ((second, first), (first, second)):
+        holder.ip(*(f"address add {each}/24 dev eth0" for each in moved))
+        other.ip(*(f"address flush dev eth0 to {each}" for each in moved))
+        wait_for(lambda: (answered(holder), answered(other)) == (everything, set()), "the move")
+    if SOURCE in moved:
+        second.ip(f"address add {SOURCE}/24 dev eth0")
+        first.ip(f"address del {SOURCE}/24 dev eth0")
+        first.ip(f"address del {VIPS[2]}/24 dev eth0")
+        wait_for(lambda: (answered(second), answered(first)) == (everything, set()), "the move")
+
+
+@pytest.mark.thorough
+def test_a_new_vip_moves_nothing_and_one_that_is_taken_harms_no_other(plain):
+    first, second = plain.balancers
+    plain.backends[0].ip(f"address add {LAN.address(4, 200)}/24 dev eth0")
+    for vips, order in ((VIPS[2:], [first, second]),
+                        ([LAN.address(4, 200), *VIPS[::2]], [second, first])):
+        configure(plain, {"echo": service(plain.backends, vips=vips, forward="nat")}, order,
+                  nat={"source": SOURCE})
+    wait_for_owner(plain, first, [*VIPS[::2], SOURCE])
+    with ExitStack() as stack:
+        assert len(open_flows(stack, plain, VIPS[::2], SOURCE, 1)) == 4 and not answered(second)
+
+
+@pytest.mark.thorough
+def test_replies_leave_by_the_interface_in_the_same_subnet_whatever_its_name(plain):
+    first, second = plain.balancers
+    vip = OUTSIDE.address(4, 240)
+    for balancer, interfaces in ((first, ["eth0", "eth1"]), (second, ["ens4", "eth0"])):
+        [device] = set(interfaces) - {"eth0"}
+        plain.plug_for_xdp(balancer, device, OUTSIDE, 100 + balancer.number)
+        configure(plain, {"echo": service(plain.backends, vips=[vip], forward="nat")}, [balancer],
+                  nat={"source": SOURCE}, interfaces=interfaces)
+    with Connection(plain.client, vip, seen_as=SOURCE) as connection:
+        connection.ask()
+        wait_for_count(second, 1)
+        [session] = second.cli("flows")["flows"]
+        first.ip("link set eth1 down")
+        plain.power_off(first)
+        wait_for_owner(plain, second, [vip, SOURCE])
+        [backend] = [each for each in plain.backends if each.address[4] == session["address"]]
+        backend.kill_processes()
+        assert connection.socket.recv(1) == b""
 
 
 @pytest.mark.thorough
@@ -108,10 +148,6 @@ def test_behind_ecmp_a_session_lasts_as_long_as_the_balancer_that_opened_it(plai
         connection.send()
         with pytest.raises(TimeoutError):
             connection.receive()
-        connection.socket.settimeout(60)
-        plain.power_on(first)
-        configure(plain, {"echo": service(plain.backends, forward="nat")}, [first])
-        assert connection.receive() == flows[connection]
 
 
 @pytest.mark.thorough

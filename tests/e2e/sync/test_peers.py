@@ -2,6 +2,8 @@
 """Sync as an operator sees it: readiness, drains, what is shown, and the settings."""
 
 import json
+import socket
+import time
 
 import pytest
 
@@ -82,12 +84,12 @@ def test_each_peer_its_lag_and_what_differs_is_shown(lab):
     with held_flows(lab):
         wait_for(lambda: first.peers()[name]["differing"] == ["echo"], "a difference")
         assert "differ in echo" in first.halbach("status").stdout
-        assert any(each["subject"] == name and "differs in echo" in each["problem"]
+        assert any(each["subject"] == name and "differ in echo" in each["problem"]
                    for each in findings(first, severity="note"))
         metrics = scrape(first)
         assert metrics[f'sync_service_differs{{peer="{name}",service="echo"}}'] == 1
         assert metrics[f'sync_peer_synced{{peer="{name}"}}'] == 1
-        wait_for(lambda: "another fingerprint of service echo" in warnings(first)
+        wait_for(lambda: "other settings in service echo" in warnings(first)
                  and f"backend {lab.backends[2].address[4]} of" in warnings(first), "warnings",
                  timeout=30)
         first.cli("backend", "add", "echo", lab.backends[2].address[4])
@@ -128,7 +130,50 @@ def test_a_key_is_read_by_a_reload_and_a_missing_one_stops_no_forwarding(lab):
         first.key_file.write_text(key)
         first.cli("reload")
         wait_for_news(first, second)
+        wait_for_count(second, 20)
+        second.key_file.unlink()
+        second.restart()
         assert counted(second) == 20
+
+
+@pytest.mark.thorough
+def test_settings_that_the_fingerprint_leaves_out_are_compared_too(lab):
+    first, second = lab.balancers
+    configure(lab, echo(lab.backends, ports=[80, 443]), [first])
+    for settings, same in [({"ports": [80]}, False), ({"ports": [443, 80]}, True),
+                           ({"ports": [80, 443], "idle": {"tcp": "1m"}}, False)]:
+        configure(lab, echo(lab.backends, **settings), [second])
+        wait_for_news(first)
+        wait_for(lambda: (first.peers()[second.address[4]]["differing"] == []) == same, settings)
+
+
+def test_a_master_whose_daemon_restarts_stays_ready_though_its_peer_is_away(lab):
+    master = lab.balancer
+    configure(lab, echo(lab.backends), [master])
+    lab.route_vips([master])
+    wait_for(lambda: readiness(master)["ready"], "the wait for a peer to end")
+    with held_flows(lab, 4):
+        wait_for_count(master, 4, "flows")
+        master.restart()
+        assert readiness(master)["ready"]
+
+
+@pytest.mark.thorough
+def test_a_drain_on_the_standby_waits_for_a_half_closed_download(lab):
+    master, standby = lab.balancers
+    configure(lab, echo(lab.backends[:1]))
+    lab.route_vips([master])
+    with Connection(lab.client, VIP4) as connection:
+        connection.socket.sendall(b"download 200000000\n")
+        connection.socket.shutdown(socket.SHUT_WR)
+        wait_for_news(standby)
+        drain = standby.spawn(HALBACH, "--socket", standby.control_socket, "backend", "drain",
+                              "echo", lab.backends[0].address[4], "--wait", log="drain.log")
+        for _ in range(150):
+            assert connection.socket.recv(1 << 20)
+            time.sleep(0.02)
+        assert drain.poll() is None
+    assert drain.wait(60) == 0
 
 
 @pytest.mark.lab(balancers=1, backends=1)
@@ -142,7 +187,7 @@ def test_bad_settings_are_refused(lab, serving):
             ({"peers": [peer, "2001:db8:1::3"], "key_file": good}, "one family"),
             ({"peers": VIP4, "key_file": good}, "is a VIP"),
             ({"peers": [f"10.0.2.{n}" for n in range(1, 34)], "key_file": good}, "limit of 32"),
-            ({"peers": peer, "key_file": "sync.key"}, "absolute"),
+            ({"peers": peer, "key_file": "my-secret"}, "absolute"),
             ({"peers": peer, "key_file": str(short)}, "at least 16"),
             ({"peers": peer, "key_file": "/dev/urandom"}, "not a regular file")]:
         write_config(serving, echo(lab.backends), sync=settings)

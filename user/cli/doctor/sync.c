@@ -15,7 +15,8 @@ static void examine_peer(const json_t *peer, json_t *findings)
 		find(findings, "sync", field_text(peer, "address"),
 		     mem_format("%s, with a lag of %s%s%.200s", field_text(peer, "state"),
 				duration_text(field_number(peer, "lag_ms")).text,
-				*differing ? "; the fingerprint differs in " : "", differing),
+				*differing ? "; the fingerprint or the settings differ in " : "",
+				differing),
 		     .fix = mem_format("%s", *differing ? "make each change on all balancers" : ""),
 		     .note = true);
 	free(differing);

@@ -42,11 +42,16 @@ struct flow_counts {
 	/* Or stray, or never opened. A half-closed one may be in use. */
 	uint32_t closed[HB_BACKEND_IDS];
 	uint32_t foreign[HB_BACKEND_IDS]; /* of the open ones, those known only from peers */
+	/* A closed one has just had a packet, and may be half-closed: here, and at a peer. */
+	bool ending[HB_BACKEND_IDS];
+	bool ending_at_peers[HB_BACKEND_IDS];
 	bool shared[HB_BACKEND_IDS]; /* some of the open ones may be another heir's */
 	struct handshake_counts handshakes[HB_BACKEND_IDS];
 	struct answer_counts udp[HB_BACKEND_IDS]; /* NAT sessions of the last half minute */
 	uint64_t entries;
 	uint64_t established; /* of those */
+	uint64_t unshared; /* and the open ones that sync cannot share before their next packet */
+	uint64_t own; /* open flows and sessions that are not foreign */
 	uint32_t sessions; /* of NAT, in any state */
 	uint32_t held_sessions; /* of those, the ones that would not give way to a new one */
 	uint32_t held_ports[HB_BACKEND_IDS][2]; /* and their source ports, in TCP and in UDP */

@@ -117,6 +117,8 @@ static void session_count(struct sweep *sweep, const struct hb_session *session)
 	/* The addresses of a SYN flood say nothing about the router that it came by. */
 	if (session->word & (HB_SESSION_UDP | HB_SESSION_ESTABLISHED))
 		client_sample_offer(&sweep->counts->clients, session, sweep->salt);
+	sweep->counts->own +=
+		hb_session_is_shared(session->word) && !hb_session_is_closed(session->word);
 	session_count_answer(sweep->counts, session, age);
 	if (session->word & HB_SESSION_UDP)
 		sweep->counts->open[id]++;

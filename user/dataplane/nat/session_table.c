@@ -10,15 +10,19 @@
 /* How full each map is at its capacity. Together they then take under 128 bytes a session. */
 #define SLOTS_PERCENT 85
 #define SESSIONS_PER_LINE 2
-/* Then about one in 100,000 sessions that have no choice of port finds no slot within reach. */
-#define ROOMY_SLOTS_PERCENT 50
+/*
+ * Then about one in 100,000 sessions that have no choice of port finds no slot within reach. A
+ * flood fills all slots, so there is a line for each session as well.
+ */
+#define ROOMY_SLOTS_PER_SESSION 2
 
 static struct hb_nat_table size_for(struct session_room room, uint32_t reach)
 {
-	return (struct hb_nat_table){ .slots = room.capacity * UINT64_C(100) /
-					       (room.roomy ? ROOMY_SLOTS_PERCENT : SLOTS_PERCENT),
-				      .lines = room.capacity / SESSIONS_PER_LINE,
-				      .reach = room.roomy ? HB_SESSION_REACH_MAX : reach };
+	if (room.roomy)
+		return (struct hb_nat_table){ ROOMY_SLOTS_PER_SESSION * room.capacity,
+					      room.capacity, .reach = HB_SESSION_REACH_MAX };
+	return (struct hb_nat_table){ room.capacity * UINT64_C(100) / SLOTS_PERCENT,
+				      room.capacity / SESSIONS_PER_LINE, .reach = reach };
 }
 
 static uint32_t table_lines(const struct hb_nat_table *size)
@@ -48,9 +52,9 @@ struct session_room session_room_for(uint32_t sessions, bool roomy)
 
 struct session_room session_table_room(const struct hb_nat_table *size)
 {
-	const struct session_room tight = { size->lines * SESSIONS_PER_LINE, .roomy = false };
+	const bool roomy = size->slots && size->slots == ROOMY_SLOTS_PER_SESSION * size->lines;
 
-	return (struct session_room){ tight.capacity, size->slots > size_for(tight, 0).slots };
+	return (struct session_room){ size->lines * (roomy ? 1 : SESSIONS_PER_LINE), roomy };
 }
 
 uint64_t session_table_bytes(struct session_room room)

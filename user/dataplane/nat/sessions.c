@@ -194,6 +194,22 @@ bool session_end(const struct program *program, const struct session_table *tabl
 	return __sync_bool_compare_and_swap(&slot->word, copy->word, 0);
 }
 
+bool session_make_room(const struct program *program, const struct hb_session *session,
+		       uint32_t now)
+{
+	const struct session_table *table = &program->sessions;
+	struct hb_session *home = session_home(program, table, session);
+	struct found_session oldest = { .slot = NULL };
+	struct hb_session copy;
+
+	for (struct hb_session *slot = home; slot < home + table->size.reach; slot++)
+		if (session_read(slot, &copy) &&
+		    hb_session_may_give_way(copy.word, now, session->word & HB_SESSION_UDP) &&
+		    (!oldest.slot || hb_session_age(copy.word, oldest.copy.word >> 32) > 0))
+			oldest = (struct found_session){ slot, table, copy };
+	return oldest.slot && session_end(program, table, oldest.slot, &oldest.copy);
+}
+
 /* The slot of the new table that has a copy of the session, or null. */
 static struct hb_session *session_find_copy(const struct program *program,
 					    const struct hb_session *session,

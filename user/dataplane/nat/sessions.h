@@ -27,6 +27,10 @@ void session_prefetch(const struct program *program, const struct hb_session *se
  */
 struct hb_session *session_add(const struct program *program, const struct hb_session *session,
 			       bool listed);
+/* Ends the oldest session within its reach that would give way to it here. False if there is none.
+ */
+bool session_make_room(const struct program *program, const struct hb_session *session,
+		       uint32_t now);
 /* Has its next request look at the session. */
 void session_clear_stamp(const struct program *program, const struct found_session *found);
 

@@ -39,16 +39,16 @@ static bool import_wins(const struct import *import, const struct noted_flow *he
 	/* One packet has come before the news, or the handshake has ended elsewhere. */
 	if (!noted_flow_is_shared(&import->program->flows, here))
 		return hb_flow_state(here->entry) == HB_FLOW_STRAY || import->age <= age;
+	if (noted_flow_is_foreign(here) &&
+	    tags_share_origin(noted_flow_tag(here), import->from.sender))
+		return true;
 	if (!import->from.first_hand)
 		return import->age + 1 < age;
-	if (noted_flow_is_foreign(here))
-		return tags_share_origin(noted_flow_tag(here), import->from.tag) ||
-		       import->age <= age;
-	/* No later packet would tell this balancer of a close. Data undoes a wrong one. */
-	if (agrees && hb_flow_phase(import->entry) == HB_PHASE_CLOSED &&
-	    hb_flow_phase(here->entry) == HB_PHASE_OPEN)
-		return import->age <= age;
-	return import->age < age;
+	/* No later packet would tell of a close, so in doubt it wins. Data undoes a wrong one. */
+	if (agrees && hb_flow_phase(import->entry) != hb_flow_phase(here->entry))
+		return hb_flow_phase(import->entry) == HB_PHASE_CLOSED ? import->age <= age + 1
+								       : import->age + 1 < age;
+	return noted_flow_is_foreign(here) ? import->age <= age : import->age < age;
 }
 
 /* Has the peer hear again where the flow goes, while its packets come here. */
@@ -98,11 +98,45 @@ static int32_t entry_worth(const struct import *import, __u64 entry)
 	       hb_flow_age(entry, import->now);
 }
 
-/* An open flow that this balancer carries never gives way to a peer's. */
+/* Of this balancer's own, only what would be the first to give way to any new flow. */
+static bool flow_may_give_way(const struct import *import, const struct noted_flow *flow)
+{
+	if (noted_flow_is_foreign(flow))
+		return true;
+	if (class_by_state(flow->entry) == CLASS_SINGLE)
+		return !(flow->entry & HB_FLOW_EXCEPTION);
+	return class_by_state(flow->entry) == CLASS_CLOSED &&
+	       !hb_flow_may_be_exception(flow->entry, &import->program->globals->exceptions,
+					 import->now);
+}
+
+static uint32_t set_count_foreign(const struct flow_table *table, uint32_t set)
+{
+	uint32_t count = 0;
+
+	for (uint32_t position = 0; position < HB_SET_ENTRIES; position++) {
+		const struct noted_flow flow = noted_flow_read(table, set, position);
+
+		count += hb_flow_phase(flow.entry) == HB_PHASE_OPEN && noted_flow_is_foreign(&flow);
+	}
+	return count;
+}
+
+/* Peers leave this balancer the room that it is rated for. Chance alone crowds only one set. */
+static bool set_is_crowded(const struct flow_table *table, uint32_t set)
+{
+	const uint32_t sets = table->buckets / 2;
+
+	return set_count_foreign(table, set) >=
+		       HB_SET_ENTRIES - HB_SET_ENTRIES / HB_ENTRIES_PER_FLOW &&
+	       set_count_foreign(table, (set + sets - 1) % sets) >= HB_SET_ENTRIES / 2;
+}
+
 static bool import_add(struct import *import)
 {
 	const struct flow_table *table = &import->program->flows;
 	const uint32_t bucket = hb_hash_reduce(import->hash, table->buckets);
+	const bool crowded = set_is_crowded(table, bucket / 2);
 	int32_t least = entry_worth(import, import->entry);
 	struct noted_flow victim = { .position = HB_SET_ENTRIES };
 
@@ -111,9 +145,9 @@ static bool import_add(struct import *import)
 			noted_flow_read(table, bucket / 2, hb_flow_position(bucket, step));
 		const int32_t worth = entry_worth(import, flow.entry);
 
-		if (worth < least && (worth == INT32_MIN || noted_flow_is_foreign(&flow) ||
-				      (class_by_state(flow.entry) <= CLASS_CLOSED &&
-				       !(flow.entry & HB_FLOW_EXCEPTION)))) {
+		if (worth < least &&
+		    (crowded ? flow.entry && noted_flow_is_foreign(&flow)
+			     : worth == INT32_MIN || flow_may_give_way(import, &flow))) {
 			least = worth;
 			victim = flow;
 		}
@@ -150,4 +184,13 @@ enum import_result flow_import(const struct program *program, uint64_t hash, __u
 			return import.result;
 	}
 	return IMPORT_DONE;
+}
+
+void flow_withdraw(const struct program *program, uint64_t hash, struct provenance from)
+{
+	const struct noted_flow here = noted_flow_find(&program->flows, hash);
+
+	if (here.entry && noted_flow_is_foreign(&here) &&
+	    tags_share_origin(noted_flow_tag(&here), from.sender))
+		noted_flow_write_entry(&program->flows, &here, 0);
 }

@@ -8,5 +8,7 @@
 /* `entry` is in this balancer's terms, with HB_FLOW_EXCEPTION if the table here may disagree. */
 enum import_result flow_import(const struct program *program, uint64_t hash, __u64 entry,
 			       struct provenance from, uint32_t now);
+/* For a flow that its origin has no more. */
+void flow_withdraw(const struct program *program, uint64_t hash, struct provenance from);
 /* Begins to fetch what that will read. */
 void flow_prefetch(const struct program *program, uint64_t hash);

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "dataplane/sync/flow_notes.h"
 
+/* For a program to replace the one before, once it has been loaded. */
+#define REKEYING_TICKS (60000 / HB_TICK_MS)
+
 bool noted_flow_write_note(const struct flow_table *table, const struct noted_flow *flow,
 			   __u64 note)
 {
@@ -51,14 +54,49 @@ bool noted_flow_replace(const struct flow_table *table, const struct noted_flow 
 	return true;
 }
 
-bool flow_is_foreign(const struct flow_table *table, uint32_t set, uint32_t position)
+enum flow_owner flow_owner(const struct program *program, const struct flow_table *table,
+			   uint32_t set, uint32_t position)
 {
-	struct noted_flow flow;
+	struct noted_flow flow = { .entry = table->sets[set].entries[position] };
 
-	if (!table->notes)
-		return false;
-	flow = noted_flow_read(table, set, position);
-	return noted_flow_is_shared(table, &flow) && noted_flow_is_foreign(&flow);
+	if (!program->flows.notes || !hb_flow_phase(flow.entry))
+		return OWNER_SELF;
+	if (table->notes)
+		flow = noted_flow_read(table, set, position);
+	if (!noted_flow_has_note(table, &flow))
+		return program->config.rekeying || !table->notes ? OWNER_UNSHARED : OWNER_SELF;
+	return noted_flow_is_foreign(&flow) ? OWNER_PEER : OWNER_SELF;
+}
+
+/* Without notes only its time tells, which no packet renews before the entry has moved. */
+static bool table_awaits_rekeying(const struct program *program, const struct flow_table *table,
+				  uint32_t now)
+{
+	const int32_t since = (int32_t)(now - program->config.rekeyed_at) - REKEYING_TICKS;
+
+	for (uint32_t set = 0; set < table->buckets / 2; set++) {
+		for (uint32_t i = 0; !flow_set_is_empty(&table->sets[set]) && i < HB_SET_ENTRIES;
+		     i++) {
+			const __u64 entry = table->sets[set].entries[i];
+
+			if (program->flows.notes
+				    ? flow_owner(program, table, set, i) == OWNER_UNSHARED
+				    : entry && hb_flow_age(entry, now) >= since)
+				return true;
+		}
+	}
+	return false;
+}
+
+bool flows_await_rekeying(const struct program *program)
+{
+	struct error ignored;
+	uint32_t now;
+
+	return program->config.rekeying &&
+	       (program_now(program, &now, &ignored) ||
+		table_awaits_rekeying(program, &program->old_flows, now) ||
+		table_awaits_rekeying(program, &program->flows, now));
 }
 
 typedef void (*flow_taker)(const struct flow_table *table, const struct noted_flow *flow,

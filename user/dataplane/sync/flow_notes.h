@@ -34,12 +34,18 @@ static inline uint64_t noted_flow_hash(const struct noted_flow *flow)
 	return (flow->note >> 32 ^ fingerprint) << 32 | fingerprint << (HB_FINGERPRINT_SHIFT - 32);
 }
 
-/* Whether peers hear of the entry, and the note is that entry's. */
+/* Whether the note is that entry's. */
+static inline bool noted_flow_has_note(const struct flow_table *table,
+				       const struct noted_flow *flow)
+{
+	return flow->note >> 32 &&
+	       hb_hash_reduce(noted_flow_hash(flow), table->buckets) / 2 == flow->set;
+}
+
 static inline bool noted_flow_is_shared(const struct flow_table *table,
 					const struct noted_flow *flow)
 {
-	return hb_flow_phase(flow->entry) &&
-	       hb_hash_reduce(noted_flow_hash(flow), table->buckets) / 2 == flow->set;
+	return hb_flow_phase(flow->entry) && noted_flow_has_note(table, flow);
 }
 
 /* The note's tick, where an entry has its own. */
@@ -84,8 +90,19 @@ struct noted_flow noted_flow_find(const struct flow_table *table, uint64_t hash)
 bool noted_flow_replace(const struct flow_table *table, const struct noted_flow *victim,
 			__u64 entry, __u64 note);
 
-/* These three are for any table. They find nothing in one without notes. */
-bool flow_is_foreign(const struct flow_table *table, uint32_t set, uint32_t position);
+enum flow_owner {
+	OWNER_SELF,
+	OWNER_PEER,
+	OWNER_UNSHARED, /* this balancer, which cannot tell peers of it before its next packet */
+};
+
+/* Of an entry in either of the program's tables. */
+enum flow_owner flow_owner(const struct program *program, const struct flow_table *table,
+			   uint32_t set, uint32_t position);
+/* Whether some entry may still be under a former secret. */
+bool flows_await_rekeying(const struct program *program);
+
+/* These two find nothing in a table without notes. */
 void flows_drop_foreign(const struct flow_table *table);
 /* After a resize, so that silent flows are shared too. `from` has become the old table. */
 void flows_move_noted(const struct program *program, const struct flow_table *from);

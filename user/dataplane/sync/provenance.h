@@ -32,6 +32,7 @@ static inline bool tag_is_disowned(const struct hb_globals *globals, uint16_t ta
 
 struct provenance {
 	uint16_t tag;
+	uint16_t sender; /* a tag of the peer that has told of it */
 	bool first_hand; /* it comes from the origin itself */
 	bool may_create; /* or else the origin would have told of it, if it still had it */
 };

@@ -41,8 +41,7 @@ static bool import_merge(const struct import *import, const struct found_session
 	const struct hb_session *theirs = &import->session;
 	const bool foreign = here->word & HB_SESSION_FOREIGN;
 	const bool wins = import_is_newer(import, here) ||
-			  (foreign && import->from.first_hand &&
-			   tags_share_origin(session_tag(here), import->from.tag));
+			  (foreign && tags_share_origin(session_tag(here), import->from.sender));
 	__u64 lasting = 0;
 	__u64 word;
 
@@ -56,16 +55,22 @@ static bool import_merge(const struct import *import, const struct found_session
 		word &= ~(__u64)HB_SESSION_FOREIGN;
 	if (!__sync_bool_compare_and_swap(&found->slot->word, here->word, word))
 		return false;
+	/* Only replies bring it up to date, and a client's reset must fit it. */
+	if (sessions_share_connection(here, theirs)
+		    ? (int32_t)(theirs->client_seq - here->client_seq) > 0
+		    : wins)
+		found->slot->client_seq = theirs->client_seq;
 	if (!wins)
 		return true;
 	/* A packet that reads these meanwhile finds what was right a moment ago, or is now. */
-	found->slot->traits = theirs->traits;
 	found->slot->proxy_size = theirs->proxy_size;
 	found->slot->proxy_passed = theirs->proxy_passed;
-	found->slot->client_seq = theirs->client_seq;
-	memcpy(found->slot->macs, theirs->macs, sizeof(theirs->macs));
-	found->slot->ifindex = theirs->ifindex;
-	found->slot->tags = theirs->tags;
+	if (!source_is_only_ours(import->program, here->source)) {
+		found->slot->traits = theirs->traits;
+		memcpy(found->slot->macs, theirs->macs, sizeof(theirs->macs));
+		found->slot->ifindex = theirs->ifindex;
+		found->slot->tags = theirs->tags;
+	}
 	if (word & HB_SESSION_FOREIGN)
 		found->slot->awaited_seq = theirs->awaited_seq;
 	session_clear_stamp(import->program, found);
@@ -106,7 +111,10 @@ static bool import_try(struct import *import)
 	if ((same.slot && !session_end(program, same.table, same.slot, &same.copy)) ||
 	    (rival.slot && !session_end(program, rival.table, rival.slot, &rival.copy)))
 		return false;
-	if (!session_add(program, &import->session, true) && open)
+	if (session_add(program, &import->session, true) || !open)
+		return true;
+	if (!session_make_room(program, &import->session, import->now) ||
+	    !session_add(program, &import->session, true))
 		import->result = IMPORT_NO_ROOM;
 	return true;
 }

@@ -13,3 +13,11 @@ static inline uint16_t session_tag(const struct hb_session *foreign)
 {
 	return foreign->awaited_seq;
 }
+
+/* As behind ECMP. Replies then come here whoever has the requests, and by whichever router. */
+static inline bool source_is_only_ours(const struct program *program, uint8_t id)
+{
+	const struct hb_nat_source *source = &program->globals->nat.sources[id];
+
+	return source->port_count && !source->ports_skipped;
+}

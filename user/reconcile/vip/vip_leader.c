@@ -3,49 +3,77 @@
 
 #include <stdlib.h>
 
-struct nat_vips {
-	struct hb_addr *items;
+struct followers {
+	struct vip_link **items;
 	size_t count;
 };
 
-static struct nat_vips nat_vips_list(const struct config *config)
+/* The VIPs, and with `sources` the shared sources, among which is the leader. The caller frees it.
+ */
+static struct followers followers_list(const struct net_snapshot *net, const struct config *config,
+				       bool sources)
 {
-	struct nat_vips vips = { 0 };
+	ARRAY(struct hb_addr) vips = { 0 };
+	struct followers followers = { 0 };
 
 	array_for_each(service, &config->services)
 		for (size_t i = 0; service->forward == HB_FORWARD_NAT && i < service->vips.count;
 		     i++)
 			*array_push(&vips) = service->vips.items[i];
 	addrs_sort_unique(&vips);
-	return vips;
+	array_for_each(vip, &net->vip_links)
+		if (addrs_search(&vips, &vip->address) ||
+		    (sources && array_has(&net->shared_sources, &vip->address)))
+			*array_push(&followers) = vip;
+	free(vips.items);
+	return followers;
 }
 
-/* The first that is not withdrawn, or else the first. */
-struct vip_link *vip_leader_find(const struct net_snapshot *net, const struct config *config)
+struct vip_link *vip_leader_find(const struct net_snapshot *net)
 {
-	struct nat_vips vips =
-		net->shared_sources.count ? nat_vips_list(config) : (struct nat_vips){ 0 };
-	struct vip_link *leader = NULL;
-
 	array_for_each(vip, &net->vip_links)
-		if (addrs_search(&vips, &vip->address) && (!leader || (vip->role && !leader->role)))
-			leader = vip;
-	free(vips.items);
-	return leader;
+		if (array_has(&net->shared_sources, &vip->address))
+			return vip;
+	return NULL;
+}
+
+void vip_leader_brief(struct vip_link *leader, const struct net_snapshot *net,
+		      const struct config *config)
+{
+	struct followers followers = followers_list(net, config, false);
+
+	array_for_each(vip, &followers) {
+		leader->cut_off |= (*vip)->cut_off || !(*vip)->role;
+		/* Even while it is withdrawn, since the VIP's packets come here all the same. */
+		if ((*vip)->role == VIP_ROLE_HOST && leader->role != VIP_ROLE_HOST)
+			leader->role = VIP_ROLE_FIRM;
+	}
+	free(followers.items);
 }
 
 void vip_leader_hold_followers(const struct net_snapshot *net, const struct config *config,
 			       const struct vip_link *leader)
 {
-	struct nat_vips vips = nat_vips_list(config);
+	struct followers followers = followers_list(net, config, true);
 
-	array_for_each(vip, &net->vip_links) {
-		if (vip == leader || vip->role != VIP_ROLE_CANDIDATE ||
-		    !(addrs_search(&vips, &vip->address) ||
-		      array_has(&net->shared_sources, &vip->address)))
+	array_for_each(vip, &followers) {
+		if (*vip == leader || (*vip)->role != VIP_ROLE_CANDIDATE)
 			continue;
-		vip->role = VIP_ROLE_NONE;
-		vip->follows = leader->role;
+		(*vip)->role = VIP_ROLE_NONE;
+		(*vip)->follows = true;
 	}
-	free(vips.items);
+	free(followers.items);
+}
+
+const struct vip_link *vip_leader_find_answered(const struct net_snapshot *net,
+						const struct config *config)
+{
+	struct followers followers = followers_list(net, config, false);
+	const struct vip_link *answered = NULL;
+
+	array_for_each(vip, &followers)
+		if (!answered && (*vip)->role && (*vip)->verdict.answers)
+			answered = *vip;
+	free(followers.items);
+	return answered;
 }
