@@ -272,6 +272,8 @@ def test_a_peer_hears_of_ends_that_are_no_plain_close(end):
     flows = [flow for flow in some_flows() if flow.protocol == 6]
     with twins(served()) as (first, second):
         begin(first, flows)
+        if end == "move":
+            first.counts()
         second.hear()
         renamed = {"site": served()["web"], "crowd": crowd_service()}
         if end == "removal":

@@ -63,10 +63,8 @@ static bool catalog_refresh_backend(struct catalog *catalog, const struct progra
 		return false;
 	catalog->kinds[id] = kinds;
 	catalog->epochs[id]++;
-	if (renamed) {
+	if (renamed)
 		*array_push(&catalog->news.backends) = catalog->backends[id] = backend;
-		catalog->counts[id] = (struct wire_count){ 0 };
-	}
 	return true;
 }
 

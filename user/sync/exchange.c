@@ -117,7 +117,8 @@ static void exchange_judge_wait(struct exchange *exchange, bool linked)
 		exchange->waiting_ms = clock_ms();
 	else if (!exchange->fetching)
 		return;
-	peers_for_each(peer, exchange) awaited |= peer_is_awaited(peer, exchange->waiting_ms);
+	peers_for_each(peer, exchange)
+		awaited |= peer_is_awaited(peer, exchange->waiting_ms);
 	exchange->fetching = awaited;
 	exchange->waited_ms = clock_ms();
 }
@@ -145,8 +146,9 @@ static void exchange_sum_carried(struct exchange *exchange, int64_t fetched_ms)
 	if (clock_ms() - exchange->carried_ms < CARRIED_MS && fetched_ms < exchange->carried_ms)
 		return;
 	carried = shared_new(sizeof(*carried), NULL);
-	peers_for_each(peer, exchange) if (peer->intake)
-		peer_names_count(&peer->intake->names, &exchange->catalog, carried);
+	peers_for_each(peer, exchange)
+		if (peer->intake)
+			peer_names_count(&peer->intake->names, &exchange->catalog, carried);
 	shared_release(exchange->carried);
 	exchange->carried = carried;
 	exchange->carried_ms = clock_ms();
@@ -160,8 +162,7 @@ static void exchange_report(struct exchange *exchange)
 	status->fetching = exchange->fetching;
 	status->fetched_ms = exchange->waited_ms;
 	feeds_report(exchange->feeds, status);
-	peers_for_each(peer, exchange)
-	{
+	peers_for_each(peer, exchange) {
 		*array_push(&status->peers) = peer->status;
 		json_incref(peer->status.differing);
 		status->fetched_ms = MAX(status->fetched_ms, peer->fetched_ms);
@@ -201,10 +202,12 @@ static void on_news_timer(UNUSED int fd, UNUSED short what, void *context)
 	shared_release(counts);
 	if (exchange->tables_differ) {
 		feeds_reset(exchange->feeds);
-		peers_for_each(peer, exchange) peer_hang_up(peer);
+		peers_for_each(peer, exchange)
+			peer_hang_up(peer);
 		exchange->tables_differ = false;
 	}
-	peers_for_each(peer, exchange) peer_tend(peer);
+	peers_for_each(peer, exchange)
+		peer_tend(peer);
 	exchange_judge_wait(exchange, linked);
 	if (fetched == exchange->fetching || clock_ms() - exchange->reported_ms >= REPORT_MS) {
 		feeds_tend(exchange->feeds);
@@ -223,7 +226,8 @@ static void *exchange_main(void *context)
 
 static void exchange_free(struct exchange *exchange)
 {
-	peers_for_each(peer, exchange) peer_hang_up(peer);
+	peers_for_each(peer, exchange)
+		peer_hang_up(peer);
 	feeds_close(exchange->feeds);
 	loop_events_free(&exchange->events);
 	event_base_free(exchange->events.base);
@@ -247,10 +251,11 @@ static void exchange_begin(struct exchange *exchange, struct event_base *base)
 	exchange->digests = shared_hold(exchange->next_digests);
 	exchange->fetching = true;
 	exchange->waiting_ms = clock_ms();
-	peers_for_each(peer, exchange) *peer =
-		(struct peer){ &exchange->peer_parts,
-			       .status = { exchange->group.peers[peer - exchange->peers],
-					   .since_ms = clock_ms(), .known_ms = clock_ms() } };
+	peers_for_each(peer, exchange)
+		*peer = (struct peer){ &exchange->peer_parts,
+				       .status = { exchange->group.peers[peer - exchange->peers],
+						   .since_ms = clock_ms(),
+						   .known_ms = clock_ms() } };
 	loop_add_interval(&exchange->events, NEWS_MS, on_news_timer);
 	exchange_report(exchange);
 }

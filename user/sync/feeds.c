@@ -59,8 +59,7 @@ static void feeds_end_turn(const struct feeds *feeds)
 
 static void feeds_flush(struct feeds *feeds)
 {
-	feeds_for_each(feed, feeds)
-	{
+	feeds_for_each(feed, feeds) {
 		if (feed->fed && link_backlog(&feed->link) > BACKLOG_MAX)
 			feed_close(feed);
 		if (feed->fed)
@@ -112,8 +111,7 @@ static void feed_resume(void *context)
 
 static void on_dump_timer(UNUSED int fd, UNUSED short what, void *context)
 {
-	feeds_for_each(feed, (struct feeds *)context)
-	{
+	feeds_for_each(feed, (struct feeds *)context) {
 		if (!feed->dumping || link_backlog(&feed->link) > DUMP_BACKLOG)
 			continue;
 		feed_dump(feed);
@@ -221,9 +219,9 @@ void feeds_tend(struct feeds *feeds)
 		feeds_listen(feeds);
 	if (feeds->listener)
 		event_add(feeds->listener, NULL);
-	feeds_for_each(feed, feeds) if (feed->link.stream &&
-					clock_ms() - feed->link.heard_ms > LINK_SILENCE_MS)
-		feed_close(feed);
+	feeds_for_each(feed, feeds)
+		if (feed->link.stream && clock_ms() - feed->link.heard_ms > LINK_SILENCE_MS)
+			feed_close(feed);
 }
 
 /* In turns, between which others get the data plane. */
@@ -250,8 +248,7 @@ void feeds_send_news(struct feeds *feeds)
 {
 	if (!feeds_send_changes(feeds))
 		return;
-	feeds_for_each(feed, feeds)
-	{
+	feeds_for_each(feed, feeds) {
 		if (!feed->fed || !feed->ping.sent_ms)
 			continue;
 		link_send(&feed->link,
@@ -262,7 +259,8 @@ void feeds_send_news(struct feeds *feeds)
 
 void feeds_reset(struct feeds *feeds)
 {
-	feeds_for_each(feed, feeds) feed_close(feed);
+	feeds_for_each(feed, feeds)
+		feed_close(feed);
 	news_scan_free(&feeds->scan);
 }
 

@@ -20,15 +20,16 @@ bool peer_names_add_service(struct peer_names *names, const struct wire_service 
 bool peer_names_add_backend(struct peer_names *names, const struct wire_backend *backend)
 {
 	const uint32_t family = backend->key.address.family;
+	struct peer_backend *known;
 
 	if (!backend->id || backend->id >= HB_BACKEND_IDS || backend->service >= HB_SERVICE_IDS ||
 	    (backend->service && family != HB_IPV4 && family != HB_IPV6))
 		return false;
-	if (memcmp(&names->backends[backend->id].told, backend, sizeof(*backend)) != 0) {
-		names->cut_short |=
-			!backend->service && (names->backends[backend->id].count.flows ||
-					      names->backends[backend->id].uncounted);
-		names->backends[backend->id] = (struct peer_backend){ .told = *backend };
+	known = &names->backends[backend->id];
+	if (memcmp(&known->told, backend, sizeof(*backend)) != 0) {
+		names->cut_short |= !backend->service && (known->count.flows || known->uncounted);
+		/* A count goes by the id alone, and holds until the next. */
+		*known = (struct peer_backend){ *backend, .count = known->count };
 	}
 	names->changes++;
 	return true;
