@@ -16,7 +16,9 @@
 #define SIZE_UNIT 4
 
 /* A balancer in plain memory, with tables so small that they fill. */
-static struct hb_service_record services[HB_SERVICE_IDS] = { [1] = { "direct" }, [2] = { "nat" } };
+static struct hb_service_record services[HB_SERVICE_IDS] = {
+	[1] = { .name = "direct" }, [2] = { .name = "nat" }
+};
 static struct hb_globals globals;
 static struct {
 	struct hb_flow_set sets[BUCKETS / 2];
@@ -47,9 +49,9 @@ static void balancer_begin(const struct turn *turn)
 		globals.backends[id] =
 			(struct hb_backend){ (id + 1) / 2 << HB_BACKEND_SERVICE_SHIFT,
 					     { 2700, 30 } };
-		globals.backend_info[id] =
-			(struct hb_backend_info){ { { { id }, id % 2 ? HB_IPV4 : HB_IPV6 } },
-						  .nat = id > 2 };
+		globals.backend_info[id] = (struct hb_backend_info){
+			{ .address = { { id }, id % 2 ? HB_IPV4 : HB_IPV6 } }, .nat = id > 2
+		};
 	}
 	if (!catalog.renamings)
 		catalog_refresh(&catalog, &program, (uint32_t[HB_SERVICE_IDS]){ 0 });

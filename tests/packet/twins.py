@@ -38,7 +38,8 @@ class Twin(Bench):
     def counts(self):
         """Its own open flows, and those of its peer."""
         listed = swept_backends(self.host)
-        return tuple(sum(each.get(field, 0) for each in listed) for field in ("flows", "peer_flows"))
+        return tuple(sum(each.get(field, 0) for each in listed)
+                     for field in ("flows", "peer_flows"))
 
     def wait_for_counts(self, *counts):
         wait_for(lambda: self.counts() == counts, f"{counts} flows, its own and its peer's")
