@@ -9,11 +9,11 @@
 #include "balancer/packet_ctx.h"
 
 /* Returns whether the flow has an entry under that hash now. */
-__noinline int flow_carry_over(__u64 hash, __u64 entry)
+static __always_inline bool flow_carry_over(__u64 hash, __u64 entry)
 {
 	int room;
 
-	if (!config.rekeying || flow_find_current(hash).at)
+	if (flow_find_current(hash).at)
 		return true;
 	room = flow_find_room(hash);
 	/* As for UDP, no sequence number is kept. */
