@@ -312,3 +312,32 @@ def test_peers_leave_a_small_table_room_for_its_own_flows():
         second.reload(services=served((0, 100)))
         # A dump begins with the first set, which has no crowded one before it yet.
         assert sum(destinations(second, [flow]) == {OLD} for flow in own) >= len(own) - 5
+
+
+@heavy
+def test_a_removal_does_not_end_early_while_a_peer_is_away():
+    with twins(served((100, 100))) as (first, second):
+        second.hear()
+        first.host.stop()
+        wait_for(lambda: second.backends("web")[0]["silent_peers"], "the peer to be missed")
+        second.change("remove", "web", backend(OLD))
+        for _ in range(3):
+            second.counts()
+        assert len(second.backends("web")) == 2
+        first.host.start()
+        wait_for(lambda: len(second.backends("web")) == 1, "the removal to end")
+
+
+@heavy
+def test_flows_are_counted_once_at_a_peer_after_a_split():
+    flows = [flow for flow in some_flows() if flow.protocol == 6]
+    with twins({"web": service(protocols=["tcp"], ports=[80, 81])}) as pair:
+        begin(pair[0], flows)
+        pair[1].hear()
+        for twin in pair:
+            twin.reload(services={f"port{port}": service(protocols=["tcp"], ports=[port])
+                                  for port in (80, 81)})
+        for _ in range(3):
+            counts = pair[0].counts()
+            pair[1].hear()
+        pair[1].wait_for_counts(0, counts[0])

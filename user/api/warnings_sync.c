@@ -115,14 +115,15 @@ static void warn_of_split(json_t *lines, const struct applied_state *applied)
 {
 	const struct vip_link *leader = vip_leader_find(&applied->net);
 	const struct vip_link *vip =
-		leader && vip_leader_is_elsewhere(leader)
+		leader && leader->verdict.rival == RIVAL_FELLOW
 			? vip_leader_find_answered(&applied->net, &applied->model->running)
 			: NULL;
 
 	if (vip)
 		warn(lines,
-		     "this balancer has VIP %s, and another the nat.source %s, so new connections "
-		     "fail; have keepalived move both together",
+		     "this balancer has VIP %s, and another answers for the nat.source %s, so new "
+		     "connections fail; have one VRRP instance move the source and all VIPs of nat "
+		     "services",
 		     addr_text(&vip->address).text, addr_text(&leader->address).text);
 }
 

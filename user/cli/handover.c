@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "cli/handover.h"
 
+#include <signal.h>
 #include <string.h>
 
 #include "cli/client.h"
@@ -46,23 +47,51 @@ static bool handover_is_due(const json_t *status)
 	return false;
 }
 
-bool handover_begin(const struct invocation *call)
+/* Takes over `status`. Gives the signal that has cut it short, or 0. */
+static int handover_wait(const struct invocation *call, json_t *status, const sigset_t *stops)
 {
 	const int64_t deadline = clock_ms() + HANDOVER_MAX_MS;
-	json_t *status = call_quietly(call, "GET", "status");
-	json_t *reply = handover_is_due(status) ? call_quietly(call, "POST", "withdraw") : NULL;
-	const bool withdrew = json_is_true(json_object_get(reply, "changed"));
+	int stop = -1;
 
-	if (reply)
-		fputs("waiting: this host still has a VIP, which a peer should take first\n",
-		      stderr);
-	while (reply && handover_is_due(status) && clock_ms() < deadline) {
-		clock_sleep_ms(LOOK_MS);
+	fputs("waiting: this host still has a VIP, which a peer should take first\n", stderr);
+	while (stop < 0 && handover_is_due(status) && clock_ms() < deadline) {
+		stop = sigtimedwait(stops, NULL,
+				    &(struct timespec){ .tv_nsec = LOOK_MS * 1000000L });
 		json_decref(status);
 		status = call_quietly(call, "GET", "status");
 	}
 	json_decref(status);
+	return stop < 0 ? 0 : stop;
+}
+
+bool handover_begin(const struct invocation *call)
+{
+	json_t *status = call_quietly(call, "GET", "status");
+	sigset_t before;
+	sigset_t stops;
+	json_t *reply;
+	bool withdrew;
+	int stop;
+
+	if (!handover_is_due(status)) {
+		json_decref(status);
+		return false;
+	}
+	/* A withdrawal is stored, so Ctrl-C must not leave it behind. */
+	sigemptyset(&stops);
+	sigaddset(&stops, SIGINT);
+	sigaddset(&stops, SIGTERM);
+	sigaddset(&stops, SIGHUP);
+	sigprocmask(SIG_BLOCK, &stops, &before);
+	reply = call_quietly(call, "POST", "withdraw");
+	withdrew = json_is_true(json_object_get(reply, "changed"));
 	json_decref(reply);
+	stop = handover_wait(call, status, &stops);
+	if (stop && withdrew)
+		handover_end(call);
+	sigprocmask(SIG_SETMASK, &before, NULL);
+	if (stop)
+		raise(stop);
 	return withdrew;
 }
 

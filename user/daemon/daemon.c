@@ -127,6 +127,7 @@ static void on_applied(void *context, const struct applied_state *applied)
 	daemon->metrics_error = err;
 	packet_io_follow(daemon->packet_io, applied);
 	sync_driver_follow(&daemon->sync, daemon->reconciler.dataplane, applied);
+	sync_driver_tell_counts(&daemon->sync, daemon->sweep.counts);
 }
 
 static void on_watchdog_timer(UNUSED int fd, UNUSED short what, void *context)

@@ -269,6 +269,13 @@ static bool sweep_finish(struct scheduler *scheduler)
 		rose_within(rises->events_ms[HB_EVENT_SYNS_UNTRACKED], FLOOD_MEMORY_MS));
 }
 
+static bool sweep_has_all_flows(const struct scheduler *scheduler, const struct sync_status *sync)
+{
+	if (!sync)
+		return !scheduler->applied->model->running.sync_peers.count;
+	return sync_status_has_all(sync) && sync_status_is_counted(sync, scheduler->job_began_ms);
+}
+
 static void sweep_done(void *context)
 {
 	struct scheduler *scheduler = context;
@@ -279,9 +286,9 @@ static void sweep_done(void *context)
 	if (scheduler->parts.sweep->fresh)
 		sync_status_complete_counts(sync, scheduler->parts.sweep->fresh);
 	if (sweep_finish(scheduler))
-		finish.request = flow_sweep_due_removals(
-			scheduler->parts.sweep, &scheduler->applied->services,
-			sync_status_is_counted(sync, scheduler->job_began_ms));
+		finish.request = flow_sweep_due_removals(scheduler->parts.sweep,
+							 &scheduler->applied->services,
+							 sweep_has_all_flows(scheduler, sync));
 	shared_release(sync);
 	sync_driver_tell_counts(scheduler->parts.sync, scheduler->parts.sweep->counts);
 	/* Ahead of the others, while the counts still hold. */

@@ -59,6 +59,7 @@ static bool catalog_refresh_backend(struct catalog *catalog, const struct progra
 	const uint8_t kinds = info->nat ? KIND_SESSION : (KIND_TCP | KIND_UDP) & ~info->untracked;
 	const bool renamed = memcmp(&backend, &catalog->backends[id], sizeof(backend)) != 0;
 
+	catalog->former[id] = info->former;
 	if (!renamed && kinds == catalog->kinds[id])
 		return false;
 	catalog->kinds[id] = kinds;
@@ -140,9 +141,10 @@ void catalog_refresh(struct catalog *catalog, const struct program *program,
 void catalog_count(struct catalog *catalog, const struct flow_counts *counts)
 {
 	for (uint32_t id = 0; id < HB_BACKEND_IDS; id++) {
-		const struct wire_count count = { id ? counts->open[id] - counts->foreign[id]
-						     : counts->unshared,
-						  id, counts->ending[id] };
+		const uint32_t own =
+			catalog->former[id] ? 0 : counts->open[id] - counts->foreign[id];
+		const struct wire_count count = { id ? own : counts->unshared, id,
+						  counts->ending[id] };
 
 		if (count.flows != catalog->counts[id].flows ||
 		    count.ending != catalog->counts[id].ending)

@@ -23,6 +23,7 @@ struct catalog {
 	uint32_t tables[HB_SERVICE_IDS]; /* the maps that those fingerprints are from */
 	struct wire_backend backends[HB_BACKEND_IDS];
 	uint8_t kinds[HB_BACKEND_IDS]; /* those of flows that are kept for each */
+	bool former[HB_BACKEND_IDS]; /* its heirs' counts have its flows (ids/heirs.h) */
 	uint32_t epochs[HB_BACKEND_IDS]; /* each rises when the id may have lost its flows */
 	struct wire_count counts[HB_BACKEND_IDS];
 	uint32_t renamings; /* it rises when any id comes to stand for another */

@@ -34,6 +34,14 @@ bool sync_status_is_counted(const struct sync_status *status, int64_t began_ms)
 	return !status->fetching && began_ms > status->fetched_ms;
 }
 
+bool sync_status_has_all(const struct sync_status *status)
+{
+	array_for_each(peer, &status->peers)
+		if (peer->state != PEER_SYNCED)
+			return false;
+	return true;
+}
+
 void sync_status_complete_counts(const struct sync_status *status, struct flow_counts *counts)
 {
 	for (uint32_t id = 1; status && status->carried && id < HB_BACKEND_IDS; id++) {

@@ -65,6 +65,8 @@ struct sync_status *sync_status_new(void);
 /* Whether a sweep that began then has counted all that peers have to tell. `status` may be null. */
 bool sync_status_is_counted(const struct sync_status *status, int64_t began_ms);
 
+/* Whether every peer is synced, so that none can have flows that are not counted. */
+bool sync_status_has_all(const struct sync_status *status);
 /* Makes up for the flows that peers have counted, and have not been able to share. */
 void sync_status_complete_counts(const struct sync_status *status, struct flow_counts *counts);
 

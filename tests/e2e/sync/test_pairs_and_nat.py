@@ -6,12 +6,13 @@ from contextlib import ExitStack
 import pytest
 
 from doctoring import findings
-from lab import LAN, OUTSIDE, VIP4, Connection, Datagrams, Lab, wait_for
+from lab import HALBACH, LAN, OUTSIDE, VIP4, Connection, Datagrams, Lab, wait_for
 from scenario import assert_unmoved, is_answered, service, write_config
 from syncing import configure, wait_for_count, wait_for_news, warnings
 
 VIPS = [LAN.address(4, 240), LAN.address(6, 240), LAN.address(4, 241)]
 SOURCE = LAN.address(4, 251)
+QUICK_CHECK = {"type": "tcp", "interval": "100ms", "timeout": "5s"}
 
 
 @pytest.fixture
@@ -88,6 +89,37 @@ def test_the_source_and_other_vips_follow_what_another_program_moves(plain, move
         first.ip(f"address del {SOURCE}/24 dev eth0")
         first.ip(f"address del {VIPS[2]}/24 dev eth0")
         wait_for(lambda: (answered(second), answered(first)) == (everything, set()), "the move")
+
+
+@pytest.mark.thorough
+def test_vips_that_two_hosts_hold_are_named_and_an_interrupted_detach_changes_nothing(plain):
+    for balancer, vip in zip(plain.balancers, VIPS[::2]):
+        balancer.ip(f"address add {vip}/24 dev eth0")
+    configure(plain, {"echo": service(plain.backends, vips=VIPS[::2], forward="nat")},
+              nat={"source": SOURCE})
+    wait_for(lambda: any("one VRRP instance" in warnings(each) for each in plain.balancers),
+             "a warning")
+    first = plain.balancer
+    wait_for_news(first)
+    detach = first.spawn(HALBACH, "--socket", first.control_socket, "detach", log="detach.log")
+    wait_for(lambda: first.api("GET", "/v1/ready")["withdrawn"], "the withdrawal")
+    detach.terminate()
+    assert detach.wait(30) < 0
+    assert first.xdp_program() and not first.api("GET", "/v1/ready")["withdrawn"]
+
+
+@pytest.mark.thorough
+def test_a_dead_service_neither_causes_nor_prevents_a_takeover(plain):
+    first, second = plain.balancers
+    services = {"echo": service(plain.backends, vips=VIPS[:1], forward="nat", check=QUICK_CHECK)}
+    configure(plain, services, nat={"source": SOURCE})
+    wait_for_owner(plain, first, [VIPS[0], SOURCE])
+    services["dead"] = service(plain.backends, vips=VIPS[2:], ports=[1], forward="nat",
+                               check=QUICK_CHECK)
+    configure(plain, services, nat={"source": SOURCE})
+    wait_for_owner(plain, first, [*VIPS[::2], SOURCE])
+    first.ip(*(f"route add unreachable {each.address[4]}" for each in plain.backends))
+    wait_for_owner(plain, second, [*VIPS[::2], SOURCE])
 
 
 @pytest.mark.thorough

@@ -42,8 +42,9 @@ void vip_leader_brief(struct vip_link *leader, const struct net_snapshot *net,
 {
 	struct followers followers = followers_list(net, config, false);
 
+	leader->cut_off = followers.count;
 	array_for_each(vip, &followers) {
-		leader->cut_off |= (*vip)->cut_off || !(*vip)->role;
+		leader->cut_off &= (*vip)->cut_off || !(*vip)->role;
 		/* Even while it is withdrawn, since the VIP's packets come here all the same. */
 		if ((*vip)->role == VIP_ROLE_HOST && leader->role != VIP_ROLE_HOST)
 			leader->role = VIP_ROLE_FIRM;

@@ -10,7 +10,7 @@
 
 /* Null if there is none. */
 struct vip_link *vip_leader_find(const struct net_snapshot *net);
-/* Has it stand for its followers: firm where the host has one, and cut off where one is. */
+/* Has it stand for its followers: firm where the host has one, and cut off where all are. */
 void vip_leader_brief(struct vip_link *leader, const struct net_snapshot *net,
 		      const struct config *config);
 /* For when a fellow has the leader: takes the followers' roles away. */
