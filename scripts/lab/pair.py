@@ -16,6 +16,8 @@ from .wait import wait_for
 # What the example has keepalived hold.
 PAIR_VIP = LAN.address(4, 250)
 PAIR_SOURCE = LAN.address(4, 251)
+# Since 2.3 keepalived locks them all, also those of the parts that it does not run.
+PID_FILES = ("pid", "vrrp_pid", "checkers_pid", "bfd_pid")
 
 
 def start_keepalived(balancer: Balancer, priority: int = 100) -> None:
@@ -29,7 +31,7 @@ def start_keepalived(balancer: Balancer, priority: int = 100) -> None:
                    # Its scripts cannot be run from a file system that is mounted noexec.
                    f'mount --bind {home} {home} && mount -o remount,bind,exec {home} && "$@"',
                    "sh", "keepalived", "--vrrp", "-nl", "-f", home / "keepalived.conf",
-                   "-p", home / "main.pid", "-r", home / "vrrp.pid", log="keepalived.log")
+                   *(f"--{option}={home / option}" for option in PID_FILES), log="keepalived.log")
 
 
 class Pair(Lab):
@@ -112,7 +114,7 @@ class Pair(Lab):
         super().power_off(balancer)
         for address in (PAIR_VIP, PAIR_SOURCE):
             balancer.ip(f"address flush dev eth0 to {address}")
-        for name in ("main.pid", "vrrp.pid"):
+        for name in PID_FILES:
             (balancer.directory / name).unlink(missing_ok=True)
 
     def power_on(self, balancer: Balancer) -> None:

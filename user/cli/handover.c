@@ -64,6 +64,20 @@ static int handover_wait(const struct invocation *call, json_t *status, const si
 	return stop < 0 ? 0 : stop;
 }
 
+/* One that is ignored, as under nohup, would be delivered once it is blocked. */
+static sigset_t signals_that_stop(void)
+{
+	static const int usual[] = { SIGINT, SIGTERM, SIGHUP };
+	struct sigaction action;
+	sigset_t stops;
+
+	sigemptyset(&stops);
+	for (size_t i = 0; i < ARRAY_SIZE(usual); i++)
+		if (!sigaction(usual[i], NULL, &action) && action.sa_handler != SIG_IGN)
+			sigaddset(&stops, usual[i]);
+	return stops;
+}
+
 bool handover_begin(const struct invocation *call)
 {
 	json_t *status = call_quietly(call, "GET", "status");
@@ -78,10 +92,7 @@ bool handover_begin(const struct invocation *call)
 		return false;
 	}
 	/* A withdrawal is stored, so Ctrl-C must not leave it behind. */
-	sigemptyset(&stops);
-	sigaddset(&stops, SIGINT);
-	sigaddset(&stops, SIGTERM);
-	sigaddset(&stops, SIGHUP);
+	stops = signals_that_stop();
 	sigprocmask(SIG_BLOCK, &stops, &before);
 	reply = call_quietly(call, "POST", "withdraw");
 	withdrew = json_is_true(json_object_get(reply, "changed"));
