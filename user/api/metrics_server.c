@@ -38,41 +38,35 @@ static uint32_t wildcard_family(void)
 	return apart ? HB_IPV4 : HB_IPV6;
 }
 
-static struct sockaddr_in6 endpoint_read(const char *endpoint)
+static union socket_address endpoint_read(const char *endpoint)
 {
-	struct sockaddr_in6 address = { 0 };
 	struct hb_addr addr;
 	struct error never;
 	uint16_t port;
 
 	addr_parse_listener(endpoint, &addr, &port, &never);
 	addr.family = addr.family ?: wildcard_family();
-	address.sin6_family = addr_af(&addr);
-	address.sin6_port = htons(port);
-	memcpy(addr.family == HB_IPV6 ? (void *)&address.sin6_addr
-				      : &((struct sockaddr_in *)&address)->sin_addr,
-	       addr.word, addr_size(&addr));
-	return address;
+	return socket_address(&addr, port);
 }
 
-static int endpoint_listen(const char *endpoint, struct sockaddr_in6 address, struct error *err)
+static int endpoint_listen(const char *endpoint, union socket_address address, struct error *err)
 {
-	int fd = http_listener_listen((struct sockaddr *)&address, sizeof(address));
+	int fd = http_listener_listen(&address.any, sizeof(address));
 
 	return fd < 0 ? error_set(err, "metrics: cannot listen on %s: %m", endpoint) : fd;
 }
 
 int metrics_server_check(const char *endpoint, const char *present, struct error *err)
 {
-	struct sockaddr_in6 address;
+	union socket_address address;
 	int fd;
 
 	if (!endpoint || (present && !strcmp(endpoint, present)))
 		return 0;
 	address = endpoint_read(endpoint);
 	/* The present listener holds this port, so only the address can be tried. */
-	if (present && address.sin6_port == endpoint_read(present).sin6_port)
-		address.sin6_port = 0;
+	if (present && address.ipv6.sin6_port == endpoint_read(present).ipv6.sin6_port)
+		address.ipv6.sin6_port = 0;
 	fd = endpoint_listen(endpoint, address, err);
 	return fd < 0 ? -1 : close(fd);
 }

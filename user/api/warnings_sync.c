@@ -54,8 +54,7 @@ static void warn_of_peer(json_t *lines, const struct peer_status *peer,
 	if (rose_within(peer->no_room_ms, NO_ROOM_MEMORY_MS))
 		warn(lines,
 		     "some flows of peer %s have found no room in the last minute, so a failover "
-		     "may "
-		     "break them; raise flows, or nat.sessions, to what all balancers carry "
+		     "may break them; raise flows, or nat.sessions, to what all balancers carry "
 		     "together",
 		     name.text);
 	if (!fetching && !*peer->reason.text && peer_lag_ms(peer) > LAG_MAX_MS)
@@ -102,8 +101,7 @@ static void warn_of_sources(json_t *lines, const struct applied_state *applied)
 				warn(lines,
 				     "service %s sends from %s, which no peer can take over, so a "
 				     "failover would break its flows; set nat.source to the same "
-				     "free "
-				     "address on both balancers",
+				     "free address on both balancers",
 				     service->name, addr_text(source).text);
 				return;
 			}

@@ -200,8 +200,7 @@ enum exit_status wait_for_backends(struct invocation *call, enum awaited awaited
 	if (status == EXIT_DONE && awaited == AWAIT_DRAINED &&
 	    field_number(json_array_get(*final, 0), "silent_peers"))
 		fputs("warning: a peer is not connected, so the flows that it has opened since are "
-		      "not "
-		      "counted; see \"halbach status\"\n",
+		      "not counted; see \"halbach status\"\n",
 		      stderr);
 	json_decref(waiting.scope.unrelated);
 	return status;

@@ -6,7 +6,6 @@
 
 #include "config/json.h"
 
-#define BOM "\xef\xbb\xbf"
 #define BLANK " \t"
 #define NEWLINE "\r\n"
 
@@ -95,7 +94,7 @@ static bool begins_yaml(const char *text)
 int backend_list_parse(struct service *service, const char *name, const struct buffer *text,
 		       struct error *err)
 {
-	const char *start = text->data + (strncmp(text->data, BOM, strlen(BOM)) ? 0 : strlen(BOM));
+	const char *start = text_skip_bom(text->data);
 	const char *first = start + strspn(start, BLANK NEWLINE);
 
 	if (strlen(text->data) != text->size)

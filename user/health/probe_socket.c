@@ -18,23 +18,6 @@
 #define SEGMENT_MAX 1200
 #define SPARES_MAX 256
 
-union socket_address {
-	struct sockaddr any;
-	struct sockaddr_in ipv4;
-	struct sockaddr_in6 ipv6;
-};
-
-static union socket_address socket_address(const struct hb_addr *address, uint16_t port)
-{
-	union socket_address out = { .ipv6 = { .sin6_family = addr_af(address),
-					       .sin6_port = htons(port) } };
-
-	memcpy(address->family == HB_IPV6 ? (void *)&out.ipv6.sin6_addr
-					  : (void *)&out.ipv4.sin_addr,
-	       address->word, addr_size(address));
-	return out;
-}
-
 const struct hb_addr *attempt_peer(const struct attempt *attempt)
 {
 	const struct probe_target *target = &attempt->probe->target;

@@ -8,8 +8,7 @@
 #include "sync/scan.h"
 #include "util/clock.h"
 
-/* From each peer's address: one that is being fed, and the last few that have yet to show the key.
- */
+/* From each peer: one that is being fed, and the last few that have yet to show the key. */
 #define FEEDS_PER_PEER 4
 #define ACCEPTS_PER_CALL 16
 /* A dump pauses at the first. At the second the peer is too slow for the news, and is dropped. */

@@ -8,10 +8,10 @@
 #include <sys/stat.h>
 
 #include "util/file.h"
+#include "util/text.h"
 
 #define KEY_MIN 16
 #define KEY_FILE_MAX (1 << 20)
-#define BOM "\xef\xbb\xbf"
 #define HOW_TO_MAKE "make one with: (umask 077 && head -c 32 /dev/urandom | base64 >FILE)"
 
 int sync_key_read(const char *path, struct sync_key *key, struct error *err)
@@ -28,7 +28,7 @@ int sync_key_read(const char *path, struct sync_key *key, struct error *err)
 		return error_set(err, "%s is not a regular file; " HOW_TO_MAKE, path);
 	if (file_read(path, KEY_FILE_MAX, &file, err))
 		return -1;
-	first = file.data + (strncmp(file.data, BOM, strlen(BOM)) ? 0 : strlen(BOM));
+	first = text_skip_bom(file.data);
 	end = file.data + file.size;
 	while (first < end && isspace((unsigned char)*first))
 		first++;

@@ -13,21 +13,6 @@
 #define WRITE_MAX (256 << 10)
 #define DRAINED_BYTES (64 << 10)
 
-union endpoint {
-	struct sockaddr any;
-	struct sockaddr_in v4;
-	struct sockaddr_in6 v6;
-};
-
-static union endpoint endpoint_of(const struct hb_addr *address, uint16_t port)
-{
-	union endpoint endpoint = { .v6 = { addr_af(address), .sin6_port = htons(port) } };
-
-	memcpy(address->family == HB_IPV6 ? (void *)&endpoint.v6.sin6_addr : &endpoint.v4.sin_addr,
-	       address->word, addr_size(address));
-	return endpoint;
-}
-
 static int socket_for(const struct hb_addr *address)
 {
 	return socket(addr_af(address), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -40,7 +25,7 @@ static int socket_enable(int fd, int level, int option)
 
 static int socket_bind(int fd, const struct hb_addr *address, uint16_t port)
 {
-	const union endpoint endpoint = endpoint_of(address, port);
+	const union socket_address endpoint = socket_address(address, port);
 
 	return bind(fd, &endpoint.any, sizeof(endpoint));
 }
@@ -70,20 +55,20 @@ int link_listen(const struct sync_group *group)
 
 int link_accept(int listener, struct hb_addr *from)
 {
-	union endpoint endpoint = { .v6 = { 0 } };
+	union socket_address endpoint = { .ipv6 = { 0 } };
 	const int fd = accept4(listener, &endpoint.any, &(socklen_t){ sizeof(endpoint) },
 			       SOCK_NONBLOCK | SOCK_CLOEXEC);
 
 	*from = endpoint.any.sa_family == AF_INET6
-			? addr_from_bytes(AF_INET6, &endpoint.v6.sin6_addr)
-			: addr_from_bytes(AF_INET, &endpoint.v4.sin_addr);
+			? addr_from_bytes(AF_INET6, &endpoint.ipv6.sin6_addr)
+			: addr_from_bytes(AF_INET, &endpoint.ipv4.sin_addr);
 	return fd;
 }
 
 /* From the address that peers have listed, whichever the kernel would choose. */
 int link_dial(const struct sync_group *group, const struct hb_addr *peer)
 {
-	const union endpoint endpoint = endpoint_of(peer, group->port);
+	const union socket_address endpoint = socket_address(peer, group->port);
 	const int fd = socket_for(peer);
 
 	if (fd < 0 || socket_enable(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT) ||

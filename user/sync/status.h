@@ -50,8 +50,7 @@ struct peer_counts {
 };
 
 struct sync_status {
-	/* Since the start or the return of a link, some peer has neither been fetched nor missed.
-	 */
+	/* Since the start or a link's return, some peer has neither been fetched nor missed. */
 	bool fetching;
 	int64_t fetched_ms; /* when the last dump ended, or that wait */
 	struct error listen_error; /* or "" */

@@ -16,6 +16,17 @@ struct hb_addr addr_from_bytes(int af, const void *bytes)
 	return addr;
 }
 
+union socket_address socket_address(const struct hb_addr *address, uint16_t port)
+{
+	union socket_address out = { .ipv6 = { .sin6_family = addr_af(address),
+					       .sin6_port = htons(port) } };
+
+	memcpy(address->family == HB_IPV6 ? (void *)&out.ipv6.sin6_addr
+					  : (void *)&out.ipv4.sin_addr,
+	       address->word, addr_size(address));
+	return out;
+}
+
 static int addr_parse_bare(const char *text, struct hb_addr *addr, struct error *err)
 {
 	int af = strchr(text, ':') ? AF_INET6 : AF_INET;

@@ -2,6 +2,7 @@
 /* Parsing, printing and ordering IP addresses. */
 #pragma once
 
+#include <netinet/in.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/socket.h>
@@ -65,6 +66,14 @@ int addr_order_unchecked(const void *left, const void *right);
 
 /* `af` is AF_INET or AF_INET6. */
 struct hb_addr addr_from_bytes(int af, const void *bytes);
+
+union socket_address {
+	struct sockaddr any;
+	struct sockaddr_in ipv4;
+	struct sockaddr_in6 ipv6;
+};
+
+union socket_address socket_address(const struct hb_addr *address, uint16_t port);
 
 static inline int addr_af(const struct hb_addr *addr)
 {

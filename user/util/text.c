@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#define BOM "\xef\xbb\xbf"
 #define DIGITS "0123456789"
 #define BLANK " \t\n"
 #define WORD_MAX 32
@@ -19,6 +20,11 @@ static const struct {
 int text_order(const void *left, const void *right)
 {
 	return strcmp(left, right);
+}
+
+const char *text_skip_bom(const char *text)
+{
+	return text + (strncmp(text, BOM, strlen(BOM)) ? 0 : strlen(BOM));
 }
 
 char *text_next_item(char **rest)

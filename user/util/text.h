@@ -16,6 +16,7 @@ struct short_text {
 /* strcmp, for sorting structures that begin with an array of char. */
 int text_order(const void *left, const void *right);
 
+const char *text_skip_bom(const char *text);
 /* Cuts the next item from `*rest`, a text like "a, b", without its blanks. Null after the last. */
 char *text_next_item(char **rest);
 

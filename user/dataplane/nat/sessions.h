@@ -23,12 +23,10 @@ struct found_session session_find_like(const struct program *program, const stru
 				       bool by_replies);
 /* Begins to fetch what that and session_add() will read. */
 void session_prefetch(const struct program *program, const struct hb_session *session);
-/* To the new table, and if it is `listed` with an entry for its requests. Gives its slot, or null.
- */
+/* To the new table; if `listed`, with an entry for its requests. Gives its slot, or null. */
 struct hb_session *session_add(const struct program *program, const struct hb_session *session,
 			       bool listed);
-/* Ends the oldest session within its reach that would give way to it here. False if there is none.
- */
+/* Ends the oldest session within its reach that would give way to it. False if there is none. */
 bool session_make_room(const struct program *program, const struct hb_session *session,
 		       uint32_t now);
 /* Has its next request look at the session. */

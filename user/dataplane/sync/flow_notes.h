@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Entries of the flow table with their notes (include/sync.h). Packets may change both at any time.
- */
+/* Entries of the flow table with their notes (include/sync.h). Packets may change both. */
 #pragma once
 
 #include "dataplane/program.h"

@@ -8,8 +8,7 @@ struct followers {
 	size_t count;
 };
 
-/* The VIPs, and with `sources` the shared sources, among which is the leader. The caller frees it.
- */
+/* The VIPs, and with `sources` the shared sources, the leader included. The caller frees it. */
 static struct followers followers_list(const struct net_snapshot *net, const struct config *config,
 				       bool sources)
 {
