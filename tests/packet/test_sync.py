@@ -142,6 +142,27 @@ def test_of_two_that_disagree_the_one_with_the_packets_wins():
 
 
 @heavy
+def test_a_flow_is_not_lost_to_a_peer_whose_tick_ends_later():
+    """Twins share a clock, which two hosts do not. So the test ages the entries of one."""
+    flows = some_flows()
+
+    def entry():
+        first.run(flows[0].frame())
+        return first.maps.flows[first.maps.find(first.secret_hash(flows[0]))]
+
+    with twins(served()) as (first, second):
+        second.reload(services=served((0, 100)))
+        with second.cut_off():
+            begin(first, flows)
+            before = entry()
+            wait_for(lambda: entry() != before, "the next tick")
+            assert (begin(second, flows), destinations(first, flows)) == ({NEW}, {OLD})
+            first.maps.age_all(TICK_SECONDS)
+        first.hear()
+        assert destinations(first, flows) == {OLD}
+
+
+@heavy
 def test_a_stray_packet_that_comes_before_the_news_does_not_keep_the_flow():
     flow = Flow.of()
     with twins(served()) as (first, second):

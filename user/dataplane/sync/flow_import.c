@@ -7,6 +7,8 @@
 #define IMPORT_TRIES 4
 /* Flows that may be idle for longer than this can spare a tick. */
 #define SHORT_IDLE_TICKS 4
+/* After this a peer that has a packet in each tick leads by two. */
+#define CONTEST_TICKS 2
 
 struct import {
 	const struct program *program;
@@ -48,7 +50,10 @@ static bool import_wins(const struct import *import, const struct noted_flow *he
 	if (agrees && hb_flow_phase(import->entry) != hb_flow_phase(here->entry))
 		return hb_flow_phase(import->entry) == HB_PHASE_CLOSED ? import->age <= age + 1
 								       : import->age + 1 < age;
-	return noted_flow_is_foreign(here) ? import->age <= age : import->age < age;
+	if (noted_flow_is_foreign(here))
+		return import->age <= age;
+	/* A lead of one tick proves nothing, and another backend would break the flow. */
+	return import->age + !agrees < age;
 }
 
 /* Has the peer hear again where the flow goes, while its packets come here. */
@@ -58,7 +63,7 @@ static void import_contest(const struct import *import, const struct noted_flow 
 
 	if (noted_flow_is_shared(table, here) && !noted_flow_is_foreign(here) &&
 	    hb_flow_backend(here->entry) != hb_flow_backend(import->entry) &&
-	    hb_flow_age(here->entry, import->now) <= 1)
+	    hb_flow_age(here->entry, import->now) <= CONTEST_TICKS)
 		noted_flow_write_note(table, here, hb_note_new(import->hash));
 }
 
