@@ -115,6 +115,9 @@ class Sessions:
         for table in (*self._sessions[::-1], *self._requests[::-1]):
             table.cast("B")[:] = bytes(table.nbytes)
 
+    def tables(self):
+        return [*self._sessions, *self._requests]
+
     def clear_new(self):
         for table in (self._requests[0], self._sessions[0]):
             table.cast("B")[:] = bytes(table.nbytes)
@@ -203,6 +206,15 @@ class Maps:
         for position, word in enumerate(self.flows):
             if word:
                 self.flows[position] = word & ~field | (word - ticks) & field
+
+    @contextmanager
+    def restored(self):
+        """Afterwards the flows, their notes and the sessions are as they were before."""
+        tables = [self.flows, self._maps["hb_notes"].words(), *self.sessions.tables()]
+        saved = [bytes(table) for table in tables]
+        yield
+        for table, content in zip(tables, saved):
+            table.cast("B")[:] = content
 
     def clear_flows(self):
         self.flows.cast("B")[:] = bytes(self.flows.nbytes)

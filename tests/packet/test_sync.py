@@ -141,25 +141,81 @@ def test_of_two_that_disagree_the_one_with_the_packets_wins():
         assert destinations(first, flows[20:]) == {NEW}
 
 
+def wait_for_a_tick(twin, flow):
+    """Twins share a clock, which two hosts do not. Tests that stand in for that age entries."""
+    def entry():
+        twin.run(flow.frame())
+        return twin.maps.flows[twin.maps.find(twin.secret_hash(flow))]
+
+    before = entry()
+    wait_for(lambda: entry() != before, "the next tick")
+
+
 @heavy
 def test_a_flow_is_not_lost_to_a_peer_whose_tick_ends_later():
-    """Twins share a clock, which two hosts do not. So the test ages the entries of one."""
     flows = some_flows()
-
-    def entry():
-        first.run(flows[0].frame())
-        return first.maps.flows[first.maps.find(first.secret_hash(flows[0]))]
-
     with twins(served()) as (first, second):
         second.reload(services=served((0, 100)))
         with second.cut_off():
             begin(first, flows)
-            before = entry()
-            wait_for(lambda: entry() != before, "the next tick")
+            wait_for_a_tick(first, flows[0])
             assert (begin(second, flows), destinations(first, flows)) == ({NEW}, {OLD})
             first.maps.age_all(TICK_SECONDS)
         first.hear()
         assert destinations(first, flows) == {OLD}
+
+
+@heavy
+def test_a_tie_between_silent_flows_ends_with_the_next_packet():
+    flows = some_flows()
+    with twins(served()) as (first, second):
+        second.reload(services=served((0, 100)))
+        second.host.kill()
+        for twin in (first, second):
+            begin(twin, flows)
+            twin.maps.age_all(4 * TICK_SECONDS)
+        second.host.start()
+        for twin in (first, second):
+            twin.hear()
+        assert destinations(first, flows) == {OLD}
+        second.wait_for_counts(0, len(flows))
+        assert destinations(second, flows) == {OLD}
+
+
+@heavy
+def test_a_handshake_that_ends_at_a_peer_counts_although_its_tick_has_ended():
+    flow, other = Flow.of(), Flow.of(protocol="udp")
+    with twins(served()) as (first, second):
+        second.host.kill()
+        begin(first, [other, flow])
+        wait_for_a_tick(first, other)
+        first.run(flow.frame())
+        first.maps.age_all(TICK_SECONDS)
+        second.run(flow.frame(SYN))
+        second.host.start()
+        second.hear()
+        assert second.maps.entry(second.maps.find(second.secret_hash(flow))).state != State.OPENING
+
+
+@heavy
+def test_flows_that_each_takes_for_the_others_outlast_a_new_connection_between_them():
+    """Two records that cross on the wire leave them so."""
+    flows = some_flows(60)
+    kept, ended = flows[:30], flows[30:]
+    with twins(served()) as (first, second):
+        begin(first, flows)
+        second.hear()
+        first.maps.age_all(2 * TICK_SECONDS)
+        with second.maps.restored():
+            destinations(second, kept)
+            first.wait_for_counts(len(ended), len(kept))
+            second.host.kill()
+        for flow in ended:
+            first.maps.flows[first.maps.find(first.secret_hash(flow))] = 0
+        second.host.start()
+        wait_for(lambda: all(second.maps.find(second.secret_hash(flow)) is None for flow in ended),
+                 "the flows that have ended to go")
+        assert len(first.maps.occupied()) == len(second.maps.occupied()) == len(kept)
 
 
 @heavy

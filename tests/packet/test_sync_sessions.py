@@ -105,6 +105,47 @@ def test_handshakes_are_not_shared_and_sessions_that_have_gone_meanwhile_go():
 
 
 @heavy
+def test_sessions_that_each_takes_for_the_others_outlast_a_new_connection_between_them():
+    """Two records that cross on the wire leave them so."""
+    with nat_twins() as (first, second):
+        kept = [Session(first, numbered_ends(number)).open() for number in range(30)]
+        second.hear()
+        with second.maps.restored():
+            for session in kept:
+                session.bench = second
+                session.request()
+            first.wait_for_counts(0, len(kept))
+            second.host.kill()
+        second.host.start()
+        # Sessions that nobody has any more go within a round through the table.
+        with first.maps.restored():
+            for number in range(30, 60):
+                Session(first, numbered_ends(number)).open()
+            second.hear()
+            first.host.kill()
+        first.host.start()
+        wait_for(lambda: len(second.maps.sessions) <= len(kept), "the others to go")
+        for twin in (first, second):
+            for session in kept:
+                session.bench = twin
+                session.exchange()
+
+
+@heavy
+def test_a_stray_datagram_at_a_peer_does_not_end_a_session_that_is_in_use():
+    """Most requests leave their session's time as it is, so the stray one seems the latest."""
+    with nat_twins() as (first, second):
+        for twin in (first, second):
+            twin.hear()
+        with second.cut_off():
+            session, stray = (Session(twin, NAT.ends(UDP)).open() for twin in (first, second))
+            assert session.inner != stray.inner
+            first.maps.sessions.age(1)
+        first.hear()
+        session.exchange()
+
+
+@heavy
 def test_silent_sessions_are_shared_when_sync_is_turned_on_and_outlast_a_resize():
     with nat_twins(syncs=False) as pair:
         sessions = [Session(pair[0], numbered_ends(number)).open() for number in range(1000)]

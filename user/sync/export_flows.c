@@ -15,8 +15,9 @@ static bool flow_is_news(const struct turn *turn, const struct noted_flow *flow)
 	if (!(flow->note & HB_NOTE_SENT))
 		return true;
 	return noted_flow_has_advanced(flow) &&
-	       hb_flow_age(noted_flow_time(flow), turn->now) >=
-		       export_refresh_ticks(backend->idle[hb_flow_is_udp(flow->entry)]);
+	       (noted_flow_tag(flow) == NOTE_CONTESTED ||
+		hb_flow_age(noted_flow_time(flow), turn->now) >=
+			export_refresh_ticks(backend->idle[hb_flow_is_udp(flow->entry)]));
 }
 
 static struct wire_flow flow_describe(const struct turn *turn, const struct noted_flow *flow)
@@ -74,9 +75,14 @@ void export_set(const struct turn *turn, uint32_t set, enum export_kind kind,
 		    !flow_is_due(turn, &flow, kind))
 			continue;
 		if (kind == EXPORT_NEWS) {
-			if (!noted_flow_write_note(
-				    table, &flow,
-				    note_pack(noted_flow_hash(&flow), flow.entry, HB_NOTE_SENT, 0)))
+			/* A contest stays open until a later packet has been told of. */
+			const uint16_t tag = flow.note & (HB_NOTE_SENT | HB_NOTE_FOREIGN)
+						     ? 0
+						     : noted_flow_tag(&flow);
+
+			if (!noted_flow_write_note(table, &flow,
+						   note_pack(noted_flow_hash(&flow), flow.entry,
+							     HB_NOTE_SENT, tag)))
 				continue;
 			/* The program may have renewed a note that looked no different. */
 			if (noted_flow_read(table, set, position).entry != flow.entry)

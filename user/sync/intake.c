@@ -25,10 +25,15 @@ struct taking {
 	uint64_t rows_to_mark;
 };
 
-/* False for a flow of which this balancer has itself been the last to carry. It knows best. */
+/* Whether the peer takes this balancer for the last to have carried a flow. This one knows best. */
+static bool taking_is_ours(const struct taking *taking, uint32_t origin)
+{
+	return origin == taking->turn->program->config.incarnation;
+}
+
 static bool taking_judge(struct taking *taking, uint32_t origin)
 {
-	if (!origin || origin == taking->turn->program->config.incarnation)
+	if (!origin)
 		return false;
 	if (origin != taking->judged)
 		taking->from = origin_judge(taking->intake->origins, taking->turn, origin,
@@ -80,6 +85,10 @@ static void take_flow(struct taking *taking, const struct wire_flow *flow)
 	uint32_t service;
 	uint32_t id;
 
+	if (taking_is_ours(taking, flow->origin)) {
+		flow_reclaim(turn->program, flow->hash, origin_tag(taking->intake->origin, 0));
+		return;
+	}
 	if (age > AGE_TICKS_MAX || !taking_judge(taking, flow->origin))
 		return;
 	if (!hb_flow_phase(entry)) {
@@ -195,6 +204,17 @@ static bool session_translate(const struct taking *taking, const struct wire_ses
 	return session->source || !told->has_source;
 }
 
+static void take_session(struct taking *taking, const struct hb_session *session, uint32_t origin)
+{
+	const struct turn *turn = taking->turn;
+
+	if (taking_is_ours(taking, origin))
+		session_reclaim(turn->program, session, origin_tag(taking->intake->origin, 0));
+	else if (taking_judge(taking, origin))
+		taking_count(taking,
+			     session_import(turn->program, *session, taking->from, turn->nat_now));
+}
+
 static bool take_sessions(struct taking *taking, const void *records, size_t count)
 {
 	const struct turn *turn = taking->turn;
@@ -211,9 +231,8 @@ static bool take_sessions(struct taking *taking, const void *records, size_t cou
 				session_prefetch(turn->program, &sessions[i]);
 		}
 		for (size_t i = 0; i < AHEAD; i++)
-			if (useful[i] && taking_judge(taking, told[first + i].origin))
-				taking_count(taking, session_import(turn->program, sessions[i],
-								    taking->from, turn->nat_now));
+			if (useful[i])
+				take_session(taking, &sessions[i], told[first + i].origin);
 	}
 	taking->intake->status->received += count;
 	return true;

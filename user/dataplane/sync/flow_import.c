@@ -29,6 +29,12 @@ void flow_prefetch(const struct program *program, uint64_t hash)
 	__builtin_prefetch(&program->flows.notes[bucket / 2].notes[hb_flow_position(bucket, 0)]);
 }
 
+static bool flow_is_from(const struct noted_flow *flow, uint16_t sender)
+{
+	return flow->entry && noted_flow_is_foreign(flow) &&
+	       tags_share_origin(noted_flow_tag(flow), sender);
+}
+
 /* Whoever has seen the later packet carries the flow. Ticks differ between hosts by up to one. */
 static bool import_wins(const struct import *import, const struct noted_flow *here)
 {
@@ -40,12 +46,12 @@ static bool import_wins(const struct import *import, const struct noted_flow *he
 		return true;
 	/* One packet has come before the news, or the handshake has ended elsewhere. */
 	if (!noted_flow_is_shared(&import->program->flows, here))
-		return hb_flow_state(here->entry) == HB_FLOW_STRAY || import->age <= age;
-	if (noted_flow_is_foreign(here) &&
-	    tags_share_origin(noted_flow_tag(here), import->from.sender))
+		return hb_flow_state(here->entry) == HB_FLOW_STRAY || import->age <= age + agrees;
+	if (flow_is_from(here, import->from.sender))
 		return true;
+	/* Its age has been rounded on two hosts. */
 	if (!import->from.first_hand)
-		return import->age + 1 < age;
+		return import->age + 1 + !agrees < age;
 	/* No later packet would tell of a close, so in doubt it wins. Data undoes a wrong one. */
 	if (agrees && hb_flow_phase(import->entry) != hb_flow_phase(here->entry))
 		return hb_flow_phase(import->entry) == HB_PHASE_CLOSED ? import->age <= age + 1
@@ -56,15 +62,18 @@ static bool import_wins(const struct import *import, const struct noted_flow *he
 	return import->age + !agrees < age;
 }
 
-/* Has the peer hear again where the flow goes, while its packets come here. */
+/* Has the peer hear again where the flow goes: now if it is in use, and at its next packet. */
 static void import_contest(const struct import *import, const struct noted_flow *here)
 {
 	const struct flow_table *table = &import->program->flows;
+	const bool in_use = hb_flow_age(here->entry, import->now) <= CONTEST_TICKS;
 
 	if (noted_flow_is_shared(table, here) && !noted_flow_is_foreign(here) &&
-	    hb_flow_backend(here->entry) != hb_flow_backend(import->entry) &&
-	    hb_flow_age(here->entry, import->now) <= CONTEST_TICKS)
-		noted_flow_write_note(table, here, hb_note_new(import->hash));
+	    hb_flow_backend(here->entry) != hb_flow_backend(import->entry))
+		noted_flow_write_note(table, here,
+				      note_pack(import->hash, here->entry,
+						in_use ? 0 : here->note & HB_NOTE_SENT,
+						NOTE_CONTESTED));
 }
 
 static bool import_update(struct import *import, const struct noted_flow *here)
@@ -195,7 +204,14 @@ void flow_withdraw(const struct program *program, uint64_t hash, struct provenan
 {
 	const struct noted_flow here = noted_flow_find(&program->flows, hash);
 
-	if (here.entry && noted_flow_is_foreign(&here) &&
-	    tags_share_origin(noted_flow_tag(&here), from.sender))
+	if (flow_is_from(&here, from.sender))
 		noted_flow_write_entry(&program->flows, &here, 0);
+}
+
+void flow_reclaim(const struct program *program, uint64_t hash, uint16_t sender)
+{
+	const struct noted_flow here = noted_flow_find(&program->flows, hash);
+
+	if (flow_is_from(&here, sender))
+		noted_flow_write_note(&program->flows, &here, hb_note_new(hash));
 }

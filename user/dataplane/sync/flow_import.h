@@ -10,5 +10,7 @@ enum import_result flow_import(const struct program *program, uint64_t hash, __u
 			       struct provenance from, uint32_t now);
 /* For a flow that its origin has no more. */
 void flow_withdraw(const struct program *program, uint64_t hash, struct provenance from);
+/* For one that the sender takes for this balancer's. Records that cross leave it to nobody. */
+void flow_reclaim(const struct program *program, uint64_t hash, uint16_t sender);
 /* Begins to fetch what that will read. */
 void flow_prefetch(const struct program *program, uint64_t hash);

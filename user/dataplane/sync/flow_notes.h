@@ -6,6 +6,8 @@
 
 #define NOTE_TICK_SHIFT 2
 #define NOTE_TAG_SHIFT 16
+/* In place of the tag, for one of this balancer's own: a peer has it on another backend. */
+#define NOTE_CONTESTED 1
 
 /* Both as they were read. */
 struct noted_flow {

@@ -17,12 +17,16 @@ struct import {
 	enum import_result result;
 };
 
+static int32_t import_lead(const struct import *import, const struct hb_session *here)
+{
+	return hb_session_age(here->word, import->session.word >> 32) -
+	       (import->from.first_hand ? 0 : HB_NAT_SECOND);
+}
+
 /* Whoever has seen the later packet carries the flow. */
 static bool import_is_newer(const struct import *import, const struct hb_session *here)
 {
-	const int32_t lead = hb_session_age(here->word, import->session.word >> 32);
-
-	return lead > (import->from.first_hand ? 0 : HB_NAT_SECOND);
+	return import_lead(import, here) > 0;
 }
 
 static bool sessions_share_connection(const struct hb_session *a, const struct hb_session *b)
@@ -85,6 +89,18 @@ static bool session_is_over(const struct import *import, __u64 word)
 				  import->now);
 }
 
+/* For the same flow with another translation. A session in use may be a whole stamp behind. */
+static bool import_replaces(const struct import *import, const struct hb_session *here)
+{
+	const struct hb_backend *backend =
+		&import->program->globals->backends[hb_session_backend(here->word)];
+	const uint32_t shift = hb_stamp_shift(backend->idle[here->word & HB_SESSION_UDP]);
+
+	if (here->word & HB_SESSION_FOREIGN || session_is_over(import, here->word))
+		return import_is_newer(import, here);
+	return import_lead(import, here) > (1 << shift << HB_NAT_TIME_SHIFT) + HB_NAT_SECOND;
+}
+
 /* Another client's flow that this balancer carries never gives up its ports to a peer's. */
 static bool import_takes_ports(const struct import *import, const struct hb_session *here)
 {
@@ -104,7 +120,7 @@ static bool import_try(struct import *import)
 
 	if (same.slot && same.slot == rival.slot)
 		return import_merge(import, &same);
-	if (!import->from.may_create || (same.slot && !import_is_newer(import, &same.copy)))
+	if (!import->from.may_create || (same.slot && !import_replaces(import, &same.copy)))
 		return true;
 	if (rival.slot && !import_takes_ports(import, &rival.copy))
 		return true;
@@ -134,4 +150,15 @@ enum import_result session_import(const struct program *program, struct hb_sessi
 	for (int try = 0; try < IMPORT_TRIES && !import_try(&import);)
 		try++;
 	return import.result;
+}
+
+void session_reclaim(const struct program *program, const struct hb_session *session,
+		     uint16_t sender)
+{
+	const struct found_session same = session_find_like(program, session, false);
+
+	if (same.slot && same.copy.word & HB_SESSION_FOREIGN &&
+	    tags_share_origin(session_tag(&same.copy), sender))
+		__sync_bool_compare_and_swap(&same.slot->word, same.copy.word,
+					     same.copy.word & ~(__u64)HB_SESSION_FOREIGN);
 }

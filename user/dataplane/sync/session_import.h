@@ -8,6 +8,9 @@
 /* `session` is in this balancer's terms. `now` is by the sessions' clock. */
 enum import_result session_import(const struct program *program, struct hb_session session,
 				  struct provenance from, uint32_t now);
+/* As flow_reclaim(). */
+void session_reclaim(const struct program *program, const struct hb_session *session,
+		     uint16_t sender);
 
 static inline uint16_t session_tag(const struct hb_session *foreign)
 {
