@@ -67,8 +67,24 @@ static void balancer_begin(const struct turn *turn)
 		assert(peer_names_add_backend(&intake.names, backend));
 }
 
-/* Whatever has come, each entry and session names a backend of its kind, and is a peer's. */
-static void balancer_check(const struct turn *turn)
+/* Whether a record says that this balancer has been the last to carry its flow. */
+static bool message_hands_back(const struct message *message)
+{
+	const struct wire_flow *flows = message->records;
+	const struct wire_session *sessions = message->records;
+	bool found = false;
+
+	for (size_t i = 0; message->type == MESSAGE_FLOWS && i < message->size / sizeof(*flows);
+	     i++)
+		found |= flows[i].origin == program.config.incarnation;
+	for (size_t i = 0;
+	     message->type == MESSAGE_SESSIONS && i < message->size / sizeof(*sessions); i++)
+		found |= sessions[i].origin == program.config.incarnation;
+	return found;
+}
+
+/* Each entry and session names a backend of its kind, and is a peer's unless handed back. */
+static void balancer_check(const struct turn *turn, bool handed_back)
 {
 	struct records records = { 0 };
 	struct dump dump = { 0 };
@@ -81,13 +97,14 @@ static void balancer_check(const struct turn *turn)
 	for (size_t i = 0; i < ARRAY_SIZE(tables.sessions); i++) {
 		const __u64 word = tables.sessions[i].word;
 
-		assert(!word || (word & HB_SESSION_FOREIGN && !(word & HB_SESSION_BUSY) &&
-				 (hb_session_backend(word) == 3 || hb_session_backend(word) == 4)));
+		assert(!word ||
+		       ((word & HB_SESSION_FOREIGN || handed_back) && !(word & HB_SESSION_BUSY) &&
+			(hb_session_backend(word) == 3 || hb_session_backend(word) == 4)));
 	}
 	while (!scan_dump(&dump, turn, &records))
 		;
 	array_for_each(flow, &records.flows)
-		assert(flow->origin != program.config.incarnation);
+		assert(flow->origin != program.config.incarnation || handed_back);
 	records_free(&records);
 }
 
@@ -96,6 +113,7 @@ static void take_messages(const uint8_t *data, size_t size)
 	static const struct sync_ways ways;
 	const struct turn turn = { &program, &catalog, &ways, NOW, NOW << HB_NAT_TIME_SHIFT };
 	bool names_came = false;
+	bool handed_back = false;
 	struct error err;
 
 	balancer_begin(&turn);
@@ -108,12 +126,13 @@ static void take_messages(const uint8_t *data, size_t size)
 		at += 2 + message.size;
 		names_came |= message.type == MESSAGE_SERVICES ||
 			      message.type == MESSAGE_BACKENDS || message.type == MESSAGE_COUNTS;
+		handed_back |= message_hands_back(&message);
 		/* So that an introduction is not refused merely for being the second. */
 		intake.introduced = message.type != MESSAGE_INTRO;
 		if (intake_take(&intake, &turn, &message, &err))
 			break;
 	}
-	balancer_check(&turn);
+	balancer_check(&turn, handed_back);
 	if (!names_came)
 		return;
 	json_decref(peer_names_review(&intake.names, &catalog).differing);
