@@ -8,6 +8,8 @@
  *   63        32 31    22 21        16 15   2    1       0
  *   |    hash   | origin | generation | tick | foreign | sent |
  *
+ * Unless it is foreign, origin and generation are 0, or together NOTE_CONTESTED (flow_notes.h).
+ *
  * An entry has only the lower half of its flow's hash. With the upper half a peer can place it in a
  * table of any size.
  */

@@ -183,6 +183,22 @@ def test_a_tie_between_silent_flows_ends_with_the_next_packet():
 
 
 @heavy
+def test_a_peer_that_disagrees_is_told_of_a_packet_that_it_has_not_heard_of():
+    flows = some_flows()
+    with twins(served()) as (first, second):
+        second.reload(services=served((0, 100)))
+        begin(first, flows)
+        second.hear()
+        first.maps.age_all(4 * TICK_SECONDS)
+        with second.host.paused():
+            second.maps.clear_flows()
+            assert begin(second, flows) == {NEW}
+            second.maps.age_all(10 * TICK_SECONDS)
+        second.wait_for_counts(0, len(flows))
+        assert destinations(second, flows) == {OLD}
+
+
+@heavy
 def test_a_handshake_that_ends_at_a_peer_counts_although_its_tick_has_ended():
     flow, other = Flow.of(), Flow.of(protocol="udp")
     with twins(served()) as (first, second):

@@ -146,6 +146,20 @@ def test_a_stray_datagram_at_a_peer_does_not_end_a_session_that_is_in_use():
 
 
 @heavy
+def test_a_later_connection_at_a_peer_replaces_the_one_that_had_its_ports():
+    with nat_twins() as (first, second):
+        for twin in (first, second):
+            twin.hear()
+        with second.cut_off():
+            ended, later = (Session(twin, NAT.ends()).open() for twin in (first, second))
+            assert ended.inner != later.inner
+            first.maps.sessions.age(1)
+        first.hear()
+        later.bench = first
+        later.exchange()
+
+
+@heavy
 def test_silent_sessions_are_shared_when_sync_is_turned_on_and_outlast_a_resize():
     with nat_twins(syncs=False) as pair:
         sessions = [Session(pair[0], numbered_ends(number)).open() for number in range(1000)]

@@ -62,17 +62,18 @@ static bool import_wins(const struct import *import, const struct noted_flow *he
 	return import->age + !agrees < age;
 }
 
-/* Has the peer hear again where the flow goes: now if it is in use, and at its next packet. */
+/* Has the peer hear again where the flow goes: soon if that is news, and after a later packet. */
 static void import_contest(const struct import *import, const struct noted_flow *here)
 {
 	const struct flow_table *table = &import->program->flows;
-	const bool in_use = hb_flow_age(here->entry, import->now) <= CONTEST_TICKS;
+	const bool is_news = hb_flow_age(here->entry, import->now) <= CONTEST_TICKS ||
+			     noted_flow_has_advanced(here);
 
 	if (noted_flow_is_shared(table, here) && !noted_flow_is_foreign(here) &&
 	    hb_flow_backend(here->entry) != hb_flow_backend(import->entry))
 		noted_flow_write_note(table, here,
 				      note_pack(import->hash, here->entry,
-						in_use ? 0 : here->note & HB_NOTE_SENT,
+						is_news ? 0 : here->note & HB_NOTE_SENT,
 						NOTE_CONTESTED));
 }
 

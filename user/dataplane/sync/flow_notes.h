@@ -72,7 +72,7 @@ static inline uint16_t noted_flow_tag(const struct noted_flow *flow)
 	return flow->note >> NOTE_TAG_SHIFT;
 }
 
-/* `flags` is HB_NOTE_SENT or HB_NOTE_FOREIGN. */
+/* `flags` is HB_NOTE_SENT, HB_NOTE_FOREIGN or neither. */
 static inline __u64 note_pack(uint64_t hash, __u64 entry, uint32_t flags, uint16_t tag)
 {
 	return hb_note_new(hash) | (__u64)tag << NOTE_TAG_SHIFT |

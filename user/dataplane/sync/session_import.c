@@ -89,14 +89,18 @@ static bool session_is_over(const struct import *import, __u64 word)
 				  import->now);
 }
 
-/* For the same flow with another translation. A session in use may be a whole stamp behind. */
+/*
+ * For the same flow with another translation. One stray datagram makes that, and a session in use
+ * may be a whole stamp behind. In TCP it takes a new connection.
+ */
 static bool import_replaces(const struct import *import, const struct hb_session *here)
 {
 	const struct hb_backend *backend =
 		&import->program->globals->backends[hb_session_backend(here->word)];
 	const uint32_t shift = hb_stamp_shift(backend->idle[here->word & HB_SESSION_UDP]);
 
-	if (here->word & HB_SESSION_FOREIGN || session_is_over(import, here->word))
+	if (!(here->word & HB_SESSION_UDP) || here->word & HB_SESSION_FOREIGN ||
+	    session_is_over(import, here->word))
 		return import_is_newer(import, here);
 	return import_lead(import, here) > (1 << shift << HB_NAT_TIME_SHIFT) + HB_NAT_SECOND;
 }
