@@ -42,7 +42,8 @@ MANUALS := $(patsubst docs/man/%.scd,$(BUILD)/man/%,$(wildcard docs/man/*.scd))
 FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/*.c))
 FUZZED_SOURCES := $(wildcard user/config/*.c user/state/*.c user/util/*.c) \
 	$(addprefix user/,api/routes.c health/matcher.c health/dns_ping.c) \
-	$(wildcard user/sync/*.c user/dataplane/sync/*.c) user/dataplane/nat/sessions.c
+	$(wildcard user/sync/*.c user/dataplane/sync/*.c) user/dataplane/nat/sessions.c \
+	$(addprefix user/dataplane/policies/,affinities.c rates.c)
 
 .PHONY: all install uninstall deb fuzz unit bench bench-programs skeletons clean print-user-flags print-bpf-flags
 .SECONDARY:

@@ -10,6 +10,8 @@
 #include "exception_map.h"
 #include "nat.h"
 #include "own_macs.h"
+#include "policy/filter.h"
+#include "policy/samples.h"
 #include "service_cache.h"
 #include "sync.h"
 
@@ -21,7 +23,9 @@ struct hb_globals {
 	__u32 flooded_at; /* the window in which a SYN was last left untracked */
 	__u32 short_of_headroom; /* the ifindex of a frame that had no room for a header, or 0 */
 	__u32 carried_at; /* for the next daemon: the tick of a sweep that found flows of its own */
-	__u32 unused[11];
+	__u32 sampling; /* 0, or a number that changes with each look at the samples */
+	__u64 server_ids_digest; /* for the daemon: of what `hb_server_ids` holds */
+	__u32 unused[8];
 	struct hb_own_macs own_macs;
 	struct hb_service_cache service_cache;
 	struct hb_backend backends[HB_BACKEND_IDS];
@@ -32,4 +36,9 @@ struct hb_globals {
 	struct hb_nat nat;
 	struct hb_device_note devices[HB_DEVICE_NOTES];
 	struct hb_origin origins[HB_ORIGINS];
+	struct hb_policy policies[HB_SERVICE_IDS];
+	struct hb_terms terms[HB_BACKEND_IDS];
+	__u64 filter_digests[HB_FILTERS]; /* 0 only where `hb_filters` has none */
+	struct hb_policy_marks policy_marks;
+	struct hb_samples samples;
 };

@@ -37,6 +37,15 @@ struct hb_nat_table {
 
 #define HB_FORMER_SECRETS 4
 
+/* Each has one element, and its code is left out, unless a service needs it. See policy/. */
+enum hb_policy_table {
+	HB_TABLE_CLIENTS,
+	HB_TABLE_QUIC_IDS,
+	HB_TABLE_RATES,
+	HB_TABLE_LOADS,
+	HB_POLICY_TABLES,
+};
+
 struct hb_config {
 	__u64 magic;
 	__u32 layout;
@@ -51,6 +60,7 @@ struct hb_config {
 	__u32 serial; /* random; the same in programs that have the same maps and settings */
 	struct hb_nat_table nat; /* only while a service uses NAT */
 	struct hb_nat_table old_nat; /* the one that sessions are leaving after a resize */
+	__u32 policy_sizes[HB_POLICY_TABLES]; /* in elements, or 0 */
 	/* The flow table's. It is `secret`, until sync makes it one that all peers have. */
 	struct hb_key flow_secret;
 	struct hb_key former_secrets[HB_FORMER_SECRETS]; /* the latest first */
@@ -132,7 +142,14 @@ enum hb_service_flag {
 	/* A first check may yet show where its connections are, so those are not reset. */
 	HB_SERVICE_UNDECIDED = 32,
 	HB_SERVICE_NAT = 64,
+	/* Here too, since the logs and the exceptions must follow a change of any of these. */
+	HB_SERVICE_PERSIST = 128,
+	HB_SERVICE_LEAST = 256,
+	HB_SERVICE_QUIC = 512,
+	HB_SERVICE_LIMITED = 1024,
 };
+
+#define HB_SERVICE_CHOOSES (HB_SERVICE_PERSIST | HB_SERVICE_LEAST | HB_SERVICE_QUIC)
 
 /* The head of a service's table. */
 struct hb_service {

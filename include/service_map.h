@@ -20,10 +20,18 @@ enum hb_listed {
 	HB_LISTED_TRACKED = 1 << 16,
 	HB_LISTED_HOPS = 1 << 17, /* its packets carry hops */
 	HB_LISTED_NAT = 1 << 18,
+	HB_LISTED_FILTERED = 1 << 19, /* by its own lists, the global ones or a block */
+	HB_LISTED_LIMITED = 1 << 20,
+	HB_LISTED_LEAST = 1 << 21,
+	HB_LISTED_PERSIST = 1 << 22,
+	HB_LISTED_QUIC = 1 << 23,
 };
 
-/* Any other flag asks for something that only the pipeline does. */
-#define HB_LISTED_EXTRAS (~(HB_LISTED_ID | HB_LISTED_TRACKED))
+/* These leave a flow's packets alone once it is open. */
+#define HB_LISTED_OPENINGS (HB_LISTED_LIMITED | HB_LISTED_LEAST)
+#define HB_LISTED_POLICIES (HB_LISTED_OPENINGS | HB_LISTED_PERSIST | HB_LISTED_QUIC)
+/* Any other flag asks for more for every packet. */
+#define HB_LISTED_EXTRAS (~(HB_LISTED_ID | HB_LISTED_TRACKED | HB_LISTED_OPENINGS))
 
 struct hb_vip {
 	__be32 word[4];

@@ -1,14 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
  * The fast path: whole TCP and UDP packets with no options or extension headers, of services with
- * no extras but hops. It inlines the stages' own helpers for each family and protocol, and needs no
- * packet context. Anything else it leaves to the pipeline. Each function gives the XDP action.
+ * no extras but hops, NAT and filters. It inlines the stages' own helpers for each family and
+ * protocol, and needs no packet context. Anything else it leaves to the pipeline. Each function
+ * gives the XDP action.
  */
 #pragma once
 
 #include "balancer/fastpath/hops.h"
 #include "balancer/fastpath/nat.h"
 #include "balancer/pipeline.h"
+#include "balancer/policies/sample.h"
 
 static __always_inline bool ip_is_plain(const void *ip, bool ipv6)
 {
@@ -52,6 +54,14 @@ static __always_inline int fastpath_send(struct xdp_md *ctx, __u64 tags, __u32 b
 	return path_action(ctx, path);
 }
 
+/* For a packet that has no current entry: whether a policy must see it. */
+static __always_inline bool segment_needs_policies(const struct segment *segment, __u32 service)
+{
+	return policies_are_on() && unlikely(service & HB_LISTED_OPENINGS) &&
+	       (service & HB_LISTED_LEAST || segment->tuple.protocol == IPPROTO_UDP ||
+		segment->header[TCP_FLAGS_OFFSET] & TCP_SYN);
+}
+
 static __always_inline int fastpath_schedule(struct xdp_md *ctx, __u64 tags, __u32 service,
 					     const struct segment *segment, __u32 extent)
 {
@@ -64,8 +74,11 @@ static __always_inline int fastpath_schedule(struct xdp_md *ctx, __u64 tags, __u
 	if (likely(service & HB_LISTED_TRACKED) && !(log = log_in_use()))
 		id = segment_follow(segment, flow_peek(hash), service, &word);
 	if (!id) {
-		struct choice choice = table_choose(service & HB_LISTED_ID, &segment->tuple);
+		struct choice choice;
 
+		if (segment_needs_policies(segment, service))
+			return pipeline_run(ctx, tags, service);
+		choice = table_choose(service & HB_LISTED_ID, &segment->tuple);
 		id = choice.backend;
 		if (likely(service & HB_LISTED_TRACKED)) {
 			__u64 event = segment_event(segment);
@@ -87,7 +100,8 @@ static __always_inline int fastpath_extras(struct xdp_md *ctx, __u64 tags, __u32
 	int action = FASTPATH_DECLINED;
 
 	if (segment->tuple.protocol == IPPROTO_TCP &&
-	    (service & HB_LISTED_EXTRAS) == HB_LISTED_HOPS)
+	    (service & HB_LISTED_EXTRAS) == HB_LISTED_HOPS &&
+	    !segment_needs_policies(segment, service))
 		action = fastpath_hops(ctx, service, segment, extent);
 	else if (nat_is_on() && (service & HB_LISTED_EXTRAS) == HB_LISTED_NAT)
 		action =
@@ -95,6 +109,15 @@ static __always_inline int fastpath_extras(struct xdp_md *ctx, __u64 tags, __u32
 				? express_request_ipv6(ctx, tags, service, segment->tuple.protocol)
 				: express_request_ipv4(ctx, tags, service, segment->tuple.protocol);
 	return action == FASTPATH_DECLINED ? pipeline_run(ctx, tags, service) : action;
+}
+
+/* For a packet whose client is kept out, unless only the pipeline can tell that it is exempt. */
+static __always_inline int fastpath_refuse(struct xdp_md *ctx, __u64 tags, __u32 service,
+					   enum hb_drop drop)
+{
+	return service & HB_LISTED_NAT || capture_is_on() || policy_get(service)->has_peers
+		       ? pipeline_run(ctx, tags, service)
+		       : count_drop(drop);
 }
 
 /* For a plain packet that may be a NAT session's reply. */
@@ -156,8 +179,18 @@ static __always_inline int fastpath_transport(struct xdp_md *ctx, __u64 tags, __
 	if (capture_wants(service, segment.tuple.source, ipv6, false) ||
 	    (config.rekeying && !(service & HB_LISTED_NAT)))
 		return pipeline_run(ctx, tags, service);
-	if (unlikely(service & HB_LISTED_EXTRAS))
-		return fastpath_extras(ctx, tags, service, &segment, extent);
+	if (unlikely(service & HB_LISTED_EXTRAS)) {
+		if (unlikely(service & HB_LISTED_FILTERED)) {
+			const enum hb_drop drop =
+				filter_judge_client(service, segment.tuple.source, ipv6);
+
+			if (drop != HB_DROP_NONE)
+				return fastpath_refuse(ctx, tags, service, drop);
+			service &= ~HB_LISTED_FILTERED;
+		}
+		if (service & HB_LISTED_EXTRAS)
+			return fastpath_extras(ctx, tags, service, &segment, extent);
+	}
 	return fastpath_schedule(ctx, tags, service, &segment, extent);
 }
 
@@ -183,10 +216,13 @@ static __always_inline int fastpath_ip(struct xdp_md *ctx, __u64 tags, void *ip,
 
 static __always_inline int fastpath_run(struct xdp_md *ctx)
 {
-	struct ethhdr *eth = frame_start(ctx);
-	const void *end = frame_end(ctx);
+	struct ethhdr *eth;
+	const void *end;
 	__u64 tags = 0;
 
+	sample_offer(ctx);
+	eth = frame_start(ctx);
+	end = frame_end(ctx);
 	if (unlikely((void *)(eth + 1) > end))
 		return pipeline_run(ctx, 0, 0);
 	if (unlikely(frame_type(eth) != ip_ethertype(false) && vlan_is_type(frame_type(eth)))) {

@@ -57,6 +57,12 @@ struct packet_ctx {
 	__u64 hash; /* of the flow, under the host's secret */
 	struct hb_hop_list hops;
 	__u32 backend;
+	/* Set by the policies. */
+	__u16 bound; /* the backend that its flow already has, or 0 */
+	__u16 counted; /* the one that this was a connection of, or 0 */
+	__u8 opens; /* it asks for a new flow */
+	__u8 is_placed; /* its client or its connection id has decided `backend` */
+	__u8 is_stranger; /* its client is to persist, and has no backend yet */
 	/* Set by rewriting. */
 	__u32 ifindex;
 	__u32 egress_tags; /* as in struct hb_path */

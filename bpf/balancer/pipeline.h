@@ -8,6 +8,7 @@
 
 #include "balancer/capture.h"
 #include "balancer/nat/stages.h"
+#include "balancer/policies/stages.h"
 #include "balancer/stages/fragment.h"
 #include "balancer/stages/icmp.h"
 #include "balancer/stages/neighbour.h"
@@ -62,10 +63,18 @@ static __always_inline int pipeline_classify(struct xdp_md *ctx, struct packet_c
 
 static __always_inline int pipeline_forward_direct(struct xdp_md *ctx, struct packet_ctx *pkt)
 {
-	int step = (config.rekeying ? stage_rekey(pkt) : STEP_NEXT) ?: stage_select(pkt);
+	int step = policies_admit(ctx, pkt);
 
+	if (!step && config.rekeying)
+		step = stage_rekey(pkt);
+	step = step ?: stage_select(pkt);
+	if (!step && packet_has_policies(pkt))
+		step = stage_recognise(pkt) ?: policies_run(ctx, pkt);
 	if (!step && pkt->needs_tracking)
 		step = stage_track(pkt);
+	if (policy_is_on(HB_TABLE_LOADS) && !step && pkt->needs_tracking &&
+	    pkt->service & HB_LISTED_LEAST)
+		step = stage_count_flow(pkt);
 	step = step ?: stage_rewrite(ctx, pkt);
 	return unlikely(step == STEP_PULL) ? stage_pull(ctx, pkt) ?: stage_rewrite(ctx, pkt) : step;
 }
@@ -75,7 +84,7 @@ static __always_inline int pipeline_forward_nat(struct xdp_md *ctx, struct packe
 						int step)
 {
 	if (pkt->service & HB_LISTED_NAT)
-		step = stage_nat_request(ctx, pkt) ?: stage_select(pkt);
+		step = policies_run_nat(ctx, pkt, stage_nat_request(ctx, pkt) ?: stage_select(pkt));
 	step = step ?: nat_run_open(ctx, pkt);
 	if (step != STEP_SESSION)
 		return step;

@@ -36,6 +36,20 @@ static __always_inline __u32 service_find_cached(__u64 hash, const struct hb_tup
 	return hb_cached_port_service(port, tuple->destination, key, tuple->ipv6);
 }
 
+/*
+ * The backend that is this host, if another backend of the service has sent the frame. That host
+ * balances too, and has chosen this one; choosing again could send the frame back.
+ */
+static __always_inline __u32 service_find_local(struct xdp_md *ctx, __u32 service)
+{
+	const struct hb_service_map *map = service_map_get();
+	__u8 sender[ETH_ALEN];
+
+	return map && !bpf_xdp_load_bytes(ctx, ETH_ALEN, sender, sizeof(sender))
+		       ? hb_port_find(map, config.service_map_mask, hb_peer_key(service, sender))
+		       : 0;
+}
+
 enum frame_class {
 	FRAME_OTHER, /* none of the balancer's business */
 	FRAME_TO_VIP,

@@ -22,6 +22,7 @@ LOG_STATISTICS = 4
 # The slots, lines and reach of a struct hb_nat_table.
 NAT_TABLE = struct.Struct("<II8xI4x")
 # Five secrets, `rekeying` and `incarnation`.
+POLICY_SIZES = struct.pack("<4I", 1, 1, 1, 1)
 SYNC = struct.Struct("<400xI8xI")
 
 libbpf = ctypes.CDLL("libbpf.so.1")
@@ -72,7 +73,7 @@ def turn_features_on(loaded, rekeying):
     if config := c_void_p(libbpf.bpf_object__find_map_by_name(loaded, b".rodata.hb_root")):
         size = c_size_t()
         start = libbpf.bpf_map__initial_value(config, byref(size))
-        last = 2 * NAT_TABLE.pack(100, 50, 4) + SYNC.pack(rekeying, 1)
+        last = 2 * NAT_TABLE.pack(100, 50, 4) + POLICY_SIZES + SYNC.pack(rekeying, 1)
         ctypes.memmove(start + size.value - len(last), last, len(last))
 
 

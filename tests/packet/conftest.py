@@ -5,8 +5,10 @@ from contextlib import nullcontext
 
 import pytest
 
-pytest.register_assert_rewrite(f"{__package__}.harness", f"{__package__}.nat_harness")
+pytest.register_assert_rewrite(f"{__package__}.harness", f"{__package__}.nat_harness",
+                               f"{__package__}.clients")
 
+from .clients import PolicyBench  # noqa: E402
 from .harness import Bench  # noqa: E402
 from .nat_harness import NatBench  # noqa: E402
 
@@ -58,6 +60,19 @@ def nat(request):
             as chosen, chosen.host.entered():
         chosen.restore()
         yield chosen
+
+
+@pytest.fixture(scope="package")
+def shared_policy_bench():
+    with PolicyBench() as made:
+        yield made
+
+
+@pytest.fixture
+def policies(shared_policy_bench):
+    """A bench whose program has the tables of all policies."""
+    with shared_policy_bench.host.entered():
+        yield shared_policy_bench
 
 
 @pytest.fixture(params=[4, 6], ids=["ipv4", "ipv6"])

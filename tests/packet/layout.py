@@ -19,6 +19,8 @@ SET_ENTRIES = 16
 COUNTERS_MAX = 32
 KEY_WORDS = 10
 FINGERPRINT_SHIFT = 35
+AFFINITY_SET_WORDS = 64
+AFFINITY_TIME = 0xffffff << 24
 DATA, EXCEPTION, REUSED = 1, 2, 4
 
 _ROOT = struct.Struct("<16x I 8x I")
@@ -215,6 +217,22 @@ class Maps:
         yield
         for table, content in zip(tables, saved):
             table.cast("B")[:] = content
+
+    def age_affinities(self, seconds):
+        """Persistent clients and QUIC ids, as if so much time had passed."""
+        for name in ("hb_clients", "hb_quic_ids"):
+            words = self._maps[name].words()
+            for first in range(0, len(words), AFFINITY_SET_WORDS):
+                for at in range(first, first + SET_ENTRIES):
+                    if word := words[at]:
+                        words[at] = word & ~AFFINITY_TIME | word - (seconds << 24) & AFFINITY_TIME
+
+    def is_sampling(self):
+        return bool(self._global(_offset("globals", "sampling")))
+
+    def end_sampling_lease(self):
+        until = _offset("globals", "samples") + _offset("samples", "until")
+        struct.pack_into("<I", self._globals, until, (self._global(until) - 2560) % (1 << 32))
 
     def clear_flows(self):
         self.flows.cast("B")[:] = bytes(self.flows.nbytes)

@@ -71,6 +71,7 @@ def test_every_reason_has_a_case():
     elsewhere += ["rejected"]  # test_reject.py
     elsewhere += ["no_session", "nat_ports_full", "nat_sessions_full", "untranslatable",
                   "proxy_overtaken"]  # test_nat_*.py
+    elsewhere += ["denied", "blocked", "rate_limited"]  # test_filters.py, test_rate_limit.py
     assert sorted(layout.DROPS) == sorted([*CASES, *elsewhere])
 
 

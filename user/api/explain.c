@@ -67,20 +67,34 @@ static void explain_path(json_t *lines, const struct net_snapshot *net,
 		    planned->path.ecmp_group ? " or another next hop" : "");
 }
 
-json_t *explain_choice(const struct applied_state *applied, const char *name, bool tcp,
-		       uint16_t vip_port, const struct flow_choice *choice)
+static void explain_table(json_t *lines, const struct service *service,
+			  const struct flow_choice *choice)
 {
-	const struct applied_service *found = applied_services_find(&applied->services, name);
-	const struct applied_backend *backend = applied_service_find(found, &choice->backend);
-	const struct service *service = found->config;
-	json_t *lines = json_array();
-
-	say(lines, "service %s has that VIP, protocol and port", service->name);
 	say(lines, "the %s hashes to slot %u of %u, which %s gives to %s",
 	    service->hash == HASH_SOURCE ? "source address" : "5-tuple", choice->slot,
 	    service->table_size, table_algorithm_names[service->method.algorithm],
 	    choice->by_table.address.family ? backend_key_text(&choice->by_table).text
 					    : "no backend");
+}
+
+json_t *explain_choice(const struct applied_state *applied, const char *name, bool tcp,
+		       uint16_t vip_port, const struct flow_choice *choice,
+		       const struct ruling *ruling)
+{
+	const struct applied_service *found = applied_services_find(&applied->services, name);
+	const struct applied_backend *backend =
+		applied_service_find(found, ruling->reason ? &ruling->backend : &choice->backend);
+	const struct service *service = found->config;
+	json_t *lines = json_array();
+
+	say(lines, "service %s has that VIP, protocol and port", service->name);
+	json_array_extend(lines, ruling->lines);
+	if (ruling->reason) {
+		if (backend)
+			explain_path(lines, &applied->net, backend);
+		return lines;
+	}
+	explain_table(lines, service, choice);
 	if (choice->session.state)
 		explain_session(lines, &choice->session);
 	else if (hb_forward_is_nat(service->forward))

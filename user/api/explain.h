@@ -2,9 +2,10 @@
 /* Says in words how `which` came to its answer. */
 #pragma once
 
-#include "dataplane/inspect.h"
+#include "api/explain_policies.h"
 #include "reconcile/applied_state.h"
 
 /* A line for each step. `name` is that of one of the applied services. */
 json_t *explain_choice(const struct applied_state *applied, const char *name, bool tcp,
-		       uint16_t vip_port, const struct flow_choice *choice);
+		       uint16_t vip_port, const struct flow_choice *choice,
+		       const struct ruling *ruling);

@@ -9,6 +9,7 @@
 #include "api/metrics_sync.h"
 #include "api/nat_figures.h"
 #include "api/warnings.h"
+#include "dataplane/policies/inspect.h"
 #include "dataplane/inspect.h"
 
 static void timing_write(struct metrics_page *page, const char *name, const char *help,
@@ -216,6 +217,30 @@ static void nat_write(struct metrics_page *page)
 	       "How many NAT sessions their table is rated for.", capacity);
 }
 
+static void policies_write(struct metrics_page *page)
+{
+	static const char *const families[][4] = {
+		[HB_TABLE_CLIENTS] = { "persistent_clients", "Clients that are bound to a backend.",
+				       "persistent_clients_capacity",
+				       "How many their table is rated for." },
+		[HB_TABLE_QUIC_IDS] = { "quic_ids", "QUIC connection ids that have been learnt.",
+					"quic_ids_capacity", "How many their table is rated for." },
+	};
+	const struct snapshot *snapshot = page->snapshot;
+
+	single(page, "blocks", "gauge", "Prefixes that are blocked.",
+	       (double)snapshot->applied->model->blocks->active);
+	for (enum hb_policy_table table = 0; table < ARRAY_SIZE(families); table++) {
+		const uint32_t capacity = inspect_affinity_capacity(snapshot->dataplane, table);
+
+		if (!capacity)
+			continue;
+		single(page, families[table][0], "gauge", families[table][1],
+		       snapshot->flow_counts->affinities[table]);
+		single(page, families[table][2], "gauge", families[table][3], capacity);
+	}
+}
+
 static void host_write(struct metrics_page *page)
 {
 	const struct applied_state *applied = page->snapshot->applied;
@@ -264,6 +289,7 @@ int metrics_write(const struct snapshot *snapshot, struct evbuffer *out)
 	changes_write(&page);
 	services_write(&page);
 	nat_write(&page);
+	policies_write(&page);
 	metrics_write_sync(&page);
 	return counters_write(&page) ?: backends_write(&page);
 }

@@ -14,6 +14,7 @@ enum api_body {
 	BODY_NONE,
 	BODY_SETTINGS,
 	BODY_BACKENDS,
+	BODY_BLOCKS,
 	BODY_FILE,
 	BODY_CONFIG,
 };
@@ -37,8 +38,13 @@ static const struct api_route routes[] = {
 	{ "GET", "/v1/status", .view = view_status, .shows_backends = true },
 	{ "GET", "/v1/stats", .view = view_stats, .shows_backends = true },
 	{ "GET", "/v1/events", .view = view_events, .parameters = " after since " },
-	{ "GET", "/v1/which", .view = view_which, .parameters = " protocol from to " },
+	{ "GET", "/v1/which", .view = view_which,
+	  .parameters = " protocol from to connection_id " },
 	{ "GET", "/v1/flows", .view = view_flows, .parameters = " service backend client limit " },
+	{ "GET", "/v1/clients", .view = view_clients },
+	{ "GET", "/v1/blocks", .view = view_blocks },
+	{ "POST", "/v1/blocks/add", .edit = edit_block, .body = BODY_BLOCKS, DRY_RUN },
+	{ "POST", "/v1/blocks/remove", .edit = edit_unblock, .body = BODY_BLOCKS, DRY_RUN },
 	{ "GET", "/v1/services", .view = view_services, .shows_backends = true },
 	{ "GET", "/v1/services/*", .view = view_service, .shows_backends = true, .has_etag = true },
 	{ "GET", "/v1/services/*/table", .view = view_table },
@@ -132,28 +138,36 @@ static int arguments_read(const struct api_route *route, const struct http_reque
 	return 0;
 }
 
-static int body_read_json(const struct api_route *route, const struct http_request *request,
-			  json_t *arguments, struct error *err)
+static int body_check(const struct api_route *route, json_t *body, struct error *err)
 {
 	json_error_t syntax;
 	const char *text;
-	json_t *body;
 	json_t *list;
-	int result;
 	int flag;
+
+	if (route->body == BODY_BACKENDS &&
+	    json_unpack_ex(body, &syntax, JSON_STRICT, "{s?s s?b so s?b s?b}", "service", &text,
+			   "all", &flag, "backends", &list, "now", &flag, "allow_empty", &flag))
+		return error_set(err,
+				 "the body is not {\"service\": NAME, \"backends\": [...]}: %s",
+				 syntax.text);
+	if (route->body == BODY_BLOCKS &&
+	    json_unpack_ex(body, &syntax, JSON_STRICT,
+			   route->edit == edit_block ? "{so s?s}" : "{so}", "prefixes", &list,
+			   "for", &text))
+		return error_set(err, "the body is not {\"prefixes\": [...]}: %s", syntax.text);
+	return 0;
+}
+
+static int body_read_json(const struct api_route *route, const struct http_request *request,
+			  json_t *arguments, struct error *err)
+{
+	json_t *body;
+	int result;
 
 	if (json_parse(request->body, request->body_size, BODY_VALUES_MAX, &body, err))
 		return -1;
-	if (route->body == BODY_SETTINGS)
-		result = json_object_set(arguments, "settings", body);
-	else if (json_unpack_ex(body, &syntax, JSON_STRICT, "{s?s s?b so s?b s?b}", "service",
-				&text, "all", &flag, "backends", &list, "now", &flag, "allow_empty",
-				&flag))
-		result = error_set(err,
-				   "the body is not {\"service\": NAME, \"backends\": [...]}: %s",
-				   syntax.text);
-	else
-		result = json_object_update(arguments, body);
+	result = body_check(route, body, err) ?: json_object_update(arguments, body);
 	json_decref(body);
 	return result;
 }
@@ -168,10 +182,10 @@ static int argument_read_switch(json_t *arguments, const char *key, struct error
 	return json_object_set_new(arguments, key, json_boolean(*text == 't'));
 }
 
-/* A whole configuration takes too long to parse on the event loop. */
-static int body_read_text(const struct http_request *request, json_t *arguments)
+/* Settings may take too long to parse on the event loop. */
+static int body_read_text(const struct http_request *request, json_t *arguments, const char *key)
 {
-	return json_object_set_new(arguments, "text",
+	return json_object_set_new(arguments, key,
 				   json_stringn_nocheck(request->body, request->body_size));
 }
 
@@ -185,7 +199,7 @@ static int body_read_file(const struct http_request *request, json_t *arguments,
 			"only a dry run takes a file as its body; a reload reads the daemon's own");
 	if (!json_object_get(arguments, "name"))
 		json_object_set_new(arguments, "name", json_string("body"));
-	return body_read_text(request, arguments);
+	return body_read_text(request, arguments, "text");
 }
 
 static int body_read(const struct api_route *route, const struct http_request *request,
@@ -200,8 +214,10 @@ static int body_read(const struct api_route *route, const struct http_request *r
 		return 0;
 	case BODY_FILE:
 		return body_read_file(request, arguments, err);
+	case BODY_SETTINGS:
+		return body_read_text(request, arguments, "settings_text");
 	case BODY_CONFIG:
-		return body_read_text(request, arguments);
+		return body_read_text(request, arguments, "text");
 	default:
 		return body_read_json(route, request, arguments, err);
 	}

@@ -107,17 +107,17 @@ json_t *view_status(struct view *view)
 	if (!services)
 		return NULL;
 
-	return json_pack("{sb so sb ss so so so so so so so so so so so so}", "running", true,
-			 "announce", view_ready(view), "forwarding",
-			 applied_is_attached(snapshot->applied), "version", HALBACH_VERSION,
-			 "interfaces", interfaces_describe(snapshot->applied), "exits",
-			 json_deep_copy(snapshot->applied->egress), "offloads_off",
-			 json_deep_copy(snapshot->applied->offloads), "on_link",
-			 on_link_describe(&snapshot->applied->net), "recent",
-			 recent_describe(snapshot), "config", file_describe(snapshot), "flows",
-			 flows_describe(snapshot), "nat", nat_describe(snapshot), "sync",
-			 sync_describe(snapshot), "failover", failover_describe(snapshot),
-			 "warnings", warnings_describe(snapshot), "services", services);
+	return json_pack(
+		"{sb so sb ss so so so so so so so so so so so so so}", "running", true, "announce",
+		view_ready(view), "forwarding", applied_is_attached(snapshot->applied), "version",
+		HALBACH_VERSION, "interfaces", interfaces_describe(snapshot->applied), "exits",
+		json_deep_copy(snapshot->applied->egress), "offloads_off",
+		json_deep_copy(snapshot->applied->offloads), "on_link",
+		on_link_describe(&snapshot->applied->net), "recent", recent_describe(snapshot),
+		"config", file_describe(snapshot), "flows", flows_describe(snapshot), "nat",
+		nat_describe(snapshot), "clients", view_policies(snapshot), "sync",
+		sync_describe(snapshot), "failover", failover_describe(snapshot), "warnings",
+		warnings_describe(snapshot), "services", services);
 }
 
 #define REASON_NAME(constant, name, meaning) #name,

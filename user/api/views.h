@@ -27,10 +27,14 @@ json_t *view_events(struct view *view);
 json_t *view_table(struct view *view);
 json_t *view_which(struct view *view);
 json_t *view_flows(struct view *view);
+json_t *view_clients(struct view *view);
+json_t *view_blocks(struct view *view);
 
 /* The service that the request names, or null. */
 const struct applied_service *view_find_service(struct view *view);
 json_t *view_fingerprint(uint64_t fingerprint);
+/* The part of the status about the policies. */
+json_t *view_policies(const struct snapshot *snapshot);
 json_t *view_session(const struct session_view *session, const char *service);
 /* Gives the object the backend's `address` and `port`, each null if it has none, and returns it. */
 json_t *view_add_backend(json_t *object, const struct hb_backend_key *key);

@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* The view of NAT's sessions. */
+/* The view of NAT's sessions, and of persistent clients. */
 #include "api/views.h"
 
 #include <netinet/in.h>
 #include <stdlib.h>
+#include <sys/param.h>
+
+#include "dataplane/policies/inspect.h"
 
 #define DEFAULT_LIMIT "1000"
 /* Each takes over a kilobyte while the answer is being made. */
@@ -17,6 +20,8 @@ struct listing {
 	uint32_t limit;
 	ARRAY(struct session_view) sessions;
 	uint32_t total;
+	ARRAY(struct client_view) clients;
+	uint32_t total_clients;
 };
 
 static int filters_read(const struct view *view, struct listing *listing)
@@ -39,11 +44,11 @@ static int filters_read(const struct view *view, struct listing *listing)
 static int services_choose(const struct view *view, const struct applied_service *named,
 			   struct listing *listing)
 {
-	if (named && !hb_forward_is_nat(named->config->forward))
+	if (named && !hb_forward_is_nat(named->config->forward) && !named->config->persist_ms)
 		return error_set(view->err,
-				 "service \"%s\" forwards by %s, and only NAT sessions can be "
-				 "listed; \"halbach which\" finds one flow, and \"halbach backend "
-				 "list\" counts them",
+				 "service \"%s\" forwards by %s, and only NAT sessions and "
+				 "persistent clients can be listed; \"halbach which\" finds one "
+				 "flow, and \"halbach backend list\" counts them",
 				 named->name, forward_names[named->config->forward]);
 	array_for_each(service, &view->snapshot->applied->services)
 		if (!named || service == named)
@@ -70,6 +75,39 @@ static bool session_take(void *context, const struct session_view *session)
 	    listing->total++ < listing->limit)
 		*array_push(&listing->sessions) = *session;
 	return true;
+}
+
+/* One that is wider than the prefix asked for has that prefix's addresses too. */
+static void client_take(void *context, const struct client_view *client)
+{
+	struct listing *listing = context;
+
+	if (listing->names[client->service] &&
+	    (!listing->backend.address.family ||
+	     backend_key_names(&listing->backend, &client->backend)) &&
+	    (!listing->client.family ||
+	     addr_in_prefix(&client->prefix.address, &listing->client,
+			    MIN(listing->client_bits, client->prefix.length))) &&
+	    listing->total_clients++ < listing->limit)
+		*array_push(&listing->clients) = *client;
+}
+
+static json_t *clients_describe(struct listing *listing)
+{
+	json_t *list = json_array();
+
+	array_sort(&listing->clients, prefix_order);
+	array_for_each(client, &listing->clients)
+		json_array_append_new(
+			list,
+			view_add_backend(json_pack("{ss ss ss sI so*}", "service",
+						   listing->names[client->service], "client",
+						   prefix_text(&client->prefix).text, "state",
+						   client->opening ? "opening" : "persistent",
+						   "idle_ms", (json_int_t)client->idle_ms,
+						   "at_peer", client->foreign ? json_true() : NULL),
+					 &client->backend));
+	return list;
 }
 
 static int session_order(const void *left, const void *right)
@@ -100,10 +138,14 @@ static json_t *listing_describe(const struct view *view, struct listing *listing
 	array_for_each(session, &listing->sessions)
 		json_array_append_new(flows,
 				      view_session(session, listing->names[session->service]));
-	return json_pack("{sb sI sb so}", "nat",
+	return json_pack("{sb sI sb so sb sI so}", "nat",
 			 inspect_capacity(view->snapshot->dataplane).sessions > 0, "total",
-			 (json_int_t)listing->total, "truncated", listing->total > listing->limit,
-			 "flows", flows);
+			 (json_int_t)listing->total, "truncated",
+			 MAX(listing->total, listing->total_clients) > listing->limit, "flows",
+			 flows, "persist",
+			 inspect_affinity_capacity(view->snapshot->dataplane, HB_TABLE_CLIENTS) > 0,
+			 "total_clients", (json_int_t)listing->total_clients, "clients",
+			 clients_describe(listing));
 }
 
 json_t *view_flows(struct view *view)
@@ -117,9 +159,11 @@ json_t *view_flows(struct view *view)
 	listing = mem_alloc(1, sizeof(*listing));
 	if (filters_read(view, listing) || services_choose(view, named, listing))
 		view->status = STATUS_BAD_REQUEST;
-	else if (!inspect_sessions(view->snapshot->dataplane, session_take, listing, view->err))
+	else if (!inspect_sessions(view->snapshot->dataplane, session_take, listing, view->err) &&
+		 !inspect_clients(view->snapshot->dataplane, client_take, listing, view->err))
 		reply = listing_describe(view, listing);
 	free(listing->sessions.items);
+	free(listing->clients.items);
 	free(listing);
 	return reply;
 }

@@ -65,7 +65,18 @@ struct question {
 	struct hb_addr destination;
 	uint16_t ports[2];
 	uint8_t protocol;
+	struct hb_affinity_key connection_id;
 };
+
+static int question_read_id(const struct view *view, struct hb_affinity_key *id)
+{
+	const char *text = view_argument(view, "connection_id");
+	const int length =
+		text ? hex_parse(text, (uint8_t *)id->word, sizeof(id->word), view->err) : 0;
+
+	id->length = length;
+	return length < 0 ? error_prefix(view->err, "connection id") : 0;
+}
 
 static int question_read(const struct view *view, struct question *question)
 {
@@ -81,7 +92,7 @@ static int question_read(const struct view *view, struct question *question)
 		return -1;
 	if (question->source.family != question->destination.family)
 		return error_set(view->err, "the two addresses are not of one family");
-	return 0;
+	return question_read_id(view, &question->connection_id);
 }
 
 static struct hb_tuple question_tuple(const struct question *question)
@@ -107,34 +118,62 @@ static const struct plan_service *question_service(struct view *view, const stru
 	return NULL;
 }
 
+static int question_rule(struct view *view, const struct question *question,
+			 const struct plan_service *service, const struct flow_choice *choice,
+			 struct ruling *ruling)
+{
+	const struct policy_question asked = { service, question->source, choice->by_table,
+					       question->connection_id };
+	const struct model *model = view->snapshot->applied->model;
+	struct policy_answer answer;
+
+	if (inspect_policies(view->snapshot->dataplane, &asked, &answer, view->err))
+		return -1;
+	*ruling = policies_rule(
+		&(struct policy_case){ model, config_find(&model->running, service->name), &asked,
+				       &answer, question->protocol == IPPROTO_TCP },
+		choice);
+	return 0;
+}
+
+static const char *choice_reason(const struct flow_choice *choice,
+				 const struct plan_service *service)
+{
+	if (choice->tracked)
+		return "flow";
+	if (choice->backend.address.family)
+		return "table";
+	return service->head.flags & HB_SERVICE_REJECTS ? "rejected" : "no_backend";
+}
+
 static json_t *question_answer(struct view *view, const struct question *question,
 			       const struct plan_service *service)
 {
 	const struct hb_tuple tuple = question_tuple(question);
+	const struct hb_backend_key *backend;
 	struct flow_choice choice;
-	const char *reason;
+	struct ruling ruling;
+	json_t *lines;
 	int result =
-		inspect_flow(view->snapshot->dataplane, service->id, &tuple, &choice, view->err);
+		inspect_flow(view->snapshot->dataplane, service->id, &tuple, &choice, view->err)
+			?: question_rule(view, question, service, &choice, &ruling);
 
 	if (result)
 		return view_fail_inspection(view, result);
-	if (choice.tracked)
-		reason = "flow";
-	else if (choice.backend.address.family)
-		reason = "table";
-	else
-		reason = service->head.flags & HB_SERVICE_REJECTS ? "rejected" : "no_backend";
+	backend = ruling.reason ? &ruling.backend : &choice.backend;
+	lines = explain_choice(view->snapshot->applied, service->name,
+			       question->protocol == IPPROTO_TCP, question->ports[1], &choice,
+			       &ruling);
+	json_decref(ruling.lines);
 	return view_add_backend(
 		json_pack("{ss so ss si so so* so}", "service", service->name, "backend",
-			  backend_json(&choice.backend), "reason", reason, "slot", choice.slot,
+			  backend_json(backend), "reason",
+			  ruling.reason ?: choice_reason(&choice, service), "slot", choice.slot,
 			  "table_backend", backend_json(&choice.by_table), "session",
 			  choice.session.state ? view_session(&choice.session, service->name)
 					       : NULL,
-			  "explanation",
-			  explain_choice(view->snapshot->applied, service->name,
-					 question->protocol == IPPROTO_TCP, question->ports[1],
-					 &choice)),
-		&choice.backend);
+			  "explanation", lines),
+		backend);
 }
 
 json_t *view_which(struct view *view)
@@ -144,7 +183,7 @@ json_t *view_which(struct view *view)
 		"the destination is a VIP, but no service has that protocol and port";
 	const struct plan_service *service;
 	const struct plan_vip *vip;
-	struct question question;
+	struct question question = { .protocol = 0 };
 
 	if (question_read(view, &question)) {
 		view->status = STATUS_BAD_REQUEST;

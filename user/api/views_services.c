@@ -76,12 +76,19 @@ static json_t *backend_reason(const struct snapshot *snapshot,
 	return json_sprintf("%s%s%s", standing, *standing && *trouble ? "; " : "", trouble);
 }
 
-/* Flows that reach a backend by a hop are not seen here, so they are given all of drain_timeout. */
-static json_int_t unseen_flows_ms(const struct service *service,
-				  const struct backend_state *backend)
+/*
+ * Flows that reach a backend by a hop are not seen here, so they are given all of drain_timeout.
+ * So are those that its persistent clients may yet open, which the program ends on a whole second.
+ */
+static json_int_t unseen_flows_ms(const struct applied_backend *backend, uint32_t clients)
 {
-	return service->second_chance && backend->held_back
-		       ? MAX(backend->since + service->drain_timeout_ms - clock_steady_ms(), 0)
+	const struct backend_state *state = backend->state;
+	const struct service *service = backend->service;
+
+	if (clients && backend->planned->clients_until)
+		return MAX(backend->planned->clients_until + 1000 - clock_steady_ms(), 0);
+	return service->second_chance && state->held_back
+		       ? MAX(state->since + service->drain_timeout_ms - clock_steady_ms(), 0)
 		       : 0;
 }
 
@@ -128,6 +135,7 @@ static json_t *backend_describe(struct view *view, const struct applied_backend 
 	const struct backend_state *state = backend->state;
 	const struct snapshot *snapshot = view->snapshot;
 	bool nat = hb_forward_is_nat(backend->service->forward);
+	const uint32_t clients = snapshot->flow_counts->persistent[planned->id];
 	struct hb_traffic traffic;
 	struct hb_traffic replies;
 	json_t *object;
@@ -151,11 +159,16 @@ static json_t *backend_describe(struct view *view, const struct applied_backend 
 			  "half_open",
 			  (json_int_t)snapshot->flow_counts->handshakes[planned->id].opening,
 			  "flows_age_ms", (json_int_t)(clock_ms() - snapshot->flow_counts_ms),
-			  "unseen_flows_ms", unseen_flows_ms(backend->service, state), "packets",
+			  "unseen_flows_ms", unseen_flows_ms(backend, clients), "packets",
 			  (json_int_t)traffic.packets, "bytes", (json_int_t)traffic.bytes, "path",
 			  path_describe(&snapshot->applied->net, backend)));
 	if (nat)
 		backend_add_nat(object, nat_port_use(snapshot, backend), &replies);
+	if (backend->service->persist_ms)
+		json_object_set_new(object, "persistent_clients", json_integer(clients));
+	if (state->config.server_id.length)
+		json_object_set_new(object, "server_id",
+				    json_string(server_id_text(&state->config.server_id).text));
 	sync_add_to_backend(object, snapshot, backend);
 	return object;
 }
@@ -237,6 +250,26 @@ static json_t *sources_describe(const struct applied_state *applied,
 	return list;
 }
 
+/* Among other services, a long list is only counted. */
+static void settings_describe(const struct service *service, bool alone, json_t *object)
+{
+	struct service brief = *service;
+	struct prefixes *lists[] = { &brief.access.allow, &brief.access.deny };
+	static const char *const keys[] = { "allow", "deny" };
+	size_t bulks[ARRAY_SIZE(keys)];
+
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
+		bulks[i] =
+			alone ? 0 : setting_bulk(setting_find(service_settings, keys[i]), service);
+		lists[i]->count -= bulks[i];
+	}
+	settings_write(service_settings, &brief, NULL, object);
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+		if (bulks[i])
+			json_object_set_new(object, keys[i],
+					    json_pack("{sI}", "count", (json_int_t)bulks[i]));
+}
+
 static json_t *service_describe(struct view *view, const struct applied_service *applied)
 {
 	const struct service *service = applied->config;
@@ -247,7 +280,7 @@ static json_t *service_describe(struct view *view, const struct applied_service 
 	if (!backends)
 		return NULL;
 	object = json_pack("{ss}", "name", service->name);
-	settings_write(service_settings, service, NULL, object);
+	settings_describe(service, view_argument(view, "service"), object);
 	json_object_set_new(object, "fingerprint", view_fingerprint(planned->head.fingerprint));
 	json_object_set_new(json_object_get(object, "check"), "type",
 			    json_string(check_type_names[check_resolve(service).type]));

@@ -56,6 +56,20 @@ static void warnings_add_flows(json_t *lines, const struct snapshot *snapshot)
 					    capacity));
 }
 
+static void warnings_add_affinities(json_t *lines, const struct snapshot *snapshot)
+{
+	if (rose_within(snapshot->rises.events_ms[HB_EVENT_CLIENTS_REFUSED], REFUSAL_MEMORY_MS))
+		json_array_append_new(
+			lines, json_string("some persistent clients have found no room in the "
+					   "last minute, so a change of backends may move "
+					   "them; raise persist_clients in the configuration"));
+	if (rose_within(snapshot->rises.events_ms[HB_EVENT_QUIC_IDS_REFUSED], REFUSAL_MEMORY_MS))
+		json_array_append_new(
+			lines, json_string("some QUIC connection ids have found no room in the "
+					   "last minute, so a change of address may break "
+					   "them; raise quic_ids in the configuration"));
+}
+
 /* Any of them may be the one that fails, but a warning must stay readable. */
 static char *vip_flags(const struct service *service)
 {
@@ -150,6 +164,7 @@ json_t *warnings_describe(const struct snapshot *snapshot)
 	if (*snapshot->metrics_error.text)
 		json_array_append_new(lines, json_string(snapshot->metrics_error.text));
 	warnings_add_flows(lines, snapshot);
+	warnings_add_affinities(lines, snapshot);
 	warnings_add_drops(lines, snapshot);
 	warnings_add_nat_silence(lines, snapshot);
 	warnings_add_nat_sources(lines, snapshot);

@@ -43,7 +43,7 @@ static int parser_take_name(struct parser *parser, const char *word)
 				 suggestion_text(&suggestion).text);
 }
 
-static void list_add(json_t *list, const char *values)
+void list_add_each(json_t *list, const char *values)
 {
 	char *copy = mem_format("%s", values);
 	char *rest = copy;
@@ -80,7 +80,7 @@ static int parser_set_flag(struct parser *parser, const struct flag *flag, const
 		return json_object_set_new(flags, flag->name, json_string(value));
 	if (!flag_given(parser->call, flag->name))
 		json_object_set_new(flags, flag->name, json_array());
-	list_add(json_object_get(flags, flag->name), value);
+	list_add_each(json_object_get(flags, flag->name), value);
 	return 0;
 }
 
@@ -121,12 +121,12 @@ static int parser_take(struct parser *parser, const char *word)
 		return parser_take_flag(parser, word);
 	if (!parser->command && !*parser->name && !strcmp(word, "help"))
 		return parser_take_flag(parser, "--help");
-	if (!parser->command)
+	if (!parser->command || (!call->operands.count && command_extend(parser->command, word)))
 		return parser_take_name(parser, word);
 	if (call->operands.count < parser->command->max_operands)
 		*array_push(&call->operands) = word;
 	else if (parser->open_list)
-		list_add(json_object_get(call->flags, parser->open_list), word);
+		list_add_each(json_object_get(call->flags, parser->open_list), word);
 	else if (parser->open_secret)
 		return parser_refuse_after_secret(parser);
 	else
@@ -168,10 +168,20 @@ static void help_print(const struct parser *parser)
 		help_print_flag(flag);
 }
 
+static bool parser_has_flag(const struct parser *parser, const char *name)
+{
+	array_for_each(flag, &parser->flags)
+		if (!strcmp(flag->name, name))
+			return true;
+	return false;
+}
+
 static int parser_check(struct parser *parser)
 {
 	const struct command *command = parser->command;
 	struct invocation *call = parser->call;
+	const char *name;
+	json_t *value;
 
 	if (!command)
 		return error_set(&call->err,
@@ -180,6 +190,10 @@ static int parser_check(struct parser *parser)
 	if (call->operands.count < command->min_operands)
 		return error_set(&call->err, "usage: halbach %s %s", command->name,
 				 command->operands);
+	/* A flag of "block" may have come before the "list". */
+	json_object_foreach(call->flags, name, value)
+		if (!parser_has_flag(parser, name))
+			return error_set(&call->err, "\"%s\" takes no --%s", command->name, name);
 	array_for_each(flag, &parser->flags)
 		if (flag->required && !flag_given(call, flag->name))
 			return error_set(&call->err, "\"%s\" needs --%s %s", command->name,

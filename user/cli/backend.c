@@ -30,15 +30,17 @@ static json_t *backends_send(struct invocation *call, const char *path, json_t *
 }
 
 /* An operand may list several addresses, with commas between them. */
-static void backends_append(json_t *backends, const char *operand, const char *weight,
+static void backends_append(json_t *backends, const char *operand, const struct invocation *call,
 			    json_t *backup)
 {
 	char *copy = mem_format("%s", operand);
 	char *rest = copy;
 
 	for (const char *address; (address = text_next_item(&rest));)
-		json_array_append_new(backends, json_pack("{ss ss* sO*}", "address", address,
-							  "weight", weight, "backup", backup));
+		json_array_append_new(backends,
+				      json_pack("{ss ss* ss* sO*}", "address", address, "weight",
+						flag_text(call, "weight"), "server_id",
+						flag_text(call, "server-id"), "backup", backup));
 	free(copy);
 }
 
@@ -59,8 +61,7 @@ static json_t *backends_listed(struct invocation *call)
 	if (!backends)
 		error_format(&call->err, "give a service, or --all, and at least one address");
 	for (size_t i = first; i < call->operands.count; i++)
-		backends_append(backends, call->operands.items[i], flag_text(call, "weight"),
-				backup);
+		backends_append(backends, call->operands.items[i], call, backup);
 	return backends;
 }
 
@@ -120,9 +121,10 @@ static enum exit_status backend_add_run(struct invocation *call)
 
 static enum exit_status backend_set_run(struct invocation *call)
 {
-	if (flag_given(call, "weight") || flag_given(call, "backup") || flag_given(call, "primary"))
+	if (flag_given(call, "weight") || flag_given(call, "server-id") ||
+	    flag_given(call, "backup") || flag_given(call, "primary"))
 		return backends_change(call, "backends/set");
-	error_format(&call->err, "give --weight N, --backup or --primary");
+	error_format(&call->err, "give --weight N, --backup, --primary or --server-id HEX");
 	return EXIT_MISUSE;
 }
 
@@ -179,6 +181,7 @@ static const struct flag setting_flags[] = {
 	{ "weight", "N", .help = "0 to 65535; a new backend gets 100" },
 	{ "backup", .help = "serve only when too few others are healthy" },
 	{ "primary", .help = "stop being a backup" },
+	{ "server-id", "HEX", .help = "under quic, the id that its connection ids have; or none" },
 	{ ALL_FLAG },
 	{ 0 },
 };
@@ -210,7 +213,7 @@ static const struct flag replace_flags[] = {
 const struct command backend_commands[] = {
 	{ "backend add", TARGETS, "Add backends", 1, OPERANDS_ANY, setting_flags,
 	  .run = backend_add_run },
-	{ "backend set", TARGETS, "Change backends' weights or roles", 1, OPERANDS_ANY,
+	{ "backend set", TARGETS, "Change backends' weights, roles or server ids", 1, OPERANDS_ANY,
 	  setting_flags, .run = backend_set_run },
 	{ "backend drain", TARGETS, "Give backends no new flows; those they have stay", 1,
 	  OPERANDS_ANY, drain_flags, .run = backend_drain_run },

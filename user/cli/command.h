@@ -46,6 +46,7 @@ struct command {
 extern const struct command status_commands[];
 extern const struct command service_commands[];
 extern const struct command backend_commands[];
+extern const struct command block_commands[];
 extern const struct command config_commands[];
 extern const struct command inspect_commands[];
 extern const struct command flows_commands[];
@@ -57,6 +58,9 @@ extern const struct command top_commands[];
 extern const struct command capture_commands[];
 extern const struct command doctor_commands[];
 extern const struct command receiver_commands[];
+
+/* Appends each item of a text like "a, b". */
+void list_add_each(json_t *list, const char *values);
 
 static inline bool flag_given(const struct invocation *call, const char *name)
 {

@@ -6,9 +6,9 @@
 #include "config/config.h"
 
 static const struct command *const families[] = {
-	status_commands,   service_commands, backend_commands, config_commands,	  inspect_commands,
-	flows_commands,	   top_commands,     events_commands,  capture_commands,  doctor_commands,
-	simulate_commands, fleet_commands,   detach_commands,  receiver_commands,
+	status_commands,  service_commands,  backend_commands, block_commands,	config_commands,
+	inspect_commands, flows_commands,    top_commands,     events_commands, capture_commands,
+	doctor_commands,  simulate_commands, fleet_commands,   detach_commands, receiver_commands,
 };
 
 static const struct flag common_flags[] = {
@@ -31,6 +31,15 @@ const struct command *command_next(const struct command *command)
 			passed = each == command;
 		}
 	}
+	return NULL;
+}
+
+const struct command *command_extend(const struct command *shorter, const char *word)
+{
+	commands_for_each(command)
+		if (command != shorter && command_begins(command, shorter->name) &&
+		    !strcmp(command->name + strlen(shorter->name) + 1, word))
+			return command;
 	return NULL;
 }
 

@@ -16,6 +16,8 @@ const struct command *command_next(const struct command *command);
 #define commands_for_each(command) \
 	for (const struct command *command = NULL; (command = command_next(command));)
 
+/* The command whose name is that one's and then the word, like "block list"; or null. */
+const struct command *command_extend(const struct command *shorter, const char *word);
 /* Whether the command's name is `start`, or begins with that word. */
 bool command_begins(const struct command *command, const char *start);
 /* With null, those that every command takes. The caller frees `items`. */

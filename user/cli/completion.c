@@ -41,7 +41,7 @@ static void line_take(struct line *line, const char *word, struct invocation *ca
 		array_for_each(flag, &line->flags)
 			if (flag->value && !strcmp(flag->name, word + 2))
 				line->open = flag;
-	} else if (line->command) {
+	} else if (line->command && (line->service || !command_extend(line->command, word))) {
 		line->service = line->service ?: word;
 	} else {
 		snprintf(line->name + length, sizeof(line->name) - length, "%s%s",
@@ -97,7 +97,7 @@ static void offer_commands(const struct line *line)
 	size_t length = strlen(line->name);
 
 	commands_for_each(command) {
-		const char *rest = command_begins(command, line->name)
+		const char *rest = command != line->command && command_begins(command, line->name)
 					   ? command->name + length + !!length
 					   : "";
 
@@ -119,7 +119,7 @@ void completion_print(char **words, struct invocation *call)
 	} else if (*line.typed == '-') {
 		array_for_each(flag, &line.flags)
 			offer(&line, "--", flag->name, strlen(flag->name));
-	} else if (!line.command) {
+	} else if (!line.command || (!line.service && command_extend(line.command, "list"))) {
 		offer_commands(&line);
 	} else if (strstr(line.command->operands, "SERVICE") ||
 		   strstr(line.command->operands, "NAME")) {

@@ -70,8 +70,9 @@ static void print_which(const json_t *answer)
 static enum exit_status which_run(struct invocation *call)
 {
 	const char **operand = call->operands.items;
-	json_t *query = json_pack("{ss ss ss}", "protocol", operand[0], "from", operand[1], "to",
-				  operand[2]);
+	json_t *query =
+		json_pack("{ss ss ss ss*}", "protocol", operand[0], "from", operand[1], "to",
+			  operand[2], "connection_id", flag_text(call, "connection-id"));
 
 	return client_show(call,
 			   client_call(call, (struct api_call){ "GET", "which", .query = query }),
@@ -152,11 +153,16 @@ static enum exit_status stats_run(struct invocation *call)
 			   print_stats);
 }
 
+static const struct flag which_flags[] = {
+	{ "connection-id", "HEX", .help = "for a QUIC packet with that destination id" },
+	{ 0 },
+};
+
 const struct command inspect_commands[] = {
 	{ "table", "SERVICE", "Show a service's table, as the kernel has it", 1, 1,
 	  .run = table_run },
 	{ "which", "tcp|udp SOURCE:PORT VIP:PORT", "Show where a flow goes, and why", 3, 3,
-	  .run = which_run },
+	  which_flags, .run = which_run },
 	{ "stats", "", "Show traffic by backend, and drops by reason", .run = stats_run },
 	{ 0 },
 };

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -158,4 +159,24 @@ char *field_list(const json_t *object, const char *key)
 		free(before);
 	}
 	return joined;
+}
+
+struct short_text field_age(const json_t *object, const char *key)
+{
+	long long seconds = time(NULL) - field_number(object, key);
+	struct short_text age = duration_text(seconds > 0 ? seconds * 1000 : 0);
+
+	age.text[strspn(age.text, "0123456789") + 1] = '\0';
+	return age;
+}
+
+struct short_text amount_text(double amount)
+{
+	const char *prefix = " kMGT";
+	struct short_text out;
+
+	for (; amount >= 999.5 && prefix[1]; prefix++)
+		amount /= 1000;
+	snprintf(out.text, sizeof(out.text), *prefix == ' ' ? "%.0f" : "%.1f%c", amount, *prefix);
+	return out;
 }

@@ -32,3 +32,7 @@ struct short_text field_backend(const json_t *backend);
 bool field_is_nat(const json_t *service);
 /* A member that is a list of words and numbers, joined by ", ". The caller frees it. */
 char *field_list(const json_t *object, const char *key);
+/* How long ago a member's time was, in its largest unit only. */
+struct short_text field_age(const json_t *object, const char *key);
+/* Like "1.5M". */
+struct short_text amount_text(double amount);

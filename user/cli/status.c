@@ -3,28 +3,30 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "cli/client.h"
 #include "cli/output.h"
 #include "dataplane/attach.h"
 #include "dataplane/tc/detour_pair.h"
 
-/* In its largest unit only. */
-static struct short_text age_text(long long since)
+static bool some_have(const json_t *list, const char *key)
 {
-	long long seconds = time(NULL) - since;
-	struct short_text age = duration_text(seconds > 0 ? seconds * 1000 : 0);
+	const json_t *item;
+	size_t i;
 
-	age.text[strspn(age.text, "0123456789") + 1] = '\0';
-	return age;
+	json_array_foreach(list, i, item)
+		if (json_object_get(item, key))
+			return true;
+	return false;
 }
 
 void print_backends(const json_t *backends, const char *indent, bool with_service)
 {
 	const bool with_peers = json_object_get(json_array_get(backends, 0), "peer_flows");
-	char *columns = mem_format("%sBACKEND STATE >SINCE >WEIGHT >SHARE >FLOWS %sREASON",
-				   with_service ? "SERVICE " : "", with_peers ? ">AT-PEERS " : "");
+	const bool with_clients = some_have(backends, "persistent_clients");
+	char *columns = mem_format("%sBACKEND STATE >SINCE >WEIGHT >SHARE >FLOWS %s%sREASON",
+				   with_service ? "SERVICE " : "", with_peers ? ">AT-PEERS " : "",
+				   with_clients ? ">CLIENTS " : "");
 	struct grid grid = grid_begin(indent, columns);
 	const json_t *backend;
 	size_t i;
@@ -34,7 +36,7 @@ void print_backends(const json_t *backends, const char *indent, bool with_servic
 			grid_cell(&grid, "%s", field_text(backend, "service"));
 		grid_cell(&grid, "%s", field_backend(backend).text);
 		grid_cell(&grid, "%s", field_text(backend, "state"));
-		grid_cell(&grid, "%s", age_text(field_number(backend, "since")).text);
+		grid_cell(&grid, "%s", field_age(backend, "since").text);
 		grid_cell(&grid, "%s%lld",
 			  json_is_true(json_object_get(backend, "backup")) ? "backup " : "",
 			  field_number(backend, "weight"));
@@ -43,6 +45,8 @@ void print_backends(const json_t *backends, const char *indent, bool with_servic
 		grid_cell(&grid, "%lld", field_number(backend, "flows"));
 		if (with_peers)
 			grid_cell(&grid, "%lld", field_number(backend, "peer_flows"));
+		if (with_clients)
+			grid_cell(&grid, "%lld", field_number(backend, "persistent_clients"));
 		grid_cell(&grid, "%s", field_text(backend, "reason"));
 	}
 	grid_finish(&grid);
@@ -71,6 +75,69 @@ static void print_interfaces(const json_t *status)
 	grid_finish(&grid);
 }
 
+/* Counts one more part of a line, and gives what goes before it. */
+static const char *part_begin(int *parts, const char *heading)
+{
+	return (*parts)++ ? "; " : heading;
+}
+
+/* Each of the two is a list, or its length, or an object that has that. */
+static void print_access(const json_t *object, int *parts, const char *heading)
+{
+	static const char *const keys[] = { "allow", "deny" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
+		const json_t *list = json_object_get(object, keys[i]);
+		const long long count = json_integer_value(list) + field_number(list, "count") +
+					(long long)json_array_size(list);
+
+		if (count)
+			printf("%s%s has %lld prefix%s", part_begin(parts, heading), keys[i], count,
+			       count == 1 ? "" : "es");
+	}
+}
+
+static void print_policies(const json_t *service)
+{
+	static const char *const settings[][2] = { { "balance", "hash" },
+						   { "persist", "off" },
+						   { "rate_limit", "off" } };
+	int parts = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
+		if (strcmp(field_text(service, settings[i][0]), settings[i][1]) != 0)
+			printf("%s%s %s", part_begin(&parts, "  "), settings[i][0],
+			       field_text(service, settings[i][0]));
+	if (json_is_true(json_object_get(service, "quic")))
+		printf("%squic", part_begin(&parts, "  "));
+	print_access(service, &parts, "  ");
+	if (parts)
+		putchar('\n');
+}
+
+static void print_clients(const json_t *clients)
+{
+	static const char *const tables[][2] = { { "persistent", "persistent" },
+						 { "quic_ids", "QUIC ids" } };
+	const char *heading = "clients: ";
+	int parts = 0;
+
+	if (field_number(clients, "blocks"))
+		printf("%s%lld blocked (see \"halbach block list\")", part_begin(&parts, heading),
+		       field_number(clients, "blocks"));
+	print_access(clients, &parts, heading);
+	for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
+		const json_t *table = json_object_get(clients, tables[i][0]);
+
+		if (json_is_object(table))
+			printf("%s%lld %s, rated for %lld", part_begin(&parts, heading),
+			       field_number(table, "count"), tables[i][1],
+			       field_number(table, "capacity"));
+	}
+	if (parts)
+		putchar('\n');
+}
+
 static void print_service(const json_t *service)
 {
 	const json_t *backends = json_object_get(service, "backends");
@@ -88,6 +155,7 @@ static void print_service(const json_t *service)
 									: "",
 	       field_text(json_object_get(service, "check"), "type"),
 	       field_text(service, "fingerprint"));
+	print_policies(service);
 	if (json_array_size(backends))
 		print_backends(backends, "  ", false);
 	else
@@ -203,7 +271,7 @@ static void print_sync(const json_t *sync)
 
 		grid_cell(&grid, "%s", field_text(peer, "address"));
 		grid_cell(&grid, "%s", field_text(peer, "state"));
-		grid_cell(&grid, "%s", age_text(field_number(peer, "since")).text);
+		grid_cell(&grid, "%s", field_age(peer, "since").text);
 		grid_cell(&grid, "%s",
 			  duration_text(lag_ms < 1000 ? lag_ms : lag_ms / 1000 * 1000).text);
 		if (*differing)
@@ -233,6 +301,7 @@ static void print_status(const json_t *status)
 		       ? "; flows are still moving over from the table before"
 		       : "");
 	print_nat(status);
+	print_clients(json_object_get(status, "clients"));
 	print_sync(json_object_get(status, "sync"));
 	if (*field_text(status, "failover"))
 		printf("no sync: %s\n", field_text(status, "failover"));

@@ -24,6 +24,7 @@
 struct wait_progress {
 	long long flows;
 	long long peer_flows; /* of those */
+	long long clients; /* that persist */
 	bool fetching;
 	bool ending_at_peers;
 	long long packets;
@@ -67,6 +68,7 @@ static struct wait_progress progress_of(const json_t *backends, enum awaited awa
 		progress.flows +=
 			field_number(backend, "flows") + field_number(backend, "peer_flows");
 		progress.peer_flows += field_number(backend, "peer_flows");
+		progress.clients += field_number(backend, "persistent_clients");
 		progress.ending_at_peers |=
 			json_is_true(json_object_get(backend, "ending_at_peers"));
 		progress.fetching |= json_is_true(json_object_get(backend, "fetching"));
@@ -88,6 +90,10 @@ static struct wait_progress progress_of(const json_t *backends, enum awaited awa
 			     progress.flows == 1 ? "" : "s");
 	else if (awaited == AWAIT_DRAINED && progress.fetching)
 		error_format(&progress.text, "the peers' flows are still being fetched");
+	else if (awaited == AWAIT_DRAINED && progress.unseen_ms && progress.clients)
+		error_format(&progress.text,
+			     "%lld persistent client%s may open more flows, until drain_timeout",
+			     progress.clients, progress.clients == 1 ? "" : "s");
 	else if (awaited == AWAIT_DRAINED && progress.unseen_ms)
 		error_format(&progress.text, "no flow is tracked, but under second chance some may "
 					     "come by a hop; they have until drain_timeout");

@@ -4,7 +4,9 @@
 
 #include <net/if.h>
 
+#include "config/access.h"
 #include "config/check.h"
+#include "config/policy_values.h"
 #include "config/value.h"
 #include "path.h"
 #include "table/table.h"
@@ -14,6 +16,8 @@
 #define COMBINATIONS_MAX 65536
 #define SERVICE_BACKENDS_MAX 4096
 #define BACKENDS_MAX 32000
+#define LIST_PREFIXES_MAX 1000000
+#define PREFIXES_MAX 2000000
 #define INTERFACES_MAX 64
 #define SYNC_MEMBERS_MAX 32
 #define SERVICE_NAME_SIZE 64
@@ -33,6 +37,11 @@ enum tracking {
 enum hash_input {
 	HASH_TUPLE,
 	HASH_SOURCE,
+};
+
+enum balancing {
+	BALANCE_HASH,
+	BALANCE_LEAST_CONNECTIONS,
 };
 
 enum on_down {
@@ -65,6 +74,7 @@ struct backend_config {
 	uint32_t weight;
 	uint32_t draining;
 	uint32_t backup;
+	struct server_id server_id;
 };
 
 struct service {
@@ -79,6 +89,12 @@ struct service {
 	struct table_method method;
 	uint32_t table_size;
 	uint32_t hash; /* enum hash_input */
+	uint32_t balance; /* enum balancing */
+	uint32_t persist_ms; /* 0 for none */
+	uint32_t persist_prefix[2]; /* IPv4's first */
+	uint32_t quic;
+	struct access access;
+	struct rate rate_limit;
 	uint32_t tracking; /* enum tracking */
 	uint32_t idle_ms[PROTOCOL_COUNT];
 	uint32_t second_chance;
@@ -101,6 +117,9 @@ struct config {
 	uint32_t xdp_mode; /* enum xdp_mode */
 	uint32_t xdp_shared;
 	uint32_t flows;
+	uint32_t persist_clients;
+	uint32_t quic_ids;
+	struct access access;
 	ARRAY(char) hash_key;
 	ARRAY(struct hb_addr) sources;
 	ARRAY(struct hb_addr) nat_sources;

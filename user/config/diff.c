@@ -10,10 +10,14 @@
 
 static char *setting_words(const struct setting *setting, const void *object)
 {
-	json_t *value = setting_value(setting, object);
-	char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(10));
-	char *to = text;
+	json_t *value;
+	char *text;
+	char *to;
 
+	if (setting_bulk(setting, object))
+		return mem_format("a list of %zu", setting_bulk(setting, object));
+	value = setting_value(setting, object);
+	to = text = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(10));
 	/* Only free text needs its quotes. */
 	for (const char *from = text; *from; from++)
 		if (*from != '"' || setting->type->shape == SHAPE_TEXT)

@@ -5,6 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "util/shared.h"
+
+#define SHOWN_ITEMS_MAX 64
+
 #define settings_for_each(setting, table) \
 	for (const struct setting *setting = (table); setting->key; setting++)
 
@@ -32,14 +36,19 @@ static void items_put(const struct setting *setting, void *object, struct items 
 	memcpy(setting_place(setting, object), &list, sizeof(list));
 }
 
+static size_t setting_size(const struct setting *setting)
+{
+	return setting->type->item_size ? sizeof(struct items)
+					: setting->type->single_size ?: sizeof(uint32_t);
+}
+
 static void setting_clear(const struct setting *setting, void *object)
 {
-	if (setting->type->item_size) {
+	if (setting->type->seal)
+		shared_release(items_get(setting, object).items);
+	else if (setting->type->item_size)
 		free(items_get(setting, object).items);
-		items_put(setting, object, (struct items){ 0 });
-	} else {
-		*(uint32_t *)setting_place(setting, object) = 0;
-	}
+	memset(setting_place(setting, object), 0, setting_size(setting));
 }
 
 /* Sets a single value, or adds to a set or a list. */
@@ -135,18 +144,13 @@ static bool setting_takes_several(const struct setting *setting)
 	return setting->type->shape == SHAPE_SET || setting->type->shape == SHAPE_LIST;
 }
 
-static int setting_read(const struct setting *setting, void *object, const json_t *value,
+static int setting_fill(const struct setting *setting, void *object, const json_t *value,
 			struct config_error *error)
 {
 	bool several = setting_takes_several(setting);
 	const json_t *item;
 	size_t i;
 
-	if (json_is_null(value)) {
-		setting_reset(setting, object);
-		return 0;
-	}
-	setting_clear(setting, object);
 	if (!several || !json_is_array(value))
 		return setting_add(setting, object, value, several, error);
 	if (json_array_size(value) < setting->min)
@@ -155,6 +159,26 @@ static int setting_read(const struct setting *setting, void *object, const json_
 		if (setting_add(setting, object, item, !setting->type->may_hold_commas, error))
 			return -1;
 	return 0;
+}
+
+static int setting_read(const struct setting *setting, void *object, const json_t *value,
+			struct config_error *error)
+{
+	struct items list;
+	int result;
+
+	if (json_is_null(value)) {
+		setting_reset(setting, object);
+		return 0;
+	}
+	setting_clear(setting, object);
+	result = setting_fill(setting, object, value, error);
+	if (setting->type->seal) {
+		list = items_get(setting, object);
+		list.items = setting->type->seal(list.items, &list.count);
+		items_put(setting, object, list);
+	}
+	return result;
 }
 
 /* The rest of the setting's key, if it is inside `group`. Every setting is inside "". */
@@ -303,11 +327,12 @@ bool setting_equal(const struct setting *setting, const void *left, const void *
 
 	if (!setting->type->item_size)
 		return !memcmp(setting_place(setting, left), setting_place(setting, right),
-			       sizeof(uint32_t));
+			       setting_size(setting));
 	a = items_get(setting, left);
 	b = items_get(setting, right);
 	return a.count == b.count &&
-	       (!a.count || !memcmp(a.items, b.items, a.count * setting->type->item_size));
+	       (!a.count || a.items == b.items ||
+		!memcmp(a.items, b.items, a.count * setting->type->item_size));
 }
 
 void settings_init(const struct setting *table, void *object)
@@ -322,7 +347,9 @@ void settings_unshare(const struct setting *table, void *object)
 		struct items list =
 			setting->type->item_size ? items_get(setting, object) : (struct items){ 0 };
 
-		if (list.items) {
+		if (setting->type->seal) {
+			shared_add_reference(list.items);
+		} else if (list.items) {
 			list.items = mem_copy(list.items, list.count, setting->type->item_size);
 			items_put(setting, object, list);
 		}
@@ -333,6 +360,13 @@ void settings_free(const struct setting *table, void *object)
 {
 	settings_for_each(setting, table)
 		setting_clear(setting, object);
+}
+
+size_t setting_bulk(const struct setting *setting, const void *object)
+{
+	const size_t count = setting->type->seal ? items_get(setting, object).count : 0;
+
+	return count > SHOWN_ITEMS_MAX ? count : 0;
 }
 
 struct short_text setting_placeholder(const struct setting *setting)

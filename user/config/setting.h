@@ -11,7 +11,7 @@
 struct setting;
 
 enum value_shape {
-	SHAPE_SINGLE, /* a uint32_t */
+	SHAPE_SINGLE, /* a uint32_t, unless its type has another size */
 	SHAPE_SET, /* a uint32_t with a bit for each choice */
 	SHAPE_LIST, /* an ARRAY of items */
 	SHAPE_TEXT, /* an ARRAY of char, with its NUL; empty if there is no text */
@@ -27,6 +27,9 @@ struct value_type {
 	json_t *(*format)(const struct setting *setting, const void *item);
 	const char *nesting_hint; /* follows the complaint about a list or mapping in its place */
 	bool may_hold_commas; /* so an item of a list is not split at them */
+	size_t single_size;
+	/* If a list has this, it makes the items a shared object, which copies have in common. */
+	void *(*seal)(void *items, size_t *count);
 };
 
 struct setting {
@@ -66,5 +69,7 @@ void setting_reset(const struct setting *setting, void *object);
 bool setting_equal(const struct setting *setting, const void *left, const void *right);
 /* Null, the JSON value, for a text that is not set. */
 json_t *setting_value(const struct setting *setting, const void *object);
+/* Whether it is a list that is too long to show among other things; then gives its length. */
+size_t setting_bulk(const struct setting *setting, const void *object);
 /* "TIME", or "gue|ipip|l2". */
 struct short_text setting_placeholder(const struct setting *setting);

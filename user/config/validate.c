@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "config/nat_rules.h"
+#include "config/policy_rules.h"
 #include "config/service_check.h"
 #include "config/single_primary.h"
 #include "path.h"
@@ -81,7 +82,9 @@ static int validate_globals(struct validation *check)
 	    config->sources.items[0].family == config->sources.items[1].family)
 		return refuse(check, NULL, "source",
 			      "source: give at most one address of each family");
-	return validate_sync(check) ?: nat_validate_sources(config, check->error);
+	if (validate_sync(check) || nat_validate_sources(config, check->error))
+		return -1;
+	return policy_validate_prefixes(config, check->error);
 }
 
 int config_validate_ring(const struct table_method *method, uint64_t weight, struct error *err)
@@ -154,7 +157,8 @@ static int validate_service(struct validation *check, const struct service *serv
 	if (!service->vips.count || !service->ports.count)
 		return refuse(check, service, "", "\"%s\" is required",
 			      service->vips.count ? "ports" : "vips");
-	if (validate_size(check, service) || nat_validate_service(service, check->error))
+	if (validate_size(check, service) || nat_validate_service(service, check->error) ||
+	    policy_validate_service(service, check->error))
 		return -1;
 	if (service->single_primary && single_primary_objection(service))
 		return refuse(check, service, "single_primary", "single_primary: %s",

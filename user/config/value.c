@@ -73,6 +73,11 @@ static const char *truth_spelling(const char *text)
 	return !strcasecmp(text, "no") || !strcasecmp(text, "off") ? "false" : text;
 }
 
+bool value_is_off(const char *text)
+{
+	return !strcasecmp(truth_spelling(text), "false");
+}
+
 static int choice_read(const struct setting *setting, const char *text, void *item,
 		       struct error *err)
 {
@@ -120,7 +125,8 @@ static json_t *address_show(UNUSED const struct setting *setting, const void *it
 	return json_string(addr_text(item).text);
 }
 
-static int number_read_part(const char *start, const char *end, uint32_t *port, struct error *err)
+int value_parse_part(const char *start, const char *end, uint32_t max, uint32_t *number,
+		     struct error *err)
 {
 	char *part;
 	int result;
@@ -129,7 +135,7 @@ static int number_read_part(const char *start, const char *end, uint32_t *port, 
 	while (end > start && end[-1] == ' ')
 		end--;
 	part = mem_format("%.*s", (int)(end - start), start);
-	result = number_parse(part, 1, UINT16_MAX, port, err);
+	result = number_parse(part, 1, max, number, err);
 	free(part);
 	return result;
 }
@@ -140,8 +146,8 @@ static int range_parse(const char *text, struct port_range *range, struct error 
 	uint32_t first;
 	uint32_t last;
 
-	if (number_read_part(text, dash, &first, err) ||
-	    number_read_part(*dash ? dash + 1 : text, strchr(text, '\0'), &last, err))
+	if (value_parse_part(text, dash, UINT16_MAX, &first, err) ||
+	    value_parse_part(*dash ? dash + 1 : text, strchr(text, '\0'), UINT16_MAX, &last, err))
 		return -1;
 	*range = (struct port_range){ first, last };
 	return 0;
@@ -211,7 +217,7 @@ static int quorum_read(const struct setting *setting, const char *text, void *it
 
 	if (!percent)
 		return number_read(setting, text, item, err);
-	if (percent[1] || number_read_part(text, percent, quorum, err) || *quorum > 100)
+	if (percent[1] || value_parse_part(text, percent, 100, quorum, err))
 		return error_set(err, "\"%.64s\" is not a whole percentage from 1%% to 100%%",
 				 text);
 	*quorum |= QUORUM_PERCENT;
@@ -236,7 +242,7 @@ static int load_read(UNUSED const struct setting *setting, const char *text, voi
 
 	free(plain);
 	*(uint32_t *)item = 0;
-	if (!strcasecmp(truth_spelling(text), "false"))
+	if (value_is_off(text))
 		return 0;
 	if (!decimal || load < 1 || load > LOAD_MAX)
 		return error_set(err, "\"%.64s\" is not a number from 1 to %d, like 1.05, or off",

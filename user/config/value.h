@@ -8,6 +8,12 @@
 /* Marks a quorum as a percentage rather than a count. */
 #define QUORUM_PERCENT 0x80000000U
 
+/* In any of YAML's spellings. */
+bool value_is_off(const char *text);
+/* A number from 1 to `max`, in a part of a text. It may have spaces around it. */
+int value_parse_part(const char *start, const char *end, uint32_t max, uint32_t *number,
+		     struct error *err);
+
 extern const struct value_type value_number;
 extern const struct value_type value_prime;
 extern const struct value_type value_duration;

@@ -8,8 +8,7 @@
 
 /* These count what aliases expand to, which stops alias bombs. Cycles cannot be written. */
 #define DEPTH_MAX 16
-#define NODES_MAX 1000000
-#define BYTES_MAX (4LL * INPUT_MAX)
+#define BYTES_MAX (2LL * INPUT_MAX)
 
 struct origin {
 	json_t *node; /* holds a reference, so that no other node can get its address */
@@ -205,10 +204,10 @@ static int parse_node(struct parse *parse, int depth, const yaml_mark_t *key_at,
 		return -1;
 	*array_push(&parse->document->origins) =
 		(struct origin){ *node, at, key_at ? *key_at : at };
-	if (parse->nodes > NODES_MAX)
+	if (parse->nodes > DOCUMENT_VALUES_MAX)
 		return parse_fail(parse, at,
 				  "more than the limit of %d values, with aliases expanded",
-				  NODES_MAX);
+				  DOCUMENT_VALUES_MAX);
 	snprintf(name, sizeof(name), "%s", anchor ? (const char *)anchor : "");
 	if ((type == YAML_SEQUENCE_START_EVENT && parse_sequence(parse, depth, *node)) ||
 	    (type == YAML_MAPPING_START_EVENT && parse_mapping(parse, depth, *node)))

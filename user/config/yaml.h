@@ -10,6 +10,8 @@
 
 struct origin;
 
+#define DOCUMENT_VALUES_MAX 3000000
+
 struct document {
 	const char *name; /* for messages; not owned */
 	json_t *root; /* null if the file holds nothing */

@@ -69,8 +69,8 @@ bool flow_sweep_finish(struct flow_sweep *sweep, int64_t began_ms,
 }
 
 /*
- * A removal begins when its handover is over. It ends at its deadline, or as soon as no flow is
- * left; but under second chance the flows that come by a hop are not counted.
+ * A removal begins when its handover is over. It ends at its deadline, or as soon as no flow or
+ * client is left; but under second chance the flows that come by a hop are not counted.
  */
 static bool removal_is_due(const struct applied_backend *backend, const struct flow_counts *counts,
 			   bool complete)
@@ -80,8 +80,8 @@ static bool removal_is_due(const struct applied_backend *backend, const struct f
 	if (backend->state->handover)
 		return backend->planned->handover == HANDOVER_OVER;
 	return backend->state->remove_at <= clock_steady_ms() ||
-	       (complete &&
-		!(backend->service->second_chance || counts->open[id] || counts->closed[id]));
+	       (complete && !(backend->service->second_chance || counts->open[id] ||
+			      counts->closed[id] || counts->persistent[id]));
 }
 
 json_t *flow_sweep_due_removals(const struct flow_sweep *sweep,

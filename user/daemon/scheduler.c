@@ -365,10 +365,22 @@ static void on_network_change(int fd, UNUSED short what, void *context)
 	scheduler_note_network(scheduler);
 }
 
-/* From the guard of the VIPs, or from sync. */
+/* From the guard of the VIPs. */
 static void on_verdict(int fd, short what, void *context)
 {
 	eventfd_read(fd, &(eventfd_t){ 0 });
+	on_pass_timer(fd, what, context);
+}
+
+static void on_sync_news(int fd, short what, void *context)
+{
+	struct scheduler *scheduler = context;
+	struct change merge = { .edit = edit_merge_blocks, .uid = NO_UID };
+
+	eventfd_read(fd, &(eventfd_t){ 0 });
+	merge.request = sync_driver_take_blocks(scheduler->parts.sync);
+	if (merge.request)
+		change_queue_append(scheduler->parts.changes, &merge);
 	on_pass_timer(fd, what, context);
 }
 
@@ -433,7 +445,7 @@ void scheduler_start(struct scheduler *scheduler)
 	scheduler_dispatch(scheduler);
 	loop_add_reader(&scheduler->events, vip_guard_fd(scheduler->parts.reconciler->vip_guard),
 			on_verdict);
-	loop_add_reader(&scheduler->events, scheduler->parts.sync->changed, on_verdict);
+	loop_add_reader(&scheduler->events, scheduler->parts.sync->changed, on_sync_news);
 }
 
 void scheduler_submit(struct scheduler *scheduler, const struct change *change)

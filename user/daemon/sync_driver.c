@@ -4,6 +4,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "state/serialize.h"
+
 int sync_driver_open(struct sync_driver *driver, struct error *err)
 {
 	*driver = (struct sync_driver){ .changed = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) };
@@ -41,4 +43,14 @@ void sync_driver_tell_counts(const struct sync_driver *driver, const struct flow
 const struct sync_status *sync_driver_status(const struct sync_driver *driver)
 {
 	return driver->exchange ? exchange_status(driver->exchange) : NULL;
+}
+
+json_t *sync_driver_take_blocks(const struct sync_driver *driver)
+{
+	struct block_array heard = driver->exchange ? exchange_take_blocks(driver->exchange)
+						    : (struct block_array){ 0 };
+	json_t *request = heard.count ? serialize_write_blocks(&heard) : NULL;
+
+	free(heard.items);
+	return request;
 }

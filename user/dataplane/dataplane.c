@@ -15,6 +15,9 @@
 #include "dataplane/nat/sessions.h"
 #include "dataplane/nat/sources.h"
 #include "dataplane/own_mac_table.h"
+#include "dataplane/policies/affinities.h"
+#include "dataplane/policies/loads.h"
+#include "dataplane/policies/server_ids.h"
 #include "dataplane/service_map_build.h"
 #include "dataplane/sizing.h"
 #include "dataplane/sync/flow_notes.h"
@@ -110,6 +113,7 @@ static void service_map_release(struct service_map *map)
 void dataplane_abandon(struct dataplane *dataplane)
 {
 	staging_clear(&dataplane->staging);
+	staged_filters_clear(&dataplane->filters);
 	service_map_release(&dataplane->next_service_map);
 	program_close(dataplane->spare);
 	dataplane->spare = NULL;
@@ -134,9 +138,21 @@ static const struct program *dataplane_target(const struct dataplane *dataplane)
 
 int dataplane_sweep(struct dataplane *dataplane, struct flow_counts *counts, struct error *err)
 {
+	struct load_marks *marks = loads_mark(dataplane_target(dataplane));
 	/* Not by the spare, which would take entries away from the program that is attached. */
-	return flows_sweep(dataplane->program ?: dataplane->spare, &dataplane->writing, counts,
-			   err);
+	const int result = flows_sweep(dataplane->program ?: dataplane->spare, &dataplane->writing,
+				       counts, err);
+
+	loads_correct(dataplane_target(dataplane), marks, result ? NULL : counts);
+	return result;
+}
+
+/* Until a sweep, every backend would seem to have no connections. */
+static bool dataplane_begins_counting(const struct dataplane *dataplane)
+{
+	return dataplane->program && dataplane->spare &&
+	       !dataplane->program->policy_tables[HB_TABLE_LOADS] &&
+	       dataplane->spare->policy_tables[HB_TABLE_LOADS];
 }
 
 /* Some ids take one sweep to be let go, and another to be freed. */
@@ -149,7 +165,8 @@ static int dataplane_assign_backends(struct dataplane *dataplane,
 	struct flow_counts *counts;
 	int result;
 
-	if (fits && !backends_resume_tracking(program, plan))
+	if (fits && !backends_resume_tracking(program, plan) &&
+	    !dataplane_begins_counting(dataplane))
 		return 0;
 	counts = mem_alloc(1, sizeof(*counts));
 	result = dataplane_sweep(dataplane, counts, err);
@@ -233,8 +250,11 @@ static int dataplane_stage_service_map(struct dataplane *dataplane, const struct
 int dataplane_begin(struct dataplane *dataplane, struct plan *plan, struct error *err)
 {
 	if (sizing_fit_program(&dataplane->spare, dataplane->program, plan, err) ||
-	    dataplane_assign(dataplane, plan, err))
+	    dataplane_assign(dataplane, plan, err) ||
+	    filters_stage(dataplane_target(dataplane), plan, &dataplane->filters, err))
 		return -1;
+	if (dataplane->spare && dataplane->program)
+		affinities_move(dataplane->spare, dataplane->program);
 	return dataplane_stage_service_map(dataplane, plan, err);
 }
 
@@ -271,6 +291,11 @@ static int dataplane_commit_service_map(struct dataplane *dataplane, const struc
 	return 0;
 }
 
+int dataplane_commit_filters(struct dataplane *dataplane, struct error *err)
+{
+	return filters_install(dataplane_target(dataplane), &dataplane->filters, err);
+}
+
 int dataplane_commit_backends(struct dataplane *dataplane, struct plan *plan, struct error *err)
 {
 	if (!dataplane->program)
@@ -281,7 +306,9 @@ int dataplane_commit_backends(struct dataplane *dataplane, struct plan *plan, st
 		     plan->own_macs.count);
 	dataplane->unsettled |= backends_publish(dataplane->program, plan);
 	nat_publish(dataplane_target(dataplane), plan);
-	return heirs_publish(dataplane->program, plan, err);
+	affinities_bequeath(dataplane_target(dataplane), plan);
+	return heirs_publish(dataplane->program, plan, err)
+		       ?: server_ids_publish(dataplane->program, plan, err);
 }
 
 int dataplane_commit_tables(struct dataplane *dataplane, struct staging *staging, struct error *err)
@@ -369,6 +396,7 @@ void dataplane_pass_on_flows(struct dataplane *dataplane)
 
 	if (!before)
 		return;
+	affinities_move(program, before);
 	if (program->config.rekeying)
 		program_flush_logs(before, &ignored);
 	if (before->config.incarnation != program->config.incarnation)
@@ -379,7 +407,8 @@ void dataplane_pass_on_flows(struct dataplane *dataplane)
 
 int dataplane_remove_tables(struct dataplane *dataplane, const struct plan *plan, struct error *err)
 {
-	if (dataplane_stage_removals(dataplane, plan, err) ||
+	if (filters_remove_others(dataplane->program, plan, err) ||
+	    dataplane_stage_removals(dataplane, plan, err) ||
 	    staging_apply(dataplane->program, &dataplane->staging, err))
 		return -1;
 	array_for_each(swap, &dataplane->staging.removals)

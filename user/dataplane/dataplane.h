@@ -2,9 +2,9 @@
 /*
  * Publishes plans. Whatever can fail for want of memory happens before the commit:
  *
- *   begin, stage each table that changed, prepare the move; then commit the backends, the tables
- *   and the program, attach (attach.h), retire, pass on flows, and remove tables. Abandon in any
- * case.
+ *   begin, stage each table that changed, commit the filters, prepare the move; then commit the
+ *   backends, the tables and the program, attach (attach.h), retire, pass on flows, and remove
+ *   tables. Abandon in any case.
  *
  * One thread at a time may do that, or sweep. Beside it another may replace tables for a failover.
  * Whoever installs anything holds `writing`. Any thread may use inspect.h.
@@ -15,7 +15,7 @@
 #include <stdatomic.h>
 
 #include "dataplane/flow_table.h"
-#include "dataplane/tables.h"
+#include "dataplane/policies/filters.h"
 #include "util/succession.h"
 
 /* A service map, in memory and as a BPF map. */
@@ -38,6 +38,7 @@ struct dataplane {
 	bool has_service_cache; /* it is filled from that map */
 	struct service_map next_service_map;
 	struct staging staging;
+	struct staged_filters filters;
 	bool unsettled; /* packets may still be using a path or backend that has been replaced */
 	atomic_uint_fast64_t tables_swapped;
 	atomic_uint_fast64_t slow_path_losses; /* packets that the daemon could not send */
@@ -59,6 +60,8 @@ int dataplane_begin(struct dataplane *dataplane, struct plan *plan, struct error
 
 int dataplane_stage(struct dataplane *dataplane, const struct plan_service *service,
 		    const uint16_t *indexes, struct staging *staging, struct error *err);
+/* No failover touches them, so it needs no lock. */
+int dataplane_commit_filters(struct dataplane *dataplane, struct error *err);
 int dataplane_commit_backends(struct dataplane *dataplane, struct plan *plan, struct error *err);
 /* Installs as many of them as take one wait for RCU, and takes those out of `staging`. */
 int dataplane_commit_tables(struct dataplane *dataplane, struct staging *staging,
@@ -71,7 +74,7 @@ void dataplane_switch_program(struct dataplane *dataplane);
 int dataplane_retire(struct dataplane *dataplane, struct plan *plan, struct error *err);
 /* What a program that has been replaced knows of flows, and the new one does not. No lock. */
 void dataplane_pass_on_flows(struct dataplane *dataplane);
-/* Those of services that are gone. No failover touches them, so it needs no lock. */
+/* Those of services that are gone, and the filters that are. It needs no lock either. */
 int dataplane_remove_tables(struct dataplane *dataplane, const struct plan *plan,
 			    struct error *err);
 void dataplane_abandon(struct dataplane *dataplane);

@@ -9,6 +9,8 @@
 #include "dataplane/exceptions.h"
 #include "dataplane/ids/heirs.h"
 #include "dataplane/nat/session_sweep.h"
+#include "dataplane/policies/affinities.h"
+#include "dataplane/policies/rates.h"
 #include "dataplane/sync/flow_notes.h"
 
 /* The clock is read again this often, to stay well within HB_TICK_SLACK of the data plane's. */
@@ -63,6 +65,7 @@ static void entry_count(struct sweep *sweep, uint64_t entry, enum flow_owner own
 			    ? state != HB_FLOW_CLOSED
 			    : state != HB_FLOW_STRAY && entry_count_handshake(sweep, entry);
 
+	sweep->counts->connections[id] += hb_flow_phase(entry) == HB_PHASE_OPEN;
 	sweep->counts->foreign[id] += open && foreign;
 	sweep->counts->unshared += open && owner == OWNER_UNSHARED;
 	sweep->counts->ending[id] |= !foreign && hb_flow_phase(entry) == HB_PHASE_CLOSED &&
@@ -126,6 +129,7 @@ static int backends_free_retired(const struct program *program, struct error *er
 			result = error_set(err, "cannot reset a backend's counters: %m");
 		} else {
 			program->globals->exceptions.last_loss[id] = 0;
+			program->globals->terms[id] = (struct hb_terms){ 0 };
 			program->globals->backend_info[id].key.address.family = 0;
 		}
 	}
@@ -164,9 +168,10 @@ int flows_sweep(const struct program *program, struct fair_lock *writing,
 	}
 	/* A former id that this ends still has entries, so only the next sweep may free it. */
 	if (result || sessions_sweep(program, flow_counts, err) ||
-	    backends_free_retired(program, err))
+	    affinities_sweep(program, flow_counts, err) || backends_free_retired(program, err))
 		return -1;
 	heirs_settle(program, flow_counts);
+	rates_sweep(program);
 	if (flow_counts->own && program->globals->carried_at != sweep.now)
 		program->globals->carried_at = sweep.now;
 	return 0;

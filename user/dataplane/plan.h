@@ -4,6 +4,9 @@
 
 #include <linux/if_ether.h>
 
+#include "config/access.h"
+#include "config/blocks.h"
+#include "config/policy_values.h"
 #include "nat.h"
 #include "service_map.h"
 #include "table/hop_lists.h"
@@ -41,6 +44,8 @@ struct plan_backend {
 	struct plan_path path;
 	__u32 health; /* kept for the next daemon, like `since` */
 	__s64 since;
+	__s64 clients_until; /* when it loses its persistent clients, likewise steady; or 0 */
+	struct server_id server_id;
 	__u32 id; /* set by dataplane_begin() */
 	__u32 slots; /* set when the table is built */
 	struct hb_path live_path; /* set by dataplane_commit() */
@@ -51,6 +56,11 @@ struct plan_service {
 	struct hb_service head; /* its fingerprint is set when the table is built */
 	struct table_method method;
 	__u32 idle_ms[2];
+	__u32 persist_ms;
+	__u32 persist_prefix[2];
+	struct rate rate_limit;
+	struct access access; /* its lists belong to the model, like the plan's */
+	bool is_shared; /* by sync */
 	bool shortage;
 	bool handover_stalled; /* outgoing backends serve, to avert a shortage */
 	__u32 passing; /* backends that pass their check, drained or not */
@@ -96,6 +106,10 @@ enum plan_sync {
 
 struct plan {
 	__u32 flows;
+	__u32 persist_clients;
+	__u32 quic_ids;
+	struct access access;
+	const struct blocks *blocks; /* it may be null */
 	enum plan_sync sync;
 	struct hb_key flow_secret; /* if that is on */
 	struct plan_nat nat;

@@ -59,7 +59,9 @@ static int program_map_memory(struct program *program, struct error *err)
 	if (session_table_map(&program->sessions, &program->config.nat,
 			      &program->maps[MAP_SESSIONS], err) ||
 	    session_table_map(&program->old_sessions, &program->config.old_nat,
-			      &program->maps[MAP_OLD_SESSIONS], err))
+			      &program->maps[MAP_OLD_SESSIONS], err) ||
+	    policy_tables_map(program->policy_tables, program->config.policy_sizes,
+			      &program->maps[MAP_CLIENTS], err))
 		return -1;
 	return flow_table_map(&program->flows, program->maps[MAP_FLOWS], program->config.buckets,
 			      err)
@@ -95,6 +97,7 @@ void program_close(struct program *program)
 	unmap(program->changes, CHANGES_SIZE);
 	session_table_unmap(&program->sessions);
 	session_table_unmap(&program->old_sessions);
+	policy_tables_unmap(program->policy_tables, program->config.policy_sizes);
 	for (int map = 0; map < MAP_COUNT; map++)
 		if (program->maps[map] >= 0)
 			close(program->maps[map]);
@@ -207,8 +210,7 @@ static int program_create_flows(struct program *program, struct error *err)
 struct program_sizes program_sizes(const struct program *program)
 {
 	const struct hb_config *config = &program->config;
-
-	return (struct program_sizes){
+	struct program_sizes sizes = {
 		config->buckets,
 		config->service_map_mask / sizeof(struct hb_service_map_slot) + 1,
 		config->incarnation,
@@ -219,6 +221,9 @@ struct program_sizes program_sizes(const struct program *program)
 		config->old_nat.slots,
 		.adopt_old_sessions = false
 	};
+
+	memcpy(&sizes.policies, config->policy_sizes, sizeof(sizes.policies));
+	return sizes;
 }
 
 bool program_needs_rekeying(const struct program *program, const struct program_sizes *sizes)
@@ -237,7 +242,8 @@ bool program_has_sizes(const struct program *program, const struct program_sizes
 	       own.keep_former_secrets == sizes->keep_former_secrets &&
 	       own.keep_old_flows == sizes->keep_old_flows &&
 	       session_room_equal(own.sessions, sizes->sessions) &&
-	       own.keep_old_sessions == sizes->keep_old_sessions;
+	       own.keep_old_sessions == sizes->keep_old_sessions &&
+	       !memcmp(&own.policies, &sizes->policies, sizeof(own.policies));
 }
 
 /* Two maps that follow each other in the list. */
@@ -292,6 +298,23 @@ static int program_fit_nat(struct program *program, const struct program *previo
 			return -1;
 	}
 	return program_inherit_pair(program, MAP_SESSIONS, &previous->maps[MAP_SESSIONS], err);
+}
+
+/* The entries of a table that changes its size are copied by policies/affinities.h. */
+static int program_fit_policies(struct program *program, const struct program *previous,
+				const struct policy_sizes *sizes, struct error *err)
+{
+	memcpy(program->config.policy_sizes, sizes, sizeof(*sizes));
+	for (int table = 0; table < HB_POLICY_TABLES; table++) {
+		const enum program_map map = MAP_CLIENTS + table;
+
+		bpf_map__set_max_entries(object_map(program->object, map), sizes->of[table] ?: 1);
+		if (previous && previous->maps[map] >= 0 &&
+		    previous->config.policy_sizes[table] == sizes->of[table] &&
+		    program_inherit_map(program, map, previous->maps[map], err))
+			return -1;
+	}
+	return 0;
 }
 
 static int program_leave_flows(struct program *program, const struct program *previous,
@@ -440,7 +463,8 @@ static int program_load_object(struct program *program, const struct program *pr
 	if (previous ? program_inherit(program, previous, sizes, err)
 		     : program_create_flows(program, err))
 		return -1;
-	if (program_fit_nat(program, previous, sizes, err))
+	if (program_fit_nat(program, previous, sizes, err) ||
+	    program_fit_policies(program, previous, &sizes->policies, err))
 		return -1;
 	object->rodata_hb_root->config = program->config;
 	/* The multi-buffer program works at any MTU, so that can change while it is attached. */
@@ -502,6 +526,15 @@ int program_nat_now(const struct program *program, uint32_t *now, struct error *
 	if (program_ask(program->object->progs.halbach_clock, true, now))
 		return error_set(err, "cannot read the sessions' clock: %m");
 	return 0;
+}
+
+int program_fine_now(const struct program *program, uint64_t *now, struct error *err)
+{
+	uint32_t coarse;
+	int result = program_nat_now(program, &coarse, err);
+
+	*now = (uint64_t)coarse << (32 - HB_NAT_TIME_SHIFT);
+	return result;
 }
 
 int program_flush_logs(const struct program *program, struct error *err)

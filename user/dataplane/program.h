@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "dataplane/nat/session_table.h"
+#include "dataplane/policies/tables.h"
 #include "flow_log.h"
 #include "globals.h"
 #include "util/error.h"
@@ -27,12 +28,18 @@
 	X(SLOW_RATE, hb_slow_rate)       \
 	X(CAPTURE, hb_capture)           \
 	X(CAPTURED, hb_captured)         \
+	X(FILTERS, hb_filters)           \
+	X(SERVER_IDS, hb_server_ids)     \
 	X(SERVICE_MAP, hb_service_map)   \
 	X(SEQS, hb_seqs)                 \
 	X(NOTES, hb_notes)               \
 	X(CHANGES, hb_changes)           \
 	X(REPLIES, hb_replies)           \
 	X(DETOURS, hb_detours)           \
+	X(CLIENTS, hb_clients)           \
+	X(QUIC_IDS, hb_quic_ids)         \
+	X(RATES, hb_rates)               \
+	X(LOADS, hb_loads)               \
 	X(FLOWS, hb_flows)               \
 	X(OLD_FLOWS, hb_old_flows)       \
 	X(SESSIONS, hb_sessions)         \
@@ -65,6 +72,7 @@ struct program {
 	struct session_table sessions;
 	struct session_table old_sessions;
 	uint8_t *changes; /* only under sync */
+	void *policy_tables[HB_POLICY_TABLES]; /* null where it has none */
 };
 
 struct program_sizes {
@@ -76,8 +84,8 @@ struct program_sizes {
 	bool keep_old_flows; /* only if `buckets` stays as it is */
 	struct session_room sessions;
 	bool keep_old_sessions; /* likewise */
-	bool adopt_old_sessions; /* only if it changes: the caller will copy them to the new table
-				  */
+	bool adopt_old_sessions; /* only if it changes: the caller copies them over */
+	struct policy_sizes policies;
 };
 
 static inline bool flow_set_is_empty(const struct hb_flow_set *set)
@@ -121,5 +129,7 @@ int program_tc_fd(const struct program *program, const char *name);
 int program_now(const struct program *program, uint32_t *now, struct error *err);
 /* The NAT sessions' clock. */
 int program_nat_now(const struct program *program, uint32_t *now, struct error *err);
+/* The clock that the policies' times are cut from (policy/policy.h), to within 4 ms. */
+int program_fine_now(const struct program *program, uint64_t *now, struct error *err);
 /* Writes what every CPU's log holds into the flow table. Gives HB_FLUSH_* flags, or -1. */
 int program_flush_logs(const struct program *program, struct error *err);

@@ -7,6 +7,7 @@
 #include <sys/param.h>
 
 #include "config/validate.h"
+#include "dataplane/policies/terms.h"
 
 /* At most a quarter full, a cuckoo table nearly always builds at the first try. */
 #define SLOTS_PER_KEY 4
@@ -126,11 +127,12 @@ static uint32_t port_service(const struct plan *plan, const struct plan_port *po
 {
 	const struct plan_service *service = &plan->services.items[port->service];
 	bool udp = port->protocol == IPPROTO_UDP;
+	uint32_t listed = service->id | policies_listed(plan, service, udp);
 	uint32_t flags = service->head.flags;
 
 	if (flags & HB_SERVICE_NAT)
-		return service->id | HB_LISTED_NAT;
-	return service->id |
+		return listed | HB_LISTED_NAT;
+	return listed |
 	       (flags & (udp ? HB_SERVICE_TRACK_UDP : HB_SERVICE_TRACK_TCP) ? HB_LISTED_TRACKED
 									    : 0) |
 	       (flags & HB_SERVICE_HOPS && !udp ? HB_LISTED_HOPS : 0);

@@ -16,6 +16,7 @@ static struct program_sizes sizes_wanted(const struct program *now, const struct
 		.buckets = 2 * howmany((uint64_t)plan->flows * HB_ENTRIES_PER_FLOW, HB_SET_ENTRIES),
 		.sync = plan->sync == SYNC_AS_IT_IS ? present.sync : plan->sync == SYNC_ON,
 		.flow_secret = plan->sync == SYNC_ON ? plan->flow_secret : present.flow_secret,
+		.policies = policy_sizes_wanted(plan),
 	};
 
 	sizes.sessions = session_room_for(plan->nat.sessions, sizes.sync);
@@ -53,6 +54,14 @@ uint64_t sizing_flow_bytes(const struct program *now, const struct plan *plan)
 		return program_needs_rekeying(now, &sizes) ? notes : 0;
 	return sizes.buckets / 2 * (sizeof(struct hb_flow_set) + sizeof(struct hb_seq_set)) +
 	       sizes.sync * notes;
+}
+
+uint64_t sizing_policy_bytes(const struct program *now, const struct plan *plan,
+			     enum hb_policy_table table)
+{
+	const uint32_t size = policy_sizes_wanted(plan).of[table];
+
+	return now && now->config.policy_sizes[table] == size ? 0 : policy_table_bytes(table, size);
 }
 
 /*

@@ -16,3 +16,6 @@ uint64_t sizing_session_bytes(const struct program *now, const struct plan *plan
 /* Whether a table stays other than the plan's, until flows have left an earlier one. */
 bool sizing_defers_resize(const struct program *now, const struct plan *plan);
 bool sizing_defers_session_resize(const struct program *now, const struct plan *plan);
+/* What the plan would newly take for that table. */
+uint64_t sizing_policy_bytes(const struct program *now, const struct plan *plan,
+			     enum hb_policy_table table);

@@ -101,7 +101,8 @@ static int commit_open_detour(struct commit *commit)
 /* All that may take long, before `writing` is taken. */
 static int commit_approach(struct commit *commit)
 {
-	if (commit->detour_grows && commit_open_detour(commit))
+	if ((commit->detour_grows && commit_open_detour(commit)) ||
+	    dataplane_commit_filters(commit->dataplane, &commit->pass->err))
 		return -1;
 	for (int round = 0; round < CATCH_UP_ROUNDS; round++) {
 		int wait_ms = commit_prepare(commit);
@@ -287,7 +288,8 @@ int commit_run(struct pass *pass)
 		dataplane_pass_on_flows(dataplane);
 	if (!result && dataplane_remove_tables(dataplane, &pass->applied->plan, &err))
 		event_note("problem", NULL,
-			   "cannot remove the tables of services that are gone: %s", err.text);
+			   "cannot remove the tables and filters that are out of use: %s",
+			   err.text);
 	pass->failed_over |= commit.failover.revised.count > 0;
 	free(commit.failover.revised.items);
 	free(commit.lineage.items);

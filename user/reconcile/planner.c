@@ -20,7 +20,32 @@ static uint32_t service_flags(const struct service *service)
 	       (service->tracking == TRACKING_ON ? HB_SERVICE_TRACK_UDP : 0) |
 	       (service->hash == HASH_SOURCE ? HB_SERVICE_HASH_SOURCE : 0) |
 	       (service->on_shortage == ON_SHORTAGE_REJECT ? HB_SERVICE_REJECTS : 0) |
-	       (hb_forward_is_nat(service->forward) ? HB_SERVICE_NAT : 0);
+	       (hb_forward_is_nat(service->forward) ? HB_SERVICE_NAT : 0) |
+	       (service->persist_ms ? HB_SERVICE_PERSIST : 0) |
+	       (service->balance == BALANCE_LEAST_CONNECTIONS ? HB_SERVICE_LEAST : 0) |
+	       (service->quic ? HB_SERVICE_QUIC : 0) |
+	       (service->rate_limit.count ? HB_SERVICE_LIMITED : 0);
+}
+
+/* When a backend that takes no new flows loses its persistent clients, or 0 if it does not. */
+static int64_t backend_clients_until(const struct service *service,
+				     const struct backend_state *state)
+{
+	if (state->status == BACKEND_DRAINING)
+		return state->since + service->drain_timeout_ms;
+	return state->removing && !state->handover ? state->remove_at : 0;
+}
+
+/* A newcomer may have taken over the id of a backend that is on its way out. */
+static struct server_id backend_server_id(const struct service *service,
+					  const struct backend_state *state)
+{
+	bool holds = service->quic;
+
+	for (size_t i = 0; holds && state->removing && i < service->backends.count; i++)
+		holds = !server_ids_clash(&service->backends.items[i].server_id,
+					  &state->config.server_id);
+	return holds ? state->config.server_id : (struct server_id){ 0 };
 }
 
 static void plan_weigh_backends(struct plan_service *planned, const struct service *service,
@@ -46,6 +71,8 @@ static void plan_weigh_backends(struct plan_service *planned, const struct servi
 
 		backend->weight = shares->items[i].weight;
 		backend->keeps = keeps[shares->items[i].kept];
+		backend->clients_until =
+			backend->weight ? 0 : backend_clients_until(service, state);
 		backend->rank_weight = shares->items[i].rank_weight;
 		backend->standing = shares->items[i].standing;
 		backend->handover =
@@ -88,10 +115,16 @@ static void plan_add_service(struct plan *plan, const struct model *model,
 	memcpy(planned->idle_ms, service->idle_ms, sizeof(planned->idle_ms));
 	planned->head.size = service->table_size;
 	planned->method = service->method;
+	planned->persist_ms = service->persist_ms;
+	memcpy(planned->persist_prefix, service->persist_prefix, sizeof(planned->persist_prefix));
+	planned->rate_limit = service->rate_limit;
+	planned->access = service->access;
+	planned->is_shared = plan->sync != SYNC_OFF;
 	array_for_each(backend, &pool->backends) {
 		struct plan_backend *added = array_push(&planned->backends);
 
 		added->key = backend->key;
+		added->server_id = backend_server_id(service, backend);
 		added->path = backend_path_plan(plan, net, &model->running, service,
 						&backend->key.address);
 		if (!added->path.forward || !hb_forward_is_nat(service->forward))
@@ -205,7 +238,9 @@ void planner_make(struct plan *plan, const struct model *model, const struct net
 	struct table_key key;
 
 	table_key_derive(model->running.hash_key.items, &key);
-	*plan = (struct plan){ .flows = model->running.flows };
+	*plan = (struct plan){ model->running.flows, model->running.persist_clients,
+			       model->running.quic_ids, model->running.access,
+			       .blocks = model->blocks };
 	if (model->running.sync_peers.count)
 		plan->sync = net->sync.runs ? SYNC_ON : SYNC_AS_IT_IS;
 	if (net->sync.runs)

@@ -100,26 +100,38 @@ static int pass_check_memory(struct pass *pass)
 			: sizing_flow_bytes(program, plan);
 	/* A program that has been taken over has its tables. */
 	uint64_t tables = published || !program ? table_build_bytes(plan, published) : 0;
-	uint64_t sessions = sizing_session_bytes(program, plan);
-	uint64_t wanted = flows + tables + sessions;
-	const char *what = "the new tables";
-	const char *setting = "table_size, or change fewer services at once";
+	const struct {
+		uint64_t bytes;
+		const char *what;
+		const char *setting;
+	} parts[] = {
+		{ tables, "the new tables", "table_size, or change fewer services at once" },
+		{ sizing_session_bytes(program, plan), "nat.sessions: the sessions",
+		  "nat.sessions" },
+		{ flows, "flows: the flow table", "flows" },
+		{ sizing_policy_bytes(program, plan, HB_TABLE_CLIENTS),
+		  "persist_clients: their table", "persist_clients" },
+		{ sizing_policy_bytes(program, plan, HB_TABLE_QUIC_IDS), "quic_ids: their table",
+		  "quic_ids" },
+	};
+	uint64_t wanted = 0;
 	uint64_t available;
+	size_t most = 0;
 
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+		wanted += parts[i].bytes;
+		most = parts[i].bytes > parts[most].bytes ? i : most;
+	}
 	if (!pass->has_changes || wanted < SMALL_CHANGE_BYTES)
 		return 0;
 	wanted += published ? MIN(wanted / 4, SPARE_BYTES_MAX) : 0;
 	available = host_memory_available();
 	if (wanted <= available)
 		return 0;
-	if (MAX(flows, sessions) > tables) {
-		what = flows > sessions ? "flows: the flow table" : "nat.sessions: the sessions";
-		setting = flows > sessions ? "flows" : "nat.sessions";
-	}
 	return error_set(&pass->err,
 			 "%s would take %" PRIu64 " MiB, and the daemon may have only %" PRIu64
 			 " MiB more memory; lower %s",
-			 what, wanted >> 20, available >> 20, setting);
+			 parts[most].what, wanted >> 20, available >> 20, parts[most].setting);
 }
 
 static bool pass_changes_attachment(const struct pass *pass)

@@ -172,7 +172,7 @@ static void setup_add_ways(struct net_snapshot *net, const struct config *config
 }
 
 /* Lists count in any order. */
-static uint32_t service_digest(const struct service *service)
+static uint32_t service_digest(const struct service *service, const struct access *global)
 {
 	const uint32_t single[] = { service->protocols,
 				    service->forward,
@@ -182,9 +182,19 @@ static uint32_t service_digest(const struct service *service)
 				    service->tracking,
 				    service->idle_ms[PROTOCOL_TCP],
 				    service->idle_ms[PROTOCOL_UDP],
-				    service->on_down };
-	uint64_t sum = sync_digest(single, sizeof(single));
+				    service->on_down,
+				    service->persist_ms,
+				    service->persist_prefix[0],
+				    service->persist_prefix[1],
+				    service->rate_limit.count,
+				    service->rate_limit.period_ms };
+	uint64_t sum = sync_digest(single, sizeof(single)) + access_digest(&service->access) +
+		       hb_hash_finish(access_digest(global));
 
+	array_for_each(backend, &service->backends)
+		if (backend->server_id.length)
+			sum += sync_digest(&backend->server_id, sizeof(backend->server_id)) *
+			       sync_digest(&backend->key, sizeof(backend->key));
 	array_for_each(vip, &service->vips)
 		sum += sync_digest(vip, sizeof(*vip));
 	array_for_each(ports, &service->ports)
@@ -199,7 +209,9 @@ void sync_setup_complete(struct applied_state *applied)
 	if (!applied->net.sync.runs)
 		return;
 	setup_add_ways(&applied->net, &applied->model->running);
+	applied->net.sync.blocks = applied->model->blocks;
 	applied->net.sync.digests = digests = shared_new(sizeof(*digests), NULL);
 	array_for_each(service, &applied->services)
-		digests->of[service->planned->id] = service_digest(service->config);
+		digests->of[service->planned->id] =
+			service_digest(service->config, &applied->model->running.access);
 }

@@ -53,9 +53,10 @@ static void build_measure(const struct table_build *build, struct plan_service *
 	for (uint32_t slot = 0; slot < build->spec.size; slot++)
 		if (build->slots[slot] != TABLE_NO_BACKEND)
 			service->backends.items[build->slots[slot]].slots++;
-	/* Balancers that hash differently disagree even with the same table. */
-	service->head.fingerprint = table_fingerprint(&whole, build->slots) ^
-				    hb_hash_finish(service->head.flags & HB_SERVICE_HASH_SOURCE);
+	/* Balancers that hash or choose differently disagree even with the same table. */
+	service->head.fingerprint =
+		table_fingerprint(&whole, build->slots) ^
+		hb_hash_finish(service->head.flags & (HB_SERVICE_HASH_SOURCE | HB_SERVICE_CHOOSES));
 }
 
 static void measures_copy(struct plan_service *to, const struct plan_service *from)

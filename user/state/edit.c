@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "config/diff.h"
+#include "config/json.h"
 #include "config/lineage.h"
 #include "state/etag.h"
 #include "state/inherit.h"
@@ -45,6 +46,28 @@ static int edit_inherit(struct edit *edit, const struct config *before, json_t *
 	return 0;
 }
 
+/* A request may have its settings as text, since long lists take long to parse. */
+static int edit_call(edit_function function, struct edit *edit)
+{
+	const json_t *request = edit->request;
+	const json_t *text = json_object_get(request, "settings_text");
+	json_t *settings;
+	json_t *parsed;
+	int result;
+
+	if (!text)
+		return function(edit);
+	if (json_parse(json_string_value(text), json_string_length(text), DOCUMENT_VALUES_MAX,
+		       &settings, edit->err))
+		return -1;
+	edit->request = parsed = json_copy((json_t *)request);
+	json_object_set_new(parsed, "settings", settings);
+	result = function(edit);
+	edit->request = request;
+	json_decref(parsed);
+	return result;
+}
+
 struct model *edit_run(edit_function function, struct edit *edit, const struct model *before)
 {
 	json_t *inherited;
@@ -54,7 +77,7 @@ struct model *edit_run(edit_function function, struct edit *edit, const struct m
 		return NULL;
 	inherited = json_array();
 	edit->model = model_copy(before);
-	result = function(edit) ?: edit_inherit(edit, &before->running, inherited);
+	result = edit_call(function, edit) ?: edit_inherit(edit, &before->running, inherited);
 	if (result || model_settle(edit->model, edit->err) ||
 	    (json_array_size(inherited) &&
 	     model_check_inherited_drains(edit->model, before, edit->warnings, edit->err))) {

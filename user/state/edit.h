@@ -52,6 +52,12 @@ int edit_reload(struct edit *edit);
 int edit_resume(struct edit *edit);
 int edit_reset(struct edit *edit);
 
+/* {"prefixes", "for"}, and {"prefixes"} */
+int edit_block(struct edit *edit);
+int edit_unblock(struct edit *edit);
+/* What peers have told, as serialize_write_blocks() gives it. */
+int edit_merge_blocks(struct edit *edit);
+
 int edit_withdraw(struct edit *edit);
 int edit_announce(struct edit *edit);
 

@@ -7,7 +7,6 @@
 #include "config/json.h"
 #include "config/service_check.h"
 
-#define CONFIG_VALUES_MAX 1000000
 #define REMEDY "add ?allow_empty=true"
 
 /* What GET tells beside the settings. */
@@ -25,6 +24,7 @@ static const char *const backend_facts[] = { "service",
 					     "fetching",
 					     "silent_peers",
 					     "half_open",
+					     "persistent_clients",
 					     "flows_age_ms",
 					     "unseen_flows_ms",
 					     "packets",
@@ -149,8 +149,8 @@ int edit_put_config(struct edit *edit)
 	json_t *body;
 	int result;
 
-	if (json_parse(json_string_value(text), json_string_length(text), CONFIG_VALUES_MAX, &body,
-		       edit->err))
+	if (json_parse(json_string_value(text), json_string_length(text), DOCUMENT_VALUES_MAX,
+		       &body, edit->err))
 		return -1;
 	config_init(&edit->model->running);
 	result = config_put(edit, body, &before);

@@ -51,7 +51,16 @@ static void model_destroy(void *object)
 	model_free_pools(model);
 	free(model->drains.items);
 	config_free(&model->running);
+	shared_release(model->blocks);
 	shared_release(model->file);
+}
+
+void model_merge_blocks(struct model *model, struct block_array *changes, int64_t now)
+{
+	const struct blocks *before = model->blocks;
+
+	model->blocks = blocks_merge(before, changes, now);
+	shared_release(before);
 }
 
 struct model *model_new(struct config_file *file)
@@ -59,6 +68,7 @@ struct model *model_new(struct config_file *file)
 	struct model *model = shared_new(sizeof(*model), model_destroy);
 
 	model->file = file;
+	model_merge_blocks(model, &(struct block_array){ 0 }, 0);
 	config_copy(&model->running, &file->config);
 	return model;
 }
@@ -69,6 +79,7 @@ struct model *model_copy(const struct model *model)
 
 	*copy = *model;
 	shared_add_reference(copy->file);
+	shared_add_reference(copy->blocks);
 	config_copy(&copy->running, &model->running);
 	array_unshare(&copy->drains);
 	array_unshare(&copy->pools);
@@ -337,7 +348,10 @@ int model_settle(struct model *model, struct error *err)
 		return -1;
 	overlay_settle_sources(&model->file->config, &model->running);
 	drains_settle(model);
-	model->next_step_at = 0;
+	if (model->blocks->next_change <= now)
+		model_merge_blocks(model, &(struct block_array){ 0 }, now);
+	model->next_step_at =
+		model->blocks->next_change == BLOCK_FOREVER ? 0 : model->blocks->next_change;
 	array_for_each(service, &model->running.services) {
 		struct pool *old = model_pool(model, service->name);
 		struct pool *pool = array_push(&pools);

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "config/blocks.h"
 #include "config/config.h"
 #include "util/shared.h"
 
@@ -72,7 +73,8 @@ struct drain {
 struct model {
 	struct config_file *file;
 	ARRAY(struct drain) drains; /* once settled, by service and then key */
-	int64_t next_step_at; /* of any slow start, or 0 */
+	int64_t next_step_at; /* of any slow start, or the end of a block; or 0 */
+	const struct blocks *blocks;
 	bool withdrawn; /* by command */
 	struct config running; /* the file with what commands changed */
 	/* By name. Once settled, there is one for each running service. */
@@ -108,6 +110,8 @@ void model_recall(struct model *model, const char *service, const struct hb_back
 /* For a backend of a settled model, which stays settled. */
 void model_set_health(struct model *model, const struct service *service,
 		      struct backend_state *backend, enum health health);
+
+void model_merge_blocks(struct model *model, struct block_array *changes, int64_t now);
 
 struct pool *model_pool(const struct model *model, const char *service);
 struct backend_state *pool_find(const struct pool *pool, const struct hb_backend_key *key);

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "state/serialize.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "config/overlay.h"
+#include "util/clock.h"
 
 /* What drains and transitions both begin with. */
 struct stored_entry {
@@ -55,7 +57,41 @@ static int transition_read(struct model *model, json_t *item, struct error *err)
 	backend->removing = backend->remove_at;
 	backend->handover = json_is_true(json_object_get(item, "handover"));
 	backend->status = backend->removing ? BACKEND_REMOVING : backend->status;
+	if (server_id_parse(json_string_value(json_object_get(item, "server_id")) ?: "none",
+			    &backend->config.server_id, err))
+		return -1;
 	return backend_source_parse(source, &backend->config.source, err);
+}
+
+int serialize_read_blocks(const json_t *list, struct block_array *blocks, struct error *err)
+{
+	json_t *item;
+	size_t i;
+
+	json_array_foreach(list, i, item) {
+		json_int_t times[3];
+		struct prefix prefix;
+		const char *text;
+
+		if (json_unpack(item, "{ss sI sI sI}", "prefix", &text, "until", &times[0],
+				"kept_until", &times[1], "version", &times[2]) ||
+		    times[0] < 0 || times[1] < times[0] || times[2] == INT64_MAX)
+			return error_set(err, "a block is damaged");
+		if (prefix_parse(text, &prefix, err))
+			return -1;
+		*array_push(blocks) = (struct block){ prefix, times[0], times[1], times[2] };
+	}
+	return 0;
+}
+
+static int blocks_read(struct model *model, const json_t *list, struct error *err)
+{
+	struct block_array blocks = { 0 };
+	int result = serialize_read_blocks(list, &blocks, err);
+
+	model_merge_blocks(model, &blocks, clock_steady_ms());
+	free(blocks.items);
+	return result;
 }
 
 int serialize_read(struct model *model, const json_t *state, struct error *err)
@@ -72,7 +108,7 @@ int serialize_read(struct model *model, const json_t *state, struct error *err)
 	/* Settle before the transitions, or every configured backend would join their handover. */
 	if (overlay_apply_globals(&model->running, json_object_get(state, "globals"), err) ||
 	    overlay_apply(&model->running, overlay, err) || drains_read(model, drains, err) ||
-	    model_settle(model, err))
+	    blocks_read(model, json_object_get(state, "blocks"), err) || model_settle(model, err))
 		return -1;
 	json_array_foreach(transitions, i, item)
 		if (transition_read(model, item, err))
@@ -116,6 +152,9 @@ static json_t *transition_write(const struct pool *pool, const struct backend_st
 					 "remove_at", remove_at, "handover", backend->handover));
 	if (backend->port != backend->key.port)
 		json_object_set_new(item, "port", json_integer(backend->port));
+	if (backend->config.server_id.length)
+		json_object_set_new(item, "server_id",
+				    json_string(server_id_text(&backend->config.server_id).text));
 	return item;
 }
 
@@ -130,10 +169,25 @@ static json_t *transitions_write(const struct model *model)
 	return list;
 }
 
+json_t *serialize_write_blocks(const struct block_array *blocks)
+{
+	json_t *list = json_array();
+
+	array_for_each(block, blocks)
+		json_array_append_new(list, json_pack("{ss sI sI sI}", "prefix",
+						      prefix_text(&block->prefix).text, "until",
+						      (json_int_t)block->until, "kept_until",
+						      (json_int_t)block->kept_until, "version",
+						      (json_int_t)block->version));
+	return list;
+}
+
 json_t *serialize_write(const struct model *model)
 {
-	return json_pack("{sb so so so so so}", "withdrawn", model->withdrawn, "interfaces",
-			 interfaces_write(&model->file->config), "globals",
+	return json_pack("{sb so* so so so so so}", "withdrawn", model->withdrawn, "blocks",
+			 model->blocks->all.count ? serialize_write_blocks(&model->blocks->all)
+						  : NULL,
+			 "interfaces", interfaces_write(&model->file->config), "globals",
 			 overlay_globals_between(&model->file->config, &model->running), "drains",
 			 drains_write(model), "overlay",
 			 overlay_between(&model->file->config, &model->running), "transitions",

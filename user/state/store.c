@@ -16,7 +16,7 @@
 #include "util/events.h"
 #include "util/log.h"
 
-#define STATE_MAX (64U << 20)
+#define STATE_MAX (256U << 20)
 #define PRIVATE_FILE 0600
 #define PRIVATE_DIRECTORY 0700
 

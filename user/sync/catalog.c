@@ -56,7 +56,11 @@ static bool catalog_refresh_backend(struct catalog *catalog, const struct progra
 {
 	const struct hb_backend_info *info = &program->globals->backend_info[id];
 	const struct wire_backend backend = { info->key, service, id };
-	const uint8_t kinds = info->nat ? KIND_SESSION : (KIND_TCP | KIND_UDP) & ~info->untracked;
+	const __u32 *silence = program->globals->terms[id].silence;
+	const uint8_t kinds =
+		(info->nat ? KIND_SESSION : (KIND_TCP | KIND_UDP) & ~info->untracked) |
+		(silence[HB_TABLE_CLIENTS] ? KIND_CLIENT : 0) |
+		(silence[HB_TABLE_QUIC_IDS] ? KIND_QUIC_ID : 0);
 	const bool renamed = memcmp(&backend, &catalog->backends[id], sizeof(backend)) != 0;
 
 	catalog->former[id] = info->former;

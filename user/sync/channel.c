@@ -157,4 +157,7 @@ void channel_write_records(struct channel *channel, struct evbuffer *out,
 	channel_write_array(channel, out, MESSAGE_COUNTS, &records->counts);
 	channel_write_array(channel, out, MESSAGE_FLOWS, &records->flows);
 	channel_write_array(channel, out, MESSAGE_SESSIONS, &records->sessions);
+	channel_write_array(channel, out, MESSAGE_AFFINITIES, &records->affinities);
+	channel_write_array(channel, out, MESSAGE_DEBTS, &records->debts);
+	channel_write_array(channel, out, MESSAGE_BLOCKS, &records->blocks);
 }

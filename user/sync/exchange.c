@@ -7,6 +7,7 @@
 
 #include "sync/feeds.h"
 #include "sync/peer.h"
+#include "sync/policies.h"
 #include "util/clock.h"
 #include "util/loop.h"
 #include "util/shared.h"
@@ -24,6 +25,7 @@ struct tables {
 	uint32_t flows;
 	uint32_t sessions;
 	uint32_t old_sessions;
+	struct policy_sizes policies;
 };
 
 struct exchange {
@@ -33,9 +35,11 @@ struct exchange {
 	pthread_t thread;
 	atomic_bool stopping;
 
-	pthread_mutex_t lock; /* of the next five */
+	pthread_mutex_t lock; /* of the next seven */
 	struct sync_ways next_ways;
 	const struct service_digests *next_digests;
+	const struct blocks *next_blocks;
+	struct block_array heard_blocks; /* until the daemon takes them */
 	bool linked;
 	const struct flow_counts *counts; /* until the thread takes them */
 	const struct sync_status *status;
@@ -47,6 +51,8 @@ struct exchange {
 	bool tables_differ;
 	struct sync_ways ways;
 	const struct service_digests *digests;
+	const struct blocks *blocks;
+	struct block_array new_blocks;
 	struct catalog catalog;
 	int64_t catalog_ms;
 	struct origins origins;
@@ -65,10 +71,12 @@ struct exchange {
 	for (struct peer *peer = (exchange)->peers; \
 	     peer < (exchange)->peers + (exchange)->group.peer_count; peer++)
 
-static struct tables tables_of(const struct hb_config *config)
+static struct tables tables_of(const struct program *program)
 {
+	const struct hb_config *config = &program->config;
+
 	return (struct tables){ config->incarnation, config->flows_id, config->nat.sessions_id,
-				config->old_nat.sessions_id };
+				config->old_nat.sessions_id, program_sizes(program).policies };
 }
 
 static void turn_end(void *context)
@@ -83,13 +91,12 @@ static bool turn_begin(void *context, struct turn *turn)
 	struct tables tables;
 
 	pthread_mutex_lock(&exchange->dataplane->lock);
-	*turn = (struct turn){ exchange->dataplane->program, &exchange->catalog,
-			       .ways = &exchange->ways };
-	tables = tables_of(&turn->program->config);
-	exchange->tables_differ |=
-		memcmp(&tables, &exchange->tables, sizeof(tables)) != 0 ||
-		program_now(turn->program, &turn->now, &ignored) ||
-		(tables.sessions && program_nat_now(turn->program, &turn->nat_now, &ignored));
+	*turn = (struct turn){ exchange->dataplane->program, &exchange->catalog, &exchange->ways,
+			       .blocks = exchange->blocks, &exchange->new_blocks };
+	tables = tables_of(turn->program);
+	exchange->tables_differ |= memcmp(&tables, &exchange->tables, sizeof(tables)) != 0 ||
+				   program_now(turn->program, &turn->now, &ignored) ||
+				   program_nat_now(turn->program, &turn->nat_now, &ignored);
 	exchange->tables = tables;
 	if (exchange->tables_differ) {
 		turn_end(exchange);
@@ -179,6 +186,22 @@ static void exchange_report(struct exchange *exchange)
 	exchange->reported_ms = clock_ms();
 }
 
+/* Under the lock. Passes on this balancer's changes, and hands over those of its peers. */
+static void exchange_trade_blocks(struct exchange *exchange)
+{
+	array_for_each(block, &exchange->new_blocks)
+		*array_push(&exchange->heard_blocks) = *block;
+	if (exchange->new_blocks.count)
+		eventfd_write(exchange->changed, 1);
+	free(exchange->new_blocks.items);
+	exchange->new_blocks = (struct block_array){ 0 };
+	if (exchange->blocks == exchange->next_blocks)
+		return;
+	export_blocks(exchange->next_blocks, exchange->blocks, &exchange->catalog.news);
+	shared_release(exchange->blocks);
+	exchange->blocks = shared_hold(exchange->next_blocks);
+}
+
 static void on_news_timer(UNUSED int fd, UNUSED short what, void *context)
 {
 	struct exchange *exchange = context;
@@ -192,6 +215,7 @@ static void on_news_timer(UNUSED int fd, UNUSED short what, void *context)
 	exchange->ways = exchange->next_ways;
 	shared_release(exchange->digests);
 	exchange->digests = shared_hold(exchange->next_digests);
+	exchange_trade_blocks(exchange);
 	linked = exchange->linked;
 	counts = exchange->counts;
 	exchange->counts = NULL;
@@ -235,6 +259,10 @@ static void exchange_free(struct exchange *exchange)
 	shared_release(exchange->counts);
 	shared_release(exchange->digests);
 	shared_release(exchange->next_digests);
+	shared_release(exchange->blocks);
+	shared_release(exchange->next_blocks);
+	free(exchange->new_blocks.items);
+	free(exchange->heard_blocks.items);
 	shared_release(exchange->carried);
 	shared_release(exchange->status);
 	free(exchange);
@@ -249,6 +277,7 @@ static void exchange_begin(struct exchange *exchange, struct event_base *base)
 	exchange->feeds = feeds_open(&(struct feeds_parts){
 		base, &exchange->group, &exchange->turns, &exchange->catalog.news });
 	exchange->digests = shared_hold(exchange->next_digests);
+	exchange->blocks = shared_hold(exchange->next_blocks);
 	exchange->fetching = true;
 	exchange->waiting_ms = clock_ms();
 	peers_for_each(peer, exchange)
@@ -301,6 +330,8 @@ bool exchange_follow(struct exchange *exchange, const struct sync_setup *setup, 
 	exchange->next_ways = setup->ways;
 	shared_release(exchange->next_digests);
 	exchange->next_digests = shared_hold(setup->digests);
+	shared_release(exchange->next_blocks);
+	exchange->next_blocks = shared_hold(setup->blocks);
 	exchange->linked = linked;
 	pthread_mutex_unlock(&exchange->lock);
 	return true;
@@ -322,4 +353,15 @@ const struct sync_status *exchange_status(struct exchange *exchange)
 	status = shared_hold(exchange->status);
 	pthread_mutex_unlock(&exchange->lock);
 	return status;
+}
+
+struct block_array exchange_take_blocks(struct exchange *exchange)
+{
+	struct block_array heard;
+
+	pthread_mutex_lock(&exchange->lock);
+	heard = exchange->heard_blocks;
+	exchange->heard_blocks = (struct block_array){ 0 };
+	pthread_mutex_unlock(&exchange->lock);
+	return heard;
 }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "sync/link.h"
+#include "sync/policies.h"
 #include "sync/scan.h"
 #include "util/clock.h"
 
@@ -77,6 +78,7 @@ static void feed_introduce(struct feed *feed, const struct turn *turn, struct re
 		intro.sources[i] = group->sources[i];
 	link_send(&feed->link, (struct message){ MESSAGE_INTRO, &intro, sizeof(intro) });
 	catalog_list(turn->catalog, records);
+	export_blocks(turn->blocks, NULL, records);
 	feed->fed = true;
 }
 
@@ -237,6 +239,13 @@ static bool feeds_send_changes(struct feeds *feeds)
 		done = scan_changes(&feeds->scan, &turn, feeds->parts.news);
 		if (done)
 			scan_rounds(&feeds->scan, &turn, feeds->parts.news);
+		feeds_end_turn(feeds);
+		feeds_flush(feeds);
+	}
+	for (bool done = false; !done;) {
+		if (!feeds_begin_turn(feeds, &turn))
+			return false;
+		done = scan_policy_changes(&feeds->scan, &turn, feeds->parts.news);
 		feeds_end_turn(feeds);
 		feeds_flush(feeds);
 	}

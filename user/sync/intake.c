@@ -9,6 +9,7 @@
 #include "dataplane/nat/sources.h"
 #include "dataplane/sync/flow_import.h"
 #include "dataplane/sync/session_import.h"
+#include "sync/policies.h"
 #include "util/clock.h"
 
 /* So many records' cache misses overlap. */
@@ -238,6 +239,37 @@ static bool take_sessions(struct taking *taking, const void *records, size_t cou
 	return true;
 }
 
+static bool take_affinities(struct taking *taking, const void *records, size_t count)
+{
+	for (const struct wire_affinity *told = records; count--; told++) {
+		uint32_t id;
+
+		if (!wire_affinity_is_valid(told))
+			return false;
+		id = taking_resolve(taking, told->backend,
+				    told->key.family ? KIND_CLIENT : KIND_QUIC_ID, false);
+		if (id && !import_affinity(taking->turn, told, id))
+			taking_count(taking, IMPORT_NO_ROOM);
+	}
+	return true;
+}
+
+static bool take_debts(struct taking *taking, const void *records, size_t count)
+{
+	for (const struct wire_debt *told = records; !taking->intake->other_secret && count--;
+	     told++)
+		import_debt(taking->turn, told);
+	return true;
+}
+
+static bool take_blocks(struct taking *taking, const void *records, size_t count)
+{
+	for (const struct wire_block *told = records; count--; told++)
+		if (!import_block(taking->turn, told))
+			return false;
+	return true;
+}
+
 static bool take_services(struct taking *taking, const void *records, size_t count)
 {
 	const struct wire_service *services = records;
@@ -314,6 +346,9 @@ static const struct taker {
 	[MESSAGE_FLOWS] = { take_flows, sizeof(struct wire_flow), false },
 	[MESSAGE_SESSIONS] = { take_sessions, sizeof(struct wire_session), false },
 	[MESSAGE_COUNTS] = { take_counts, sizeof(struct wire_count), false },
+	[MESSAGE_AFFINITIES] = { take_affinities, sizeof(struct wire_affinity), false },
+	[MESSAGE_DEBTS] = { take_debts, sizeof(struct wire_debt), false },
+	[MESSAGE_BLOCKS] = { take_blocks, sizeof(struct wire_block), false },
 	[MESSAGE_DUMPED] = { take_dumped, 1, false },
 };
 

@@ -3,11 +3,14 @@
 
 #include <sys/param.h>
 
+#include "sync/policies.h"
+
 /* Sets or slots that one turn looks at, which takes about a millisecond. */
 #define PLACES_PER_TURN 8192U
 #define CHANGES_PER_TURN 2048U
 /* A table takes so many calls of scan_rounds(), or more if it is large. */
 #define CALLS_PER_ROUND 100
+#define MARKED_TABLES HB_TABLE_LOADS
 
 static const struct session_table *sessions_of(const struct turn *turn, enum scan_table table)
 {
@@ -25,18 +28,24 @@ static uint32_t table_places(const struct turn *turn, enum scan_table table)
 
 bool scan_dump(struct dump *dump, const struct turn *turn, struct records *records)
 {
-	const uint32_t places = table_places(turn, dump->table);
+	const bool is_policy = dump->table >= SCAN_TABLES;
+	const uint32_t places =
+		is_policy ? turn->program->config.policy_sizes[dump->table - SCAN_TABLES]
+			  : table_places(turn, dump->table);
 
 	for (uint32_t end = MIN(places, dump->next + PLACES_PER_TURN / 2); dump->next < end;
 	     dump->next++)
-		if (dump->table == SCAN_FLOWS)
+		if (is_policy)
+			export_policy_set(turn, dump->table - SCAN_TABLES, dump->next, EXPORT_DUMP,
+					  records);
+		else if (dump->table == SCAN_FLOWS)
 			export_set(turn, dump->next, EXPORT_DUMP, records);
 		else
 			export_session(turn, sessions_of(turn, dump->table), dump->next, NULL,
 				       records);
 	if (dump->next == places)
 		*dump = (struct dump){ .table = dump->table + 1 };
-	return dump->table == SCAN_TABLES;
+	return dump->table == SCAN_TABLES + MARKED_TABLES;
 }
 
 static void scan_place(struct news_scan *scan, const struct turn *turn, enum scan_table table,
@@ -119,6 +128,29 @@ bool scan_changes(struct news_scan *scan, const struct turn *turn, struct record
 	}
 	scan->next_change %= 2 * HB_CHANGES;
 	return !scan->next_change;
+}
+
+bool scan_policy_changes(struct news_scan *scan, const struct turn *turn, struct records *records)
+{
+	uint64_t *words = (uint64_t *)&turn->program->globals->policy_marks;
+	uint32_t *at = &scan->next_policy_mark;
+
+	for (uint32_t looked = 0;
+	     *at < MARKED_TABLES * HB_POLICY_MARKS && looked < CHANGES_PER_TURN;) {
+		const enum hb_policy_table table = *at / HB_POLICY_MARKS;
+		const uint32_t sets = turn->program->config.policy_sizes[table];
+		uint64_t word = sets && __atomic_load_n(&words[*at / 8], __ATOMIC_RELAXED)
+					? __atomic_exchange_n(&words[*at / 8], 0, __ATOMIC_SEQ_CST)
+					: 0;
+
+		for (uint32_t mark = *at % HB_POLICY_MARKS; word; word >>= 8, mark++)
+			for (uint32_t set = mark; word & UINT8_MAX && set < sets;
+			     set += HB_POLICY_MARKS, looked++)
+				export_policy_set(turn, table, set, EXPORT_NEWS, records);
+		*at += sets ? 8 : HB_POLICY_MARKS - *at % HB_POLICY_MARKS;
+	}
+	*at %= MARKED_TABLES * HB_POLICY_MARKS;
+	return !*at;
 }
 
 void scan_rounds(struct news_scan *scan, const struct turn *turn, struct records *records)

@@ -14,7 +14,7 @@ enum scan_table {
 
 /* It begins zeroed. */
 struct dump {
-	enum scan_table table;
+	uint32_t table; /* enum scan_table, and after those the policy tables that have marks */
 	uint32_t next;
 };
 
@@ -26,11 +26,14 @@ struct news_scan {
 	struct sent_session
 		*sent[SCAN_TABLES]; /* for each slot, of the tables that have sessions */
 	uint32_t next_change;
+	uint32_t next_policy_mark;
 	uint32_t next[SCAN_TABLES];
 };
 
 /* Looks where the program has marked a change. Returns whether it has been through them all. */
 bool scan_changes(struct news_scan *scan, const struct turn *turn, struct records *records);
+/* The same for the policy tables. */
+bool scan_policy_changes(struct news_scan *scan, const struct turn *turn, struct records *records);
 /* Looks at the next part of each table, for what has only a later time, or is disowned. */
 void scan_rounds(struct news_scan *scan, const struct turn *turn, struct records *records);
 void news_scan_free(struct news_scan *scan);

@@ -4,6 +4,7 @@
 
 #include <linux/if_ether.h>
 
+#include "config/blocks.h"
 #include "service_map.h"
 #include "sync/key.h"
 #include "sync/wire.h"
@@ -56,4 +57,5 @@ struct sync_setup {
 	struct sync_group group;
 	struct sync_ways ways;
 	const struct service_digests *digests; /* a shared object, if it runs */
+	const struct blocks *blocks; /* likewise, but it is the model's */
 };

@@ -11,6 +11,8 @@ struct turn {
 	const struct sync_ways *ways;
 	uint32_t now; /* by the flow table's clock */
 	uint32_t nat_now; /* and by the sessions' */
+	const struct blocks *blocks; /* this balancer's */
+	struct block_array *heard_blocks; /* later ones, for it to take in */
 };
 
 /* How the parts that have connections get one. */
@@ -20,6 +22,12 @@ struct turns {
 	void (*end)(void *context);
 	void *context;
 };
+
+/* As from program_fine_now(). */
+static inline uint64_t turn_fine_now(const struct turn *turn)
+{
+	return (uint64_t)turn->nat_now << (32 - HB_NAT_TIME_SHIFT);
+}
 
 static inline uint64_t turn_flow_secret(const struct turn *turn)
 {

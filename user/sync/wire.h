@@ -14,6 +14,7 @@
 
 #include "config/config.h"
 #include "nat.h"
+#include "policy/affinity.h"
 
 #define SYNC_VERSION 1
 #define SYNC_SOURCES_MAX (2 * HB_PATH_SOURCES)
@@ -28,6 +29,9 @@ enum message_type {
 	MESSAGE_SESSIONS,
 	MESSAGE_DUMPED,
 	MESSAGE_COUNTS,
+	MESSAGE_AFFINITIES,
+	MESSAGE_DEBTS,
+	MESSAGE_BLOCKS,
 };
 
 struct message {
@@ -106,9 +110,35 @@ struct wire_session {
 	__be32 source[4];
 };
 
+/* A persistent client, or a QUIC id. */
+struct wire_affinity {
+	struct hb_affinity_key key; /* without its service, which is the backend's */
+	uint32_t age; /* in seconds */
+	uint16_t backend;
+	uint16_t state; /* enum hb_affinity_state */
+};
+
+/* Under `rate_limit`. Times are as in policy/rate.h. */
+struct wire_debt {
+	uint64_t hash; /* the fingerprint and the set, where hb_rate_hash() has them */
+	uint64_t spent; /* at the sender, since its last record */
+	uint64_t debt;
+};
+
+#define WIRE_FOREVER UINT32_MAX
+
+/* As in struct block, but with the times that are left. */
+struct wire_block {
+	struct prefix prefix;
+	uint32_t lasts_ms;
+	uint32_t kept_ms;
+	int64_t version;
+};
+
 _Static_assert(sizeof(struct wire_intro) == 664 && sizeof(struct wire_service) == 80 &&
 		       sizeof(struct wire_backend) == 28 && sizeof(struct wire_flow) == 16 &&
-		       sizeof(struct wire_session) == 88,
+		       sizeof(struct wire_session) == 88 && sizeof(struct wire_affinity) == 32 &&
+		       sizeof(struct wire_debt) == 24 && sizeof(struct wire_block) == 40,
 	       "records have no padding, and a change is a new version");
 
 /* Records that are on their way out, in the order in which they are sent. */
@@ -118,6 +148,9 @@ struct records {
 	ARRAY(struct wire_count) counts;
 	ARRAY(struct wire_flow) flows;
 	ARRAY(struct wire_session) sessions;
+	ARRAY(struct wire_affinity) affinities;
+	ARRAY(struct wire_debt) debts;
+	ARRAY(struct wire_block) blocks;
 };
 
 static inline void records_free(struct records *records)
@@ -127,5 +160,8 @@ static inline void records_free(struct records *records)
 	free(records->counts.items);
 	free(records->flows.items);
 	free(records->sessions.items);
+	free(records->affinities.items);
+	free(records->debts.items);
+	free(records->blocks.items);
 	*records = (struct records){ 0 };
 }

@@ -47,3 +47,10 @@ int64_t clock_to_wall_ms(int64_t steady_ms)
 
 	return steady_ms + (llabs(step_ms) < STEP_MIN_MS ? 0 : step_ms);
 }
+
+uint32_t clock_to_kernel_second(int64_t steady_ms)
+{
+	const int64_t ms = steady_ms - clock_steady_origin().offset_ms;
+
+	return ms > 0 ? (ms + 999) / 1000 : 1;
+}

@@ -33,6 +33,9 @@ int64_t clock_steady_ms(void);
 /* What the wall clock would now call that steady time. */
 int64_t clock_to_wall_ms(int64_t steady_ms);
 
+/* The first whole second of CLOCK_MONOTONIC from that steady time on, and at least 1. */
+uint32_t clock_to_kernel_second(int64_t steady_ms);
+
 /* What ties the steady clock to the kernel's, so that a later process can go on with it. */
 struct clock_origin {
 	char boot[sizeof("01234567-89ab-cdef-0123-456789abcdef")];

@@ -7,7 +7,7 @@
 #include "util/error.h"
 
 /* The most that a file or a request may hold. */
-#define INPUT_MAX (16U << 20)
+#define INPUT_MAX (64U << 20)
 
 /* Bytes with a NUL after them. The holder frees `data`. */
 struct buffer {

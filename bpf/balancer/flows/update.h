@@ -67,6 +67,15 @@ __noinline int flow_forget_old(__u64 hash)
 	return old.at && __sync_bool_compare_and_swap(old.at, old.entry, 0);
 }
 
+__noinline int flow_forget(__u64 hash)
+{
+	struct place place = flow_find_current(hash);
+
+	if (config.old_buckets)
+		flow_forget_old(hash);
+	return place.at && __sync_bool_compare_and_swap(place.at, place.entry, 0);
+}
+
 /* Whether the set has the flow twice. */
 static __always_inline bool flow_has_twin(const struct hb_flow_set *set, __u64 hash)
 {

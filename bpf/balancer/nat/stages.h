@@ -11,6 +11,7 @@
 #include "balancer/nat/route.h"
 #include "balancer/nat/track.h"
 #include "balancer/nat/translate.h"
+#include "balancer/policies/least.h"
 
 /* Other CPUs may take a place between the search and the claim. */
 #define OPEN_TRIES 3
@@ -44,7 +45,11 @@ static __always_inline int nat_run_session(struct xdp_md *ctx, struct packet_ctx
 		return stage_nat_error(ctx, pkt) ?: stage_nat_quote(ctx, pkt) ?: stage_nat_wrap_quote(ctx, pkt);
 	if (nat->session.proxy_size && pkt->is_reply)
 		step = stage_proxy_reply(pkt);
+	if (policy_is_on(HB_TABLE_LOADS) && !nat->opened)
+		pkt->counted = session_connection(pkt, nat);
 	step = step ?: stage_nat_track(ctx, pkt);
+	if (policy_is_on(HB_TABLE_LOADS) && !step)
+		step = stage_count_session(pkt);
 	if (!step && nat->session.proxy_size)
 		step = stage_proxy_shift(pkt);
 	step = step ?: stage_nat_fit(ctx, pkt);

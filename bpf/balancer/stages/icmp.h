@@ -4,7 +4,7 @@
 
 #include "balancer/icmp_reply.h"
 #include "balancer/ipv6_extensions.h"
-#include "balancer/packet_ctx.h"
+#include "balancer/policies/filter.h"
 #include "balancer/transport.h"
 
 /* Replaces the packet's IP headers in `ip` with those that it quotes. */
@@ -72,7 +72,8 @@ __noinline int stage_icmp(struct xdp_md *ctx, struct packet_ctx *pkt)
 		return packet_drop(pkt, HB_DROP_MALFORMED);
 	if (icmp_is_error(type, ipv6))
 		return packet_drop_or(pkt, icmp_follow_quote(ctx, pkt), STEP_NEXT);
-	if (type == icmp_echo_request(ipv6) && !pkt->local)
-		return packet_drop_or(pkt, icmp_answer_ping(ctx, options, ipv6), STEP_REPLY);
-	return packet_drop(pkt, HB_DROP_NO_SERVICE);
+	if (type != icmp_echo_request(ipv6) || pkt->local)
+		return packet_drop(pkt, HB_DROP_NO_SERVICE);
+	return packet_drop_or(pkt, filter_judge_client(0, pkt->ip.source.word, ipv6), STEP_NEXT)
+		       ?: packet_drop_or(pkt, icmp_answer_ping(ctx, options, ipv6), STEP_REPLY);
 }

@@ -2,7 +2,7 @@
 /* A packet that has no backend, or no NAT session: it is dropped, and its sender may be told so. */
 #pragma once
 
-#include "balancer/flows/table.h"
+#include "balancer/flows/update.h"
 #include "balancer/icmp_reply.h"
 #include "balancer/packet_ctx.h"
 #include "balancer/table_lookup.h"
@@ -66,14 +66,6 @@ __noinline int reject_udp(struct xdp_md *ctx, int ipv6)
 	return ipv6 ? reply_port_unreachable(ctx, true) : reply_port_unreachable(ctx, false);
 }
 
-/* Its client sends nothing after the reset, so the entry would count as open until it expired. */
-__noinline int reject_forget_flow(__u64 hash)
-{
-	struct place place = flow_find_current(hash);
-
-	return place.at && __sync_bool_compare_and_swap(place.at, place.entry, 0);
-}
-
 static __always_inline bool reject_applies(const struct packet_ctx *pkt)
 {
 	__u32 flags = table_flags(pkt->service & HB_LISTED_ID);
@@ -98,8 +90,9 @@ __noinline int stage_reject(struct xdp_md *ctx, struct packet_ctx *pkt)
 				   pkt->lacks_session ? HB_DROP_NO_SESSION : HB_DROP_NO_BACKEND);
 	if (pkt->to_pull)
 		return STEP_PULL;
+	/* Its client sends nothing after the reset, so the entry would count as open for long. */
 	if (!(pkt->event & (HB_PACKET_SYN | HB_PACKET_UDP | HB_PACKET_FOLLOWER)))
-		reject_forget_flow(pkt->hash);
+		flow_forget(pkt->hash);
 	ipv6 = ip_is_ipv6(&pkt->ip);
 	drop = pkt->protocol == IPPROTO_TCP ? reject_tcp(ctx, pkt->ip.header_size, ipv6)
 					    : reject_udp(ctx, ipv6);

@@ -27,20 +27,6 @@ static __always_inline enum step rewrite_fit(struct xdp_md *ctx, struct packet_c
 							    : STEP_NEXT;
 }
 
-/*
- * The backend that is this host, if another backend of the service has sent the frame. That host
- * balances too, and has chosen this one; choosing again could send the frame back.
- */
-static __always_inline __u32 rewrite_find_local(struct xdp_md *ctx, __u32 service)
-{
-	const struct hb_service_map *map = service_map_get();
-	__u8 sender[ETH_ALEN];
-
-	return map && !bpf_xdp_load_bytes(ctx, ETH_ALEN, sender, sizeof(sender))
-		       ? hb_port_find(map, config.service_map_mask, hb_peer_key(service, sender))
-		       : 0;
-}
-
 /* Tags are pushed later, and a multipath route's next hop may have two. */
 static __always_inline __u32 rewrite_fit_hops(struct xdp_md *ctx, const struct hb_path *path,
 					      __u32 count)
@@ -90,7 +76,7 @@ __noinline int stage_rewrite(struct xdp_md *ctx, struct packet_ctx *pkt)
 	if (hb_forward_is_nat(path->forward))
 		return packet_drop(pkt, HB_DROP_NO_ROUTE);
 	local = path->flags & HB_PATH_PEERS
-			? rewrite_find_local(ctx, word >> HB_BACKEND_SERVICE_SHIFT)
+			? service_find_local(ctx, word >> HB_BACKEND_SERVICE_SHIFT)
 			: 0;
 	if (local || path->forward == HB_FORWARD_LOCAL) {
 		count_packet(&hb_traffic, local ?: pkt->backend, pkt->ip.length);

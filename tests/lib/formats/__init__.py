@@ -19,7 +19,9 @@ FORMATS = [
     Format("halbach", "HB_LAYOUT_VERSION", "hb_",
            ["layout.h", "flow.h", "flow_log.h", "globals.h", "exception_map.h",
             "service_map.h", "service_cache.h", "slow_path_maps.h", "capture_maps.h",
-            "own_macs.h", "device_notes.h", "nat.h", "detour.h", "flow_class.h", "sync.h"]),
+            "own_macs.h", "device_notes.h", "nat.h", "detour.h", "flow_class.h", "sync.h",
+            *(f"policy/{name}.h"
+              for name in ("policy", "affinity", "filter", "rate", "load", "samples"))]),
     Format("receiver", "RX_VERSION", "rx_", ["receiver_maps.h", "hops.h"]),
 ]
 # The daemon makes this map, and no other process ever opens it.

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "dataplane/path.h"
+#include "dataplane/policies/terms.h"
 #include "flow.h"
 #include "util/backend_key.h"
 
@@ -161,6 +162,7 @@ bool backends_publish_service(const struct program *program, struct plan_service
 {
 	bool paths_changed = false;
 
+	terms_publish(program, service);
 	array_for_each(backend, &service->backends)
 		paths_changed |= backend_write(program, service, backend);
 	return paths_changed;

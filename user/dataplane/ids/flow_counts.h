@@ -42,6 +42,10 @@ struct flow_counts {
 	/* Or stray, or never opened. A half-closed one may be in use. */
 	uint32_t closed[HB_BACKEND_IDS];
 	uint32_t foreign[HB_BACKEND_IDS]; /* of the open ones, those known only from peers */
+	uint32_t
+		connections[HB_BACKEND_IDS]; /* likewise, without handshakes and half-closed ones */
+	uint32_t persistent[HB_BACKEND_IDS]; /* clients */
+	uint32_t affinities[HB_TABLE_QUIC_IDS + 1]; /* those in all, and QUIC ids */
 	/* A closed one has just had a packet, and may be half-closed: here, and at a peer. */
 	bool ending[HB_BACKEND_IDS];
 	bool ending_at_peers[HB_BACKEND_IDS];

@@ -11,6 +11,7 @@ struct estate {
 	uint32_t open;
 	uint32_t foreign;
 	uint32_t closed;
+	uint32_t connections;
 	bool unsettled; /* one of them may still get flows */
 	bool has_heir;
 };
@@ -104,6 +105,7 @@ static void heir_settle(const struct program *program, uint32_t id, struct estat
 	counts->open[id] += estate->open;
 	counts->foreign[id] += estate->foreign;
 	counts->closed[id] += estate->closed;
+	counts->connections[id] += estate->connections;
 	counts->shared[id] = estate->open;
 }
 
@@ -118,6 +120,7 @@ void heirs_settle(const struct program *program, struct flow_counts *counts)
 		estates[infos[id].estate].open += counts->open[id];
 		estates[infos[id].estate].foreign += counts->foreign[id];
 		estates[infos[id].estate].closed += counts->closed[id];
+		estates[infos[id].estate].connections += counts->connections[id];
 		estates[infos[id].estate].unsettled |= backend_service(program, id);
 	}
 	for (uint32_t id = 1; id < HB_BACKEND_IDS; id++)

@@ -6,6 +6,7 @@
 #include "dataplane/ids/backends.h"
 #include "dataplane/nat/sessions.h"
 #include "dataplane/nat/sources.h"
+#include "policy/load.h"
 
 /* A closed connection's last segments may still be on their way. */
 #define CLOSING_TICKS 0
@@ -105,6 +106,7 @@ static void session_count(struct sweep *sweep, const struct hb_session *session)
 
 	sweep->named_sources[session->source] = true;
 	sweep->counts->sessions++;
+	sweep->counts->connections[id] += hb_session_is_connection(session->word);
 	if (!hb_session_may_give_way(session->word, sweep->now, true)) {
 		sweep->counts->held_sessions++;
 		sweep->counts->held_ports[id][session->word & HB_SESSION_UDP] +=

@@ -1,0 +1,131 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Keeps clients out by their address: `allow`, `deny` and blocks (include/policy/filter.h). */
+#pragma once
+
+#include "balancer/packet_ctx.h"
+#include "balancer/policies/maps.h"
+#include "balancer/service_lookup.h"
+
+/* In host order. An IPv4 address is all in `low`. */
+struct wide_address {
+	__u64 high;
+	__u64 low;
+};
+
+static __always_inline struct wide_address address_widen(const __be32 *word, bool ipv6)
+{
+	if (!ipv6)
+		return (struct wide_address){ 0, bpf_ntohl(word[0]) };
+	return (struct wide_address){ bpf_be64_to_cpu(*(const __u64 *)word),
+				      bpf_be64_to_cpu(*(const __u64 *)(word + 2)) };
+}
+
+/* Of `a - b - borrow`: 1 or 0. */
+static __always_inline __u64 borrow_of(__u64 a, __u64 b, __u64 borrow)
+{
+	return ((~a & b) | (~(a ^ b) & (a - b - borrow))) >> 63;
+}
+
+/* How many of the node's addresses are lower. It has no branch, as none could be predicted. */
+static __always_inline __u64 node_search(const union hb_filter_node *node,
+					 struct wide_address address, bool ipv6)
+{
+	__u64 count = 0;
+
+#pragma unroll
+	for (__u64 step = (ipv6 ? HB_NODE_IPV6 : HB_NODE_IPV4) / 2; step; step /= 2) {
+		const __u64 at = count + step - 1;
+		__u64 is_lower = ipv6 ? -borrow_of(node->ipv6[at][0], address.high,
+						   borrow_of(node->ipv6[at][1], address.low, 0))
+				      : (__u64)((__s64)(node->ipv4[at] - address.low) >> 63);
+
+		opaque(is_lower);
+		count += step & is_lower;
+	}
+	return count;
+}
+
+/* The filter is looked up once, so all its nodes come from one version. `ipv6` is a constant. */
+static __always_inline __u32 filter_search(__u32 scope, struct wide_address address, bool ipv6)
+{
+	void *map = array_at(&hb_filters, scope);
+	const union hb_filter_node *node = map ? array_at(map, 0) : NULL;
+	const struct hb_filter_tree *tree;
+	__u64 position = 0;
+
+	if (!node)
+		return HB_FILTER_ADMITS;
+	tree = &node->trees[ipv6];
+#pragma nounroll
+	for (__u32 level = 0; level < HB_FILTER_LEVELS && level < tree->levels; level++) {
+		node = array_at(map, tree->first[level] + position);
+		if (!node)
+			return HB_FILTER_ADMITS;
+		position = position * (ipv6 ? HB_NODE_IPV6 : HB_NODE_IPV4) +
+			   node_search(node, address, ipv6);
+	}
+	node = array_at(map, tree->values + position / HB_NODE_IPV4);
+	opaque(position);
+	return node ? node->values[position % HB_NODE_IPV4] : HB_FILTER_ADMITS;
+}
+
+__noinline __u32 filter_search_ipv4(__u32 scope, __u32 address)
+{
+	return filter_search(scope, (struct wide_address){ 0, address }, false);
+}
+
+__noinline __u32 filter_search_ipv6(__u32 scope, __u64 high, __u64 low)
+{
+	return filter_search(scope, (struct wide_address){ high, low }, true);
+}
+
+static __always_inline bool filter_refuses(__u64 scope, struct wide_address address, bool ipv6)
+{
+	__u32 value;
+
+	if (!READ_ONCE(globals.filter_digests[scope]))
+		return false;
+	value = ipv6 ? filter_search_ipv6(scope, address.high, address.low)
+		     : filter_search_ipv4(scope, address.low);
+	return value != HB_FILTER_ADMITS && (value == HB_FILTER_REFUSES || !second_has_come(value));
+}
+
+/* Gives enum hb_drop. `service` is 0 for a packet that is to none. */
+__noinline int filter_judge(__u32 service, __u64 high, __u64 low, int ipv6)
+{
+	const struct wide_address address = { high, low };
+
+	if (filter_refuses(HB_FILTER_BLOCKS, address, ipv6))
+		return HB_DROP_BLOCKED;
+	if (filter_refuses(HB_FILTER_GLOBAL, address, ipv6) ||
+	    (service && filter_refuses(service_index(service), address, ipv6)))
+		return HB_DROP_DENIED;
+	return HB_DROP_NONE;
+}
+
+static __always_inline enum hb_drop filter_judge_client(__u32 service, const __be32 *client,
+							bool ipv6)
+{
+	const struct wide_address address = address_widen(client, ipv6);
+
+	return filter_judge(service, address.high, address.low, ipv6);
+}
+
+/* An ICMP error counts as its flow's client's, whoever has sent it. */
+__noinline int stage_filter(struct packet_ctx *pkt)
+{
+	if (!pkt)
+		return STEP_PASS;
+	return packet_drop_or(
+		pkt, filter_judge_client(pkt->service, pkt->ip.source.word, ip_is_ipv6(&pkt->ip)),
+		STEP_NEXT);
+}
+
+/* What another balancer has sent here is its check, or has been through its policies. */
+__noinline int stage_exempt(struct xdp_md *ctx, struct packet_ctx *pkt)
+{
+	if (pkt && policy_get(pkt->service)->has_peers &&
+	    service_find_local(ctx, pkt->service & HB_LISTED_ID))
+		pkt->service &= ~(HB_LISTED_FILTERED | HB_LISTED_POLICIES);
+	return STEP_NEXT;
+}

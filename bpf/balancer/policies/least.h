@@ -1,0 +1,201 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* `balance: least-connections`: counts connections, and chooses by them (policy/load.h). */
+#pragma once
+
+#include "balancer/policies/recognise.h"
+#include "balancer/table_lookup.h"
+
+/* Loads have so many bits of fraction. */
+#define LOAD_SHIFT 10
+/* The handshakes that a service is credited with, so that a few failures mean little. */
+#define HANDSHAKES_CREDITED 4
+#define NO_CANDIDATE (~0ULL)
+
+static __always_inline __u32 spell_now(void)
+{
+	return clock_fine() >> HB_SPELL_SHIFT;
+}
+
+/* 0 if the counter is another spell's. */
+static __always_inline __u64 spell_count(const __u64 *counter, __u32 spell)
+{
+	const __u64 word = READ_ONCE(*counter);
+
+	return (__u32)word & (is_nonzero(word >> 32 ^ spell) - 1);
+}
+
+/* A backend has the last two spells. A service has four, in two elements. */
+static __always_inline struct hb_spell *spell_at(__u32 element, __u64 spell)
+{
+	struct hb_load *load = array_at(&hb_loads, element);
+
+	opaque(spell);
+	return load ? &load->spells[spell % 2] : NULL;
+}
+
+static __always_inline __u32 service_element(__u32 service, __u32 spell)
+{
+	return HB_BACKEND_IDS + 2 * (service & HB_LISTED_ID) + spell / 2 % 2;
+}
+
+__noinline int spell_add(__u32 element, __u32 spell, int completed)
+{
+	struct hb_spell *counters = spell_at(element, spell);
+	__u64 *counter;
+	__u64 word;
+
+	if (!counters)
+		return 0;
+	counter = completed ? &counters->completed : &counters->begun;
+	opaque(counter);
+	word = READ_ONCE(*counter);
+	if (word >> 32 != spell)
+		__sync_bool_compare_and_swap(counter, word, (__u64)spell << 32);
+	__sync_fetch_and_add(counter, 1);
+	return 0;
+}
+
+static __always_inline void handshake_count(__u32 backend, __u32 service, bool completed)
+{
+	const __u32 spell = spell_now();
+
+	spell_add(backend, spell, completed);
+	spell_add(service_element(service, spell), spell, completed);
+}
+
+/* What a handshake counts for: the share that completed, of those which have had the time. */
+__noinline __u32 handshake_worth(__u32 service, __u32 spell)
+{
+	const struct hb_spell *judged = spell_at(service_element(service, spell - 2), spell - 2);
+	const struct hb_spell *next = spell_at(service_element(service, spell - 1), spell - 1);
+	__u64 completed;
+
+	if (!judged || !next)
+		return 0;
+	completed = spell_count(&judged->completed, spell - 2) +
+		    spell_count(&next->completed, spell - 1) + HANDSHAKES_CREDITED;
+	/* Never 0, so that equal backends take turns even in a flood. */
+	return least_of(1 + (completed << LOAD_SHIFT) / (spell_count(&judged->begun, spell - 2) +
+							 HANDSHAKES_CREDITED),
+			1 << LOAD_SHIFT);
+}
+
+/* The backend's load for its weight, or NO_CANDIDATE. */
+__noinline __u64 load_weigh(__u32 backend, __u32 service, __u32 spell, __u32 worth)
+{
+	const struct hb_load *load = array_at(&hb_loads, backend);
+	const __u64 cost = terms_get(backend)->cost;
+	__s64 connections;
+	__s64 pending = 0;
+
+	if (!load || !cost ||
+	    backend_get(backend)->word >> HB_BACKEND_SERVICE_SHIFT != (service & HB_LISTED_ID))
+		return NO_CANDIDATE;
+	for (__u32 i = 0; i < 2; i++) {
+		const __u32 own = spell - ((spell ^ i) & 1);
+
+		pending += spell_count(&load->spells[i].begun, own) -
+			   spell_count(&load->spells[i].completed, own);
+	}
+	connections = hb_load_connections(load);
+	return (((connections > 0 ? connections : 0) << LOAD_SHIFT) +
+		(pending > 0 ? pending : 0) * worth) *
+	       cost;
+}
+
+/* One of the table's backends, by its weight. */
+__noinline int load_sample(__u32 service)
+{
+	const __be32 number = bpf_get_prandom_u32();
+	const struct hb_tuple tuple = { &number, &number, .ipv6 = false };
+
+	return policy_is_on(HB_TABLE_LOADS) ? table_choose(service & HB_LISTED_ID, &tuple).backend
+					    : 0;
+}
+
+__noinline int load_next_candidate(__u32 service, __u32 backend)
+{
+	return policy_get(service)->candidates > HB_EXACT_CANDIDATES ? load_sample(service)
+								     : terms_get(backend)->next;
+}
+
+/* It begins with the table's choice, which therefore wins a tie. */
+__noinline int load_choose(__u32 service, __u32 chosen)
+{
+	const __u32 candidates = policy_get(service)->candidates;
+	const __u32 looks = candidates > HB_EXACT_CANDIDATES ? HB_LOAD_SAMPLES : candidates + 1;
+	const __u32 spell = spell_now();
+	__u64 least = NO_CANDIDATE;
+	__u32 backend = chosen;
+	__u32 worth;
+
+	if (!policy_is_on(HB_TABLE_LOADS))
+		return chosen;
+	worth = handshake_worth(service, spell);
+#pragma nounroll
+	for (__u32 look = 0; look <= HB_EXACT_CANDIDATES && look < looks; look++) {
+		const __u64 load = load_weigh(backend, service, spell, worth);
+
+		if (load < least) {
+			least = load;
+			chosen = backend;
+		}
+		backend = load_next_candidate(service, backend);
+	}
+	return chosen;
+}
+
+__noinline int stage_balance(struct packet_ctx *pkt)
+{
+	if (!pkt || !policy_is_on(HB_TABLE_LOADS) || !pkt->opens || pkt->bound || !pkt->backend)
+		return STEP_NEXT;
+	if (!pkt->is_placed)
+		pkt->backend = load_choose(pkt->service, pkt->backend);
+	if (pkt->event & HB_PACKET_SYN)
+		handshake_count(pkt->backend, pkt->service, false);
+	return STEP_NEXT;
+}
+
+/* For a flow that was a connection of one backend, and now is of another. Either may be 0. */
+static __always_inline void load_move(const struct packet_ctx *pkt, __u32 before, __u32 after)
+{
+	struct hb_load *load;
+
+	if (before == after)
+		return;
+	if (before && (load = array_at(&hb_loads, before)))
+		__sync_fetch_and_add(&load->closed, 1);
+	if (!after || !(load = array_at(&hb_loads, after)))
+		return;
+	__sync_fetch_and_add(&load->opened, 1);
+	if (pkt->protocol == IPPROTO_TCP)
+		handshake_count(after, pkt->service, true);
+}
+
+/* After stage_track(). */
+__noinline int stage_count_flow(const struct packet_ctx *pkt)
+{
+	if (pkt && policy_is_on(HB_TABLE_LOADS))
+		load_move(pkt, pkt->counted,
+			  flow_connection(flow_entry_in(pkt->hash, pkt->service & HB_LISTED_ID)));
+	return STEP_NEXT;
+}
+
+/* The backend that the packet's session is a counted connection of, or 0. */
+static __always_inline __u32 session_connection(const struct packet_ctx *pkt,
+						const struct nat_ctx *nat)
+{
+	return terms_get(pkt->backend)->is_counted && hb_session_is_connection(nat->session.word)
+		       ? pkt->backend
+		       : 0;
+}
+
+/* After stage_nat_track(). */
+__noinline int stage_count_session(const struct packet_ctx *pkt)
+{
+	const struct nat_ctx *nat = nat_ctx_get(pkt);
+
+	if (nat && policy_is_on(HB_TABLE_LOADS))
+		load_move(pkt, pkt->counted, session_connection(pkt, nat));
+	return STEP_NEXT;
+}
