@@ -20,7 +20,7 @@ or _/run/halbach/control.sock_.
 	Each setting of *halbach.yaml*(5) is an option, such as *--forward l2* or *--check-path /up*.
 	Here and in *reload* and *config reset*, *--force* lets open flows break, as between direct return and NAT.
 
-*backend add*, *backend set* _SERVICE_ _ADDRESS_... [*--weight* _N_] [*--backup* | *--primary*]
+*backend add*, *backend set* _SERVICE_ _ADDRESS_... [*--weight* _N_] [*--backup* | *--primary*] [*--server-id* _HEX_]
 	In these and the next two, *--all* may replace _SERVICE_. Under NAT an _ADDRESS_ may have a port; except in
 	*backend add*, a bare one stands for all its ports.
 
@@ -32,6 +32,9 @@ or _/run/halbach/control.sock_.
 
 *backend replace* _SERVICE_ *--file* _FILE_ [*--allow-empty*]
 	Replace all backends at once, from lines of "_ADDRESS_ [_WEIGHT_]", or a YAML or JSON list.
+
+*block* _PREFIX_... [*--for* _TIME_], *unblock* _PREFIX_..., *block list*
+	Drop a client's packets to every service, those of open flows too. A block outlasts restarts.
 
 *reload* [*--dry-run* [_FILE_]] [*--allow-empty*]
 	Read the file again, or show what that would change, and which open flows it would break.
@@ -53,14 +56,14 @@ or _/run/halbach/control.sock_.
 *status*, *service list*, *backend list* [_SERVICE_], *stats*, *table* _SERVICE_
 	State, counters, and a table as the kernel has it. *status* is the default.
 
-*top* [*--interval* _TIME_]
-	Live rates, shares and states.
+*top* [*--clients*] [*--interval* _TIME_]
+	Live rates, shares and states; or the busiest clients, which it prints once if there is no terminal.
 
-*which* *tcp*|*udp* _SOURCE_:_PORT_ _VIP_:_PORT_
-	Where a flow goes, and why.
+*which* *tcp*|*udp* _SOURCE_:_PORT_ _VIP_:_PORT_ [*--connection-id* _HEX_]
+	Where a flow goes, or why it is refused.
 
 *flows* [_SERVICE_] [*--backend* _ADDRESS_[:_PORT_]] [*--client* _CIDR_] [*--limit* _N_]
-	List NAT sessions: 1,000 of them, or up to 100,000 with *--limit*.
+	List NAT sessions and persistent clients: 1,000 of each, or up to 100,000 with *--limit*.
 
 *events* [*--since* _TIME_] [*--follow*]
 	Recent changes. _TIME_ is a duration like 10m, or a local time like 14:30.

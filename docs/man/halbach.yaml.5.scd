@@ -32,6 +32,12 @@ services:
 *flows* [2000000]
 	The flow table's rated capacity, at 40 bytes a flow.
 
+*persist_clients* [1000000], *quic_ids* [1000000]
+	The rated capacity for persistent clients and for learnt QUIC ids, at 64 bytes each.
+
+*allow*, *deny*
+	As in a service, but for all. A client must pass both.
+
 *hash_key*
 	Any text. Balancers that share VIPs need the same. One is built in.
 
@@ -76,6 +82,21 @@ services:
 *hash* [5-tuple]
 	Or source, for one backend for each client address.
 
+*balance* [hash]
+	Or least-connections, which goes by weight.
+
+*persist* [off], *persist_prefix.ipv4* [32], *persist_prefix.ipv6* [64]
+	Keep a client on its backend until it has been silent that long; and the bits that make one client.
+
+*quic* [false]
+	Route UDP by QUIC connection id: by a backend's *server_id*, or else by the ids that it learns.
+
+*allow*, *deny*
+	Lists of prefixes. The longest that has the client decides. If *allow* has any, others are refused.
+
+*rate_limit* [off]
+	The new flows that one client may open, like 100/s, 20/m or 500/h.
+
 *tracking* [true], *idle.tcp* [3h], *idle.udp* [2m]
 	Keep flows on their backend through changes (true, false or tcp), until so much silence.
 
@@ -97,7 +118,8 @@ services:
 	or reject, which answers new flows with a TCP reset or an ICMP port unreachable.
 
 *backends*
-	Addresses, or mappings of *address*, *weight* [100], *state* (up or draining) and *backup* [false].
+	Addresses, or mappings of *address*, *weight* [100], *state* (up or draining), *backup* [false] and
+	*server_id*, which is in hex.
 	Under nat and dnat each may have a *port*, also written as 10.0.1.11:8443 or "[2001:db8::11]:8443".
 
 # HEALTH CHECKS

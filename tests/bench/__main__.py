@@ -14,7 +14,7 @@ from chart import bar_chart
 from lab import ROOT, interrupt_on_termination
 
 from . import (checks, control, failover, full_lab, hops, nat_packets, nat_traffic, packets,
-               sync, tables, variants, web)
+               policies, sync, tables, variants, web)
 from .feeder import BenchError, find_program
 from .rig import Rig
 from .rounds import MILLION
@@ -90,6 +90,16 @@ def report_variants(_):
     for name, ns in gross.items():
         if name != "empty":
             row(name, net_and_gross(gross, name), f"{(ns - gross['empty']) / first:.2f}×")
+
+
+def report_policies(_):
+    gross = policies.measure()
+    heading("1,000 open IPv4 flows, or SYNs from 4M sources", "Policy", "Net (gross) ns",
+            "Against the first")
+    for name, ns in gross.items():
+        if name != "empty":
+            row(name, net_and_gross(gross, name),
+                f"{(ns - gross['empty']) / (gross[policies.PLAIN] - gross['empty']):.2f}×")
 
 
 def report_hops(_):

@@ -10,7 +10,7 @@ from ctypes import byref, c_char_p, c_uint32, c_void_p
 from lab import BUILD, VIP, family_of
 from packet.frames import ACK, CLIENT, ethernet, ip
 from packet.kernel import Xdp, XdpProgram, checked, libbpf, program_id
-from scapy.layers.inet import TCP
+from scapy.layers.inet import TCP, UDP
 
 FRAME_SIZE = 80
 HAS_FRAGS = 1 << 5
@@ -22,15 +22,17 @@ for _name in ("open_file", "find_program_by_name", "find_map_by_name"):
     getattr(libbpf, f"bpf_object__{_name}").restype = c_void_p
 
 
-class Traffic(namedtuple("Traffic", "destination port flags flows first vips short summed",
-                         defaults=(VIP[4], 80, ACK, 1000, 0, 1, False, False))):
+class Traffic(namedtuple("Traffic", "destination port flags flows first vips short summed datagram",
+                         defaults=(VIP[4], 80, ACK, 1000, 0, 1, False, False, None))):
     """Packets of `flows` flows in random order, numbered from `first`; with no flows, each packet
     is a new one. If they are `short`, so many connections at a time come and go. If they are
-    `summed`, their IPv4 headers have the right checksum, which a change of family needs."""
+    `summed`, their IPv4 headers have the right checksum, which a change of family needs. With a
+    `datagram` they are UDP, and begin with that."""
 
     def frame(self):
         packet = (ip(CLIENT[family_of(self.destination)], self.destination)
-                  / TCP(dport=self.port, flags=self.flags))
+                  / (UDP(dport=self.port) / self.datagram if self.datagram
+                     else TCP(dport=self.port, flags=self.flags)))
         return ethernet(packet / bytes(FRAME_SIZE - len(ethernet(packet))))
 
 
@@ -112,7 +114,7 @@ class Feeder:
         elapsed = time.thread_time_ns() - start
 
         forwarded = FEED.unpack_from(self._state())[-1] + (verdict == Xdp.TX)
-        if forwarded != counted * self.forwards or verdict not in (Xdp.TX, Xdp.PASS):
+        if forwarded != counted * self.forwards or verdict == Xdp.ABORTED:
             raise BenchError(f"program {self.subject.id} forwarded {forwarded} of {counted} "
                              f"packets of {self.traffic}; its last verdict was {verdict}")
         return elapsed / counted

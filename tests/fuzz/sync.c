@@ -7,8 +7,11 @@
 
 #include "fuzz.h"
 #include "sync/channel.h"
+#include "policy/rate.h"
 #include "sync/intake.h"
+#include "sync/policies.h"
 #include "sync/scan.h"
+#include "util/shared.h"
 
 #define BUCKETS 4
 #define SLOTS 8
@@ -25,13 +28,18 @@ static struct {
 	struct hb_note_set notes[BUCKETS / 2];
 	struct hb_session sessions[SLOTS + HB_SESSION_REACH - 1];
 	struct hb_request requests[HB_LINE_REQUESTS * HB_REQUEST_REACH * HB_REQUEST_STRIDE_MAX];
+	struct hb_affinity_set affinities[2];
 } tables;
+static struct hb_rate_set rates[HB_RATE_SETS];
 static struct program program = {
-	.config = { .secret = { { 3, 5, 7, 11, 13, 17, 19, 23, 29, 31 } }, .incarnation = 1 },
+	.config = { .secret = { { 3, 5, 7, 11, 13, 17, 19, 23, 29, 31 } },
+		    .policy_sizes = { 1, 1 },
+		    .incarnation = 1 },
 	.services = services,
 	.globals = &globals,
 	.flows = { tables.sets, BUCKETS, tables.notes },
 	.sessions = { tables.sessions, tables.requests, { SLOTS, 1, .reach = HB_SESSION_REACH } },
+	.policy_tables = { &tables.affinities[0], &tables.affinities[1], rates },
 };
 static struct catalog catalog;
 static struct origins origins;
@@ -47,11 +55,13 @@ static void balancer_begin(const struct turn *turn)
 
 	for (uint32_t id = 1; id <= 4; id++) {
 		globals.backends[id] =
-			(struct hb_backend){ (id + 1) / 2 << HB_BACKEND_SERVICE_SHIFT,
+			(struct hb_backend){ (id + 1) / 2 << HB_BACKEND_SERVICE_SHIFT |
+						     HB_BACKEND_KEEPS_UDP,
 					     { 2700, 30 } };
 		globals.backend_info[id] = (struct hb_backend_info){
 			{ .address = { { id }, id % 2 ? HB_IPV4 : HB_IPV6 } }, .nat = id > 2
 		};
+		globals.terms[id] = (struct hb_terms){ .silence = { 600, 120 } };
 	}
 	if (!catalog.renamings)
 		catalog_refresh(&catalog, &program, (uint32_t[HB_SERVICE_IDS]){ 0 });
@@ -105,13 +115,18 @@ static void balancer_check(const struct turn *turn, bool handed_back)
 		;
 	array_for_each(flow, &records.flows)
 		assert(flow->origin != program.config.incarnation || handed_back);
+	array_for_each(affinity, &records.affinities)
+		assert(wire_affinity_is_valid(affinity) && affinity->backend <= 4);
 	records_free(&records);
 }
 
 static void take_messages(const uint8_t *data, size_t size)
 {
 	static const struct sync_ways ways;
-	const struct turn turn = { &program, &catalog, &ways, NOW, NOW << HB_NAT_TIME_SHIFT };
+	static const struct blocks none;
+	struct block_array heard = { 0 };
+	const struct turn turn = { &program, &catalog, &ways, NOW, NOW << HB_NAT_TIME_SHIFT,
+				   &none,    &heard };
 	bool names_came = false;
 	bool handed_back = false;
 	struct error err;
@@ -133,6 +148,8 @@ static void take_messages(const uint8_t *data, size_t size)
 			break;
 	}
 	balancer_check(&turn, handed_back);
+	shared_release(blocks_merge(&none, &heard, clock_steady_ms()));
+	free(heard.items);
 	if (!names_came)
 		return;
 	json_decref(peer_names_review(&intake.names, &catalog).differing);

@@ -3,8 +3,10 @@
 
 import itertools
 import json
+import os
 import socket
 import struct
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -12,7 +14,7 @@ from lab import family_of
 
 from .frames import ACK, ETH_HLEN, FIN, SYN, Flow, ethernet, packed
 from .harness import Bench, pool, service
-from .kernel import Xdp
+from .kernel import Xdp, XdpProgram
 from .nat_frames import Ends, Segment
 
 MODES = ["gue", "l2", "nat"]
@@ -109,19 +111,32 @@ class PolicyBench(Bench):
 
     def offer(self, backends=2, globally=None, **settings):
         """A new service on port 80, which inherits nothing. Gives its name."""
-        self.name = f"service{next(self._serial)}"
+        self.offered = f"service{next(self._serial)}"
         self.host.api("POST", "/v1/config/reset?force=true")
         if blocked := [each["prefix"] for each in self.host.api("GET", "/v1/blocks")]:
             self.host.api("POST", "/v1/blocks/remove", {"prefixes": blocked})
         self.reload({})
-        self.sweep()
-        self.reload({self.name: service(pool(backends) if isinstance(backends, int) else backends,
+        if self.STANDING:
+            self.sweep()
+        self.reload({self.offered: service(pool(backends) if isinstance(backends, int) else backends,
                                         **settings)}, **(globally or {}))
-        return self.name
+        return self.offered
 
     def set(self, **settings):
-        self.host.api("PATCH", f"/v1/services/{self.name}", settings)
+        self.host.api("PATCH", f"/v1/services/{self.offered}", settings)
         self._follow_program()
 
+    def on_cpus(self, frames):
+        """Runs them on up to four CPUs at once. Gives the results."""
+        cpus = sorted(os.sched_getaffinity(0))[:4]
+
+        def run_share(place):
+            os.sched_setaffinity(0, {cpus[place]})
+            with self.host.entered():
+                program = XdpProgram(self.program.id, socket.if_nametoindex("eth0"))
+                return [program.run(frame) for frame in frames[place::len(cpus)]]
+        with ThreadPoolExecutor(len(cpus)) as threads:
+            return list(itertools.chain(*threads.map(run_share, range(len(cpus)))))
+
     def explain(self, flow, *words):
-        return json.loads(self.host.cli("--json", "which", *flow.words(), *words).stdout)
+        return self.host.cli("which", *flow.words(), *words)

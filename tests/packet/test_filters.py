@@ -119,7 +119,7 @@ def test_lists_are_swapped_atomically(policies):
              {"allow": ["32.0.0.2", *map(address, range(1000, 9000, 2))], "deny": []}]
     policies.offer(**lists[0])
     swaps = threading.Thread(target=lambda: [
-        policies.host.api("PATCH", f"/v1/services/{policies.name}", lists[turn % 2])
+        policies.host.api("PATCH", f"/v1/services/{policies.offered}", lists[turn % 2])
         for turn in range(12)])
     swaps.start()
     seen = set()

@@ -1,12 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """New flows go where the fewest are."""
 
-import itertools
-import os
 import random
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -123,15 +120,8 @@ def test_a_burst_on_several_cpus_is_spread():
         name = bench.offer(3, **LEAST)
         opened(bench, 30)
         bench.change("add", name, backend(14))
-        cpus = sorted(os.sched_getaffinity(0))[:4]
-
-        def burst(cpu):
-            os.sched_setaffinity(0, {cpu})
-            with bench.host.entered():
-                return [bench.destination(frame) for frame in numbered_frames(
-                    range(1000 * cpu, 1000 * cpu + 200 // len(cpus)), SYN)]
-        with ThreadPoolExecutor() as threads:
-            counts = Counter(itertools.chain(*threads.map(burst, cpus)))
+        counts = Counter(frame[5] for _, frame in bench.on_cpus(
+            list(numbered_frames(range(1000, 1200), SYN))))
         assert max(counts.values()) <= 80 and min(counts.values()) >= 40 and len(counts) == 4
 
 

@@ -1,9 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """New flows from one client."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
-
 import pytest
 from scapy.layers.inet import UDP, fragment
 
@@ -72,14 +69,8 @@ def test_no_fragment_of_a_refused_datagram_passes(policies):
 @pytest.mark.heavy
 def test_all_cpus_share_it(policies):
     policies.offer(rate_limit="500/h")
-
-    def run_on(cpu):
-        os.sched_setaffinity(0, {cpu})
-        with policies.host.entered():
-            frames = [Flow.of(source_port=1000 * cpu + port).frame(SYN) for port in range(1000)]
-            return sum(policies.run(frame).verdict == Xdp.TX for frame in frames)
-    with ThreadPoolExecutor() as threads:
-        assert sum(threads.map(run_on, sorted(os.sched_getaffinity(0))[:4])) == 500
+    results = policies.on_cpus([Flow.of(source_port=port).frame(SYN) for port in range(4000)])
+    assert sum(verdict == Xdp.TX for verdict, _ in results) == 500
 
 
 @pytest.mark.heavy

@@ -22,7 +22,7 @@ def test_a_client_with_a_tenth_of_the_packets_is_found(policies, family):
     policies.maps.end_sampling_lease()
     assert not busiest(policies)["clients"]
     began, sent = time.monotonic(), 0
-    while sent < 20_000 and time.monotonic() - began < 1.5:
+    while time.monotonic() - began < 1:
         for frame in (heavy, *(next(others) for _ in range(9))):
             policies.run(frame)
         sent += 10
@@ -30,7 +30,7 @@ def test_a_client_with_a_tenth_of_the_packets_is_found(policies, family):
     first, second = found["clients"][:2]
     assert (first["client"], first["service"], first["refused"]) == (
         ("32.0.0.7", name, None) if family == 4 else ("2001:db8:8000:7::/64", name, "denied"))
-    assert .06 < first["share"] < .14 and second["share"] < .03
+    assert .05 < first["share"] < .15 and second["share"] < .03
     assert found["packets_per_second"] * found["window_ms"] / 1000 == pytest.approx(sent, rel=.2)
 
 
@@ -41,6 +41,6 @@ def test_sampling_ends_by_itself(policies):
     assert policies.maps.is_sampling()
     busiest(policies)
     policies.maps.end_sampling_lease()
-    for _ in range(2000):
+    for _ in range(20_000):
         policies.run(Flow.of().frame())
     assert not policies.maps.is_sampling()

@@ -130,7 +130,7 @@ def test_the_first_deployment(bare):
 
 @pytest.mark.thorough(but=["backends"])
 @pytest.mark.lab(backends=2)
-@pytest.mark.parametrize("name", ["backends", "fleet", "api", "monitoring"])
+@pytest.mark.parametrize("name", ["backends", "fleet", "api", "monitoring", "admitting"])
 def test_a_page_against_a_running_balancer(lab, name):
     page = ROOT / f"docs/{name}.md"
     write_config(lab.balancer, {"web": service(lab.backends)})

@@ -234,7 +234,8 @@ static void examine_firewall(const struct exam *exam, const json_t *announce)
 			     mem_format("XDP comes before the firewall, so this rule does not "
 					"apply to its services: %.200s",
 					*line),
-			     .fix = mem_format("filter on the backends or the router instead"),
+			     .fix = mem_format(
+				     "use allow, deny or rate_limit, or \"halbach block\""),
 			     .note = true);
 	}
 	firewall_free(&firewall);
