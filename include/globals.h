@@ -38,7 +38,7 @@ struct hb_globals {
 	struct hb_origin origins[HB_ORIGINS];
 	struct hb_policy policies[HB_SERVICE_IDS];
 	struct hb_terms terms[HB_BACKEND_IDS];
-	__u64 filter_digests[HB_FILTERS]; /* 0 only where `hb_filters` has none */
+	__u64 filter_digests[HB_FILTERS]; /* for the daemon; 0 only where `hb_filters` has none */
 	struct hb_policy_marks policy_marks;
 	struct hb_samples samples;
 };

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
  * The fast path: whole TCP and UDP packets with no options or extension headers, of services with
- * no extras but hops, NAT and filters. It inlines the stages' own helpers for each family and
+ * no extras but hops, NAT and most policies. It inlines the stages' own helpers for each family and
  * protocol, and needs no packet context. Anything else it leaves to the pipeline. Each function
  * gives the XDP action.
  */
@@ -57,9 +57,21 @@ static __always_inline int fastpath_send(struct xdp_md *ctx, __u64 tags, __u32 b
 /* For a packet that has no current entry: whether a policy must see it. */
 static __always_inline bool segment_needs_policies(const struct segment *segment, __u32 service)
 {
-	return policies_are_on() && unlikely(service & HB_LISTED_OPENINGS) &&
-	       (service & HB_LISTED_LEAST || segment->tuple.protocol == IPPROTO_UDP ||
+	return policies_are_on() && unlikely(service & HB_LISTED_POLICIES) &&
+	       (service & (HB_LISTED_LEAST | HB_LISTED_PERSIST) ||
+		segment->tuple.protocol == IPPROTO_UDP ||
 		segment->header[TCP_FLAGS_OFFSET] & TCP_SYN);
+}
+
+static __always_inline bool segment_needs_persisting(const struct segment *segment, __u32 service)
+{
+	const __u64 *halves = (const __u64 *)segment->tuple.source;
+
+	if (!policy_is_on(HB_TABLE_CLIENTS) || !(service & HB_LISTED_PERSIST))
+		return false;
+	return segment->tuple.ipv6
+		       ? !persist_is_current(service, halves[0], halves[1], HB_IPV6)
+		       : !persist_is_current(service, *segment->tuple.source, 0, HB_IPV4);
 }
 
 static __always_inline int fastpath_schedule(struct xdp_md *ctx, __u64 tags, __u32 service,
@@ -103,7 +115,7 @@ static __always_inline int fastpath_extras(struct xdp_md *ctx, __u64 tags, __u32
 	    (service & HB_LISTED_EXTRAS) == HB_LISTED_HOPS &&
 	    !segment_needs_policies(segment, service))
 		action = fastpath_hops(ctx, service, segment, extent);
-	else if (nat_is_on() && (service & HB_LISTED_EXTRAS) == HB_LISTED_NAT)
+	else if (nat_is_on() && (service & HB_LISTED_EXTRAS & ~HB_LISTED_PERSIST) == HB_LISTED_NAT)
 		action =
 			segment->tuple.ipv6
 				? express_request_ipv6(ctx, tags, service, segment->tuple.protocol)
@@ -188,7 +200,9 @@ static __always_inline int fastpath_transport(struct xdp_md *ctx, __u64 tags, __
 				return fastpath_refuse(ctx, tags, service, drop);
 			service &= ~HB_LISTED_FILTERED;
 		}
-		if (service & HB_LISTED_EXTRAS)
+		if (segment_needs_persisting(&segment, service))
+			return pipeline_run(ctx, tags, service);
+		if (service & HB_LISTED_EXTRAS & ~HB_LISTED_PERSIST)
 			return fastpath_extras(ctx, tags, service, &segment, extent);
 	}
 	return fastpath_schedule(ctx, tags, service, &segment, extent);

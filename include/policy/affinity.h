@@ -46,7 +46,6 @@ enum hb_affinity_flag {
 };
 
 #define HB_AFFINITY_SECONDS 0xffffff
-#define HB_AFFINITY_KEPT 0xffffffff
 
 /* QUIC-LB keeps the upper three bits for a configuration's number, and 7 stands for none. */
 HB_INLINE bool hb_quic_id_is_routable(__u8 first)
@@ -106,25 +105,23 @@ HB_INLINE bool hb_affinity_expired(__u64 word, __u32 silence, __u32 second)
 
 /*
  * The lowest gives way. Among equals that is the latest, so a flood turns one entry of each set
- * over, and leaves those that were there before it.
+ * over, and leaves those that were there before it. One that is kept has all ones.
  */
 HB_INLINE __u32 hb_affinity_rank(__u64 word, __u32 silence, __u32 second)
 {
 	const __u32 state = word & HB_AFFINITY_STATE;
+	const __u32 age = (hb_affinity_age(word, second) + 1) & HB_AFFINITY_SECONDS;
+	const __u64 is_live =
+		hb_is_less(age, silence + 2) & hb_is_less(0, silence) & hb_is_less(0, word >> 48);
 
-	if (word & HB_AFFINITY_BUSY)
-		return HB_AFFINITY_KEPT;
-	if (hb_affinity_expired(word, silence, second))
-		return 0;
-	if (state == HB_AFFINITY_CONFIRMED)
-		return HB_AFFINITY_KEPT;
-	return (state + 1) << 24 | ((hb_affinity_age(word, second) + 1) & HB_AFFINITY_SECONDS);
+	return (((state + 1) << 24 | age | hb_is_less(HB_AFFINITY_ONCE, state)) & is_live) |
+	       hb_is_less(0, word & HB_AFFINITY_BUSY);
 }
 
 /* The least of these in a set names the victim. Free entries are taken from the front. */
 HB_INLINE __u64 hb_affinity_order(__u32 rank, __u32 position)
 {
-	return (__u64)rank << 8 | ((-(__u64)rank >> 56) & ~position << 4 & 0xf0) | position;
+	return (__u64)rank << 8 | (hb_is_less(0, rank) & ~position << 4 & 0xf0) | position;
 }
 
 HB_INLINE bool hb_affinity_gives_way(__u32 rank, __u32 state)

@@ -43,3 +43,20 @@ struct hb_terms {
 struct hb_policy_marks {
 	__u8 changed[HB_TABLE_LOADS][HB_POLICY_MARKS];
 };
+
+/*
+ * All ones or 0, for numbers below 2^63. It has no branch: in a loop none could be predicted, and
+ * the verifier of Linux 6.1 would follow every combination.
+ */
+HB_INLINE __u64 hb_is_less(__u64 a, __u64 b)
+{
+	__u64 mask = (__s64)(a - b) >> 63;
+
+	asm("" : "+r"(mask));
+	return mask;
+}
+
+HB_INLINE __u64 hb_least(__u64 a, __u64 b)
+{
+	return b + ((a - b) & hb_is_less(a, b));
+}

@@ -52,7 +52,7 @@ HB_INLINE __u64 hb_rate_debt(__u64 word, __u64 now)
 {
 	const __u64 debt = (word - now) & HB_RATE_TIME;
 
-	return word && debt <= HB_RATE_DEBT_MAX ? debt : 0;
+	return debt & hb_is_less(debt, HB_RATE_DEBT_MAX + 1) & hb_is_less(0, word & HB_RATE_TIME);
 }
 
 /*
@@ -63,9 +63,8 @@ HB_INLINE __u64 hb_rate_rank(__u64 word, __u32 fingerprint, __u64 now)
 {
 	const __u64 debt = hb_rate_debt(word, now);
 
-	if (hb_rate_fingerprint(word) == fingerprint)
-		return 0;
-	return 1 + (debt ? hb_rate_pack(0, hb_rate_hits(word), debt) : 0);
+	return (1 + (hb_rate_pack(0, hb_rate_hits(word), debt) & hb_is_less(0, debt))) &
+	       hb_is_less(0, hb_rate_fingerprint(word) ^ fingerprint);
 }
 
 HB_INLINE bool hb_rate_admits(__u64 debt, const struct hb_policy *policy)

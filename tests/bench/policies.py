@@ -6,17 +6,17 @@ import socket
 import statistics
 from contextlib import ExitStack
 
-from lab import HALBACH
 from packet.frames import SYN
 from packet.kernel import on_one_cpu
+from packet.layout import Maps
 
-from .feeder import Feeder, Traffic
+from .feeder import BenchError, Feeder, Traffic
 from .rig import Rig, services
 from .rounds import MILLION, Located, establish, interleave
 
 PLAIN = "None"
 SAMPLED = "While `top --clients` runs"
-COPIES = {PLAIN: 3, SAMPLED: 3}
+COPIES = 3
 SOURCES = 1 << 22  # that the feeder has, from 100.64.0.0 on
 QUIC_ID = bytes.fromhex("07c4605e4504cc4f")
 
@@ -35,7 +35,6 @@ def cases():
     datagrams = Traffic(datagram=b"\x41" + QUIC_ID)
     return {
         PLAIN: ({}, open_flows),
-        SAMPLED: ({}, open_flows),
         "`deny`, 10 prefixes": ({"deny": [f"203.0.{each}.0/24" for each in range(0, 20, 2)]},
                                 open_flows),
         "`rate_limit`": ({"rate_limit": "1000000/s"}, open_flows),
@@ -60,25 +59,37 @@ def teach_id(rig):
     Located(rig, Feeder(rig.program, rig.ifindex, handshake)).run(3, True)
 
 
+class Sampled(Located):
+    """The program takes samples during its runs alone, so the same daemon serves to compare."""
+
+    def run(self, packets, in_order=False):
+        self._rig.host.api("GET", "/v1/clients")
+        ns = super().run(packets, in_order)
+        if not self._rig.host.api("GET", "/v1/clients")["samples"]:
+            raise BenchError("no samples were taken")
+        Maps(self._feeder.subject).end_sampling_lease()
+        return ns
+
+
 def measure():
-    """Gross ns. Those that are close to each other have several daemons, as in variants.py."""
+    """Gross ns. For open flows each is the mean of several daemons, as in variants.py."""
     with ExitStack() as stack:
         feeders = {}
         for label, (settings, traffic) in cases().items():
-            for copy in range(COPIES.get(label, 1)):
+            for copy in range(COPIES if traffic and traffic.flows else 1):
                 rig = stack.enter_context(Rig({"ipv4": services(**settings)["ipv4"]}))
-                if label == SAMPLED:
-                    rig.host.spawn("sh", "-c", 'while "$@"; do :; done', "sh", HALBACH, "--socket",
-                                   rig.host.control_socket, "top", "--clients", log="top")
                 if "learnt" in label:
                     teach_id(rig)
-                feeders[label, copy] = Located(rig, Feeder(
-                    rig.program, rig.ifindex, traffic or Traffic(flags=SYN, flows=0), bool(traffic)))
+                feeder = Feeder(rig.program, rig.ifindex, traffic or Traffic(flags=SYN, flows=0),
+                                bool(traffic))
+                feeders[label, copy] = Located(rig, feeder)
+                if label == PLAIN:
+                    feeders[SAMPLED, copy] = Sampled(rig, feeder)
         stack.enter_context(on_one_cpu())
         establish([each for each in feeders.values() if each.traffic.flows])
         feeders["empty"] = Located(rig, Feeder("empty", rig.ifindex, Traffic(), forwards=False))
         gross = interleave(feeders)
-    labels = dict.fromkeys(key[0] for key in gross if key != "empty")
-    return {"empty": gross["empty"],
-            **{label: statistics.mean(gross[label, copy] for copy in range(COPIES.get(label, 1)))
-               for label in labels}}
+    empty = gross.pop("empty")
+    return {"empty": empty,
+            **{label: statistics.mean(ns for key, ns in gross.items() if key[0] == label)
+               for label, _ in gross}}

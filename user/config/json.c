@@ -320,9 +320,14 @@ int json_parse(const char *text, size_t size, size_t values_max, json_t **value,
 	size_t values = 0;
 
 	/* A little more than their number. They take far more memory than their text. */
-	for (const char *at = text; at < text + size; at++)
-		values += *at == ',' || *at == '[' || *at == '{';
-	if (values > values_max)
+	for (const char *at = text, *last = text; at < text + size; at++) {
+		values += *at == ',';
+		values += *at == '[' || *at == '{' || (*at == ':' && *last == '"')
+				  ? ITEMS_PER_VALUE - 1
+				  : 0;
+		last = isspace((unsigned char)*at) ? last : at;
+	}
+	if (values > ITEMS_PER_VALUE * values_max)
 		return error_set(err, "the body has more than the limit of %zu values", values_max);
 	*value = json_loadb(text, size, JSON_REJECT_DUPLICATES, &syntax);
 	return *value ? 0

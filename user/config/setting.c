@@ -144,6 +144,15 @@ static bool setting_takes_several(const struct setting *setting)
 	return setting->type->shape == SHAPE_SET || setting->type->shape == SHAPE_LIST;
 }
 
+/* Whether it stands for an empty list: as a key with nothing after it does, or a flag with "". */
+static bool value_is_blank(const json_t *value)
+{
+	const char *text =
+		json_string_value(json_array_size(value) == 1 ? json_array_get(value, 0) : value);
+
+	return text && !*text;
+}
+
 static int setting_fill(const struct setting *setting, void *object, const json_t *value,
 			struct config_error *error)
 {
@@ -167,7 +176,7 @@ static int setting_read(const struct setting *setting, void *object, const json_
 	struct items list;
 	int result;
 
-	if (json_is_null(value)) {
+	if (json_is_null(value) || (setting->type->seal && value_is_blank(value))) {
 		setting_reset(setting, object);
 		return 0;
 	}

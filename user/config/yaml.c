@@ -8,7 +8,7 @@
 
 /* These count what aliases expand to, which stops alias bombs. Cycles cannot be written. */
 #define DEPTH_MAX 16
-#define BYTES_MAX (2LL * INPUT_MAX)
+#define BYTES_MAX ((json_int_t)INPUT_MAX)
 
 struct origin {
 	json_t *node; /* holds a reference, so that no other node can get its address */
@@ -22,7 +22,8 @@ struct parse {
 	yaml_parser_t parser;
 	yaml_event_t event;
 	json_t *anchors; /* name: [node, the number of nodes in it, their bytes] */
-	size_t nodes;
+	size_t nodes; /* as ITEMS_PER_VALUE weighs them */
+	bool is_item; /* the next one is in a list */
 	json_int_t bytes;
 	struct error *err;
 };
@@ -84,6 +85,7 @@ static int parse_sequence(struct parse *parse, int depth, json_t *array)
 
 		if (parse->event.type == YAML_SEQUENCE_END_EVENT)
 			return 0;
+		parse->is_item = true;
 		if (parse_node(parse, depth + 1, NULL, &item))
 			break;
 		json_array_append(array, item);
@@ -193,10 +195,12 @@ static int parse_node(struct parse *parse, int depth, const yaml_mark_t *key_at,
 	yaml_event_type_t type = parse->event.type;
 	yaml_mark_t at = parse->event.start_mark;
 	const yaml_char_t *anchor = NULL;
-	size_t nodes_before = parse->nodes++;
+	size_t nodes_before = parse->nodes;
 	json_int_t bytes_before = parse->bytes;
 	char name[128];
 
+	parse->nodes += parse->is_item && type == YAML_SCALAR_EVENT ? 1 : ITEMS_PER_VALUE;
+	parse->is_item = false;
 	if (depth > DEPTH_MAX)
 		return parse_fail(parse, at, "nested deeper than the limit of %d levels",
 				  DEPTH_MAX);
@@ -204,7 +208,7 @@ static int parse_node(struct parse *parse, int depth, const yaml_mark_t *key_at,
 		return -1;
 	*array_push(&parse->document->origins) =
 		(struct origin){ *node, at, key_at ? *key_at : at };
-	if (parse->nodes > DOCUMENT_VALUES_MAX)
+	if (parse->nodes > (size_t)ITEMS_PER_VALUE * DOCUMENT_VALUES_MAX)
 		return parse_fail(parse, at,
 				  "more than the limit of %d values, with aliases expanded",
 				  DOCUMENT_VALUES_MAX);

@@ -10,7 +10,9 @@
 
 struct origin;
 
-#define DOCUMENT_VALUES_MAX 3000000
+#define DOCUMENT_VALUES_MAX 1000000
+/* So many plain items of a list take about the memory of one other value, and count as one. */
+#define ITEMS_PER_VALUE 3
 
 struct document {
 	const char *name; /* for messages; not owned */

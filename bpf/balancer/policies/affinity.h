@@ -71,11 +71,9 @@ __noinline int affinity_holds(const struct hb_affinity_key *key, __u64 word)
 }
 
 /* The key's position, or -1. One that is being written is known only by its fingerprint. */
-__noinline int affinity_find(const struct hb_affinity_set *set, const struct hb_affinity_key *key,
-			     __u64 hash)
+static __always_inline int affinity_search(const struct hb_affinity_set *set,
+					   const struct hb_affinity_key *key, __u64 hash)
 {
-	if (!set || !key || !affinities_are_on())
-		return -1;
 #pragma nounroll
 	for (int i = 0; i < HB_AFFINITY_WAYS; i++) {
 		const __u64 word = READ_ONCE(set->words[i]);
@@ -88,6 +86,12 @@ __noinline int affinity_find(const struct hb_affinity_set *set, const struct hb_
 			return i;
 	}
 	return -1;
+}
+
+__noinline int affinity_find(const struct hb_affinity_set *set, const struct hb_affinity_key *key,
+			     __u64 hash)
+{
+	return set && key && affinities_are_on() ? affinity_search(set, key, hash) : -1;
 }
 
 /* The entry after one more packet. */
@@ -137,15 +141,16 @@ __noinline int affinity_follow(const struct hb_affinity_key *key, __u32 kind)
 	return hb_affinity_backend(word);
 }
 
-__noinline __u32 affinity_rank(__u64 word, int is_client)
+/* `table` is 0 or 1. */
+static __always_inline __u32 affinity_rank(__u64 word, __u64 table, __u32 now)
 {
-	return hb_affinity_rank(
-		word, terms_choose(terms_get(hb_affinity_backend(word))->silence, is_client),
-		affinity_now());
+	opaque(table);
+	return hb_affinity_rank(word, terms_get(hb_affinity_backend(word))->silence[table % 2],
+				now);
 }
 
 /* The least hb_affinity_order() in the set. */
-__noinline __u64 affinity_find_victim(const struct hb_affinity_set *set, int is_client)
+__noinline __u64 affinity_find_victim(const struct hb_affinity_set *set, __u32 table, __u32 now)
 {
 	__u64 best = ~0ULL >> 1;
 
@@ -153,9 +158,9 @@ __noinline __u64 affinity_find_victim(const struct hb_affinity_set *set, int is_
 		return best;
 #pragma nounroll
 	for (__u32 i = 0; i < HB_AFFINITY_WAYS; i++)
-		best = least_of(
+		best = hb_least(
 			best,
-			hb_affinity_order(affinity_rank(READ_ONCE(set->words[i]), is_client), i));
+			hb_affinity_order(affinity_rank(READ_ONCE(set->words[i]), table, now), i));
 	return best;
 }
 
@@ -185,7 +190,7 @@ __noinline int affinity_put(struct hb_affinity_set *set, const struct hb_affinit
 
 	if (!set || !key || !affinities_are_on())
 		return 0;
-	position = affinity_find_victim(set, key->family);
+	position = affinity_find_victim(set, hb_affinity_table(key), affinity_now());
 	opaque(position);
 	word = READ_ONCE(set->words[position % HB_AFFINITY_WAYS]);
 	/* In this order, since another CPU may just have taken that place for this very key. */
@@ -200,7 +205,7 @@ __noinline int affinity_put(struct hb_affinity_set *set, const struct hb_affinit
 			return hb_affinity_backend(word);
 	} else if (!hb_affinity_gives_way(position >> 8, entry & HB_AFFINITY_STATE)) {
 		return 0;
-	} else if (affinity_rank(word, key->family) != position >> 8) {
+	} else if (affinity_rank(word, hb_affinity_table(key), affinity_now()) != position >> 8) {
 		return AFFINITY_RACED;
 	}
 	return affinity_write(set, key, position, word, entry) ? (int)hb_affinity_backend(entry)

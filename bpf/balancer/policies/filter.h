@@ -12,14 +12,6 @@ struct wide_address {
 	__u64 low;
 };
 
-static __always_inline struct wide_address address_widen(const __be32 *word, bool ipv6)
-{
-	if (!ipv6)
-		return (struct wide_address){ 0, bpf_ntohl(word[0]) };
-	return (struct wide_address){ bpf_be64_to_cpu(*(const __u64 *)word),
-				      bpf_be64_to_cpu(*(const __u64 *)(word + 2)) };
-}
-
 /* Of `a - b - borrow`: 1 or 0. */
 static __always_inline __u64 borrow_of(__u64 a, __u64 b, __u64 borrow)
 {
@@ -27,7 +19,7 @@ static __always_inline __u64 borrow_of(__u64 a, __u64 b, __u64 borrow)
 }
 
 /* How many of the node's addresses are lower. It has no branch, as none could be predicted. */
-static __always_inline __u64 node_search(const union hb_filter_node *node,
+static __always_inline __u64 node_search(const struct hb_filter_node *node,
 					 struct wide_address address, bool ipv6)
 {
 	__u64 count = 0;
@@ -37,7 +29,7 @@ static __always_inline __u64 node_search(const union hb_filter_node *node,
 		const __u64 at = count + step - 1;
 		__u64 is_lower = ipv6 ? -borrow_of(node->ipv6[at][0], address.high,
 						   borrow_of(node->ipv6[at][1], address.low, 0))
-				      : (__u64)((__s64)(node->ipv4[at] - address.low) >> 63);
+				      : hb_is_less(node->ipv4[at], address.low);
 
 		opaque(is_lower);
 		count += step & is_lower;
@@ -45,70 +37,59 @@ static __always_inline __u64 node_search(const union hb_filter_node *node,
 	return count;
 }
 
-/* The filter is looked up once, so all its nodes come from one version. `ipv6` is a constant. */
-static __always_inline __u32 filter_search(__u32 scope, struct wide_address address, bool ipv6)
+/* The filter is looked up once, so all its nodes come from one version. */
+static __always_inline bool filter_refuses(__u32 scope, struct wide_address address, bool ipv6)
 {
 	void *map = array_at(&hb_filters, scope);
-	const union hb_filter_node *node = map ? array_at(map, 0) : NULL;
-	const struct hb_filter_tree *tree;
-	__u64 position = 0;
+	__u32 value = ipv6;
 
-	if (!node)
-		return HB_FILTER_ADMITS;
-	tree = &node->trees[ipv6];
-#pragma nounroll
-	for (__u32 level = 0; level < HB_FILTER_LEVELS && level < tree->levels; level++) {
-		node = array_at(map, tree->first[level] + position);
-		if (!node)
-			return HB_FILTER_ADMITS;
-		position = position * (ipv6 ? HB_NODE_IPV6 : HB_NODE_IPV4) +
-			   node_search(node, address, ipv6);
-	}
-	node = array_at(map, tree->values + position / HB_NODE_IPV4);
-	opaque(position);
-	return node ? node->values[position % HB_NODE_IPV4] : HB_FILTER_ADMITS;
-}
-
-__noinline __u32 filter_search_ipv4(__u32 scope, __u32 address)
-{
-	return filter_search(scope, (struct wide_address){ 0, address }, false);
-}
-
-__noinline __u32 filter_search_ipv6(__u32 scope, __u64 high, __u64 low)
-{
-	return filter_search(scope, (struct wide_address){ high, low }, true);
-}
-
-static __always_inline bool filter_refuses(__u64 scope, struct wide_address address, bool ipv6)
-{
-	__u32 value;
-
-	if (!READ_ONCE(globals.filter_digests[scope]))
+	if (!map)
 		return false;
-	value = ipv6 ? filter_search_ipv6(scope, address.high, address.low)
-		     : filter_search_ipv4(scope, address.low);
-	return value != HB_FILTER_ADMITS && (value == HB_FILTER_REFUSES || !second_has_come(value));
+#pragma nounroll
+	for (int level = 0; level < HB_FILTER_LEVELS; level++) {
+		const struct hb_filter_node *node = array_at(map, value);
+
+		if (!node)
+			return false;
+		value = node->values[node_search(node, address, ipv6)];
+		if ((__s32)value <= 0)
+			break;
+	}
+	return value == HB_FILTER_FOREVER ||
+	       (value & HB_FILTER_REFUSES && !second_has_come(value - HB_FILTER_REFUSES));
 }
 
-/* Gives enum hb_drop. `service` is 0 for a packet that is to none. */
-__noinline int filter_judge(__u32 service, __u64 high, __u64 low, int ipv6)
+/* `ipv6` is a constant. */
+static __always_inline enum hb_drop filter_judge(__u32 service, struct wide_address address,
+						 bool ipv6)
 {
-	const struct wide_address address = { high, low };
-
 	if (filter_refuses(HB_FILTER_BLOCKS, address, ipv6))
 		return HB_DROP_BLOCKED;
 	if (filter_refuses(HB_FILTER_GLOBAL, address, ipv6) ||
-	    (service && filter_refuses(service_index(service), address, ipv6)))
+	    (service && filter_refuses(service & HB_LISTED_ID, address, ipv6)))
 		return HB_DROP_DENIED;
 	return HB_DROP_NONE;
 }
 
+__noinline int filter_judge_ipv4(__u32 service, __u32 address)
+{
+	return filter_judge(service, (struct wide_address){ 0, address }, false);
+}
+
+__noinline int filter_judge_ipv6(__u32 service, __u64 high, __u64 low)
+{
+	return filter_judge(service, (struct wide_address){ high, low }, true);
+}
+
+/* `service` is 0 for a packet that is to none. */
 static __always_inline enum hb_drop filter_judge_client(__u32 service, const __be32 *client,
 							bool ipv6)
 {
-	const struct wide_address address = address_widen(client, ipv6);
+	const __u64 *halves = (const __u64 *)client;
 
-	return filter_judge(service, address.high, address.low, ipv6);
+	return ipv6 ? filter_judge_ipv6(service, bpf_be64_to_cpu(halves[0]),
+					bpf_be64_to_cpu(halves[1]))
+		    : filter_judge_ipv4(service, bpf_ntohl(*client));
 }
 
 /* An ICMP error counts as its flow's client's, whoever has sent it. */

@@ -75,21 +75,21 @@ __noinline __u32 handshake_worth(__u32 service, __u32 spell)
 	completed = spell_count(&judged->completed, spell - 2) +
 		    spell_count(&next->completed, spell - 1) + HANDSHAKES_CREDITED;
 	/* Never 0, so that equal backends take turns even in a flood. */
-	return least_of(1 + (completed << LOAD_SHIFT) / (spell_count(&judged->begun, spell - 2) +
+	return hb_least(1 + (completed << LOAD_SHIFT) / (spell_count(&judged->begun, spell - 2) +
 							 HANDSHAKES_CREDITED),
 			1 << LOAD_SHIFT);
 }
 
 /* The backend's load for its weight, or NO_CANDIDATE. */
-__noinline __u64 load_weigh(__u32 backend, __u32 service, __u32 spell, __u32 worth)
+static __always_inline __u64 load_weigh(__u32 backend, __u32 service, __u32 spell, __u32 worth)
 {
 	const struct hb_load *load = array_at(&hb_loads, backend);
 	const __u64 cost = terms_get(backend)->cost;
+	const __u32 owner = backend_get(backend)->word >> HB_BACKEND_SERVICE_SHIFT;
 	__s64 connections;
 	__s64 pending = 0;
 
-	if (!load || !cost ||
-	    backend_get(backend)->word >> HB_BACKEND_SERVICE_SHIFT != (service & HB_LISTED_ID))
+	if (!load)
 		return NO_CANDIDATE;
 	for (__u32 i = 0; i < 2; i++) {
 		const __u32 own = spell - ((spell ^ i) & 1);
@@ -98,51 +98,63 @@ __noinline __u64 load_weigh(__u32 backend, __u32 service, __u32 spell, __u32 wor
 			   spell_count(&load->spells[i].completed, own);
 	}
 	connections = hb_load_connections(load);
-	return (((connections > 0 ? connections : 0) << LOAD_SHIFT) +
-		(pending > 0 ? pending : 0) * worth) *
-	       cost;
+	return (((connections & hb_is_less(0, connections)) << LOAD_SHIFT) +
+		(pending & hb_is_less(0, pending)) * worth) *
+		       cost |
+	       hb_is_less(cost, 1) | hb_is_less(0, owner ^ (service & HB_LISTED_ID));
 }
 
 /* One of the table's backends, by its weight. */
-__noinline int load_sample(__u32 service)
+__noinline int load_sample(__u32 service, __be32 number)
 {
-	const __be32 number = bpf_get_prandom_u32();
 	const struct hb_tuple tuple = { &number, &number, .ipv6 = false };
 
 	return policy_is_on(HB_TABLE_LOADS) ? table_choose(service & HB_LISTED_ID, &tuple).backend
 					    : 0;
 }
 
-__noinline int load_next_candidate(__u32 service, __u32 backend)
+/* It begins with the table's choice, which therefore wins a tie. `exact` is a constant. */
+static __always_inline __u32 load_choose(__u32 service, __u32 chosen, __u32 worth, __u32 number,
+					 bool exact)
 {
-	return policy_get(service)->candidates > HB_EXACT_CANDIDATES ? load_sample(service)
-								     : terms_get(backend)->next;
-}
-
-/* It begins with the table's choice, which therefore wins a tie. */
-__noinline int load_choose(__u32 service, __u32 chosen)
-{
-	const __u32 candidates = policy_get(service)->candidates;
-	const __u32 looks = candidates > HB_EXACT_CANDIDATES ? HB_LOAD_SAMPLES : candidates + 1;
+	const __u32 most = exact ? HB_EXACT_CANDIDATES + 1 : HB_LOAD_SAMPLES;
 	const __u32 spell = spell_now();
 	__u64 least = NO_CANDIDATE;
 	__u32 backend = chosen;
-	__u32 worth;
 
-	if (!policy_is_on(HB_TABLE_LOADS))
-		return chosen;
-	worth = handshake_worth(service, spell);
 #pragma nounroll
-	for (__u32 look = 0; look <= HB_EXACT_CANDIDATES && look < looks; look++) {
+	for (__u32 look = 0; look < most && (!exact || look <= number); look++) {
 		const __u64 load = load_weigh(backend, service, spell, worth);
 
 		if (load < least) {
 			least = load;
 			chosen = backend;
 		}
-		backend = load_next_candidate(service, backend);
+		backend = exact ? terms_get(backend)->next
+				: (__u32)load_sample(service, number + look);
 	}
 	return chosen;
+}
+
+__noinline int load_choose_exactly(__u32 service, __u32 chosen, __u32 worth, __u32 candidates)
+{
+	return policy_is_on(HB_TABLE_LOADS) ? load_choose(service, chosen, worth, candidates, true)
+					    : 0;
+}
+
+__noinline int load_choose_by_samples(__u32 service, __u32 chosen, __u32 worth, __u32 seed)
+{
+	return policy_is_on(HB_TABLE_LOADS) ? load_choose(service, chosen, worth, seed, false) : 0;
+}
+
+static __always_inline __u32 packet_choose_by_load(const struct packet_ctx *pkt)
+{
+	const __u32 worth = handshake_worth(pkt->service, spell_now());
+	const __u32 candidates = policy_get(pkt->service)->candidates;
+
+	return candidates > HB_EXACT_CANDIDATES
+		       ? load_choose_by_samples(pkt->service, pkt->backend, worth, pkt->hash)
+		       : load_choose_exactly(pkt->service, pkt->backend, worth, candidates);
 }
 
 __noinline int stage_balance(struct packet_ctx *pkt)
@@ -150,7 +162,7 @@ __noinline int stage_balance(struct packet_ctx *pkt)
 	if (!pkt || !policy_is_on(HB_TABLE_LOADS) || !pkt->opens || pkt->bound || !pkt->backend)
 		return STEP_NEXT;
 	if (!pkt->is_placed)
-		pkt->backend = load_choose(pkt->service, pkt->backend);
+		pkt->backend = packet_choose_by_load(pkt);
 	if (pkt->event & HB_PACKET_SYN)
 		handshake_count(pkt->backend, pkt->service, false);
 	return STEP_NEXT;

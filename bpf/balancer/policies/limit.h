@@ -13,11 +13,6 @@ enum limit_verdict {
 	LIMIT_REFUSES,
 };
 
-__noinline __u64 rate_rank(__u64 word, __u32 fingerprint, __u64 now)
-{
-	return hb_rate_rank(word, fingerprint, now);
-}
-
 /* Gives enum limit_verdict. */
 __noinline int rate_charge(__u64 hash, __u32 service)
 {
@@ -34,15 +29,15 @@ __noinline int rate_charge(__u64 hash, __u32 service)
 		return LIMIT_ADMITS;
 #pragma nounroll
 	for (__u32 i = 0; i < HB_RATE_WAYS; i++)
-		best = least_of(
-			best,
-			rate_rank(READ_ONCE(set->words[i]), fingerprint, now) * HB_RATE_WAYS + i);
+		best = hb_least(best, hb_rate_rank(READ_ONCE(set->words[i]), fingerprint, now) *
+						      HB_RATE_WAYS +
+					      i);
 	opaque(best);
 	word = READ_ONCE(set->words[best % HB_RATE_WAYS]);
-	if (rate_rank(word, fingerprint, now) > best / HB_RATE_WAYS)
+	if (hb_rate_rank(word, fingerprint, now) > best / HB_RATE_WAYS)
 		return LIMIT_RACED;
 	if (hb_rate_fingerprint(word) == fingerprint && (debt = hb_rate_debt(word, now)))
-		hits = least_of(hb_rate_hits(word) + 1, HB_RATE_HITS_MAX);
+		hits = hb_least(hb_rate_hits(word) + 1, HB_RATE_HITS_MAX);
 	if (!hb_rate_admits(debt, policy))
 		return LIMIT_REFUSES;
 	if (!__sync_bool_compare_and_swap(

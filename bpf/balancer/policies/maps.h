@@ -9,7 +9,7 @@
 #include "policy/rate.h"
 
 MAP_OF_MAPS(HB_FILTERS,
-	    ARRAY_MAP(sizeof(union hb_filter_node), 1, BPF_F_MMAPABLE | BPF_F_INNER_MAP))
+	    ARRAY_MAP(sizeof(struct hb_filter_node), 1, BPF_F_MMAPABLE | BPF_F_INNER_MAP))
 hb_filters SEC(".maps");
 
 ARRAY_MAP(sizeof(struct hb_affinity_set), 1, BPF_F_MMAPABLE) hb_clients SEC(".maps");
@@ -71,13 +71,4 @@ static __always_inline void policy_mark_change(enum hb_policy_table table, __u64
 {
 	opaque(set);
 	*(volatile __u8 *)&globals.policy_marks.changed[table][set % HB_POLICY_MARKS] = true;
-}
-
-/* For numbers below 2^63, with no branch: see is_nonzero(). */
-static __always_inline __u64 least_of(__u64 a, __u64 b)
-{
-	__s64 is_less = (__s64)(a - b) >> 63;
-
-	opaque(is_less);
-	return b + ((a - b) & is_less);
 }

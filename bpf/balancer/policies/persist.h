@@ -13,6 +13,31 @@ __noinline int persist_read_key(const struct packet_ctx *pkt, struct hb_affinity
 	return 0;
 }
 
+/*
+ * For the fast path: whether another packet would leave the client's entry as it is. The address
+ * is in two halves, as it lies in the packet.
+ */
+__noinline int persist_is_current(__u32 service, __u64 first, __u64 second, __u32 family)
+{
+	const struct hb_addr client = { { first, first >> 32, second, second >> 32 }, family };
+	const struct hb_affinity_set *set;
+	struct hb_affinity_key key;
+	__s64 position;
+	__u64 hash;
+	__u64 word;
+
+	if (!policy_is_on(HB_TABLE_CLIENTS))
+		return false;
+	hb_client_key(&key, &client, policy_get(service), service);
+	hash = hb_affinity_hash(&config.secret, &key);
+	set = array_at(&hb_clients, hb_hash_reduce(hash, config.policy_sizes[HB_TABLE_CLIENTS]));
+	if (!set || (position = affinity_search(set, &key, hash)) < 0)
+		return false;
+	opaque(position);
+	word = READ_ONCE(set->words[(__u64)position % HB_AFFINITY_WAYS]);
+	return word & HB_AFFINITY_CONFIRMED && !hb_affinity_age(word, affinity_now());
+}
+
 /* By the client alone, so that balancers agree on it, and a full table changes little. */
 __noinline int persist_choose(const struct hb_affinity_key *key)
 {

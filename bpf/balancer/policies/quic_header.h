@@ -59,7 +59,7 @@ __noinline int quic_read_header(struct xdp_md *ctx, struct quic_header *header)
 		return QUIC_NONE;
 	if (!(wire.first & QUIC_LONG_FORM)) {
 		header->id_start = header->start + 1;
-		header->id_length = least_of(header->end - header->id_start, HB_QUIC_ID_MAX);
+		header->id_length = hb_least(header->end - header->id_start, HB_QUIC_ID_MAX);
 		header->id_first = wire.version;
 		return header->type = QUIC_SHORT;
 	}

@@ -120,7 +120,7 @@ def test_the_file_that_the_bad_ones_derive_from_is_good(lab, balancer):
 
 
 @on_one_worker
-@pytest.mark.parametrize("text, cause", [("", "empty"), ("#" * (16 << 20) + "\n" + HEAD, "16 MiB")],
+@pytest.mark.parametrize("text, cause", [("", "empty"), ("#" * (64 << 20) + "\n" + HEAD, "64 MiB")],
                          ids=["empty", "past-limit"])
 def test_a_file_of_the_wrong_size(refusing, unchanged, text, cause):
     refusing.config_file.write_text(text)

@@ -18,8 +18,8 @@ def test_no_shared_structure_changes_without_a_new_version(form):
 def test_every_shared_header_is_pinned():
     used = compile_headers([each for form in FORMATS for each in form.headers], ROOT / "include",
                            "-M")
-    assert {path.name for path in (ROOT / "include").iterdir()} == \
-        {*re.findall(rf"{ROOT}/include/(\w+\.h)", used), *PRIVATE_HEADERS}
+    assert {path.name for path in (ROOT / "include").rglob("*.h")} == \
+        {*re.findall(rf"{ROOT}/include/(?:\w+/)?(\w+\.h)", used), *PRIVATE_HEADERS}
 
 
 @pytest.mark.thorough

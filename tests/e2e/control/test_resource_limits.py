@@ -42,7 +42,7 @@ HOSTILE = {
     "brackets": (lambda: "[" * 16_000_000, "16 levels"),
     "dashes": (lambda: "- " * 8_000_000, "16 levels"),
     "values": (lambda: "[" + "{}," * 5_000_000 + "]", "1000000 values"),
-    "size": (lambda: HEAD + "#" * (16 << 20), "16 MiB"),
+    "size": (lambda: HEAD + "#" * (64 << 20), "64 MiB"),
     "services": (lambda: services(4097), "4096"),
     "backends": (lambda: WEB + f"backends: {addresses(400_000)}}}}}", "4096"),
     "all-backends": (lambda: services(100, 4000), "32000"),
@@ -72,7 +72,7 @@ def memory(balancer, field):
 def test_hostile_bodies_are_refused_within_256_mib(lab, serving):
     cap = memory(serving, "VmSize") + (256 << 20)
     resource.prlimit(serving.daemon.pid, resource.RLIMIT_AS, (cap, cap))
-    for body, cause in (("[" * 100_000, "depth"), ("[" + "{}," * 5_000_000, "250000 values"),
+    for body, cause in (("[" * 100_000, "depth"), ("[" + "{}," * 5_000_000, "1000000 values"),
                         (json.dumps({"backends": addresses(200_000)}), "4096")):
         connection = http.client.HTTPConnection("localhost")
         connection.sock = socket.socket(socket.AF_UNIX)

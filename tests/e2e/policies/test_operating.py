@@ -2,6 +2,7 @@
 """The policies as an operator uses them, beside health checks."""
 
 import json
+from functools import partial
 
 import pytest
 
@@ -45,7 +46,7 @@ def test_blocks(lab, serving):
 def test_bad_blocks_change_nothing(serving):
     for words, message in ((["10.0.0.1", "10.0.0.300"], "not an IP address"),
                            (["10.0.0.0/33"], "prefix length"), (["10.0.0.1", "--for", "0"], "1s"),
-                           (["10.0.0.1", "--for", "10"], "unit"), ([","], "at least one")):
+                           (["10.0.0.1", "--for", "10"], "not a duration")):
         assert message in refusal(serving, "block", *words)
     many = [f"11.{number >> 16}.{number >> 8 & 255}.{number & 255}" for number in range(65537)]
     assert "limit of 65536" in refusal(serving, "block", *many)
@@ -71,13 +72,14 @@ def test_a_backend_that_is_down_loses_its_clients(lab, balancer, forward):
     add_checked(balancer, lab.backends, check={"port": ECHO_PORT, "type": "tcp"}, forward=forward,
                 persist="1h")
     wait_all(balancer)
-    [first] = reached(lab)
+    kind = partial(Connection, seen_as=balancer.address[4] * (forward == "nat"))
+    [first] = reached(lab, kind=kind)
     named(lab, first).kill_processes()
     wait_state(balancer, named(lab, first), "down")
-    [second] = reached(lab)
+    [second] = reached(lab, kind=kind)
     named(lab, first).start_echo()
     wait_state(balancer, named(lab, first), "up")
-    assert second != first and reached(lab) == {second}
+    assert second != first and reached(lab, kind=kind) == {second}
     assert f"{lab.client.address[4]}  {named(lab, second).address[4]}  persistent" in \
         balancer.halbach("flows").stdout
 

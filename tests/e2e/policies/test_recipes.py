@@ -14,7 +14,8 @@ from scapy.layers.dns import DNS, DNSQR
 
 from checking import wait_all
 from lab import LAN, OUTSIDE, ROOT, VIP4, Connection, run, wait_for
-from scenario import FLOWS, drops, is_answered
+from packet.harness import swept_backends
+from scenario import FLOWS, assert_dropped, drops
 
 PAGE = (ROOT / "docs/recipes.md").read_text()
 
@@ -94,7 +95,7 @@ def rebinding_downloads(lab, count=12):
 
 
 @pytest.mark.thorough(but=["gue"])
-@pytest.mark.parametrize("forward", ["gue", "nat", "without"])
+@pytest.mark.parametrize("forward", ["gue", "nat"])
 def test_http3(lab, forward, record_property):
     key, certificate = (lab.directory / name for name in ("key.pem", "certificate.pem"))
     run("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
@@ -111,11 +112,11 @@ def test_http3(lab, forward, record_property):
             https.listen(1000)
         name = follow(lab, "HTTP/3", "    forward: nat\n" * (forward == "nat"))
         add_third(lab, name)
-        if forward == "without":
-            lab.balancer.cli("service", "set", name, "--quic", "false")
         answers = rebinding_downloads(lab)
     record_property("connections that outlived a rebinding", f"{len(answers)} of 12")
-    assert (len(answers) == 12) == (forward != "without")
+    assert len(answers) == 12
+    # Each has come from a second port, so it has had two flows.
+    assert sum(each["flows"] for each in swept_backends(lab.balancer)) == 24
 
 
 @pytest.mark.thorough(but=["gue"])
@@ -199,10 +200,10 @@ def test_a_database_pool(lab):
     name = follow(lab, "A database pool")
     with ExitStack() as stack:
         def grow(count):
-            return Counter(stack.enter_context(Connection(lab.client, VIP4, 5432)).ask()
-                           for _ in range(count))
+            return Counter(stack.enter_context(Connection(
+                lab.client, VIP4, 5432, seen_as=lab.balancer.address[4])).ask() for _ in range(count))
         assert grow(80) == pytest.approx({"backend1": 40, "backend2": 40}, abs=1)
         add_third(lab, name)
         assert grow(30)["backend3"] >= 28
     lab.balancer.cli("service", "set", name, "--allow", LAN.cidr(4))
-    assert not is_answered(lab, VIP4, 5432)
+    assert_dropped(lab, "denied", VIP4, 5432)

@@ -63,54 +63,51 @@ static void flattening_add(struct flattening families[2], const struct prefix *p
 	flat->open[flat->depth++] = (struct range){ last, value };
 }
 
-static void node_set(union hb_filter_node *node, size_t position, wide_address key, bool ipv6)
+static struct hb_filter_node node_from(const struct range *ranges, size_t count, bool ipv6)
 {
-	if (!ipv6) {
-		node->ipv4[position] = key;
-		return;
+	struct hb_filter_node node = { 0 };
+
+	for (size_t i = 0; i < (ipv6 ? HB_NODE_IPV6 : HB_NODE_IPV4); i++) {
+		const struct range *range = &ranges[MIN(i, count - 1)];
+
+		node.values[i] = range->value;
+		if (ipv6) {
+			node.ipv6[i][0] = range->last >> 64;
+			node.ipv6[i][1] = range->last;
+		} else {
+			node.ipv4[i] = range->last;
+		}
 	}
-	node->ipv6[position][0] = key >> 64;
-	node->ipv6[position][1] = key;
+	return node;
 }
 
-static struct hb_filter_tree filter_add_tree(struct filter *filter, const struct flattening *flat,
-					     bool ipv6)
+/* From the leaves up. Each node becomes one range of the level above, in the same array. */
+static void filter_add_tree(struct filter *filter, struct range *ranges, size_t count, bool ipv6)
 {
 	const size_t width = ipv6 ? HB_NODE_IPV6 : HB_NODE_IPV4;
-	const size_t count = flat->ranges.count;
-	struct hb_filter_tree tree = { 0 };
-	size_t span = 1; /* the ranges below one key */
 
-	while (span * width < count)
-		span *= width;
-	for (; span; span /= width) {
-		tree.first[tree.levels++] = filter->count;
-		for (size_t key = 0; key < roundup(howmany(count, span), width); key++)
-			node_set(key % width ? &filter->items[filter->count - 1]
-					     : array_push(filter),
-				 key % width,
-				 flat->ranges.items[MIN((key + 1) * span, count) - 1].last, ipv6);
+	for (; count > width; count = howmany(count, width)) {
+		for (size_t first = 0; first < count; first += width) {
+			const size_t taken = MIN(width, count - first);
+
+			*array_push(filter) = node_from(ranges + first, taken, ipv6);
+			ranges[first / width] =
+				(struct range){ ranges[first + taken - 1].last, filter->count - 1 };
+		}
 	}
-	tree.values = filter->count;
-	for (size_t i = 0; i < count; i++)
-		(i % HB_NODE_IPV4 ? &filter->items[filter->count - 1] : array_push(filter))
-			->values[i % HB_NODE_IPV4] = flat->ranges.items[i].value;
-	return tree;
+	filter->items[ipv6] = node_from(ranges, count, ipv6);
 }
 
 static struct filter flattening_finish(struct flattening families[2])
 {
 	struct filter filter = { 0 };
 
-	(void)array_push(&filter);
-	for (int ipv6 = 0; ipv6 < 2; ipv6++) {
-		struct flattening *flat = &families[ipv6];
-		struct hb_filter_tree tree;
-
+	while (filter.count < 2)
+		(void)array_push(&filter);
+	for (struct flattening *flat = families; flat < families + 2; flat++) {
 		while (flat->depth)
 			flattening_emit(flat, flat->open[--flat->depth]);
-		tree = filter_add_tree(&filter, flat, ipv6);
-		filter.items->trees[ipv6] = tree;
+		filter_add_tree(&filter, flat->ranges.items, flat->ranges.count, flat > families);
 		free(flat->ranges.items);
 	}
 	return filter;
@@ -122,7 +119,7 @@ struct filter filter_from_access(const struct access *access)
 	struct flattening families[2];
 	size_t next = 0;
 
-	flattening_begin(families, allow->count ? HB_FILTER_REFUSES : HB_FILTER_ADMITS);
+	flattening_begin(families, allow->count ? HB_FILTER_FOREVER : HB_FILTER_ADMITS);
 	array_for_each(denied, &access->deny) {
 		for (int order; next < allow->count &&
 				(order = prefix_order(&allow->items[next], denied)) <= 0;
@@ -130,7 +127,7 @@ struct filter filter_from_access(const struct access *access)
 			if (order)
 				flattening_add(families, &allow->items[next], HB_FILTER_ADMITS,
 					       false);
-		flattening_add(families, denied, HB_FILTER_REFUSES, false);
+		flattening_add(families, denied, HB_FILTER_FOREVER, false);
 	}
 	while (next < allow->count)
 		flattening_add(families, &allow->items[next++], HB_FILTER_ADMITS, false);
@@ -146,8 +143,9 @@ struct filter filter_from_blocks(const struct blocks *blocks)
 		if (block_is_active(block, blocks->now))
 			flattening_add(families, &block->prefix,
 				       block->until == BLOCK_FOREVER
-					       ? HB_FILTER_REFUSES
-					       : clock_to_kernel_second(block->until),
+					       ? HB_FILTER_FOREVER
+					       : HB_FILTER_REFUSES |
+							 clock_to_kernel_second(block->until),
 				       true);
 	return flattening_finish(families);
 }

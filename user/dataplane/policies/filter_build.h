@@ -8,7 +8,7 @@
 
 /* The caller frees `items`. */
 struct filter {
-	union hb_filter_node *items;
+	struct hb_filter_node *items;
 	size_t count;
 };
 
