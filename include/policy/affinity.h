@@ -137,11 +137,10 @@ HB_INLINE void hb_client_key(struct hb_affinity_key *key, const struct hb_addr *
 						      : *(const volatile __u8 *)&policy->prefix[0];
 
 	*key = (struct hb_affinity_key){ .length = bits, address->family, service };
-	for (__u32 i = 0; i < 4 && 32 * i < bits; i++) {
-		const __u32 kept = bits - 32 * i;
+	for (__u32 i = 0; i < 4; i++) {
+		const __u64 kept = hb_least(bits, 32 * (i + 1)) - hb_least(bits, 32 * i);
 
-		key->word[i] =
-			address->word[i] & __builtin_bswap32(kept < 32 ? ~(~0U >> kept) : ~0U);
+		key->word[i] = address->word[i] & __builtin_bswap32(~0ULL << 32 >> kept);
 	}
 }
 

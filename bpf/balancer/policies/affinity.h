@@ -74,7 +74,7 @@ __noinline int affinity_holds(const struct hb_affinity_key *key, __u64 word)
 static __always_inline int affinity_search(const struct hb_affinity_set *set,
 					   const struct hb_affinity_key *key, __u64 hash)
 {
-#pragma nounroll
+#pragma unroll
 	for (int i = 0; i < HB_AFFINITY_WAYS; i++) {
 		const __u64 word = READ_ONCE(set->words[i]);
 		const volatile __u64 *held = (const __u64 *)&set->keys[i];

@@ -32,7 +32,10 @@ static __always_inline __u64 node_search(const struct hb_filter_node *node,
 				      : hb_is_less(node->ipv4[at], address.low);
 
 		opaque(is_lower);
-		count += step & is_lower;
+		is_lower &= step;
+		/* Or the sum becomes an OR, after which Linux 6.1 knows no bound for it. */
+		opaque(is_lower);
+		count += is_lower;
 	}
 	return count;
 }

@@ -21,13 +21,16 @@ static __always_inline bool quic_may_open(const struct quic_header *header)
 __noinline int quic_find_server(struct xdp_md *ctx, const struct quic_header *header,
 				union quic_id *id, __u32 length, __u32 service)
 {
+	struct hb_affinity_key key;
 	const __u32 *backend;
 
 	if (!header || !id || length >= header->id_length ||
 	    !(policy_get(service)->server_id_lengths >> length & 1) ||
 	    !quic_read_id(ctx, id, header->id_start + 1, length, service))
 		return 0;
-	backend = bpf_map_lookup_elem(&hb_server_ids, &id->key);
+	/* Linux 6.1 takes a key only from the stack or a map. */
+	key = id->key;
+	backend = bpf_map_lookup_elem(&hb_server_ids, &key);
 	if (!backend || !affinity_is_welcome(&id->key, *backend))
 		return 0;
 	/* A client makes up its first id, which must not lead it to a backend that is drained. */
