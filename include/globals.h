@@ -41,4 +41,5 @@ struct hb_globals {
 	__u64 filter_digests[HB_FILTERS]; /* for the daemon; 0 only where `hb_filters` has none */
 	struct hb_policy_marks policy_marks;
 	struct hb_samples samples;
+	__u16 ids_taught[1 << 16]; /* by flows' hashes: a tick, and how many QUIC ids in it */
 };

@@ -79,16 +79,17 @@ static __always_inline int fastpath_schedule(struct xdp_md *ctx, __u64 tags, __u
 {
 	__u64 hash = segment_hash(&config.flow_secret, segment);
 	const struct datagram inner = { segment->length, hash, segment->tuple.ipv6 };
+	const bool needs_policies = segment_needs_policies(segment, service);
 	struct hb_flow_log *log = NULL;
 	__u32 word = 0;
 	__u32 id = 0;
 
-	if (likely(service & HB_LISTED_TRACKED) && !(log = log_in_use()))
+	if (likely(service & HB_LISTED_TRACKED) && (needs_policies || !(log = log_in_use())))
 		id = segment_follow(segment, flow_peek(hash), service, &word);
 	if (!id) {
 		struct choice choice;
 
-		if (segment_needs_policies(segment, service))
+		if (needs_policies)
 			return pipeline_run(ctx, tags, service);
 		choice = table_choose(service & HB_LISTED_ID, &segment->tuple);
 		id = choice.backend;

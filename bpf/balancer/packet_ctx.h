@@ -60,7 +60,10 @@ struct packet_ctx {
 	/* Set by the policies. */
 	__u16 bound; /* the backend that its flow already has, or 0 */
 	__u16 counted; /* the one that this was a connection of, or 0 */
+	__u16 overruled; /* the one that least-connections has decided against, or 0 */
+	__u16 local_backend; /* this host's id, if another balancer has sent it here */
 	__u8 opens; /* it asks for a new flow */
+	__u8 reopens; /* only because its flow's backend has gone */
 	__u8 is_placed; /* its client or its connection id has decided `backend` */
 	__u8 is_stranger; /* its client is to persist, and has no backend yet */
 	/* Set by rewriting. */

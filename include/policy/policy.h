@@ -31,8 +31,10 @@ struct hb_terms {
 	__u8 refresh_shift[2]; /* peers hear of a later time after two to this power of seconds */
 	__u8 is_counted; /* in `hb_loads` */
 	__u8 has_server_id;
-	__u8 id_length; /* of the QUIC id in its last handshake; the program writes this */
-	__u8 unused;
+	/* The program writes these: the length of its QUIC ids, and by how many handshakes it
+	 * leads. */
+	__u8 id_length;
+	__u8 id_length_lead;
 };
 
 #define HB_COST_SCALE (1U << 28)

@@ -2,6 +2,7 @@
 """Who may connect: allow, deny and blocks."""
 
 import ipaddress
+import itertools
 import random
 import threading
 import time
@@ -14,7 +15,7 @@ from scapy.layers.inet6 import (ICMPv6EchoRequest, ICMPv6PacketTooBig, IPv6ExtHd
 from lab import VIP, wait_for
 
 from .clients import Connection, PolicyBench, address, connect, every_mode
-from .frames import ACK, SYN, Flow, error_about, ethernet, ip, scaled
+from .frames import ACK, BALANCER, ETH_HLEN, SYN, Flow, backend, error_about, ethernet, ip, scaled
 from .harness import pool, service
 from .kernel import Xdp
 
@@ -153,3 +154,40 @@ def test_a_million_prefixes(family):
         for number in random.Random(1).sample(range(2_000_000), 2000):
             assert admits(bench, address(number, family)) == number % 2
         assert bench.host.api("GET", "/v1/services")[0]["deny"] == {"count": 1_000_000}
+
+
+def test_a_blocked_clients_early_fragments_are_not_held(policies):
+    policies.offer()
+    block(policies, address(1))
+    pieces = fragment(ip(address(1), VIP[4], flags=0, id=7) / UDP(dport=80) / bytes(200), 104)
+    policies.assert_drops(ethernet(pieces[1]), "blocked")
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("ports", [[[80], [81]], [[80]]], ids=["split", "closed"])
+def test_a_port_that_leaves_its_service_stays_guarded(ports):
+    with PolicyBench() as bench, bench.host.entered():
+        name = bench.offer(ports=[80, 81], allow=["10.0.0.0/8"])
+        lists = {name: {"deny": ["203.0.113.0/24"]}, "admin": {"allow": ["10.0.0.0/8"]}}
+        change = threading.Thread(target=bench.reload, args=[{
+            each: service(pool(2), ports=own, **lists[each]) for each, own in zip(lists, ports)}])
+        frame = Flow.of(source=address(1), port=81).frame(SYN)
+        change.start()
+        verdicts = set()
+        while change.is_alive():
+            verdicts.add(bench.run(frame).verdict)
+        assert verdicts == {Xdp.DROP} and admits(bench, address(1))
+
+
+@pytest.mark.parametrize("settings", [{"persist": "1h"}, {"balance": "least-connections"}], ids=str)
+def test_what_another_balancer_sends_here_is_not_judged_again(settings):
+    with PolicyBench() as bench, bench.host.entered():
+        bench.host.ip(*(f"address add {vip} dev lo" for vip in VIP.values()))
+        bench.offer([backend(BALANCER), *pool(2)], forward="l2", rate_limit="1/h",
+                    deny=[address(1)], **settings)
+        connections = [Connection(bench, address(number % 2)) for number in range(30)]
+        for each, flags in itertools.product(connections, (SYN, ACK)):
+            bench.assert_passes(ethernet(each.frame(flags)[ETH_HLEN:], 11))
+        # From the router, as after that balancer has failed.
+        assert [bench.run(each.frame(data=b"x")).verdict for each in connections] == [
+            Xdp.PASS, Xdp.DROP] * 15

@@ -10,7 +10,7 @@ import pytest
 from lab import LAN
 
 from .clients import Connection, PolicyBench, address, connect, every_mode
-from .frames import BACKENDS, SYN, backend, mac, numbered_frames, scaled
+from .frames import ACK, BACKENDS, SYN, backend, mac, numbered_frames, scaled
 from .harness import pool, service
 
 LEAST = {"balance": "least-connections"}
@@ -142,3 +142,19 @@ def test_half_open_attempts_do_not_skew_it(forward):
             later += opened(bench, 1)
         time.sleep(HANDSHAKE_SECONDS)
         assert gap(spread(first + later + opened(bench, 30)), 3) <= 2
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("flags, data", [(SYN, b""), (ACK, b"x")], ids=["syns", "lasting"])
+def test_handshakes_complete_when_the_flow_table_is_full(flags, data):
+    with PolicyBench(flows=1000) as bench, bench.host.entered():
+        bench.offer(4, **LEAST)
+        for _ in range(3):
+            for frame in numbered_frames(range(8000), flags, data=data):
+                bench.run(frame)
+            bench.maps.age_all(8)
+        for turn in range(10):
+            begun = [Connection(bench, f"40.0.{turn}.{each}").begin() for each in range(20)]
+            for frame in numbered_frames(range(10_000 * turn, 10_000 * turn + 1000), SYN):
+                bench.run(frame)
+            assert all(each.send() == each.backend for each in begun)

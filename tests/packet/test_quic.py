@@ -134,3 +134,17 @@ def test_any_datagram_is_forwarded(policies):
         for _ in range(generator.randrange(4)):
             payload[generator.randrange(len(payload))] = generator.randrange(256)
         assert flow.send(data=bytes(payload[:generator.randrange(150)]))
+
+
+def test_one_flow_can_neither_fill_the_table_nor_change_the_length(policies):
+    name = policies.offer(1, quic=True)
+    flows = [datagrams(policies, number) for number in range(20)]
+    for flow in flows:
+        shake_hands(flow, flow.flow.source_port.to_bytes(8, "big"))
+    for number in range(200):
+        flows[1].send(data=quic_long(HANDSHAKE, number.to_bytes(20, "little")))
+    policies.change("add", name, *pool(8)[1:])
+    policies.sweep()
+    assert policies.host.api("GET", "/v1/status")["clients"]["quic_ids"]["count"] < 40
+    flows[0].send(data=quic_short(b"later id"))
+    assert from_anywhere(policies, b"\x41later id" + bytes(30)) == {11}

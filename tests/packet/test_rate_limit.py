@@ -7,7 +7,7 @@ from scapy.layers.inet import UDP, fragment
 from lab import VIP, wait_for
 
 from .clients import Connection, address, connect, every_mode
-from .frames import SYN, Flow, ethernet, ip, numbered_frames
+from .frames import SYN, Flow, backend, ethernet, ip, numbered_frames
 from .kernel import Xdp
 
 
@@ -75,11 +75,20 @@ def test_all_cpus_share_it(policies):
 
 @pytest.mark.heavy
 @pytest.mark.thorough
-def test_forged_sources_neither_free_an_abuser_nor_keep_others_out(policies):
-    policies.offer(rate_limit="3/h")
+@pytest.mark.parametrize("limit", [1, 3])
+def test_forged_sources_neither_free_an_abuser_nor_keep_others_out(policies, limit):
+    policies.offer(rate_limit=f"{limit}/h")
     abusers = [f"33.0.0.{number}" for number in range(50)]
-    assert all(admitted(policies, each, 4) == 3 for each in abusers)
+    assert all(admitted(policies, each, 4) == limit for each in abusers)
     for frame in numbered_frames(range(1_200_000), SYN):
         policies.run(frame)
     assert not any(admitted(policies, each, 1) for each in abusers)
-    assert all(admitted(policies, f"34.0.0.{number}", 4) == 3 for number in range(50))
+    assert all(admitted(policies, f"34.0.0.{number}", 4) == limit for number in range(50))
+
+
+@every_mode
+def test_udp_flows_whose_backend_lets_them_go_are_not_charged(policies, forward):
+    name = policies.offer([{"address": backend(11), "backup": True}], forward=forward, rate_limit="5/h")
+    flows = [connect(policies, address(1), "udp") for _ in range(5)]
+    policies.change("add", name, backend(12))
+    assert [each.send() for each in flows] == [12] * 5

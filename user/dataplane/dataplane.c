@@ -198,6 +198,21 @@ static void dataplane_mark_inherited(struct dataplane *dataplane,
 		exceptions_mark_backend(exceptions, bequest->former);
 }
 
+static void plan_note_lost_ports(struct plan *plan, const struct successions *successions)
+{
+	bool loses[HB_SERVICE_IDS] = { false };
+	bool gains[HB_SERVICE_IDS] = { false };
+
+	array_for_each(each, successions) {
+		const uint32_t to = each->to == NO_OWNER ? 0 : plan->services.items[each->to].id;
+
+		loses[each->from] |= each->from != to;
+		gains[to] |= each->from != to;
+	}
+	array_for_each(service, &plan->services)
+		service->only_loses_ports = loses[service->id] && !gains[service->id];
+}
+
 int dataplane_try_ids(struct dataplane *dataplane, struct plan *plan, struct error *err)
 {
 	struct successions successions =
@@ -222,6 +237,7 @@ static int dataplane_assign(struct dataplane *dataplane, struct plan *plan, stru
 			 ?: nat_sources_assign(program, plan, err);
 	if (!result)
 		dataplane_mark_inherited(dataplane, &successions, plan);
+	plan_note_lost_ports(plan, &successions);
 	free(successions.items);
 	return result;
 }
@@ -293,7 +309,7 @@ static int dataplane_commit_service_map(struct dataplane *dataplane, const struc
 
 int dataplane_commit_filters(struct dataplane *dataplane, struct error *err)
 {
-	return filters_install(dataplane_target(dataplane), &dataplane->filters, err);
+	return filters_install(dataplane_target(dataplane), &dataplane->filters.early, err);
 }
 
 int dataplane_commit_backends(struct dataplane *dataplane, struct plan *plan, struct error *err)
@@ -370,6 +386,8 @@ int dataplane_retire(struct dataplane *dataplane, struct plan *plan, struct erro
 
 	if (dataplane->next_service_map.content &&
 	    dataplane_commit_service_map(dataplane, plan, err))
+		return -1;
+	if (filters_install(dataplane->program, &dataplane->filters.late, err))
 		return -1;
 	if (!dataplane->has_service_cache)
 		service_cache_fill(&dataplane->program->globals->service_cache, plan);

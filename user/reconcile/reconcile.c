@@ -113,6 +113,8 @@ static int pass_check_memory(struct pass *pass)
 		  "persist_clients: their table", "persist_clients" },
 		{ sizing_policy_bytes(program, plan, HB_TABLE_QUIC_IDS), "quic_ids: their table",
 		  "quic_ids" },
+		{ published || !program ? filters_bytes(plan, published) : 0,
+		  "allow and deny: their filters", "the number of prefixes" },
 	};
 	uint64_t wanted = 0;
 	uint64_t available;

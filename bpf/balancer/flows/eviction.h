@@ -30,6 +30,17 @@
 /* A set fills from the start of each bucket, so the last few of a class are its latest comers. */
 #define LATECOMERS 4
 
+/*
+ * 1 for a flow that least-connections has just begun, or else 0. Only its entry knows where its
+ * next packet must go, so that does not give way. policies/least.h keeps their number in a set
+ * small.
+ */
+static __always_inline __u64 flow_is_reserved(__u64 entry, __u32 now)
+{
+	return (1 << HB_FLOW_OPENING | 1 << HB_FLOW_UDP_ONCE) >> hb_flow_state(entry) &
+	       entry / HB_FLOW_EXCEPTION & hb_is_less(hb_flow_age(entry, now), 2) & 1;
+}
+
 /* For an entry that may have expired, or is from before a move. Global, to be verified once. */
 __noinline int flow_class_aged(__u64 entry, __u32 now)
 {
@@ -38,6 +49,8 @@ __noinline int flow_class_aged(__u64 entry, __u32 now)
 
 	if (hb_flow_expired(entry, backend, now))
 		return CLASS_EXPIRED;
+	if (config.policy_sizes[HB_TABLE_LOADS] && flow_is_reserved(entry, now))
+		return CLASS_ESTABLISHED;
 	if (hb_flow_age(entry, now) > HB_LONG_IDLE_TICKS && class > CLASS_BARE)
 		class = CLASS_IDLE;
 	return class |

@@ -108,8 +108,10 @@ __noinline int stage_filter(struct packet_ctx *pkt)
 /* What another balancer has sent here is its check, or has been through its policies. */
 __noinline int stage_exempt(struct xdp_md *ctx, struct packet_ctx *pkt)
 {
-	if (pkt && policy_get(pkt->service)->has_peers &&
-	    service_find_local(ctx, pkt->service & HB_LISTED_ID))
+	if (!pkt || !policy_get(pkt->service)->has_peers)
+		return STEP_NEXT;
+	pkt->local_backend = service_find_local(ctx, pkt->service & HB_LISTED_ID);
+	if (pkt->local_backend)
 		pkt->service &= ~(HB_LISTED_FILTERED | HB_LISTED_POLICIES);
 	return STEP_NEXT;
 }

@@ -2,6 +2,7 @@
 /* `balance: least-connections`: counts connections, and chooses by them (policy/load.h). */
 #pragma once
 
+#include "balancer/flows/eviction.h"
 #include "balancer/policies/recognise.h"
 #include "balancer/table_lookup.h"
 
@@ -9,6 +10,8 @@
 #define LOAD_SHIFT 10
 /* The handshakes that a service is credited with, so that a few failures mean little. */
 #define HANDSHAKES_CREDITED 4
+/* Of a set of the flow table. Beyond that, as in a flood, new flows go where the table says. */
+#define RESERVED_MAX 4
 #define NO_CANDIDATE (~0ULL)
 
 static __always_inline __u32 spell_now(void)
@@ -157,12 +160,42 @@ static __always_inline __u32 packet_choose_by_load(const struct packet_ctx *pkt)
 		       : load_choose_exactly(pkt->service, pkt->backend, worth, candidates);
 }
 
+__noinline int flow_may_reserve(__u64 hash)
+{
+	const struct hb_flow_set *set = array_at(&hb_flows, flow_bucket(hash) / 2);
+	const __u32 now = clock_ticks();
+	__u64 reserved = 0;
+
+	if (!set || !policy_is_on(HB_TABLE_LOADS))
+		return false;
+#pragma nounroll
+	for (int i = 0; i < HB_SET_ENTRIES; i++)
+		reserved += flow_is_reserved(READ_ONCE(set->entries[i]), now);
+	return reserved < RESERVED_MAX;
+}
+
+/* Returns whether the flow has an entry. */
+__noinline int flow_reserve(__u64 hash)
+{
+	const struct place place =
+		policy_is_on(HB_TABLE_LOADS) ? flow_find_current(hash) : (struct place){ 0 };
+
+	if (place.at)
+		__sync_bool_compare_and_swap(place.at, place.entry,
+					     place.entry | HB_FLOW_EXCEPTION);
+	return place.at != NULL;
+}
+
 __noinline int stage_balance(struct packet_ctx *pkt)
 {
 	if (!pkt || !policy_is_on(HB_TABLE_LOADS) || !pkt->opens || pkt->bound || !pkt->backend)
 		return STEP_NEXT;
-	if (!pkt->is_placed)
-		pkt->backend = packet_choose_by_load(pkt);
+	if (!pkt->is_placed && (pkt->service & HB_LISTED_NAT || flow_may_reserve(pkt->hash))) {
+		const __u32 chosen = packet_choose_by_load(pkt);
+
+		pkt->overruled = chosen == pkt->backend ? 0 : pkt->backend;
+		pkt->backend = chosen;
+	}
 	if (pkt->event & HB_PACKET_SYN)
 		handshake_count(pkt->backend, pkt->service, false);
 	return STEP_NEXT;
@@ -185,11 +218,15 @@ static __always_inline void load_move(const struct packet_ctx *pkt, __u32 before
 }
 
 /* After stage_track(). */
-__noinline int stage_count_flow(const struct packet_ctx *pkt)
+__noinline int stage_count_flow(struct packet_ctx *pkt)
 {
-	if (pkt && policy_is_on(HB_TABLE_LOADS))
-		load_move(pkt, pkt->counted,
-			  flow_connection(flow_entry_in(pkt->hash, pkt->service & HB_LISTED_ID)));
+	if (!pkt || !policy_is_on(HB_TABLE_LOADS))
+		return STEP_NEXT;
+	/* Without an entry its next packet follows the table, unless its client has been bound. */
+	if (pkt->overruled && !flow_reserve(pkt->hash) && !(pkt->service & HB_LISTED_PERSIST))
+		pkt->backend = pkt->overruled;
+	load_move(pkt, pkt->counted,
+		  flow_connection(flow_entry_in(pkt->hash, pkt->service & HB_LISTED_ID)));
 	return STEP_NEXT;
 }
 

@@ -23,6 +23,8 @@ __noinline int rate_charge(__u64 hash, __u32 service)
 	__u64 best = ~0ULL >> 1;
 	__u32 hits = 0;
 	__u64 debt = 0;
+	bool admits;
+	__u64 next;
 	__u64 word;
 
 	if (!set || !policy_is_on(HB_TABLE_RATES))
@@ -38,20 +40,23 @@ __noinline int rate_charge(__u64 hash, __u32 service)
 		return LIMIT_RACED;
 	if (hb_rate_fingerprint(word) == fingerprint && (debt = hb_rate_debt(word, now)))
 		hits = hb_least(hb_rate_hits(word) + 1, HB_RATE_HITS_MAX);
-	if (!hb_rate_admits(debt, policy))
+	admits = hb_rate_admits(debt, policy);
+	/* An attempt that is refused adds no debt, but shows that the client is no forged source.
+	 */
+	next = hb_rate_pack(fingerprint, hits, now + debt + admits * policy->rate_interval);
+	if (next == word)
 		return LIMIT_REFUSES;
-	if (!__sync_bool_compare_and_swap(
-		    &set->words[best % HB_RATE_WAYS], word,
-		    hb_rate_pack(fingerprint, hits, now + debt + policy->rate_interval)))
+	if (!__sync_bool_compare_and_swap(&set->words[best % HB_RATE_WAYS], word, next))
 		return LIMIT_RACED;
 	/* Peers hear nothing of a flood, nor of a client that stays below the rate. */
 	if (sync_is_on() && !hits)
 		set->unsent[best % HB_RATE_WAYS] = policy->rate_interval;
 	if (sync_is_on() && hits) {
-		__sync_fetch_and_add(&set->unsent[best % HB_RATE_WAYS], policy->rate_interval);
+		__sync_fetch_and_add(&set->unsent[best % HB_RATE_WAYS],
+				     admits * policy->rate_interval);
 		policy_mark_change(HB_TABLE_RATES, hash);
 	}
-	return LIMIT_ADMITS;
+	return admits ? LIMIT_ADMITS : LIMIT_REFUSES;
 }
 
 /* The later fragments of a datagram that has been refused. */
@@ -67,7 +72,7 @@ __noinline int stage_limit(struct packet_ctx *pkt)
 
 	if (!pkt || !policy_is_on(HB_TABLE_RATES))
 		return STEP_NEXT;
-	if (!pkt->opens)
+	if (!pkt->opens || pkt->reopens)
 		return packet_follows_refusal(pkt) ? packet_drop(pkt, HB_DROP_RATE_LIMITED)
 						   : STEP_NEXT;
 	hash = hb_rate_hash(&config.flow_secret, &pkt->ip.source, policy_get(pkt->service));

@@ -11,6 +11,9 @@
 
 /* A shorter id may be another's by chance or by design, so it moves no open flow. */
 #define QUIC_ID_SURE 8
+/* So that no one flow can fill the table, or decide a backend's length. */
+#define IDS_PER_TICK 7
+#define LENGTH_LEAD_MAX 64
 
 static __always_inline bool quic_may_open(const struct quic_header *header)
 {
@@ -88,25 +91,49 @@ __noinline int quic_recall(struct xdp_md *ctx, const struct packet_ctx *pkt,
 	return backend;
 }
 
+/* Counts one more id of the flow, unless it has had enough for now. */
+static __always_inline bool flow_may_teach(__u64 hash)
+{
+	__u16 *taught = &globals.ids_taught[(__u16)hash];
+	const __u16 none = clock_ticks() * (IDS_PER_TICK + 1);
+	const __u16 count = *taught - none;
+
+	if (count == IDS_PER_TICK)
+		return false;
+	*taught = none + (count < IDS_PER_TICK ? count + 1 : 1);
+	return true;
+}
+
+/* The majority wins. */
+static __always_inline void terms_note_length(struct hb_terms *terms, __u8 length)
+{
+	const __u8 lead = READ_ONCE(terms->id_length_lead);
+
+	if (!lead)
+		terms->id_length = length;
+	if (lead && terms->id_length != length)
+		terms->id_length_lead = lead - 1;
+	else if (lead < LENGTH_LEAD_MAX)
+		terms->id_length_lead = lead + 1;
+}
+
 /* A Handshake packet is the first that surely has an id of the server's, and tells its length. */
 __noinline int quic_learn(struct xdp_md *ctx, const struct packet_ctx *pkt,
 			  struct quic_header *header, union quic_id *id)
 {
 	struct hb_policy *policy;
-	struct hb_terms *terms;
 	__u32 length;
 
-	if (!pkt || !header || !id || !policy_is_on(HB_TABLE_QUIC_IDS))
-		return 0;
-	terms = terms_get(pkt->bound);
-	if (header->type != QUIC_SHORT && !quic_find_handshake(ctx, header))
-		return 0;
-	if (header->type != QUIC_SHORT && terms->id_length != header->id_length)
-		terms->id_length = header->id_length;
-	length = READ_ONCE(terms->id_length);
-	if (length < HB_LEARNT_ID_MIN || length > header->id_length ||
+	if (!pkt || !header || !id || !policy_is_on(HB_TABLE_QUIC_IDS) ||
+	    (header->type != QUIC_SHORT && !quic_find_handshake(ctx, header)))
+		return false;
+	length = header->type == QUIC_SHORT ? READ_ONCE(terms_get(pkt->bound)->id_length)
+					    : header->id_length;
+	if (length < HB_LEARNT_ID_MIN || length > header->id_length || !flow_may_teach(pkt->hash) ||
 	    !quic_read_id(ctx, id, header->id_start, length, pkt->service))
-		return 0;
+		return false;
+	if (header->type != QUIC_SHORT)
+		terms_note_length(terms_get(pkt->bound), length);
 	policy = policy_get(pkt->service);
 	if (!(READ_ONCE(policy->id_lengths) >> length & 1))
 		__sync_fetch_and_or(&policy->id_lengths, 1 << length);

@@ -40,6 +40,9 @@ __noinline int stage_recognise(struct packet_ctx *pkt)
 	if (pkt->needs_tracking) {
 		entry = flow_entry_in(pkt->hash, service);
 		pkt->counted = flow_connection(entry);
+		pkt->reopens =
+			hb_flow_is_udp(entry) &&
+			!hb_flow_expired(entry, backend_get(hb_flow_backend(entry)), clock_ticks());
 		if (hb_flow_holds(entry, backend_get(hb_flow_backend(entry)), service,
 				  event_kind(pkt->event), clock_ticks()) &&
 		    (!(pkt->event & HB_PACKET_SYN) || flow_has_syn(pkt->hash, pkt->event)))
@@ -58,6 +61,7 @@ static __always_inline void packet_recognise_session(struct packet_ctx *pkt, boo
 	const struct nat_ctx *nat = nat_ctx_get(pkt);
 
 	pkt->bound = has_session ? pkt->backend : 0;
+	pkt->reopens = nat && nat->place && !nat_is_tcp(nat);
 	pkt->opens = !has_session ||
 		     (nat && nat_is_syn(nat) && nat->session.word & HB_SESSION_ESTABLISHED);
 }

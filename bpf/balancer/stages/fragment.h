@@ -2,7 +2,7 @@
 /* Gives a datagram's later fragments the ports of its first. One that comes early must wait. */
 #pragma once
 
-#include "balancer/packet_ctx.h"
+#include "balancer/policies/filter.h"
 #include "balancer/slow_path.h"
 
 #define DATAGRAM_WINDOWS (5 * WINDOWS_PER_SECOND)
@@ -52,6 +52,11 @@ static __always_inline enum step fragment_hold(struct xdp_md *ctx, struct packet
 	const struct hb_slow_packet held = { .key = key,
 					     .size = packet_start(pkt) + pkt->ip.length };
 
+	/* Its service is not known yet, but the global lists and the blocks need none. */
+	if (!nat_may_reply(pkt->ip.source.word, ip_is_ipv6(&pkt->ip)) &&
+	    packet_drop_or(pkt, filter_judge_client(0, pkt->ip.source.word, ip_is_ipv6(&pkt->ip)),
+			   STEP_NEXT))
+		return STEP_DROP;
 	if (!slow_take(ctx, &held))
 		return packet_drop(pkt, HB_DROP_SLOW_PATH_FULL);
 	/* A host that has the VIP gets the fragment as well, since the datagram may be its own. */

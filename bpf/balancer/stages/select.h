@@ -36,7 +36,9 @@ __noinline int stage_select(struct packet_ctx *pkt)
 		pkt->backend = established;
 		return STEP_NEXT;
 	}
-	if (!pkt->has_hops)
+	if (pkt->local_backend)
+		pkt->backend = pkt->local_backend;
+	else if (!pkt->has_hops)
 		pkt->backend = table_choose(pkt->service & HB_LISTED_ID, &tuple).backend;
 	pkt->needs_tracking = !!(pkt->service & HB_LISTED_TRACKED);
 	return STEP_NEXT;

@@ -11,6 +11,8 @@
 
 /* In place of a digest during a swap, which a crash may cut short. No real one is the same. */
 #define IN_DOUBT 1
+/* Two ranges in IPv6, in the map and in the copy that it is filled from. */
+#define BYTES_PER_PREFIX (4 * sizeof(struct hb_filter_node) / HB_NODE_IPV6)
 
 static uint64_t plan_blocks_digest(const struct plan *plan)
 {
@@ -19,7 +21,7 @@ static uint64_t plan_blocks_digest(const struct plan *plan)
 
 /* Frees the filter. */
 static int filter_stage(struct filter filter, uint32_t scope, uint64_t digest,
-			struct staged_filters *staged, struct error *err)
+			struct filter_swaps *staged, struct error *err)
 {
 	const size_t size = filter.count * sizeof(*filter.items);
 	const int fd = array_create("hb_filter", sizeof(*filter.items), filter.count,
@@ -37,7 +39,7 @@ static int filter_stage(struct filter filter, uint32_t scope, uint64_t digest,
 }
 
 static int access_stage(const struct program *program, const struct access *access, uint32_t scope,
-			struct staged_filters *staged, struct error *err)
+			struct filter_swaps *staged, struct error *err)
 {
 	const uint64_t digest = access_digest(access);
 
@@ -52,12 +54,14 @@ int filters_stage(const struct program *program, const struct plan *plan,
 	const uint64_t blocks = plan_blocks_digest(plan);
 
 	if (blocks && blocks != program->globals->filter_digests[HB_FILTER_BLOCKS] &&
-	    filter_stage(filter_from_blocks(plan->blocks), HB_FILTER_BLOCKS, blocks, staged, err))
+	    filter_stage(filter_from_blocks(plan->blocks), HB_FILTER_BLOCKS, blocks, &staged->early,
+			 err))
 		return -1;
 	array_for_each(service, &plan->services)
-		if (access_stage(program, &service->access, service->id, staged, err))
+		if (access_stage(program, &service->access, service->id,
+				 service->only_loses_ports ? &staged->late : &staged->early, err))
 			return -1;
-	return access_stage(program, &plan->access, HB_FILTER_GLOBAL, staged, err);
+	return access_stage(program, &plan->access, HB_FILTER_GLOBAL, &staged->early, err);
 }
 
 /* `digests` is null for removals. */
@@ -73,7 +77,7 @@ static int filters_swap(const struct program *program, const struct swaps *swaps
 	return 0;
 }
 
-int filters_install(const struct program *program, const struct staged_filters *staged,
+int filters_install(const struct program *program, const struct filter_swaps *staged,
 		    struct error *err)
 {
 	return filters_swap(program, &staged->installs, staged->digests.items, err);
@@ -96,11 +100,38 @@ int filters_remove_others(const struct program *program, const struct plan *plan
 	return result;
 }
 
-void staged_filters_clear(struct staged_filters *staged)
+static void filter_swaps_clear(struct filter_swaps *staged)
 {
 	array_for_each(swap, &staged->installs)
 		close(swap->fd);
 	free(staged->installs.items);
 	free(staged->digests.items);
-	*staged = (struct staged_filters){ 0 };
+	*staged = (struct filter_swaps){ 0 };
+}
+
+void staged_filters_clear(struct staged_filters *staged)
+{
+	filter_swaps_clear(&staged->early);
+	filter_swaps_clear(&staged->late);
+}
+
+static uint64_t access_bytes(const struct access *access, const struct access *before)
+{
+	return before && access_digest(before) == access_digest(access)
+		       ? 0
+		       : (access->allow.count + access->deny.count) * BYTES_PER_PREFIX;
+}
+
+uint64_t filters_bytes(const struct plan *plan, const struct plan *published)
+{
+	uint64_t bytes = access_bytes(&plan->access, published ? &published->access : NULL);
+
+	array_for_each(service, &plan->services) {
+		const struct plan_service *old =
+			published ? array_search(&published->services, service->name, text_order)
+				  : NULL;
+
+		bytes += access_bytes(&service->access, old ? &old->access : NULL);
+	}
+	return bytes;
 }
