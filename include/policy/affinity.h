@@ -53,6 +53,15 @@ HB_INLINE bool hb_quic_id_is_routable(__u8 first)
 	return first >> 5 != 7;
 }
 
+/*
+ * Whether a learnt id may move an open flow. `lengths` has a bit for each that its service has. A
+ * short id, or the start of a longer one, may be another's by chance or by design.
+ */
+HB_INLINE bool hb_quic_id_is_sure(__u32 length, __u32 lengths)
+{
+	return length >= 8 && lengths >> length == 1;
+}
+
 HB_INLINE enum hb_policy_table hb_affinity_table(const struct hb_affinity_key *key)
 {
 	return key->family ? HB_TABLE_CLIENTS : HB_TABLE_QUIC_IDS;

@@ -191,3 +191,25 @@ def test_what_another_balancer_sends_here_is_not_judged_again(settings):
         # From the router, as after that balancer has failed.
         assert [bench.run(each.frame(data=b"x")).verdict for each in connections] == [
             Xdp.PASS, Xdp.DROP] * 15
+
+
+def test_ports_that_go_to_other_backends_keep_what_a_command_has_allowed(policies):
+    name = policies.offer(ports=[80, 81])
+    policies.set(allow=[address(2)])
+    policies.reload({name: service(pool(2), ports=[81]), "other": service(pool(4)[2:])})
+    assert [admits(policies, address(number)) for number in (1, 2)] == [False, True]
+
+
+def test_a_dry_run_foresees_that_open_flows_may_be_dropped(policies):
+    name = policies.offer()
+    connect(policies, address(1))
+    for method, path, request in (("PATCH", f"services/{name}", {"deny": [address(1)]}),
+                                  ("POST", "blocks/add", {"prefixes": [address(1)]})):
+        breaks = policies.host.api(method, f"/v1/{path}?dry_run=true", request)["breaks"]
+        assert [(each["flows"], each["at_most"]) for each in breaks] == [(1, True)]
+
+
+def test_a_block_that_is_wider_than_it_looks_is_pointed_out(policies):
+    policies.offer()
+    assert block(policies, "32.0.0.7/8", "33.0.0.0/8", "34.0.0.1")["warnings"] == [
+        "32.0.0.7/8 stands for all of 32.0.0.0/8"]

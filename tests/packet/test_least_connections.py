@@ -74,6 +74,18 @@ def test_many_backends(backends, most):
             assert gap(spread(connections), backends) <= most + (backends > 64)
 
 
+@pytest.mark.heavy
+@pytest.mark.parametrize("forward", ["gue", "nat"])
+def test_which_foresees_the_choice_among_many(forward):
+    with PolicyBench() as bench, bench.host.entered():
+        bench.offer(add_neighbours(bench, 70), forward=forward, **LEAST)
+        opened(bench, 70)
+        for number in range(1000, 1025):
+            connection = Connection(bench, address(number))
+            foreseen = bench.explain(connection.flow)["backend"]
+            assert bench.explain(connection.open().flow)["backend"] == foreseen
+
+
 def test_weights_count_and_drains_hold(policies):
     name = policies.offer([{"address": backend(number), "weight": weight}
                            for number, weight in zip(BACKENDS, (10, 30, 60, 0, 100))], **LEAST)

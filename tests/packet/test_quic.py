@@ -148,3 +148,15 @@ def test_one_flow_can_neither_fill_the_table_nor_change_the_length(policies):
     assert policies.host.api("GET", "/v1/status")["clients"]["quic_ids"]["count"] < 40
     flows[0].send(data=quic_short(b"later id"))
     assert from_anywhere(policies, b"\x41later id" + bytes(30)) == {11}
+
+
+def test_which_knows_the_ids_that_move_no_open_flow(policies):
+    policies.offer([SERVERS[0], backend(12), backend(13)], quic=True)
+    flows = {}
+    for number in range(60):
+        flow = datagrams(policies, number)
+        flows[flow.send(data=quic_long(INITIAL, b"a client"))] = flow
+    flows[13].send(data=quic_long(HANDSHAKE, b"tiny"))
+    for identifier in (bytes.fromhex(VECTORS["c4605e"]), b"tiny"):
+        answer = policies.explain(flows[12].flow, "--connection-id", identifier.hex())
+        assert (answer["backend"], flows[12].send(data=quic_short(identifier))) == (backend(12), 12)

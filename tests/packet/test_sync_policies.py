@@ -103,3 +103,54 @@ def test_blocks_spread_and_the_later_command_wins(pair):
     expected = {"32.9.0.2": False, "32.9.0.3": True, "32.9.0.4": True}
     wait_for(lambda: blocks(first) == blocks(second) == expected, "the same blocks")
     assert connect(first, "32.9.0.1", port=86).backend
+
+
+def count_blocks(bench):
+    return bench.host.api("GET", "/v1/status")["clients"]["blocks"]
+
+
+def change_blocks(bench, action, numbers):
+    bench.host.api("POST", f"/v1/blocks/{action}", {"prefixes": list(map(address, numbers))})
+
+
+@pytest.fixture
+def plain_pair():
+    with twins({"plain": service(pool(2))}) as made:
+        for each in made:
+            each.hear()
+        yield made
+
+
+@pytest.mark.thorough
+def test_a_full_list_changes_while_a_peer_is_away(plain_pair):
+    first, second = plain_pair
+    change_blocks(first, "add", range(30_000, 30_000 + 65_536))
+    wait_for(lambda: count_blocks(second) == 65_536, "the blocks")
+    second.host.stop()
+    change_blocks(first, "remove", range(30_000, 60_000))
+    change_blocks(first, "add", range(30_000))
+    second.host.start()
+    wait_for(lambda: blocks(second) == blocks(first), "the same blocks", timeout=30)
+    assert count_blocks(first) == 65_536
+
+
+def test_an_unblock_ends_a_block_that_has_not_arrived_yet(plain_pair):
+    first, second = plain_pair
+    with first.cut_off():
+        second.host.stop()
+        change_blocks(first, "add", [1, 2])
+        second.host.start()
+        change_blocks(second, "remove", [1])
+    wait_for(lambda: blocks(first) == blocks(second) == {address(2): True}, "one block", timeout=30)
+
+
+@pytest.mark.thorough
+def test_a_peers_block_that_cannot_be_stored_is_tried_again(plain_pair):
+    first, second = plain_pair
+    obstacle = second.host.state_directory / "spare.json.new"
+    obstacle.mkdir()
+    change_blocks(first, "add", [1])
+    wait_for(lambda: "1 blocks of peers do not hold" in str(second.host.api("GET", "/v1/status")),
+             "the warning", timeout=30)
+    obstacle.rmdir()
+    wait_for(lambda: count_blocks(second) == 1, "the block", timeout=30)

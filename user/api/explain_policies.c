@@ -112,7 +112,8 @@ static bool rule_quic(const struct policy_case *facts, UNUSED const struct flow_
 	}
 	say(ruling, "%s",
 	    facts->question->connection_id.length
-		    ? "the connection id names no backend that keeps flows, and has not been learnt"
+		    ? "the connection id does not decide: it names no backend that keeps flows and "
+		      "has not been learnt, or it is too weak to move an open flow"
 		    : "a QUIC connection id may lead elsewhere; ask with --connection-id");
 	return false;
 }

@@ -23,6 +23,7 @@ struct change_answer {
 struct change {
 	edit_function edit; /* null changes nothing in the model */
 	json_t *request;
+	const void *payload; /* a shared object for an edit that the daemon asks for, or null */
 	bool dry_run;
 	bool detach;
 	bool wants_etag; /* of the request's "resource" */
@@ -46,7 +47,7 @@ struct rendering {
 struct api_hooks {
 	/* Queues a copy of the rendering. */
 	void (*render)(void *context, const struct rendering *rendering);
-	/* Queues a copy of the change, which takes over its `request`. */
+	/* Queues a copy of the change, which takes over its `request` and `payload`. */
 	void (*submit)(void *context, const struct change *change);
 	void *context;
 };

@@ -81,21 +81,34 @@ static json_int_t per_second(uint64_t amount, uint32_t window_ms)
 	return (json_int_t)howmany(amount * 1000, MAX(window_ms, 1));
 }
 
-static json_t *tally_describe(const struct applied_state *applied, const struct tally *tally,
+static bool client_is_limited(struct dataplane *dataplane, const struct applied_service *service,
+			      const struct hb_addr *client)
+{
+	const struct policy_question question = { service->planned, .client = *client };
+	struct policy_answer answer;
+	struct error ignored;
+
+	return service->config->rate_limit.count &&
+	       !inspect_policies(dataplane, &question, &answer, &ignored) && answer.wait_ms;
+}
+
+static json_t *tally_describe(const struct snapshot *snapshot, const struct tally *tally,
 			      uint64_t packets, uint32_t window_ms)
 {
-	const struct model *model = applied->model;
+	const struct model *model = snapshot->applied->model;
 	const struct prefix host = prefix_of_host(&tally->address);
-	const struct service *service = NULL;
+	const struct applied_service *service = NULL;
 	const char *refusal = NULL;
 
-	array_for_each(each, &applied->services)
-		service = each->planned->id == tally->service ? each->config : service;
+	array_for_each(each, &snapshot->applied->services)
+		service = each->planned->id == tally->service ? each : service;
 	if (blocks_match(model->blocks, &host, clock_steady_ms()))
 		refusal = "blocked";
 	else if (!access_judge(&model->running.access, &tally->address).admits ||
-		 (service && !access_judge(&service->access, &tally->address).admits))
+		 (service && !access_judge(&service->config->access, &tally->address).admits))
 		refusal = "denied";
+	else if (service && client_is_limited(snapshot->dataplane, service, &tally->address))
+		refusal = "rate_limited";
 	return json_pack("{ss sf sI sI ss? ss?}", "client", prefix_text(&tally->client).text,
 			 "share", (double)tally->packets / (double)packets, "packets_per_second",
 			 per_second(tally->packets, window_ms), "bytes_per_second",
@@ -117,9 +130,8 @@ json_t *view_clients(struct view *view)
 	array_for_each(tally, &tallies)
 		packets += tally->packets;
 	for (size_t i = 0; i < MIN(tallies.count, BUSIEST_MAX); i++)
-		json_array_append_new(clients,
-				      tally_describe(view->snapshot->applied, &tallies.items[i],
-						     packets, samples.window_ms));
+		json_array_append_new(clients, tally_describe(view->snapshot, &tallies.items[i],
+							      packets, samples.window_ms));
 	free(tallies.items);
 	free(samples.items);
 	return json_pack("{sI sI sI so}", "window_ms", (json_int_t)samples.window_ms, "samples",

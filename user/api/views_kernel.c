@@ -122,8 +122,12 @@ static int question_rule(struct view *view, const struct question *question,
 			 const struct plan_service *service, const struct flow_choice *choice,
 			 struct ruling *ruling)
 {
-	const struct policy_question asked = { service, question->source, choice->by_table,
-					       question->connection_id };
+	const struct hb_backend_key none = { 0 };
+	const struct policy_question asked = {
+		service,	  question->source,
+		choice->by_table, choice->tracked ? choice->backend : none,
+		choice->hash,	  question->connection_id
+	};
 	const struct model *model = view->snapshot->applied->model;
 	struct policy_answer answer;
 

@@ -104,7 +104,8 @@ json_t *failover_describe(const struct snapshot *snapshot)
 
 	array_for_each(service, &applied->model->running.services) {
 		const struct vip_link *vip = service_find_fellow(service, &applied->net);
-		struct exposed *kind = &kinds[hb_forward_is_nat(service->forward)];
+		struct exposed *kind = &kinds[hb_forward_is_nat(service->forward) ||
+					      service->balance == BALANCE_LEAST_CONNECTIONS];
 
 		if (!vip || service->second_chance || service->tracking == TRACKING_OFF)
 			continue;

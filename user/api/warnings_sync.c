@@ -142,6 +142,12 @@ void warnings_add_sync(json_t *lines, const struct snapshot *snapshot)
 	if (snapshot->flow_counts->unshared)
 		warn(lines, "%" PRIu64 " flows are not known to peers, as they have been " UNSHARED,
 		     snapshot->flow_counts->unshared);
+	if (has_lasted(status->lacking_ms))
+		warn(lines, "%zu blocks of peers do not hold here, as %s",
+		     status->heard_blocks->active,
+		     snapshot->applied->model->blocks->active >= BLOCKS_MAX
+			     ? "the list is full; unblock some, and put long lists into \"deny\""
+			     : "they could not be applied; see the log");
 	if (!status->peers.count)
 		warn(lines, "%s", "no other balancer is listed; add the others to sync.peers");
 	warn_of_split(lines, snapshot->applied);

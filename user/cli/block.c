@@ -66,7 +66,7 @@ static const struct flag block_flags[] = {
 };
 
 const struct command block_commands[] = {
-	{ "block", "PREFIX...", "Drop clients' packets now, those of open flows too", 1,
+	{ "block", "PREFIX...", "Drop clients' packets now; \"block list\" shows the blocks", 1,
 	  OPERANDS_ANY, block_flags, .run = block_run },
 	{ "block list", "", "List the blocks", .run = block_list_run },
 	{ "unblock", "PREFIX...", "End blocks", 1, OPERANDS_ANY, .run = unblock_run },

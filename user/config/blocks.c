@@ -9,7 +9,7 @@
 #include "util/shared.h"
 
 /* Beyond so many that have ended, the oldest are forgotten early. */
-#define ENDED_MAX (BLOCKS_MAX / 4)
+#define ENDED_MAX BLOCKS_MAX
 
 static void blocks_destroy(void *blocks)
 {
@@ -86,6 +86,22 @@ const struct blocks *blocks_merge(const struct blocks *before, struct block_arra
 		blocks_add(blocks, &old.items[next++]);
 	if (blocks->all.count - blocks->active > ENDED_MAX)
 		array_forget_oldest(&blocks->all, now);
+	return blocks;
+}
+
+const struct blocks *blocks_lacked_by(const struct blocks *told, const struct blocks *own)
+{
+	struct block_array lacked = { 0 };
+	const struct blocks *blocks;
+
+	array_for_each(block, &told->all) {
+		const struct block *known = blocks_find(own, &block->prefix);
+
+		if (known ? known->version < block->version : block_is_active(block, own->now))
+			*array_push(&lacked) = *block;
+	}
+	blocks = blocks_merge(NULL, &lacked, own->now);
+	free(lacked.items);
 	return blocks;
 }
 

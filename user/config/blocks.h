@@ -43,6 +43,8 @@ static inline bool block_is_active(const struct block *block, int64_t now)
 /* `before`, which may be null, with each of `changes` that is later. It sorts those. */
 const struct blocks *blocks_merge(const struct blocks *before, struct block_array *changes,
 				  int64_t now);
+/* Those of `told` that would change what `own` blocks, or what it remembers of a prefix. */
+const struct blocks *blocks_lacked_by(const struct blocks *told, const struct blocks *own);
 const struct block *blocks_find(const struct blocks *blocks, const struct prefix *prefix);
 /* Of the active blocks that contain the prefix, the one that lasts longest; or null. */
 const struct block *blocks_match(const struct blocks *blocks, const struct prefix *prefix,

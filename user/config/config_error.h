@@ -38,3 +38,7 @@ static inline void config_error_at_setting(struct config_error *error, const cha
 /* Like error_set(), for a mistake in that node. */
 #define config_error_set(error, node, ...) \
 	(config_error_at_value(error, node), error_set((error)->err, __VA_ARGS__))
+
+/* Likewise, for one that validation has found. */
+#define config_refuse(error, service, setting, ...) \
+	(config_error_at_setting(error, service, setting), error_set((error)->err, __VA_ARGS__))

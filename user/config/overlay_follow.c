@@ -116,6 +116,18 @@ static void entry_add(json_t *followed, const char *name, json_t *entry)
 	json_decref(entry);
 }
 
+/* Of an entry, what says who may connect; or null. */
+static json_t *entry_access(const json_t *entry)
+{
+	json_t *access = json_pack("{sO* sO*}", "allow", json_object_get(entry, "allow"), "deny",
+				   json_object_get(entry, "deny"));
+
+	if (json_object_size(access))
+		return access;
+	json_decref(access);
+	return NULL;
+}
+
 json_t *overlay_follow(const json_t *overlay, const struct config *old_file,
 		       const struct config *file, json_t *warnings)
 {
@@ -134,14 +146,22 @@ json_t *overlay_follow(const json_t *overlay, const struct config *old_file,
 		bool whole = lineage_from(&lineage, descent->from).count == 1;
 
 		entry = json_object_get(overlay, descent->from);
-		if (!entry || service_goes_on(&lineage, descent->to) ||
-		    service_leaves_ports(&lineage, old, file))
+		if (!entry || service_goes_on(&lineage, descent->to))
 			continue;
-		if (services_share_backends(old, config_find(file, descent->to)) ||
-		    (whole && !json_is_null(entry)))
+		/* Ports that go to other backends still keep out whom a command has kept out. */
+		if (!service_leaves_ports(&lineage, old, file) &&
+		    (services_share_backends(old, config_find(file, descent->to)) ||
+		     (whole && !json_is_null(entry))))
+			entry = json_deep_copy(entry);
+		else
+			entry = entry_access(entry);
+		if (entry && merge.parts.count > 1) {
 			entry_add(followed, descent->to,
-				  merge.parts.count > 1 ? merge_filter(&merge, descent->from, entry)
-							: json_deep_copy(entry));
+				  merge_filter(&merge, descent->from, entry));
+			json_decref(entry);
+		} else {
+			entry_add(followed, descent->to, entry);
+		}
 	}
 	free(backwards.items);
 	free(lineage.items);

@@ -3,9 +3,6 @@
 
 #include <stdlib.h>
 
-#define refuse(error, service, setting, ...) \
-	(config_error_at_setting(error, service, setting), error_set((error)->err, __VA_ARGS__))
-
 struct named_id {
 	struct server_id id;
 	const struct hb_backend_key *backend;
@@ -24,7 +21,7 @@ static int server_ids_validate(const struct service *service, struct config_erro
 		const struct named_id *a = &ids.items[i - 1];
 
 		if (server_ids_clash(&a[0].id, &a[1].id))
-			result = refuse(
+			result = config_refuse(
 				error, service->name, "backends",
 				"server_id: a connection id could name both %s (%s) and %s "
 				"(%s); give each its own, and none that begins with another",
@@ -48,21 +45,28 @@ int policy_validate_service(const struct service *service, struct config_error *
 	const uint32_t udp = 1U << PROTOCOL_UDP;
 
 	if (service->second_chance && (counts || service->persist_ms))
-		return refuse(error, service->name, "second_chance",
-			      "second_chance: hops follow the table, so they would not find the "
-			      "connections that %s places; use sync instead",
-			      counts ? "least-connections" : "persist");
+		return config_refuse(
+			error, service->name, "second_chance",
+			"second_chance: hops follow the table, so they would not find the "
+			"connections that %s places; use sync instead",
+			counts ? "least-connections" : "persist");
 	if (counts && !service_tracks(service, service->protocols))
-		return refuse(error, service->name, "balance",
-			      "balance: least-connections counts tracked flows, so tracking must "
-			      "be true");
+		return config_refuse(
+			error, service->name, "balance",
+			"balance: least-connections counts tracked flows, so tracking must "
+			"be true");
+	if (counts && service->hash == HASH_SOURCE)
+		return config_refuse(error, service->name, "hash",
+				     "hash: least-connections places each flow by itself, so hash: "
+				     "source would not keep a client together; use persist");
 	if (service->quic && !(service->protocols & udp))
-		return refuse(error, service->name, "quic", "quic: add udp to protocols");
+		return config_refuse(error, service->name, "quic", "quic: add udp to protocols");
 	if ((service->quic || service->rate_limit.count) && !service_tracks(service, udp))
-		return refuse(error, service->name, "tracking",
-			      "tracking: %s must know which UDP flows are new, so tracking must be "
-			      "true",
-			      service->quic ? "quic" : "rate_limit");
+		return config_refuse(
+			error, service->name, "tracking",
+			"tracking: %s must know which UDP flows are new, so tracking must be "
+			"true",
+			service->quic ? "quic" : "rate_limit");
 	return server_ids_validate(service, error);
 }
 
@@ -73,11 +77,11 @@ int policy_validate_prefixes(const struct config *config, struct config_error *e
 	array_for_each(service, &config->services) {
 		count += service->access.allow.count + service->access.deny.count;
 		if (count > PREFIXES_MAX)
-			return refuse(error, service->name,
-				      service->access.deny.count ? "deny" : "allow",
-				      "more than the limit of %d prefixes in all lists; put what "
-				      "services share into the global allow and deny",
-				      PREFIXES_MAX);
+			return config_refuse(
+				error, service->name, service->access.deny.count ? "deny" : "allow",
+				"more than the limit of %d prefixes in all lists; put what "
+				"services share into the global allow and deny",
+				PREFIXES_MAX);
 	}
 	return 0;
 }

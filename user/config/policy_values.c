@@ -152,13 +152,15 @@ int server_id_order(const void *left, const void *right)
 	return memcmp(a->bytes, b->bytes, sizeof(a->bytes)) ?: a->length - b->length;
 }
 
-const struct value_type value_prefixes = { SHAPE_LIST,
-					   sizeof(struct prefix),
-					   "PREFIX",
-					   prefix_read,
-					   prefix_show,
-					   .nesting_hint = " (put IPv6 addresses in quotes)",
-					   .seal = prefixes_seal };
+const struct value_type value_prefixes = {
+	SHAPE_LIST,
+	sizeof(struct prefix),
+	"PREFIX",
+	prefix_read,
+	prefix_show,
+	.nesting_hint = " (put IPv6 addresses in quotes; in place of a count, give the prefixes)",
+	.seal = prefixes_seal
+};
 const struct value_type value_prefix_length = { SHAPE_SINGLE, 0, "BITS", prefix_length_read,
 						.format = prefix_length_show };
 const struct value_type value_rate = { SHAPE_SINGLE,	    0,

@@ -21,6 +21,10 @@ const char *const forward_names[] = {
 	"", "gue", "ipip", "l2", "gre", "fou", "", "nat", "dnat", NULL
 };
 
+/* That is what is left when the last entry has been commented out. */
+static const char blank_allow[] = "it lists nobody; to admit everybody write [], and to refuse "
+				  "everybody deny 0.0.0.0/0 and ::/0";
+
 /* clang-format off */
 const struct setting config_settings[] = {
 	{ "interfaces", .type = &value_interfaces, GLOBAL(interfaces), .max = INTERFACES_MAX },
@@ -31,7 +35,8 @@ const struct setting config_settings[] = {
 	{ "persist_clients", .type = &value_number, GLOBAL(persist_clients), "1000000",
 	  16, 100000000 },
 	{ "quic_ids", .type = &value_number, GLOBAL(quic_ids), "1000000", 16, 100000000 },
-	{ "allow", .type = &value_prefixes, GLOBAL(access.allow), .max = LIST_PREFIXES_MAX },
+	{ "allow", .type = &value_prefixes, GLOBAL(access.allow), .max = LIST_PREFIXES_MAX,
+	  .blank_error = blank_allow },
 	{ "deny", .type = &value_prefixes, GLOBAL(access.deny), .max = LIST_PREFIXES_MAX },
 	{ "hash_key", .type = &value_text, GLOBAL(hash_key), "halbach", 1, 1024, .secret = true },
 	{ "source", .type = &value_addresses, GLOBAL(sources), .max = 2 },
@@ -85,7 +90,7 @@ const struct setting service_settings[] = {
 	{ "quic", "quic", &value_choice, SERVICE(quic), "false", TRUTH,
 	  .help = "follow QUIC connections by their ids" },
 	{ "allow", "allow", &value_prefixes, SERVICE(access.allow), NULL, 0, LIST_PREFIXES_MAX,
-	  .help = "admit only these clients; \"\" admits all" },
+	  .blank_error = blank_allow, .help = "admit only these clients; \"\" admits all" },
 	{ "deny", "deny", &value_prefixes, SERVICE(access.deny), NULL, 0, LIST_PREFIXES_MAX,
 	  .help = "keep these clients out; \"\" keeps none out" },
 	{ "rate_limit", "rate-limit", &value_rate, SERVICE(rate_limit), "off",

@@ -176,6 +176,8 @@ static int setting_read(const struct setting *setting, void *object, const json_
 	struct items list;
 	int result;
 
+	if (setting->blank_error && json_is_string(value) && value_is_blank(value))
+		return config_error_set(error, value, "%s", setting->blank_error);
 	if (json_is_null(value) || (setting->type->seal && value_is_blank(value))) {
 		setting_reset(setting, object);
 		return 0;

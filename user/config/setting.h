@@ -43,6 +43,7 @@ struct setting {
 	uint32_t max;
 	const char *const *choices; /* by value; "" where a value cannot be chosen */
 	bool shorthand;
+	const char *blank_error; /* for a key with nothing after it, if that is no empty list */
 	bool secret; /* never shown in messages */
 	const char *help;
 };

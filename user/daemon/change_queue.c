@@ -95,6 +95,7 @@ static void queued_answer(struct queued_change *queued, enum change_outcome outc
 							     outcome ? "" : queued->etag.text });
 	json_decref(reply);
 	json_decref(queued->change.request);
+	shared_release(queued->change.payload);
 	queued_reset(queued);
 	free(queued);
 }
@@ -201,6 +202,7 @@ static struct model *queued_edit(const struct change_queue *queue, struct queued
 	const struct change *change = &queued->change;
 	struct edit edit = { .options = queue->options,
 			     .request = change->request,
+			     .payload = change->payload,
 			     .changes = json_array(),
 			     .warnings = json_array(),
 			     .err = &queued->err };

@@ -347,12 +347,28 @@ static void on_counter_timer(int fd, short what, void *context)
 		on_pass_timer(fd, what, context);
 }
 
+/* A retry is for those that could not be stored, or have found no room. */
+static void scheduler_merge_blocks(const struct scheduler *scheduler, bool retry)
+{
+	const struct blocks *heard = sync_driver_heard_blocks(scheduler->parts.sync);
+
+	if (heard && (!retry || heard->all.count > heard->active ||
+		      scheduler->applied->model->blocks->active < BLOCKS_MAX))
+		change_queue_append(scheduler->parts.changes,
+				    &(struct change){ .edit = edit_merge_blocks,
+						      .payload = heard,
+						      .uid = NO_UID });
+	else
+		shared_release(heard);
+}
+
 static void on_resync_timer(int fd, short what, void *context)
 {
 	struct scheduler *scheduler = context;
 
 	scheduler->resync_due = true;
 	pmtus_expire(scheduler->parts.pmtus);
+	scheduler_merge_blocks(scheduler, true);
 	scheduler->routes_changed |= ++scheduler->resyncs % RESYNCS_PER_ROUTE_LOOKUP == 0;
 	on_pass_timer(fd, what, scheduler);
 }
@@ -374,13 +390,8 @@ static void on_verdict(int fd, short what, void *context)
 
 static void on_sync_news(int fd, short what, void *context)
 {
-	struct scheduler *scheduler = context;
-	struct change merge = { .edit = edit_merge_blocks, .uid = NO_UID };
-
 	eventfd_read(fd, &(eventfd_t){ 0 });
-	merge.request = sync_driver_take_blocks(scheduler->parts.sync);
-	if (merge.request)
-		change_queue_append(scheduler->parts.changes, &merge);
+	scheduler_merge_blocks(context, false);
 	on_pass_timer(fd, what, context);
 }
 

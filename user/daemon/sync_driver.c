@@ -4,7 +4,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "state/serialize.h"
+#include "util/shared.h"
 
 int sync_driver_open(struct sync_driver *driver, struct error *err)
 {
@@ -45,12 +45,13 @@ const struct sync_status *sync_driver_status(const struct sync_driver *driver)
 	return driver->exchange ? exchange_status(driver->exchange) : NULL;
 }
 
-json_t *sync_driver_take_blocks(const struct sync_driver *driver)
+const struct blocks *sync_driver_heard_blocks(const struct sync_driver *driver)
 {
-	struct block_array heard = driver->exchange ? exchange_take_blocks(driver->exchange)
-						    : (struct block_array){ 0 };
-	json_t *request = heard.count ? serialize_write_blocks(&heard) : NULL;
+	const struct sync_status *status = sync_driver_status(driver);
+	const struct blocks *heard =
+		status && status->heard_blocks->all.count ? status->heard_blocks : NULL;
 
-	free(heard.items);
-	return request;
+	shared_add_reference(heard);
+	shared_release(status);
+	return heard;
 }

@@ -19,5 +19,5 @@ void sync_driver_follow(struct sync_driver *driver, struct dataplane *dataplane,
 void sync_driver_tell_counts(const struct sync_driver *driver, const struct flow_counts *counts);
 /* A new reference, or null while sync is off. */
 const struct sync_status *sync_driver_status(const struct sync_driver *driver);
-/* The request for edit_merge_blocks(), or null if peers have told of none. */
-json_t *sync_driver_take_blocks(const struct sync_driver *driver);
+/* A new reference to those that peers have told of and the model lacks, or null for none. */
+const struct blocks *sync_driver_heard_blocks(const struct sync_driver *driver);

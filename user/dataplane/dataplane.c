@@ -198,21 +198,6 @@ static void dataplane_mark_inherited(struct dataplane *dataplane,
 		exceptions_mark_backend(exceptions, bequest->former);
 }
 
-static void plan_note_lost_ports(struct plan *plan, const struct successions *successions)
-{
-	bool loses[HB_SERVICE_IDS] = { false };
-	bool gains[HB_SERVICE_IDS] = { false };
-
-	array_for_each(each, successions) {
-		const uint32_t to = each->to == NO_OWNER ? 0 : plan->services.items[each->to].id;
-
-		loses[each->from] |= each->from != to;
-		gains[to] |= each->from != to;
-	}
-	array_for_each(service, &plan->services)
-		service->only_loses_ports = loses[service->id] && !gains[service->id];
-}
-
 int dataplane_try_ids(struct dataplane *dataplane, struct plan *plan, struct error *err)
 {
 	struct successions successions =
@@ -237,7 +222,6 @@ static int dataplane_assign(struct dataplane *dataplane, struct plan *plan, stru
 			 ?: nat_sources_assign(program, plan, err);
 	if (!result)
 		dataplane_mark_inherited(dataplane, &successions, plan);
-	plan_note_lost_ports(plan, &successions);
 	free(successions.items);
 	return result;
 }

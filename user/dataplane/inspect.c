@@ -175,6 +175,7 @@ static int flow_choose(const struct program *program, uint32_t service,
 		return result;
 	choice->slot = hb_table_slot(view.head, tuple);
 	choice->by_table = program->globals->backend_info[view.slots[choice->slot]].key;
+	choice->hash = hb_hash_tuple(&program->config.flow_secret, tuple);
 	choice->session.state = NULL;
 	choice->tracked = !(view.head->flags & HB_SERVICE_NAT) &&
 			  view.head->flags & HB_SERVICE_TRACK_TCP << kind &&

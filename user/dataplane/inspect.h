@@ -33,6 +33,7 @@ struct flow_choice {
 	struct hb_backend_key backend; /* family 0 if there is none */
 	struct hb_backend_key by_table;
 	uint32_t slot;
+	uint64_t hash; /* under the flow secret */
 	bool tracked; /* its entry decides, rather than the table */
 	bool closed; /* if so */
 	bool foreign; /* likewise: it is known only from a peer */

@@ -66,8 +66,7 @@ struct plan_service {
 	__u32 passing; /* backends that pass their check, drained or not */
 	ARRAY(struct plan_backend) backends; /* by key */
 	__u32 id; /* set by dataplane_begin() */
-	bool only_loses_ports; /* likewise: that id has some now that it will not have, and gains
-				  none */
+	bool only_loses_ports; /* likewise: that id gives up some, and gains none */
 	bool stale; /* its table could not be installed */
 };
 

@@ -16,6 +16,7 @@ struct forecast {
 	const struct model *model;
 	const struct plan *plan;
 	struct flow_counts *counts;
+	bool blocks_more;
 	json_t *moves;
 	json_t *breaks;
 };
@@ -119,6 +120,29 @@ static json_t *backend_break(const struct forecast *forecast, const struct trans
 		    : NULL;
 }
 
+static bool access_may_refuse_more(const struct access *access, const struct access *old)
+{
+	return !access_is_open(access) && access_digest(access) != access_digest(old);
+}
+
+/* An entry does not tell its client either. */
+static void admission_foresee(const struct forecast *forecast, const struct transfer *transfer)
+{
+	const struct model *before = forecast->published->model;
+	const char *cause = NULL;
+
+	if (forecast->blocks_more)
+		cause = "is blocked";
+	else if (access_may_refuse_more(&transfer->config->access,
+					&transfer->old->config->access) ||
+		 access_may_refuse_more(&forecast->model->running.access, &before->running.access))
+		cause = "the new allow and deny refuse";
+	if (cause)
+		breaks_add(forecast, transfer->old->name, service_flows(forecast, transfer->old),
+			   true,
+			   json_sprintf("those of any client that %s would be dropped", cause));
+}
+
 static void transfer_foresee(const struct forecast *forecast, const struct transfer *transfer)
 {
 	const struct applied_service *old = transfer->old;
@@ -139,6 +163,7 @@ static void transfer_foresee(const struct forecast *forecast, const struct trans
 		if (reason)
 			breaks_add(forecast, old->name, flows, !all, reason);
 	}
+	admission_foresee(forecast, transfer);
 	if (tracked & ~transfer->planned->head.flags)
 		breaks_add(
 			forecast, old->name, service_flows(forecast, old), true,
@@ -259,8 +284,12 @@ json_t *forecast_finish(struct forecast *forecast)
 	const struct applied_state *published = forecast->published;
 	struct lineage lineage =
 		lineage_find(&published->model->running, &forecast->model->running);
+	const struct blocks *added =
+		blocks_lacked_by(forecast->model->blocks, published->model->blocks);
 	json_t *result;
 
+	forecast->blocks_more = added->active;
+	shared_release(added);
 	forecast->moves = json_array();
 	forecast->breaks = json_array();
 	array_for_each(service, &published->services)

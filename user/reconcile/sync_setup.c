@@ -184,15 +184,15 @@ static uint32_t service_digest(const struct service *service, const struct acces
 				    service->idle_ms[PROTOCOL_UDP],
 				    service->on_down,
 				    service->persist_ms,
-				    service->persist_prefix[0],
-				    service->persist_prefix[1],
+				    service->persist_ms ? service->persist_prefix[0] : 0,
+				    service->persist_ms ? service->persist_prefix[1] : 0,
 				    service->rate_limit.count,
 				    service->rate_limit.period_ms };
 	uint64_t sum = sync_digest(single, sizeof(single)) + access_digest(&service->access) +
 		       hb_hash_finish(access_digest(global));
 
 	array_for_each(backend, &service->backends)
-		if (backend->server_id.length)
+		if (service->quic && backend->server_id.length)
 			sum += sync_digest(&backend->server_id, sizeof(backend->server_id)) *
 			       sync_digest(&backend->key, sizeof(backend->key));
 	array_for_each(vip, &service->vips)

@@ -11,6 +11,7 @@ struct edit {
 	struct model *model;
 	const struct file_options *options;
 	const json_t *request;
+	const void *payload;
 	json_t *changes; /* lines for what the configuration does not show, such as drains */
 	json_t *warnings;
 	struct error *err;
@@ -55,7 +56,7 @@ int edit_reset(struct edit *edit);
 /* {"prefixes", "for"}, and {"prefixes"} */
 int edit_block(struct edit *edit);
 int edit_unblock(struct edit *edit);
-/* What peers have told, as serialize_write_blocks() gives it. */
+/* The payload is the blocks that peers have told of. It takes those that there is room for. */
 int edit_merge_blocks(struct edit *edit);
 
 int edit_withdraw(struct edit *edit);

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "state/serialize.h"
 #include "util/clock.h"
 
 #define note(lines, ...) json_array_append_new(lines, json_sprintf(__VA_ARGS__))
@@ -14,6 +13,7 @@
 static int request_read_prefixes(const struct edit *edit, struct block_array *listed)
 {
 	const json_t *prefixes = json_object_get(edit->request, "prefixes");
+	struct prefix *prefix;
 	const json_t *item;
 	size_t i;
 
@@ -22,8 +22,12 @@ static int request_read_prefixes(const struct edit *edit, struct block_array *li
 	json_array_foreach(prefixes, i, item) {
 		if (!json_is_string(item))
 			return error_set(edit->err, "\"prefixes\" must be a list of texts");
-		if (prefix_parse(json_string_value(item), &array_push(listed)->prefix, edit->err))
+		prefix = &array_push(listed)->prefix;
+		if (prefix_parse(json_string_value(item), prefix, edit->err))
 			return -1;
+		if (prefix_text_has_host_bits(json_string_value(item)))
+			note(edit->warnings, "%.64s stands for all of %s", json_string_value(item),
+			     prefix_text(prefix).text);
 	}
 	array_sort_unique(listed, prefix_order);
 	return 0;
@@ -33,12 +37,13 @@ static int request_read_prefixes(const struct edit *edit, struct block_array *li
 static void change_follow(struct block *change, const struct model *model, int64_t now)
 {
 	const struct block *last = blocks_find(model->blocks, &change->prefix);
+	/* An unblock may be meant for a block that so far only a peer has. */
+	const int64_t outlives = !change->until ? BLOCK_FOREVER : last ? last->kept_until : 0;
 
 	change->kept_until = change->until;
 	change->version = MAX(clock_wall_ms(), last ? last->version + 1 : 0);
-	if (last && model->running.sync_peers.count)
-		change->kept_until =
-			MAX(change->until, MIN(last->kept_until, now + BLOCK_MEMORY_MS));
+	if (model->running.sync_peers.count)
+		change->kept_until = MAX(change->until, MIN(outlives, now + BLOCK_MEMORY_MS));
 }
 
 static int edit_apply_blocks(struct edit *edit, struct block_array *changes, int64_t now)
@@ -100,8 +105,7 @@ int edit_block(struct edit *edit)
 	return result;
 }
 
-/* `before` is what the command found. Nobody is to believe that a client is back in when it is not.
- */
+/* Nobody is to believe that a client is back in when it is not. */
 static int edit_judge_unblock(struct edit *edit, const struct blocks *before,
 			      const struct prefix *prefix, int64_t now)
 {
@@ -142,37 +146,28 @@ int edit_unblock(struct edit *edit)
 
 int edit_merge_blocks(struct edit *edit)
 {
-	const struct blocks *before = shared_hold(edit->model->blocks);
-	size_t room = BLOCKS_MAX - MIN(before->active, BLOCKS_MAX);
+	const struct blocks *before = edit->model->blocks;
+	const struct blocks *told = edit->payload;
 	const int64_t now = clock_steady_ms();
-	struct block_array told = { 0 };
-	size_t left_out = 0;
-	size_t kept = 0;
-	int result = serialize_read_blocks(edit->request, &told, edit->err);
+	struct block_array taken = { 0 };
+	size_t active = before->active;
 
-	for (size_t i = 0; i < told.count && !result; i++) {
-		const struct block *block = &told.items[i];
-		const struct block *last = blocks_find(before, &block->prefix);
-		const bool adds =
-			block_is_active(block, now) && !(last && block_is_active(last, now));
+	/* Those that end make room for those that begin. */
+	for (int adding = 0; adding < 2; adding++) {
+		array_for_each(block, &told->all) {
+			const struct block *last = blocks_find(before, &block->prefix);
+			const int gain = block_is_active(block, now) -
+					 (last && block_is_active(last, before->now));
 
-		if (last && last->version >= block->version)
-			continue;
-		if (adds && !room) {
-			left_out++;
-			continue;
+			if ((gain > 0) != adding || (last && last->version >= block->version) ||
+			    (adding && active >= BLOCKS_MAX))
+				continue;
+			active += gain;
+			edit_note_block(edit, block, now, ", by a peer");
+			*array_push(&taken) = *block;
 		}
-		room -= adds;
-		edit_note_block(edit, block, now, ", by a peer");
-		told.items[kept++] = *block;
 	}
-	told.count = kept;
-	model_merge_blocks(edit->model, &told, now);
-	if (left_out)
-		note(edit->warnings,
-		     "%zu blocks of a peer are beyond the limit of %d, and do not hold here",
-		     left_out, BLOCKS_MAX);
-	free(told.items);
-	shared_release(before);
-	return result;
+	model_merge_blocks(edit->model, &taken, now);
+	free(taken.items);
+	return 0;
 }

@@ -11,6 +11,34 @@ static int hash_add(const char *text, size_t size, void *hash)
 	return crypto_generichash_update(hash, (const uint8_t *)text, size);
 }
 
+/* Lists of prefixes can be long, and have their digests. */
+static void access_hash_and_hide(struct access *access, crypto_generichash_state *hash)
+{
+	const uint64_t digests[] = { prefixes_digest(&access->allow),
+				     prefixes_digest(&access->deny) };
+
+	hash_add((const char *)digests, sizeof(digests), hash);
+	*access = (struct access){ 0 };
+}
+
+static void config_hash(struct config config, const struct service *named,
+			crypto_generichash_state *hash)
+{
+	json_t *written;
+
+	config.services.count = named ? 1 : config.services.count;
+	config.services.items =
+		mem_copy(named ?: config.services.items, config.services.count, sizeof(*named));
+	array_for_each(service, &config.services)
+		access_hash_and_hide(&service->access, hash);
+	if (!named)
+		access_hash_and_hide(&config.access, hash);
+	written = named ? service_write(config.services.items) : config_write(&config);
+	json_dump_callback(written, hash_add, hash, JSON_COMPACT);
+	json_decref(written);
+	free(config.services.items);
+}
+
 struct short_text etag_of(const struct config *config, const char *service)
 {
 	const struct service *named = service ? config_find(config, service) : NULL;
@@ -18,15 +46,12 @@ struct short_text etag_of(const struct config *config, const char *service)
 	char hex[2 * sizeof(digest) + 1];
 	struct short_text tag = { "" };
 	crypto_generichash_state hash;
-	json_t *written;
 
 	if (service && !named)
 		return tag;
-	written = named ? service_write(named) : config_write(config);
 	crypto_generichash_init(&hash, NULL, 0, sizeof(digest));
-	json_dump_callback(written, hash_add, &hash, JSON_COMPACT);
+	config_hash(*config, named, &hash);
 	crypto_generichash_final(&hash, digest, sizeof(digest));
-	json_decref(written);
 	snprintf(tag.text, sizeof(tag.text), "\"%s\"",
 		 sodium_bin2hex(hex, sizeof(hex), digest, sizeof(digest)));
 	return tag;

@@ -63,7 +63,7 @@ static int transition_read(struct model *model, json_t *item, struct error *err)
 	return backend_source_parse(source, &backend->config.source, err);
 }
 
-int serialize_read_blocks(const json_t *list, struct block_array *blocks, struct error *err)
+static int block_array_read(const json_t *list, struct block_array *blocks, struct error *err)
 {
 	json_t *item;
 	size_t i;
@@ -87,7 +87,7 @@ int serialize_read_blocks(const json_t *list, struct block_array *blocks, struct
 static int blocks_read(struct model *model, const json_t *list, struct error *err)
 {
 	struct block_array blocks = { 0 };
-	int result = serialize_read_blocks(list, &blocks, err);
+	int result = block_array_read(list, &blocks, err);
 
 	model_merge_blocks(model, &blocks, clock_steady_ms());
 	free(blocks.items);
@@ -169,7 +169,7 @@ static json_t *transitions_write(const struct model *model)
 	return list;
 }
 
-json_t *serialize_write_blocks(const struct block_array *blocks)
+static json_t *block_array_write(const struct block_array *blocks)
 {
 	json_t *list = json_array();
 
@@ -185,8 +185,7 @@ json_t *serialize_write_blocks(const struct block_array *blocks)
 json_t *serialize_write(const struct model *model)
 {
 	return json_pack("{sb so* so so so so so}", "withdrawn", model->withdrawn, "blocks",
-			 model->blocks->all.count ? serialize_write_blocks(&model->blocks->all)
-						  : NULL,
+			 model->blocks->all.count ? block_array_write(&model->blocks->all) : NULL,
 			 "interfaces", interfaces_write(&model->file->config), "globals",
 			 overlay_globals_between(&model->file->config, &model->running), "drains",
 			 drains_write(model), "overlay",

@@ -20,7 +20,3 @@
 json_t *serialize_write(const struct model *model);
 /* Into a new model of the stored file. */
 int serialize_read(struct model *model, const json_t *state, struct error *err);
-
-/* The list under "blocks". Reading adds to `blocks`. */
-int serialize_read_blocks(const json_t *list, struct block_array *blocks, struct error *err);
-json_t *serialize_write_blocks(const struct block_array *blocks);

@@ -35,11 +35,10 @@ struct exchange {
 	pthread_t thread;
 	atomic_bool stopping;
 
-	pthread_mutex_t lock; /* of the next seven */
+	pthread_mutex_t lock; /* of the next six */
 	struct sync_ways next_ways;
 	const struct service_digests *next_digests;
 	const struct blocks *next_blocks;
-	struct block_array heard_blocks; /* until the daemon takes them */
 	bool linked;
 	const struct flow_counts *counts; /* until the thread takes them */
 	const struct sync_status *status;
@@ -53,6 +52,8 @@ struct exchange {
 	const struct service_digests *digests;
 	const struct blocks *blocks;
 	struct block_array new_blocks;
+	const struct blocks *heard_blocks; /* until the daemon has them */
+	int64_t lacking_ms; /* since when any of those has been active, or 0 */
 	struct catalog catalog;
 	int64_t catalog_ms;
 	struct origins origins;
@@ -168,6 +169,8 @@ static void exchange_report(struct exchange *exchange)
 
 	status->fetching = exchange->fetching;
 	status->fetched_ms = exchange->waited_ms;
+	status->heard_blocks = shared_hold(exchange->heard_blocks);
+	status->lacking_ms = exchange->lacking_ms;
 	feeds_report(exchange->feeds, status);
 	peers_for_each(peer, exchange) {
 		*array_push(&status->peers) = peer->status;
@@ -186,20 +189,32 @@ static void exchange_report(struct exchange *exchange)
 	exchange->reported_ms = clock_ms();
 }
 
-/* Under the lock. Passes on this balancer's changes, and hands over those of its peers. */
-static void exchange_trade_blocks(struct exchange *exchange)
+static void exchange_set_heard(struct exchange *exchange, const struct blocks *heard)
 {
-	array_for_each(block, &exchange->new_blocks)
-		*array_push(&exchange->heard_blocks) = *block;
-	if (exchange->new_blocks.count)
-		eventfd_write(exchange->changed, 1);
+	shared_release(exchange->heard_blocks);
+	exchange->heard_blocks = heard;
+	exchange->lacking_ms = heard->active ? exchange->lacking_ms ?: clock_ms() : 0;
+}
+
+/* Passes on this balancer's changes, and offers those of its peers. It takes over `own`. */
+static void exchange_trade_blocks(struct exchange *exchange, const struct blocks *own)
+{
+	if (own != exchange->blocks) {
+		export_blocks(own, exchange->blocks, &exchange->catalog.news);
+		exchange_set_heard(exchange, blocks_lacked_by(exchange->heard_blocks, own));
+	}
+	shared_release(exchange->blocks);
+	exchange->blocks = own;
+	if (!exchange->new_blocks.count)
+		return;
+	if (exchange->heard_blocks->active < (size_t)SYNC_MEMBERS_MAX * BLOCKS_MAX)
+		exchange_set_heard(exchange,
+				   blocks_merge(exchange->heard_blocks, &exchange->new_blocks,
+						clock_steady_ms()));
 	free(exchange->new_blocks.items);
 	exchange->new_blocks = (struct block_array){ 0 };
-	if (exchange->blocks == exchange->next_blocks)
-		return;
-	export_blocks(exchange->next_blocks, exchange->blocks, &exchange->catalog.news);
-	shared_release(exchange->blocks);
-	exchange->blocks = shared_hold(exchange->next_blocks);
+	exchange_report(exchange);
+	eventfd_write(exchange->changed, 1);
 }
 
 static void on_news_timer(UNUSED int fd, UNUSED short what, void *context)
@@ -207,6 +222,7 @@ static void on_news_timer(UNUSED int fd, UNUSED short what, void *context)
 	struct exchange *exchange = context;
 	const bool fetched = !exchange->fetching;
 	const struct flow_counts *counts;
+	const struct blocks *blocks;
 	bool linked;
 
 	if (exchange->stopping)
@@ -215,11 +231,12 @@ static void on_news_timer(UNUSED int fd, UNUSED short what, void *context)
 	exchange->ways = exchange->next_ways;
 	shared_release(exchange->digests);
 	exchange->digests = shared_hold(exchange->next_digests);
-	exchange_trade_blocks(exchange);
+	blocks = shared_hold(exchange->next_blocks);
 	linked = exchange->linked;
 	counts = exchange->counts;
 	exchange->counts = NULL;
 	pthread_mutex_unlock(&exchange->lock);
+	exchange_trade_blocks(exchange, blocks);
 	feeds_send_news(exchange->feeds);
 	if (counts)
 		catalog_count(&exchange->catalog, counts);
@@ -262,7 +279,7 @@ static void exchange_free(struct exchange *exchange)
 	shared_release(exchange->blocks);
 	shared_release(exchange->next_blocks);
 	free(exchange->new_blocks.items);
-	free(exchange->heard_blocks.items);
+	shared_release(exchange->heard_blocks);
 	shared_release(exchange->carried);
 	shared_release(exchange->status);
 	free(exchange);
@@ -278,6 +295,7 @@ static void exchange_begin(struct exchange *exchange, struct event_base *base)
 		base, &exchange->group, &exchange->turns, &exchange->catalog.news });
 	exchange->digests = shared_hold(exchange->next_digests);
 	exchange->blocks = shared_hold(exchange->next_blocks);
+	exchange->heard_blocks = blocks_merge(NULL, &exchange->new_blocks, clock_steady_ms());
 	exchange->fetching = true;
 	exchange->waiting_ms = clock_ms();
 	peers_for_each(peer, exchange)
@@ -353,15 +371,4 @@ const struct sync_status *exchange_status(struct exchange *exchange)
 	status = shared_hold(exchange->status);
 	pthread_mutex_unlock(&exchange->lock);
 	return status;
-}
-
-struct block_array exchange_take_blocks(struct exchange *exchange)
-{
-	struct block_array heard;
-
-	pthread_mutex_lock(&exchange->lock);
-	heard = exchange->heard_blocks;
-	exchange->heard_blocks = (struct block_array){ 0 };
-	pthread_mutex_unlock(&exchange->lock);
-	return heard;
 }

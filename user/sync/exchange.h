@@ -22,5 +22,3 @@ bool exchange_follow(struct exchange *exchange, const struct sync_setup *setup, 
 void exchange_tell_counts(struct exchange *exchange, const struct flow_counts *counts);
 /* A new reference. */
 const struct sync_status *exchange_status(struct exchange *exchange);
-/* Those that peers have told of, and that are later than the setup's. The caller frees them. */
-struct block_array exchange_take_blocks(struct exchange *exchange);

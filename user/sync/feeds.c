@@ -14,7 +14,7 @@
 #define ACCEPTS_PER_CALL 16
 /* A dump pauses at the first. At the second the peer is too slow for the news, and is dropped. */
 #define DUMP_BACKLOG (256 << 10)
-#define BACKLOG_MAX (4 << 20)
+#define BACKLOG_MAX (12 << 20)
 
 struct feed {
 	struct sync_link link;

@@ -10,6 +10,7 @@
 #define CHANGES_PER_TURN 2048U
 /* A table takes so many calls of scan_rounds(), or more if it is large. */
 #define CALLS_PER_ROUND 100
+/* The policies' tables before this one mark their changes. Loads are not sent as a table. */
 #define MARKED_TABLES HB_TABLE_LOADS
 
 static const struct session_table *sessions_of(const struct turn *turn, enum scan_table table)

@@ -17,6 +17,7 @@ static void status_destroy(void *object)
 		json_decref(peer->differing);
 	free(status->peers.items);
 	shared_release(status->carried);
+	shared_release(status->heard_blocks);
 }
 
 struct sync_status *sync_status_new(void)

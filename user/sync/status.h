@@ -4,6 +4,7 @@
 
 #include <jansson.h>
 
+#include "config/blocks.h"
 #include "dataplane/ids/flow_counts.h"
 #include "sync/wire.h"
 #include "util/clock.h"
@@ -58,6 +59,8 @@ struct sync_status {
 	int64_t stranger_ms;
 	ARRAY(struct peer_status) peers;
 	const struct peer_counts *carried; /* a shared object too */
+	const struct blocks *heard_blocks; /* what peers have told of, and this balancer lacks */
+	int64_t lacking_ms; /* since when any of those has been active, or 0 */
 };
 
 struct sync_status *sync_status_new(void);

@@ -14,12 +14,32 @@ int prefix_parse(const char *text, struct prefix *prefix, struct error *err)
 {
 	const __be32 *word = prefix->address.word;
 
+	if (*text == '/')
+		return error_set(
+			err, "\"%.64s\" is not a prefix; list the prefixes themselves, not a file",
+			text);
+	if (text[strcspn(text, " \t\n")])
+		return error_set(err, "\"%.64s\" is not one prefix; put commas between several",
+				 text);
 	if (addr_parse_prefix(text, &prefix->address, &prefix->length, err))
 		return -1;
 	if (prefix->length >= MAPPED_BITS && IN6_IS_ADDR_V4MAPPED(word))
 		*prefix = (struct prefix){ addr_from_bytes(AF_INET, &word[3]),
 					   prefix->length - MAPPED_BITS };
 	return 0;
+}
+
+bool prefix_text_has_host_bits(const char *text)
+{
+	char *host = mem_format("%.*s", (int)strcspn(text, "/"), text);
+	struct prefix prefixes[2];
+	struct error ignored;
+	const bool has = !prefix_parse(text, &prefixes[0], &ignored) &&
+			 !prefix_parse(host, &prefixes[1], &ignored) &&
+			 addr_order(&prefixes[0].address, &prefixes[1].address);
+
+	free(host);
+	return has;
 }
 
 struct short_text prefix_text(const struct prefix *prefix)

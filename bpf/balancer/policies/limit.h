@@ -41,8 +41,7 @@ __noinline int rate_charge(__u64 hash, __u32 service)
 	if (hb_rate_fingerprint(word) == fingerprint && (debt = hb_rate_debt(word, now)))
 		hits = hb_least(hb_rate_hits(word) + 1, HB_RATE_HITS_MAX);
 	admits = hb_rate_admits(debt, policy);
-	/* An attempt that is refused adds no debt, but shows that the client is no forged source.
-	 */
+	/* A refused attempt adds no debt, but shows that the client is no forged source. */
 	next = hb_rate_pack(fingerprint, hits, now + debt + admits * policy->rate_interval);
 	if (next == word)
 		return LIMIT_REFUSES;

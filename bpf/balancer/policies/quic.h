@@ -9,8 +9,6 @@
 #include "balancer/policies/affinity.h"
 #include "balancer/policies/quic_header.h"
 
-/* A shorter id may be another's by chance or by design, so it moves no open flow. */
-#define QUIC_ID_SURE 8
 /* So that no one flow can fill the table, or decide a backend's length. */
 #define IDS_PER_TICK 7
 #define LENGTH_LEAD_MAX 64
@@ -68,8 +66,7 @@ __noinline int quic_find_learnt(struct xdp_md *ctx, const struct quic_header *he
 		       : 0;
 }
 
-/* A short header does not tell its id's length, so each that is known is tried: the longest first.
- */
+/* A short header does not tell its id's length, so the known ones are tried, longest first. */
 __noinline int quic_recall(struct xdp_md *ctx, const struct packet_ctx *pkt,
 			   const struct quic_header *header, union quic_id *id)
 {
@@ -85,8 +82,7 @@ __noinline int quic_recall(struct xdp_md *ctx, const struct packet_ctx *pkt,
 		if (is_nonzero(lengths & 1 << length))
 			backend = quic_find_learnt(ctx, header, id, length, pkt->service);
 	}
-	if (backend && pkt->bound &&
-	    (id->key.length < QUIC_ID_SURE || lengths >> id->key.length != 1))
+	if (backend && pkt->bound && !hb_quic_id_is_sure(id->key.length, lengths))
 		return pkt->bound;
 	return backend;
 }

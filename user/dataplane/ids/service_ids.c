@@ -100,24 +100,40 @@ static void ids_pass_on(struct assignment *assignment, const struct successions 
 		id_offer(assignment, id, id_namesake(assignment, id));
 }
 
+static void plan_note_lost_ports(struct plan *plan, const struct successions *successions)
+{
+	bool loses[HB_SERVICE_IDS] = { false };
+	bool gains[HB_SERVICE_IDS] = { false };
+
+	array_for_each(each, successions) {
+		const uint32_t to = each->to == NO_OWNER ? 0 : plan->services.items[each->to].id;
+
+		loses[each->from] |= each->from != to;
+		gains[to] |= each->from != to;
+	}
+	array_for_each(service, &plan->services)
+		service->only_loses_ports = loses[service->id] && !gains[service->id];
+}
+
 struct successions service_ids_assign(const struct program *program,
 				      const struct port_owners *installed, struct plan *plan)
 {
 	struct assignment assignment = { program->services, plan, .taken = { false } };
 	struct port_owners planned = plan_owners(plan);
-	struct successions successions = successions_find(installed, &planned);
+	struct successions all = successions_find(installed, &planned);
+	struct successions successions = { 0 };
 	uint32_t unused = 0;
-	size_t kept = 0;
 
-	array_for_each(each, &successions)
+	array_for_each(each, &all)
 		if (each->from && each->to != NO_OWNER)
-			successions.items[kept++] = *each;
-	successions.count = kept;
+			*array_push(&successions) = *each;
 	ids_pass_on(&assignment, &successions);
 	array_for_each(service, &plan->services)
 		while (!service->id && ++unused < HB_SERVICE_IDS)
 			if (!*program->services[unused].name)
 				id_offer(&assignment, unused, service);
+	plan_note_lost_ports(plan, &all);
+	free(all.items);
 	free(planned.items);
 	return successions;
 }

@@ -62,15 +62,19 @@ static void inspect_connection_id(const struct inspection *look)
 {
 	const struct program *program = look->program;
 	struct hb_affinity_key id = look->question->connection_id;
+	const struct plan_backend *bound =
+		backend_key_search(&look->question->service->backends, key, &look->question->bound);
 	struct affinity entry;
 	uint32_t named;
 
 	id.service = look->question->service->id;
 	named = server_ids_find(program, &id);
-	if (hb_backend_keeps(program->globals->backends[named].word, id.service, HB_PACKET_UDP))
+	if ((!bound || program->globals->terms[bound->id].has_server_id) &&
+	    hb_backend_keeps(program->globals->backends[named].word, id.service, HB_PACKET_UDP))
 		look->answer->by_server_id = backend_key_of(program, named);
 	entry = affinity_find(program, &id);
-	if (affinity_holds(program, &entry, look->fine >> HB_FINE_SECOND_SHIFT))
+	if (affinity_holds(program, &entry, look->fine >> HB_FINE_SECOND_SHIFT) &&
+	    (!bound || hb_quic_id_is_sure(id.length, look->policy->id_lengths)))
 		look->answer->by_learnt_id =
 			backend_key_of(program, hb_affinity_backend(entry.word));
 }
@@ -99,27 +103,49 @@ static int inspect_client(const struct inspection *look, struct error *err)
 	return 0;
 }
 
-/* As the program chooses among few backends, if no handshake is under way. */
-static void inspect_loads(const struct inspection *look, const struct hb_backend_key *by_table)
+static void inspect_load(const struct inspection *look, uint32_t backend, uint64_t *least)
 {
 	const struct hb_load *loads = look->program->policy_tables[HB_TABLE_LOADS];
+	const uint32_t connections = MAX(hb_load_connections(&loads[backend]), 0);
+	const uint64_t cost = look->program->globals->terms[backend].cost;
+
+	if (!cost || connections * cost >= *least)
+		return;
+	*least = connections * cost;
+	look->answer->by_load = backend_key_of(look->program, backend);
+	look->answer->least_connections = connections;
+}
+
+/* As the program chooses, if no handshake is under way. */
+static int inspect_loads(const struct inspection *look, const struct hb_backend_key *by_table,
+			 struct error *err)
+{
 	const struct plan_service *service = look->question->service;
 	const struct plan_backend *first = backend_key_search(&service->backends, key, by_table);
+	const bool exact = look->policy->candidates <= HB_EXACT_CANDIDATES;
 	uint64_t least = UINT64_MAX;
+	struct table_view table;
 
-	for (size_t i = 0; first && i < service->backends.count; i++) {
-		const struct plan_backend *backend =
-			&service->backends.items[(first - service->backends.items + i) %
-						 service->backends.count];
-		const uint32_t connections = MAX(hb_load_connections(&loads[backend->id]), 0);
-		const uint64_t cost = look->program->globals->terms[backend->id].cost;
+	if (!first)
+		return 0;
+	inspect_load(look, first->id, &least);
+	for (size_t i = 1; exact && i < service->backends.count; i++)
+		inspect_load(look,
+			     service->backends
+				     .items[(first - service->backends.items + i) %
+					    service->backends.count]
+				     .id,
+			     &least);
+	if (table_open(look->program, service->id, &table, err))
+		return -1;
+	for (uint32_t i = 0; !exact && table.head && i < HB_LOAD_SAMPLES - 1; i++) {
+		const __be32 number = look->question->hash + i;
+		const struct hb_tuple tuple = { &number, &number, .ipv6 = false };
 
-		if (!cost || connections * cost >= least)
-			continue;
-		least = connections * cost;
-		look->answer->by_load = backend->key;
-		look->answer->least_connections = connections;
+		inspect_load(look, table.slots[hb_table_slot(table.head, &tuple)], &least);
 	}
+	table_close(&table);
+	return 0;
 }
 
 static bool inspection_covers(const struct inspection *look, uint32_t flag,
@@ -140,11 +166,12 @@ static int inspection_run(struct inspection *look, struct error *err)
 	if (inspection_covers(look, HB_SERVICE_PERSIST, HB_TABLE_CLIENTS) &&
 	    inspect_client(look, err))
 		return -1;
-	if (inspection_covers(look, HB_SERVICE_LEAST, HB_TABLE_LOADS))
-		inspect_loads(look, look->answer->by_prefix.address.family
-					    ? &look->answer->by_prefix
-					    : &look->question->by_table);
-	return 0;
+	if (!inspection_covers(look, HB_SERVICE_LEAST, HB_TABLE_LOADS))
+		return 0;
+	return inspect_loads(look,
+			     look->answer->by_prefix.address.family ? &look->answer->by_prefix
+								    : &look->question->by_table,
+			     err);
 }
 
 int inspect_policies(struct dataplane *dataplane, const struct policy_question *question,

@@ -20,6 +20,8 @@ struct policy_question {
 	const struct plan_service *service;
 	struct hb_addr client;
 	struct hb_backend_key by_table;
+	struct hb_backend_key bound; /* the backend of its flow, if it has one */
+	uint32_t hash; /* of its flow */
 	struct hb_affinity_key connection_id; /* with length 0 for none; its service is left out */
 };
 
