@@ -118,8 +118,8 @@ class PolicyBench(Bench):
         self.reload({})
         if self.STANDING:
             self.sweep()
-        self.reload({self.offered: service(pool(backends) if isinstance(backends, int) else backends,
-                                        **settings)}, **(globally or {}))
+        listed = pool(backends) if isinstance(backends, int) else backends
+        self.reload({self.offered: service(listed, **settings)}, **(globally or {}))
         return self.offered
 
     def set(self, **settings):

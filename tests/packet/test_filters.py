@@ -33,12 +33,14 @@ def random_prefix(generator, near):
     """Often inside or beside an earlier one, and often at an end of the family."""
     base = generator.choice(near)
     bits = base.max_prefixlen
-    length = generator.choice([generator.randrange(1, bits + 1), bits, min(base.prefixlen + 1, bits)])
+    length = generator.choice([generator.randrange(1, bits + 1), bits,
+                               min(base.prefixlen + 1, bits)])
     first = int(base[generator.choice([0, -1])]) ^ generator.getrandbits(generator.randrange(bits))
     return type(base)((first, length), strict=False)
 
 
-@pytest.mark.parametrize("seed, count, allows", [(1, 3, 0), (2, 40, .5), (3, 200, 1), (4, 3000, .5)])
+@pytest.mark.parametrize("seed, count, allows",
+                         [(1, 3, 0), (2, 40, .5), (3, 200, 1), (4, 3000, .5)])
 def test_the_longest_prefix_decides(policies, seed, count, allows):
     generator = random.Random(seed)
     prefixes = [ipaddress.ip_network("0.0.0.0/0"), ipaddress.ip_network("::/0")]

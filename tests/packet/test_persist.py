@@ -23,7 +23,8 @@ def some(family=4, first=0, count=30):
 
 def listed(bench, query=""):
     return {each["client"]: each["address"]
-            for each in bench.host.api("GET", f"/v1/flows?service={bench.offered}{query}")["clients"]}
+            for each in bench.host.api(
+                "GET", f"/v1/flows?service={bench.offered}{query}")["clients"]}
 
 
 @every_mode

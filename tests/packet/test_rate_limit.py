@@ -88,7 +88,8 @@ def test_forged_sources_neither_free_an_abuser_nor_keep_others_out(policies, lim
 
 @every_mode
 def test_udp_flows_whose_backend_lets_them_go_are_not_charged(policies, forward):
-    name = policies.offer([{"address": backend(11), "backup": True}], forward=forward, rate_limit="5/h")
+    name = policies.offer([{"address": backend(11), "backup": True}], forward=forward,
+                          rate_limit="5/h")
     flows = [connect(policies, address(1), "udp") for _ in range(5)]
     policies.change("add", name, backend(12))
     assert [each.send() for each in flows] == [12] * 5

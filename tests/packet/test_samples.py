@@ -17,7 +17,8 @@ def busiest(bench):
 def test_a_client_with_a_tenth_of_the_packets_is_found(policies, family):
     """It sends every tenth packet, which a fixed gap could miss altogether."""
     name = policies.offer(deny=[address(7, 6)])
-    heavy = tagged(Flow.of(family, source=address(7, family)).frame(), *[0x81000005] * (family == 6))
+    heavy = tagged(Flow.of(family, source=address(7, family)).frame(),
+                   *[0x81000005] * (family == 6))
     others = numbered_frames(range(1000, 1 << 24))
     policies.maps.end_sampling_lease()
     assert not busiest(policies)["clients"]

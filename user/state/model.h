@@ -14,7 +14,6 @@
 
 /* The last good file. Copies of a model share it. */
 struct config_file {
-
 	char *path; /* null if there never was one */
 	struct buffer text;
 	struct config config;

@@ -5,6 +5,7 @@
  *   "withdrawn":   true or false
  *   "interfaces":  [NAME...], whether the file or the command line gave them
  *   "overlay":     as in config/overlay.h, like "globals", which may be absent
+ *   "blocks":      [{"prefix", "until", "kept_until", "version"}], which may be absent
  *   "drains":      [{"service", "backend", "since"}]
  *   "transitions": [{"service", "backend", "since", "source", "weight", "backup", "remove_at",
  *                    "handover", "port"}]

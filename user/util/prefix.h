@@ -18,9 +18,9 @@ struct prefixes {
 
 /* An IPv4-mapped one, as dual-stack servers log them, gives the IPv4 prefix. */
 int prefix_parse(const char *text, struct prefix *prefix, struct error *err);
-/* One host has no length. */
 /* As in 10.0.0.7/8. */
 bool prefix_text_has_host_bits(const char *text);
+/* One host has no length. */
 struct short_text prefix_text(const struct prefix *prefix);
 /* Each comes before those inside it. For structures that begin with a prefix. */
 int prefix_order(const void *left, const void *right);

@@ -19,7 +19,8 @@ def blocked(balancer):
 def test_blocks(lab, serving):
     client = lab.client.address[4]
     with held_flows(lab, 1, vips=[VIP4]) as flows:
-        assert serving.cli("block", f"::ffff:{client}", "2001:DB8:bad::1/48,203.0.113.9/24")["changed"]
+        assert serving.cli("block", f"::ffff:{client}",
+                           "2001:DB8:bad::1/48,203.0.113.9/24")["changed"]
         [flow] = flows
         flow.send()
         assert_dropped(lab, "blocked")

@@ -54,8 +54,8 @@ def datagram_socket(lab, source, timeout=5):
 
 def test_dns(lab):
     for backend in lab.backends[:2]:
-        backend.spawn("dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--no-resolv", "--no-hosts",
-                      "--bind-interfaces", f"--listen-address={VIP4}",
+        backend.spawn("dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--no-resolv",
+                      "--no-hosts", "--bind-interfaces", f"--listen-address={VIP4}",
                       f"--address=/who.test/{backend.address[4]}", log="dnsmasq.log")
     follow(lab, "DNS")
     question = bytes(DNS(qd=DNSQR(qname="who.test")))
@@ -87,8 +87,8 @@ def rebinding_downloads(lab, count=12):
         folder.mkdir()
         clients.append(lab.client.spawn(
             "gtlsclient", "--quiet", "--change-local-addr=500ms", "--nat-rebinding",
-            "--delay-stream=1s", "--timeout=4s", "--exit-on-all-streams-close", "--download", folder,
-            VIP4, 443, f"https://{VIP4}/name", log="quic.log"))
+            "--delay-stream=1s", "--timeout=4s", "--exit-on-all-streams-close", "--download",
+            folder, VIP4, 443, f"https://{VIP4}/name", log="quic.log"))
     for client in clients:
         client.wait(60)
     return [text for folder in folders for path in folder.iterdir() if (text := path.read_text())]
@@ -201,7 +201,8 @@ def test_a_database_pool(lab):
     with ExitStack() as stack:
         def grow(count):
             return Counter(stack.enter_context(Connection(
-                lab.client, VIP4, 5432, seen_as=lab.balancer.address[4])).ask() for _ in range(count))
+                lab.client, VIP4, 5432, seen_as=lab.balancer.address[4])).ask()
+                for _ in range(count))
         assert grow(80) == pytest.approx({"backend1": 40, "backend2": 40}, abs=1)
         add_third(lab, name)
         assert grow(30)["backend3"] >= 28
