@@ -64,7 +64,8 @@ class Feeder:
 
     PROGRAM = "feeder"
 
-    def __init__(self, subject, ifindex, traffic, forwards=True, seed=1, replies=1):
+    def __init__(self, subject, ifindex, traffic, forwards=True, seed=1, replies=1,
+                 otherwise=Xdp.PASS):
         # A tail call needs both programs to agree on multi-buffer frames.
         for frags in (False, True):
             own = _load(frags, replies)
@@ -76,6 +77,7 @@ class Feeder:
             raise BenchError(f"program {subject} cannot be tail-called from XDP")
         self.traffic = traffic
         self.forwards = forwards
+        self.otherwise = otherwise
         self._frame = traffic.frame()
         self.fed = 0
         self._seed = seed
@@ -114,7 +116,7 @@ class Feeder:
         elapsed = time.thread_time_ns() - start
 
         forwarded = FEED.unpack_from(self._state())[-1] + (verdict == Xdp.TX)
-        if forwarded != counted * self.forwards or verdict == Xdp.ABORTED:
+        if forwarded != counted * self.forwards or verdict not in (Xdp.TX, self.otherwise):
             raise BenchError(f"program {self.subject.id} forwarded {forwarded} of {counted} "
                              f"packets of {self.traffic}; its last verdict was {verdict}")
         return elapsed / counted

@@ -7,7 +7,7 @@ import statistics
 from contextlib import ExitStack
 
 from packet.frames import SYN
-from packet.kernel import on_one_cpu
+from packet.kernel import Xdp, on_one_cpu
 from packet.layout import Maps
 
 from .feeder import BenchError, Feeder, Traffic
@@ -81,7 +81,7 @@ def measure():
                 if "learnt" in label:
                     teach_id(rig)
                 feeder = Feeder(rig.program, rig.ifindex, traffic or Traffic(flags=SYN, flows=0),
-                                bool(traffic))
+                                bool(traffic), otherwise=Xdp.DROP)
                 feeders[label, copy] = Located(rig, feeder)
                 if label == PLAIN:
                     feeders[SAMPLED, copy] = Sampled(rig, feeder)

@@ -95,10 +95,10 @@ int edit_block(struct edit *edit)
 	int64_t until;
 	int result = request_read_end(edit, now, &until) ?: request_read_prefixes(edit, &changes);
 
-	for (size_t i = 0; i < changes.count && !result; i++) {
-		changes.items[i].until = until;
-		change_follow(&changes.items[i], edit->model, now);
-		edit_note_block(edit, &changes.items[i], now, "");
+	array_for_each(change, &changes) {
+		change->until = until;
+		change_follow(change, edit->model, now);
+		edit_note_block(edit, change, now, "");
 	}
 	result = result ?: edit_apply_blocks(edit, &changes, now);
 	free(changes.items);
@@ -132,9 +132,9 @@ int edit_unblock(struct edit *edit)
 	struct block_array changes = { 0 };
 	int result = request_read_prefixes(edit, &changes);
 
-	for (size_t i = 0; i < changes.count && !result; i++) {
-		change_follow(&changes.items[i], edit->model, now);
-		edit_note_block(edit, &changes.items[i], now, "");
+	array_for_each(change, &changes) {
+		change_follow(change, edit->model, now);
+		edit_note_block(edit, change, now, "");
 	}
 	result = result ?: edit_apply_blocks(edit, &changes, now);
 	for (size_t i = 0; i < changes.count && !result; i++)

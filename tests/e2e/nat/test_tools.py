@@ -78,7 +78,7 @@ def test_flows_lists_and_filters_sessions(lab):
         assert (cut["total"], cut["truncated"], len(cut["flows"])) == (2, True, 1)
         assert "1 of 2 sessions are shown" in balancer.halbach("flows", "--limit", 1).stdout
     wait_for(lambda: balancer.cli("flows", "web")["flows"][0]["state"] == "closed", "the close")
-    assert "only NAT sessions can be listed" in refusal(balancer, "flows", "plain")
+    assert "only NAT sessions and persistent clients" in refusal(balancer, "flows", "plain")
     assert "no service" in refusal(balancer, "flows", "absent")
     for flag in ("limit", "client", "backend"):
         assert flag in refusal(balancer, "flows", f"--{flag}", "1000000")
@@ -86,7 +86,7 @@ def test_flows_lists_and_filters_sessions(lab):
 
 def test_a_balancer_without_nat_shows_none_of_it(lab):
     balancer = start(lab, {"plain": service(lab.backends)})
-    assert "only NAT sessions can be listed" in balancer.halbach("flows").stdout
+    assert "No service uses NAT or persist" in balancer.halbach("flows").stdout
     assert balancer.cli("status")["nat"] is None and "NAT" not in balancer.halbach("status").stdout
     assert not [name for name in scrape(balancer) if re.match("nat_|backend_(reply|source)", name)]
     assert balancer.cli("backend", "list")[0]["port"] is None
