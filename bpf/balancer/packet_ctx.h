@@ -74,6 +74,7 @@ struct packet_ctx {
 	__u8 by_detour;
 	__u8 to_host;
 
+	__u8 captured; /* a capture has a copy of the frame as it came */
 	__u32 drop; /* enum hb_drop */
 	__u32 slot; /* enum packet_slot */
 };

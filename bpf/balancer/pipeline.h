@@ -140,15 +140,14 @@ static __always_inline int pipeline_action(const struct packet_ctx *pkt, enum st
 	}
 }
 
-/* Gives the XDP action. `captured`: a capture has a copy of the frame as it came. */
-static __always_inline int pipeline_finish(struct xdp_md *ctx, struct packet_ctx *pkt, int step,
-					   bool captured)
+/* Gives the XDP action. */
+static __always_inline int pipeline_finish(struct xdp_md *ctx, struct packet_ctx *pkt, int step)
 {
 	step = pipeline_restore_tags(ctx, pkt, step);
 	if (unlikely(pkt->pulled) &&
 	    (step == STEP_TX || step == STEP_REDIRECT || step_replies(step)))
 		stage_trim(ctx);
-	if (captured || (step == STEP_DROP && capture_is_on() && capture_copy(ctx, pkt->tags)))
+	if (pkt->captured || (step == STEP_DROP && capture_is_on() && capture_copy(ctx, pkt->tags)))
 		capture_end(pkt, step);
 	return pipeline_action(pkt, step);
 }
@@ -157,14 +156,13 @@ static __always_inline int pipeline_finish(struct xdp_md *ctx, struct packet_ctx
 __noinline int pipeline_run(struct xdp_md *ctx, __u64 tags, __u32 service)
 {
 	struct packet_ctx *pkt = packet_ctx_begin(ctx);
-	bool captured;
 	int step;
 
 	/* Only the daemon reads this map, but it lasts only if the program names it. */
 	asm volatile("" : : "r"(&hb_services));
 	if (!pkt)
 		return XDP_PASS;
-	captured = capture_is_on() && capture_begin(ctx, tags, service);
+	pkt->captured = capture_is_on() && capture_begin(ctx, tags, service);
 	pkt->tags = tags;
 	pkt->service = service;
 	/* The fast path finds a service only where the first buffer has the ports. */
@@ -176,10 +174,10 @@ __noinline int pipeline_run(struct xdp_md *ctx, __u64 tags, __u32 service)
 	step = step ?: pipeline_run_stages(ctx, pkt);
 	if (unlikely(step == STEP_NO_BACKEND)) {
 		/* Other drops are copied afterwards, but this frame may become its own answer. */
-		captured = captured || (capture_is_on() && capture_copy(ctx, pkt->tags));
+		pkt->captured = pkt->captured || (capture_is_on() && capture_copy(ctx, pkt->tags));
 		step = pipeline_reject(ctx, pkt);
 	}
-	return pipeline_finish(ctx, pkt, step, captured);
+	return pipeline_finish(ctx, pkt, step);
 }
 
 /* For a packet that the fast path has tracked, which must not happen twice, but cannot send. */
@@ -202,5 +200,5 @@ __noinline int pipeline_resume(struct xdp_md *ctx, __u64 tags, __u32 backend, __
 	/* Only this rare case needs the rest of the headers. */
 	if (step == STEP_OVERSIZE)
 		step = stage_parse(ctx, pkt) ?: stage_oversize(ctx, pkt);
-	return pipeline_finish(ctx, pkt, step, false);
+	return pipeline_finish(ctx, pkt, step);
 }

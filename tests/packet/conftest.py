@@ -14,7 +14,6 @@ from .nat_harness import NatBench  # noqa: E402
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "heavy: too many packets for an emulated machine")
     config.addinivalue_line("markers", "flows(count): the size of a heavy test's flow table")
     config.addinivalue_line("markers", "sessions(count): the test has a NAT bench of its own")
 

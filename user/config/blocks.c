@@ -77,9 +77,11 @@ const struct blocks *blocks_merge(const struct blocks *before, struct block_arra
 			continue;
 		while (next < old.count && prefix_order(&old.items[next], change) < 0)
 			blocks_add(blocks, &old.items[next++]);
-		if (next < old.count && !prefix_order(&old.items[next], change) &&
-		    old.items[next++].version >= change->version)
-			latest = &old.items[next - 1];
+		if (next < old.count && !prefix_order(&old.items[next], change)) {
+			latest = old.items[next].version < change->version ? change
+									   : &old.items[next];
+			next++;
+		}
 		blocks_add(blocks, latest);
 	}
 	while (next < old.count)

@@ -116,48 +116,54 @@ __noinline int load_sample(__u32 service, __be32 number)
 					    : 0;
 }
 
-/* It begins with the table's choice, which therefore wins a tie. `exact` is a constant. */
-static __always_inline __u32 load_choose(__u32 service, __u32 chosen, __u32 worth, __u32 number,
-					 bool exact)
+/* It begins with the table's choice, which therefore wins a tie. */
+struct load_search {
+	__u64 least;
+	__u32 chosen;
+	__u32 next;
+	__u32 left; /* how many are yet to be weighed */
+	__u32 service;
+	__u32 spell;
+	__u32 worth;
+};
+
+/* A function of its own, since Linux 6.1 cannot follow all the ways through a loop of these. */
+__noinline int load_search_step(struct load_search *search)
 {
-	const __u32 most = exact ? HB_EXACT_CANDIDATES + 1 : HB_LOAD_SAMPLES;
-	const __u32 spell = spell_now();
-	__u64 least = NO_CANDIDATE;
-	__u32 backend = chosen;
+	__u64 load;
 
-#pragma nounroll
-	for (__u32 look = 0; look < most && (!exact || look <= number); look++) {
-		const __u64 load = load_weigh(backend, service, spell, worth);
-
-		if (load < least) {
-			least = load;
-			chosen = backend;
-		}
-		backend = exact ? terms_get(backend)->next
-				: (__u32)load_sample(service, number + look);
+	if (!search || !policy_is_on(HB_TABLE_LOADS))
+		return 0;
+	load = load_weigh(search->next, search->service, search->spell, search->worth);
+	if (load < search->least) {
+		search->least = load;
+		search->chosen = search->next;
 	}
-	return chosen;
+	search->next = terms_get(search->next)->next;
+	return --search->left;
 }
 
-__noinline int load_choose_exactly(__u32 service, __u32 chosen, __u32 worth, __u32 candidates)
+__noinline int load_choose(__u32 service, __u32 by_table, __u32 seed)
 {
-	return policy_is_on(HB_TABLE_LOADS) ? load_choose(service, chosen, worth, candidates, true)
-					    : 0;
-}
+	const __u32 candidates = policy_get(service)->candidates;
+	struct load_search search = { NO_CANDIDATE,   by_table, by_table,
+				      candidates + 1, service,	.spell = spell_now() };
 
-__noinline int load_choose_by_samples(__u32 service, __u32 chosen, __u32 worth, __u32 seed)
-{
-	return policy_is_on(HB_TABLE_LOADS) ? load_choose(service, chosen, worth, seed, false) : 0;
-}
-
-static __always_inline __u32 packet_choose_by_load(const struct packet_ctx *pkt)
-{
-	const __u32 worth = handshake_worth(pkt->service, spell_now());
-	const __u32 candidates = policy_get(pkt->service)->candidates;
-
-	return candidates > HB_EXACT_CANDIDATES
-		       ? load_choose_by_samples(pkt->service, pkt->backend, worth, pkt->hash)
-		       : load_choose_exactly(pkt->service, pkt->backend, worth, candidates);
+	if (!policy_is_on(HB_TABLE_LOADS))
+		return 0;
+	search.worth = handshake_worth(service, search.spell);
+	if (candidates <= HB_EXACT_CANDIDATES) {
+#pragma nounroll
+		for (__u64 look = 0; look <= HB_EXACT_CANDIDATES && load_search_step(&search);)
+			look++;
+		return search.chosen;
+	}
+#pragma nounroll
+	for (__u64 look = 0; look < HB_LOAD_SAMPLES; look++) {
+		load_search_step(&search);
+		search.next = load_sample(service, seed + look);
+	}
+	return search.chosen;
 }
 
 __noinline int flow_may_reserve(__u64 hash)
@@ -191,7 +197,7 @@ __noinline int stage_balance(struct packet_ctx *pkt)
 	if (!pkt || !policy_is_on(HB_TABLE_LOADS) || !pkt->opens || pkt->bound || !pkt->backend)
 		return STEP_NEXT;
 	if (!pkt->is_placed && (pkt->service & HB_LISTED_NAT || flow_may_reserve(pkt->hash))) {
-		const __u32 chosen = packet_choose_by_load(pkt);
+		const __u32 chosen = load_choose(pkt->service, pkt->backend, pkt->hash);
 
 		pkt->overruled = chosen == pkt->backend ? 0 : pkt->backend;
 		pkt->backend = chosen;
