@@ -11,7 +11,7 @@
 
 #include "cli/command.h"
 #include "cli/pcapng.h"
-#include "dataplane/attach.h"
+#include "dataplane/xdp/attach.h"
 #include "dataplane/capture.h"
 #include "util/backend_key.h"
 #include "util/clock.h"

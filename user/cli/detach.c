@@ -3,9 +3,9 @@
 
 #include "cli/client.h"
 #include "cli/handover.h"
-#include "dataplane/attach.h"
+#include "dataplane/xdp/attach.h"
 #include "dataplane/device_changes.h"
-#include "dataplane/iface_lock.h"
+#include "dataplane/xdp/iface_lock.h"
 #include "dataplane/nat/port_notes.h"
 #include "dataplane/tc/detour_devices.h"
 #include "dataplane/tc/detour_pair.h"

@@ -6,7 +6,7 @@
 
 #include "cli/client.h"
 #include "cli/output.h"
-#include "dataplane/attach.h"
+#include "dataplane/xdp/attach.h"
 #include "dataplane/tc/detour_pair.h"
 
 static bool some_have(const json_t *list, const char *key)

@@ -144,24 +144,21 @@ json_t *overlay_follow(const json_t *overlay, const struct config *old_file,
 		struct merge merge = { overlay, lineage_from(&backwards, descent->to), warnings };
 		const struct service *old = config_find(old_file, descent->from);
 		bool whole = lineage_from(&lineage, descent->from).count == 1;
+		bool follows;
 
 		entry = json_object_get(overlay, descent->from);
 		if (!entry || service_goes_on(&lineage, descent->to))
 			continue;
+		follows = !service_leaves_ports(&lineage, old, file) &&
+			  (services_share_backends(old, config_find(file, descent->to)) ||
+			   (whole && !json_is_null(entry)));
 		/* Ports that go to other backends still keep out whom a command has kept out. */
-		if (!service_leaves_ports(&lineage, old, file) &&
-		    (services_share_backends(old, config_find(file, descent->to)) ||
-		     (whole && !json_is_null(entry))))
-			entry = json_deep_copy(entry);
-		else
-			entry = entry_access(entry);
-		if (entry && merge.parts.count > 1) {
+		entry = follows ? json_incref(entry) : entry_access(entry);
+		if (entry)
 			entry_add(followed, descent->to,
-				  merge_filter(&merge, descent->from, entry));
-			json_decref(entry);
-		} else {
-			entry_add(followed, descent->to, entry);
-		}
+				  merge.parts.count > 1 ? merge_filter(&merge, descent->from, entry)
+							: json_deep_copy(entry));
+		json_decref(entry);
 	}
 	free(backwards.items);
 	free(lineage.items);

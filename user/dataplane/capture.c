@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "dataplane/bpf_util.h"
-#include "dataplane/iface_lock.h"
+#include "dataplane/xdp/iface_lock.h"
 #include "util/clock.h"
 
 #define LEASE_MS 2000

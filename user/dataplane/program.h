@@ -97,12 +97,18 @@ static inline bool flow_set_is_empty(const struct hb_flow_set *set)
 	return !any;
 }
 
+#define CHANGES_SIZE (2 * (size_t)HB_CHANGES)
+
+extern const char *const program_map_names[MAP_COUNT];
+
 /* With no maps and no settings. */
 struct program *program_new(void);
 /* Reads the settings of any XDP program. They are zeroed if the program is not Halbach's. */
 int program_read_config(int program_fd, struct hb_config *config, struct error *err);
 /* Opens the maps of a running program, which must have this layout. */
 struct program *program_adopt(uint32_t id, struct error *err);
+/* Once its maps are open. */
+int program_map_memory(struct program *program, struct error *err);
 /* Opens the flow tables that the settings name. */
 int program_open_flows(struct program *program, struct error *err);
 /*

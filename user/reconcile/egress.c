@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "dataplane/attach.h"
+#include "dataplane/xdp/attach.h"
 #include "util/events.h"
 
 /* Those that XDP may send to itself, and not only by the detour. Sorted. */

@@ -2,7 +2,7 @@
 /* Readies the links that packets leave by; see attach_egress(). */
 #pragma once
 
-#include "dataplane/iface_lock.h"
+#include "dataplane/xdp/iface_lock.h"
 #include "dataplane/plan.h"
 #include "reconcile/net_snapshot.h"
 

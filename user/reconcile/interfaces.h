@@ -2,9 +2,9 @@
 /* Keeps the program on the configured interfaces, unless the operator has taken it off. */
 #pragma once
 
-#include "dataplane/attach.h"
+#include "dataplane/xdp/attach.h"
 #include "dataplane/device_changes.h"
-#include "dataplane/iface_lock.h"
+#include "dataplane/xdp/iface_lock.h"
 #include "reconcile/net_snapshot.h"
 
 enum interface_state {

@@ -116,35 +116,38 @@ static void inspect_load(const struct inspection *look, uint32_t backend, uint64
 	look->answer->least_connections = connections;
 }
 
-/* As the program chooses, if no handshake is under way. */
-static int inspect_loads(const struct inspection *look, const struct hb_backend_key *by_table,
-			 struct error *err)
+static int inspect_load_samples(const struct inspection *look, uint64_t least, struct error *err)
 {
-	const struct plan_service *service = look->question->service;
-	const struct plan_backend *first = backend_key_search(&service->backends, key, by_table);
-	const bool exact = look->policy->candidates <= HB_EXACT_CANDIDATES;
-	uint64_t least = UINT64_MAX;
 	struct table_view table;
 
-	if (!first)
-		return 0;
-	inspect_load(look, first->id, &least);
-	for (size_t i = 1; exact && i < service->backends.count; i++)
-		inspect_load(look,
-			     service->backends
-				     .items[(first - service->backends.items + i) %
-					    service->backends.count]
-				     .id,
-			     &least);
-	if (table_open(look->program, service->id, &table, err))
+	if (table_open(look->program, look->question->service->id, &table, err))
 		return -1;
-	for (uint32_t i = 0; !exact && table.head && i < HB_LOAD_SAMPLES - 1; i++) {
+	for (uint32_t i = 0; table.head && i < HB_LOAD_SAMPLES - 1; i++) {
 		const __be32 number = look->question->hash + i;
 		const struct hb_tuple tuple = { &number, &number, .ipv6 = false };
 
 		inspect_load(look, table.slots[hb_table_slot(table.head, &tuple)], &least);
 	}
 	table_close(&table);
+	return 0;
+}
+
+/* As the program chooses, if no handshake is under way. */
+static int inspect_loads(const struct inspection *look, const struct hb_backend_key *by_table,
+			 struct error *err)
+{
+	const struct plan_service *service = look->question->service;
+	const struct plan_backend *first = backend_key_search(&service->backends, key, by_table);
+	const struct plan_backend *all = service->backends.items;
+	uint64_t least = UINT64_MAX;
+
+	if (!first)
+		return 0;
+	inspect_load(look, first->id, &least);
+	if (look->policy->candidates > HB_EXACT_CANDIDATES)
+		return inspect_load_samples(look, least, err);
+	for (size_t i = 1; i < service->backends.count; i++)
+		inspect_load(look, all[(first - all + i) % service->backends.count].id, &least);
 	return 0;
 }
 

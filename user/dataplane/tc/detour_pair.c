@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "dataplane/attach.h"
+#include "dataplane/xdp/attach.h"
 #include "dataplane/tc/filter.h"
 #include "net/ethtool.h"
 #include "net/veth.h"

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "dataplane/attach.h"
+#include "dataplane/xdp/attach.h"
 #include "dataplane/tc/detour_pair.h"
 #include "net/veth.h"
 #include "util/events.h"

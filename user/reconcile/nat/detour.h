@@ -2,7 +2,7 @@
 /* Keeps this daemon's detour (include/detour.h) as the plan needs it. It outlasts the daemon. */
 #pragma once
 
-#include "dataplane/iface_lock.h"
+#include "dataplane/xdp/iface_lock.h"
 #include "dataplane/tc/detour_devices.h"
 
 struct detour {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "dataplane/iface_lock.h"
+#include "dataplane/xdp/iface_lock.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

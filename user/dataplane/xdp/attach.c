@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "dataplane/attach.h"
+#include "dataplane/xdp/attach.h"
 
 #include <errno.h>
 #include <linux/if_link.h>
@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "dataplane/bpf_util.h"
-#include "dataplane/libxdp.h"
+#include "dataplane/xdp/libxdp.h"
 #include "dataplane/migrate_v2.h"
 #include "dataplane/upper_programs.h"
 
