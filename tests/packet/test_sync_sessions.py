@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """NAT sessions that one balancer has told another of, packet by packet."""
 
+import time
+
 import pytest
 
 from lab import LAN, wait_for
@@ -147,16 +149,19 @@ def test_a_stray_datagram_at_a_peer_does_not_end_a_session_that_is_in_use():
 
 @heavy
 def test_a_later_connection_at_a_peer_replaces_the_one_that_had_its_ports():
+    """The record of the earlier one waits in a socket, and arrives after the later one began."""
     with nat_twins() as (first, second):
         for twin in (first, second):
             twin.hear()
         with second.cut_off():
-            ended, later = (Session(twin, NAT.ends()).open() for twin in (first, second))
+            ended = Session(first, NAT.ends()).open()
+            time.sleep(0.5)
+            later = Session(second, NAT.ends()).open()
             assert ended.inner != later.inner
-            first.maps.sessions.age(1)
-        first.hear()
-        later.bench = first
-        later.exchange()
+        for twin in (first, second):
+            twin.hear()
+        for later.bench in (second, first):
+            later.exchange()
 
 
 @heavy

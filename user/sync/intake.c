@@ -2,6 +2,7 @@
 #include "sync/intake.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "dataplane/exceptions.h"
 #include "dataplane/ids/backends.h"
@@ -16,6 +17,9 @@
 #define AHEAD 8
 /* Beyond any `idle`, and within what the clocks can tell from the future. */
 #define AGE_TICKS_MAX (HB_TICK_MASK - 2 * HB_TICK_SLACK)
+/* Two clocks drift apart by less than one part in so many. */
+#define DRIFT 1000
+#define DELAY_MAX_MS 60000
 
 /* The work on one message. */
 struct taking {
@@ -183,7 +187,8 @@ static bool session_translate(const struct taking *taking, const struct wire_ses
 	    (!told->has_source && ipv6 != !!(told->traits & HB_SESSION_CLIENT_IPV6)))
 		return false;
 	*session = (struct hb_session){
-		hb_session_pack(turn->nat_now - told->age, id, told->flags & WIRE_SESSION_FLAGS),
+		hb_session_pack(turn->nat_now - told->age - taking->intake->delay, id,
+				told->flags & WIRE_SESSION_FLAGS),
 		told->inner_ports,
 		.traits = (told->traits & WIRE_SESSION_TRAITS) |
 			  (ipv6 ? HB_SESSION_BACKEND_IPV6 : 0) |
@@ -309,6 +314,27 @@ static bool take_pong(struct taking *taking, const void *records, size_t count)
 	return sent_ms >= 0;
 }
 
+/* A record that has waited in a socket must not pass for later than what happened meanwhile. */
+static bool take_time(struct taking *taking, const void *records, size_t count)
+{
+	struct intake *intake = taking->intake;
+	const int64_t now = clock_ms();
+	uint32_t ahead;
+	int64_t late_ms;
+
+	if (count != 1)
+		return false;
+	ahead = now - ((const struct wire_time *)records)->ms;
+	late_ms = (int32_t)(ahead - intake->quickest) - (now - intake->quickest_ms) / DRIFT;
+	if (!intake->quickest_ms || late_ms <= 0) {
+		intake->quickest = ahead;
+		intake->quickest_ms = now;
+		late_ms = 0;
+	}
+	intake->delay = MIN(late_ms, DELAY_MAX_MS) * HB_NAT_SECOND / 1000;
+	return true;
+}
+
 static bool take_intro(struct taking *taking, const void *records, size_t count)
 {
 	const struct wire_intro *intro = records;
@@ -340,6 +366,7 @@ static const struct taker {
 	bool may_come_first;
 } takers[] = {
 	[MESSAGE_PONG] = { take_pong, sizeof(struct wire_ping), true },
+	[MESSAGE_TIME] = { take_time, sizeof(struct wire_time), true },
 	[MESSAGE_INTRO] = { take_intro, sizeof(struct wire_intro), true },
 	[MESSAGE_SERVICES] = { take_services, sizeof(struct wire_service), false },
 	[MESSAGE_BACKENDS] = { take_backends, sizeof(struct wire_backend), false },

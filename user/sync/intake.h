@@ -13,6 +13,9 @@ struct intake {
 	bool other_secret; /* as for a moment when the key changes; its flows mean nothing here */
 	uint32_t origin; /* the peer's index */
 	int64_t pong_ms; /* the time in the last one */
+	uint32_t quickest; /* the least that this clock has been ahead of a message's time */
+	int64_t quickest_ms; /* when that was; 0 for never */
+	uint32_t delay; /* how much longer the last took, by the sessions' clock */
 	struct peer_names names;
 };
 

@@ -145,6 +145,10 @@ void link_send(struct sync_link *link, struct message message)
 
 void link_send_records(struct sync_link *link, const struct records *records)
 {
+	const struct wire_time now = { clock_ms() };
+
+	/* Even with no sessions, so that the peer learns how long an undelayed message takes. */
+	link_send(link, (struct message){ MESSAGE_TIME, &now, sizeof(now) });
 	channel_write_records(&link->channel, bufferevent_get_output(link->stream), records);
 }
 

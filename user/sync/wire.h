@@ -32,6 +32,7 @@ enum message_type {
 	MESSAGE_AFFINITIES,
 	MESSAGE_DEBTS,
 	MESSAGE_BLOCKS,
+	MESSAGE_TIME, /* when the sessions that follow were as old as they say */
 };
 
 struct message {
@@ -42,6 +43,10 @@ struct message {
 
 struct wire_ping {
 	int64_t sent_ms; /* by its sender's clock; 0 in the pong that only proves the key */
+};
+
+struct wire_time {
+	uint32_t ms; /* by its sender's clock */
 };
 
 struct wire_intro {
