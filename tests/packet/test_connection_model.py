@@ -286,7 +286,7 @@ WEIGHTS = {World.open: 30, World.talk: 14, World.close: 6, World.reset: 4, World
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("seed", [1, 2, *(pytest.param(seed, marks=LONG) for seed in range(3, 13))])
+@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=LONG) for seed in range(2, 13))])
 def test_no_connection_changes_its_backend(seed):
     allowed = os.sched_getaffinity(0)
     with Bench(flows=20_000) as bench, bench.host.entered():

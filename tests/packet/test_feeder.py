@@ -42,6 +42,7 @@ def test_short_connections_come_and_go(bench):
     assert len(bench.maps.occupied()) == pytest.approx(800 * 5 + 700, abs=10)
 
 
+@pytest.mark.heavy
 def test_handshakes_open_nat_sessions_and_only_their_packets_count_as_translated(own_bench):
     bench = own_bench
     bench.serve(service(pool(4, 6), forward="nat"), nat={"sessions": 1000})

@@ -131,6 +131,7 @@ def test_lists_are_swapped_atomically(policies):
     assert seen == {(False, True)}
 
 
+@pytest.mark.heavy
 def test_blocks_end_and_last_without_a_daemon():
     with PolicyBench() as bench, bench.host.entered():
         bench.offer()

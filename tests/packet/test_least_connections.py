@@ -103,6 +103,7 @@ def test_slow_start_is_obeyed(policies):
     assert spread(opened(policies, 30))[13] == pytest.approx(min(expected, 30), abs=2)
 
 
+@pytest.mark.heavy
 def test_turning_it_on_knows_the_connections_that_are_open():
     with PolicyBench(services={}) as bench, bench.host.entered():
         bench.STANDING = {}

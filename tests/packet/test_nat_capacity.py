@@ -111,6 +111,7 @@ def test_a_dns_client_gives_up_its_port_once_all_is_answered(nat):
     assert first.inner == second.inner == third.inner
 
 
+@pytest.mark.heavy
 def test_a_session_that_has_not_left_the_old_table_gives_way_too(nat):
     nat.leave_ports(1, sessions=4000)
     session = nat.connect(fresh())

@@ -67,6 +67,7 @@ def test_any_packet_keeps_a_client_and_silence_ends_it(policies, forward):
     assert silent.send() == 11
 
 
+@pytest.mark.heavy
 def test_a_draining_backend_keeps_its_clients_for_drain_timeout():
     with PolicyBench() as bench, bench.host.entered():
         name = bench.offer(1, persist="1h", drain_timeout="1h")
@@ -112,6 +113,7 @@ def test_errors_follow_without_a_flow_entry(policies):
             for each in connections} == {11}
 
 
+@pytest.mark.heavy
 def test_clients_outlast_restarts_resizes_renames_and_splits():
     with PolicyBench() as bench, bench.host.entered():
         name = bench.offer(ports=[80, 81], persist="1h")

@@ -152,6 +152,7 @@ def wait_for_a_tick(twin, flow):
 
 
 @heavy
+@pytest.mark.thorough
 def test_a_flow_is_not_lost_to_a_peer_whose_tick_ends_later():
     flows = some_flows()
     with twins(served()) as (first, second):
@@ -166,6 +167,7 @@ def test_a_flow_is_not_lost_to_a_peer_whose_tick_ends_later():
 
 
 @heavy
+@pytest.mark.thorough
 def test_a_tie_between_silent_flows_ends_with_the_next_packet():
     flows = some_flows()
     with twins(served()) as (first, second):
@@ -183,6 +185,7 @@ def test_a_tie_between_silent_flows_ends_with_the_next_packet():
 
 
 @heavy
+@pytest.mark.thorough
 def test_a_peer_that_disagrees_is_told_of_a_packet_that_it_has_not_heard_of():
     flows = some_flows()
     with twins(served()) as (first, second):
@@ -199,6 +202,7 @@ def test_a_peer_that_disagrees_is_told_of_a_packet_that_it_has_not_heard_of():
 
 
 @heavy
+@pytest.mark.thorough
 def test_a_handshake_that_ends_at_a_peer_counts_although_its_tick_has_ended():
     flow, other = Flow.of(), Flow.of(protocol="udp")
     with twins(served()) as (first, second):
@@ -214,6 +218,7 @@ def test_a_handshake_that_ends_at_a_peer_counts_although_its_tick_has_ended():
 
 
 @heavy
+@pytest.mark.thorough
 def test_flows_that_each_takes_for_the_others_outlast_a_new_connection_between_them():
     """Two records that cross on the wire leave them so."""
     flows = some_flows(60)
@@ -314,6 +319,7 @@ def test_a_peers_flows_go_when_sync_with_it_ends(change):
 
 @heavy
 @pytest.mark.parametrize("keys", ["ab", "aba", "a-a", "a-"])
+@pytest.mark.thorough(but=["a-"])
 def test_silent_flows_outlast_a_resize_and_several_keys_and_hold_up_no_others(keys):
     """A dash turns sync off."""
     silent, later = some_flows(), some_flows(seed=2)
@@ -343,6 +349,7 @@ def test_silent_flows_outlast_a_resize_and_several_keys_and_hold_up_no_others(ke
 
 @heavy
 @pytest.mark.parametrize("loss", ["backend", "tracking", "forward"])
+@pytest.mark.thorough(but=["backend"])
 def test_flows_that_a_balancer_has_dropped_are_fetched_again(loss):
     flows = some_flows()
     with twins(served()) as (first, second):
@@ -361,6 +368,7 @@ def test_flows_that_a_balancer_has_dropped_are_fetched_again(loss):
 
 @heavy
 @pytest.mark.parametrize("end", ["removal", "move", "rename"])
+@pytest.mark.thorough(but=["removal"])
 def test_a_peer_hears_of_ends_that_are_no_plain_close(end):
     flows = [flow for flow in some_flows() if flow.protocol == 6]
     with twins(served()) as (first, second):
@@ -389,6 +397,7 @@ def test_a_peer_hears_of_ends_that_are_no_plain_close(end):
 
 
 @heavy
+@pytest.mark.thorough
 def test_peers_leave_a_small_table_room_for_its_own_flows():
     own = some_flows(30, seed=2)
     with twins(served()) as (first, second):

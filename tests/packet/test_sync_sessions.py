@@ -107,6 +107,7 @@ def test_handshakes_are_not_shared_and_sessions_that_have_gone_meanwhile_go():
 
 
 @heavy
+@pytest.mark.thorough
 def test_sessions_that_each_takes_for_the_others_outlast_a_new_connection_between_them():
     """Two records that cross on the wire leave them so."""
     with nat_twins() as (first, second):
@@ -134,6 +135,7 @@ def test_sessions_that_each_takes_for_the_others_outlast_a_new_connection_betwee
 
 
 @heavy
+@pytest.mark.thorough
 def test_a_stray_datagram_at_a_peer_does_not_end_a_session_that_is_in_use():
     """Most requests leave their session's time as it is, so the stray one seems the latest."""
     with nat_twins() as (first, second):
