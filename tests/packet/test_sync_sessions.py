@@ -162,7 +162,8 @@ def test_a_later_connection_at_a_peer_replaces_the_one_that_had_its_ports():
             assert ended.inner != later.inner
         for twin in (first, second):
             twin.hear()
-        for later.bench in (second, first):
+        for twin in (second, first):
+            later.bench = twin
             later.exchange()
 
 

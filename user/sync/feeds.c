@@ -259,6 +259,8 @@ void feeds_send_news(struct feeds *feeds)
 	feeds_for_each(feed, feeds) {
 		if (!feed->fed || !feed->ping.sent_ms)
 			continue;
+		/* So that the peer knows how long an undelayed message takes. */
+		link_send_time(&feed->link);
 		link_send(&feed->link,
 			  (struct message){ MESSAGE_PONG, &feed->ping, sizeof(feed->ping) });
 		feed->ping.sent_ms = 0;

@@ -143,12 +143,17 @@ void link_send(struct sync_link *link, struct message message)
 	channel_write(&link->channel, bufferevent_get_output(link->stream), message);
 }
 
-void link_send_records(struct sync_link *link, const struct records *records)
+void link_send_time(struct sync_link *link)
 {
 	const struct wire_time now = { clock_ms() };
 
-	/* Even with no sessions, so that the peer learns how long an undelayed message takes. */
 	link_send(link, (struct message){ MESSAGE_TIME, &now, sizeof(now) });
+}
+
+void link_send_records(struct sync_link *link, const struct records *records)
+{
+	if (records->sessions.count)
+		link_send_time(link);
 	channel_write_records(&link->channel, bufferevent_get_output(link->stream), records);
 }
 

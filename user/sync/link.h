@@ -40,6 +40,7 @@ void link_open(struct sync_link *link, struct event_base *base, int fd, const st
 	       bool dials);
 void link_close(struct sync_link *link);
 void link_send(struct sync_link *link, struct message message);
+void link_send_time(struct sync_link *link);
 void link_send_records(struct sync_link *link, const struct records *records);
 /* Bytes that have yet to go. */
 size_t link_backlog(const struct sync_link *link);
