@@ -68,8 +68,9 @@ static void entry_count(struct sweep *sweep, uint64_t entry, enum flow_owner own
 	sweep->counts->connections[id] += hb_flow_phase(entry) == HB_PHASE_OPEN;
 	sweep->counts->foreign[id] += open && foreign;
 	sweep->counts->unshared += open && owner == OWNER_UNSHARED;
-	sweep->counts->ending[id] |= !foreign && hb_flow_phase(entry) == HB_PHASE_CLOSED &&
-				     hb_flow_age(entry, sweep->now) <= 0;
+	/* This tick may only just have begun, and a peer may not have swept since the close. */
+	(foreign ? sweep->counts->ending_at_peers : sweep->counts->ending)[id] |=
+		hb_flow_phase(entry) == HB_PHASE_CLOSED && hb_flow_age(entry, sweep->now) <= 1;
 	sweep->counts->own += open && !foreign;
 	(open ? sweep->counts->open : sweep->counts->closed)[id]++;
 	sweep->counts->established +=

@@ -46,7 +46,7 @@ bool sync_status_has_all(const struct sync_status *status)
 void sync_status_complete_counts(const struct sync_status *status, struct flow_counts *counts)
 {
 	for (uint32_t id = 1; status && status->carried && id < HB_BACKEND_IDS; id++) {
-		counts->ending_at_peers[id] = status->carried->ending[id];
+		counts->ending_at_peers[id] |= status->carried->ending[id];
 		if (status->carried->open[id] <= counts->foreign[id])
 			continue;
 		counts->open[id] += status->carried->open[id] - counts->foreign[id];

@@ -166,6 +166,8 @@ def test_a_drain_on_the_standby_waits_for_a_half_closed_download(lab):
     with Connection(lab.client, VIP4) as connection:
         connection.socket.sendall(b"download 200000000\n")
         connection.socket.shutdown(socket.SHUT_WR)
+        # A busy machine takes seconds to make the answer, and no drain waits for silence.
+        assert connection.socket.recv(1 << 20)
         wait_for_news(standby)
         drain = standby.spawn(HALBACH, "--socket", standby.control_socket, "backend", "drain",
                               "echo", lab.backends[0].address[4], "--wait", log="drain.log")
